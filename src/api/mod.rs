@@ -1,0 +1,1 @@
+//! The resources that users write, and the CRDs generated from them.

@@ -1,0 +1,6 @@
+//! The `tenant-replicator` binary. Nothing here is a library API.
+
+mod api;
+mod telemetry;
+mod template;
+mod yaml;

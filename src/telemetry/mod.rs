@@ -1,0 +1,3 @@
+//! Logs, metrics, traces, Events, probes and the status page.
+
+pub mod report;
