@@ -1,6 +1,7 @@
 //! The `tenant-replicator` binary. Nothing here is a library API.
 
 mod api;
+mod leader;
 mod telemetry;
 mod template;
 mod yaml;
