@@ -2,6 +2,7 @@
 
 mod api;
 mod leader;
+mod migrate;
 mod telemetry;
 mod template;
 mod yaml;

@@ -1,0 +1,160 @@
+//! `migrate`: moves resources between Capsule's API group and ours without
+//! touching a replica.
+//!
+//! # Guarantees
+//!
+//! - The cluster is the only record of progress. Each [`Step`] is due or not by
+//!   looking at a resource and its copy, so a run can stop anywhere, and the
+//!   next one continues it or, in the other direction, undoes it.
+//! - The old resource is deleted only at a version in which it prunes nothing,
+//!   and without cascading.
+//! - Nothing changes unless every selected resource can move.
+
+mod checks;
+mod entries;
+mod group;
+mod mover;
+mod resource;
+mod selection;
+mod spec;
+mod step;
+
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+
+use self::checks::Verdict;
+use self::group::Group;
+use self::mover::Mover;
+use self::resource::{Id, Pair};
+use self::selection::Selection;
+use self::step::{Route, Step};
+
+const CAPSULE_GROUP: &str = "capsule.clastix.io";
+
+/// Move resources from Capsule's API group to ours, or back, keeping their replicas.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Resources to move: NAME for a GlobalTenantResource, NAMESPACE/NAME for a
+    /// TenantResource. Without any, all of them.
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+
+    /// Move the TenantResources of this namespace; a bare NAME then means one of them.
+    #[arg(short, long)]
+    namespace: Option<String>,
+
+    /// Make the changes. Without this they are only checked and listed.
+    #[arg(long)]
+    apply: bool,
+
+    /// Return the resources to Capsule.
+    #[arg(long)]
+    back: bool,
+
+    /// The API group that tenant-replicator serves beside Capsule.
+    #[arg(long, default_value = "tenant-replicator.dev")]
+    api_group: String,
+
+    /// The controller that gives the resources up is not running: do not wait
+    /// for it, and remove its finalizer.
+    #[arg(long)]
+    old_controller_stopped: bool,
+
+    /// How long to wait for a controller at each step.
+    #[arg(long, default_value = "2m", value_parser = positive_duration)]
+    timeout: Duration,
+}
+
+fn positive_duration(text: &str) -> Result<Duration, String> {
+    match text.parse::<kube::core::Duration>() {
+        Ok(parsed) if !parsed.is_negative() && !Duration::from(parsed).is_zero() => {
+            Ok(parsed.into())
+        }
+        _ => Err("expected a positive duration such as 90s or 2m".to_owned()),
+    }
+}
+
+pub async fn run(client: kube::Client, args: Args) -> anyhow::Result<()> {
+    ensure!(
+        args.api_group != CAPSULE_GROUP,
+        "--api-group must name the group served beside Capsule, not {CAPSULE_GROUP}"
+    );
+    let selection = Selection::parse(&args.names, args.namespace.as_deref())?;
+    let capsule = Group::open(client.clone(), CAPSULE_GROUP).await?;
+    let ours = Group::open(client, &args.api_group).await?;
+    let (from, to) = if args.back {
+        (ours, capsule)
+    } else {
+        (capsule, ours)
+    };
+    let route = Route {
+        back: args.back,
+        to_old_schema: to.has_old_schema(),
+        old_controller_stopped: args.old_controller_stopped,
+    };
+    let mover = Mover {
+        from,
+        to,
+        route,
+        timeout: args.timeout,
+    };
+
+    let moving = review(&mover, &selection).await?;
+    let (count, target) = (moving.len(), mover.to.name());
+    if moving.is_empty() {
+        say(format_args!("Nothing to move to {target}."));
+    } else if args.apply {
+        let ids: Vec<Id> = moving.into_iter().map(|pair| pair.id).collect();
+        mover.move_all(&ids).await?;
+        say(format_args!("Moved {count} to {target}."));
+    } else {
+        for pair in &moving {
+            say(format_args!("{}:", pair.id));
+            for step in Step::remaining(route, pair) {
+                say(format_args!("  {}", mover.describe(step)));
+            }
+        }
+        say(format_args!(
+            "Nothing was changed. Add --apply to move {count} to {target}."
+        ));
+    }
+    Ok(())
+}
+
+/// The selected resources that have steps left, or an error if one cannot move.
+async fn review(mover: &Mover, selection: &Selection) -> anyhow::Result<Vec<Pair>> {
+    let pairs = Pair::join(mover.from.list().await?, mover.to.list().await?);
+    if let Some(id) = selection.first_missing(&pairs) {
+        bail!(
+            "{id} exists in neither {} nor {}",
+            mover.from.name(),
+            mover.to.name()
+        );
+    }
+
+    let mut moving = Vec::new();
+    let mut refusals = Vec::new();
+    for (pair, verdict) in checks::judge(mover.route, selection, &pairs) {
+        match verdict {
+            Verdict::Leave(why) => say(format_args!("{}: {why}", pair.id)),
+            Verdict::Refuse(why) => refusals.push(format!("{}: {why}", pair.id)),
+            Verdict::Move => match mover.rehearse(pair).await.context(pair.id.to_string()) {
+                Ok(()) => moving.push(pair.clone()),
+                Err(error) => refusals.push(format!("{error:#}")),
+            },
+        }
+    }
+    ensure!(
+        refusals.is_empty(),
+        "nothing was changed, because not every selected resource can move:\n  {}",
+        refusals.join("\n  ")
+    );
+    Ok(moving)
+}
+
+/// A reader that went away must not stop a move half-way, so write errors are dropped.
+fn say(line: std::fmt::Arguments<'_>) {
+    let _ = writeln!(std::io::stdout(), "{line}");
+}
