@@ -1,0 +1,192 @@
+//! Kubernetes Events, sent off the replication path.
+
+mod limiter;
+
+use std::{sync::Arc, time::Duration};
+
+use k8s_openapi::{
+    api::core::v1::{Event, EventSource, ObjectReference},
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
+};
+use kube::{Api, api::PostParams};
+use opentelemetry::{KeyValue, metrics::Counter};
+use parking_lot::Mutex;
+use tokio::{sync::mpsc, time::Instant};
+
+use self::limiter::{Fingerprint, Limiter};
+
+const COMPONENT: &str = env!("CARGO_PKG_NAME");
+/// Enough for one failure in each of a few thousand namespaces.
+const QUEUE: usize = 4096;
+/// The pause after each request, which is the limit for the whole process.
+const SPACING: Duration = Duration::from_millis(100);
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// The most that the API server accepts as a note.
+const NOTE_BYTES: usize = 1024;
+
+#[derive(Clone, Debug)]
+pub struct Notice {
+    /// The Event goes to this object's namespace, or to `default` if it has none.
+    pub regarding: ObjectReference,
+    pub warning: bool,
+    pub reason: &'static str,
+    pub note: String,
+}
+
+#[derive(Clone)]
+pub struct Events {
+    queue: mpsc::Sender<Box<Notice>>,
+    limiter: Arc<Mutex<Limiter>>,
+    outcomes: Outcomes,
+}
+
+impl Events {
+    /// Starts the sending task, which ends with the last handle.
+    pub fn start(client: kube::Client) -> Self {
+        let (queue, notices) = mpsc::channel(QUEUE);
+        let events = Self {
+            queue,
+            limiter: Arc::default(),
+            outcomes: Outcomes::new(),
+        };
+        tokio::spawn(send_all(
+            client,
+            notices,
+            events.limiter.clone(),
+            events.outcomes.clone(),
+        ));
+        events
+    }
+
+    /// Queues a notice, unless it is a repeat, its object has had too many, or the queue is full.
+    pub fn publish(&self, mut notice: Notice) {
+        // Room comes first, so that a dropped notice does not suppress its own repeat.
+        let Ok(room) = self.queue.try_reserve() else {
+            return self.outcomes.count("dropped");
+        };
+        shorten(&mut notice.note);
+        let fingerprint = Fingerprint::of(&notice);
+        let admitted = self.limiter.lock().admit(fingerprint, Instant::now());
+        if admitted {
+            room.send(Box::new(notice));
+        } else {
+            self.outcomes.count("suppressed");
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Outcomes(Counter<u64>);
+
+impl Outcomes {
+    fn new() -> Self {
+        let counter = opentelemetry::global::meter(super::metrics::SCOPE)
+            .u64_counter("tenant_replicator_events")
+            .with_description("Kubernetes Events, by what became of them.")
+            .build();
+        Self(counter)
+    }
+
+    fn count(&self, outcome: &'static str) {
+        self.0.add(1, &[KeyValue::new("outcome", outcome)]);
+    }
+}
+
+async fn send_all(
+    client: kube::Client,
+    mut notices: mpsc::Receiver<Box<Notice>>,
+    limiter: Arc<Mutex<Limiter>>,
+    outcomes: Outcomes,
+) {
+    while let Some(notice) = notices.recv().await {
+        let fingerprint = Fingerprint::of(&notice);
+        match send(client.clone(), *notice).await {
+            Ok(()) => outcomes.count("sent"),
+            Err(error) => {
+                tracing::debug!(%error, "cannot create an Event");
+                limiter.lock().forget(fingerprint);
+                outcomes.count("failed");
+            }
+        }
+        tokio::time::sleep(SPACING).await;
+    }
+}
+
+async fn send(client: kube::Client, notice: Notice) -> anyhow::Result<()> {
+    let namespace = notice.regarding.namespace.as_deref();
+    let namespace = namespace.filter(|it| !it.is_empty()).unwrap_or("default");
+    let api = Api::<Event>::namespaced(client, namespace);
+    let now = Time(jiff::Timestamp::now());
+    let event = Event {
+        metadata: ObjectMeta {
+            name: Some(format!("{COMPONENT}.{:016x}", rand::random::<u64>())),
+            ..ObjectMeta::default()
+        },
+        involved_object: notice.regarding,
+        type_: Some(if notice.warning { "Warning" } else { "Normal" }.to_owned()),
+        reason: Some(notice.reason.to_owned()),
+        message: Some(notice.note),
+        count: Some(1),
+        first_timestamp: Some(now.clone()),
+        last_timestamp: Some(now),
+        reporting_component: Some(COMPONENT.to_owned()),
+        source: Some(EventSource {
+            component: Some(COMPONENT.to_owned()),
+            host: None,
+        }),
+        ..Event::default()
+    };
+    tokio::time::timeout(TIMEOUT, api.create(&PostParams::default(), &event)).await??;
+    Ok(())
+}
+
+fn shorten(note: &mut String) {
+    if note.len() > NOTE_BYTES {
+        note.truncate(note.floor_char_boundary(NOTE_BYTES - '…'.len_utf8()));
+        note.push('…');
+        note.shrink_to_fit();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        convert::Infallible,
+        sync::atomic::{AtomicUsize, Ordering},
+    };
+
+    use super::*;
+
+    #[test]
+    fn a_long_note_is_cut_between_characters() {
+        let mut note = "é".repeat(NOTE_BYTES);
+        shorten(&mut note);
+        assert!(note.len() <= NOTE_BYTES && note.ends_with("é…"));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_flood_is_paced_and_what_overflows_the_queue_is_dropped() {
+        let requests = Arc::new(AtomicUsize::new(0));
+        let counted = requests.clone();
+        let echo = tower::service_fn(move |request: http::Request<kube::client::Body>| {
+            counted.fetch_add(1, Ordering::Relaxed);
+            async { Ok::<_, Infallible>(http::Response::new(request.into_body())) }
+        });
+        let events = Events::start(kube::Client::new(echo, "default"));
+        for index in 0..2 * QUEUE {
+            events.publish(Notice {
+                regarding: ObjectReference {
+                    name: Some(index.to_string()),
+                    ..ObjectReference::default()
+                },
+                warning: true,
+                reason: "Test",
+                note: String::new(),
+            });
+        }
+        tokio::time::sleep(SPACING * 19 / 2).await;
+        assert_eq!(requests.load(Ordering::Relaxed), 10);
+        tokio::time::sleep(Duration::from_secs(3600)).await;
+        assert_eq!(requests.load(Ordering::Relaxed), QUEUE);
+    }
+}

@@ -1,0 +1,143 @@
+//! Gauges, computed from one report per scrape, so that a series goes when its subject does.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use arc_swap::ArcSwap;
+use opentelemetry::{
+    KeyValue,
+    metrics::{AsyncInstrument, Meter},
+};
+
+use super::report::{EngineReport, ResourceReport};
+
+type Observer<'a> = &'a dyn AsyncInstrument<f64>;
+type Observe = fn(&EngineReport, Observer<'_>);
+
+const GAUGES: [(&str, &str, Observe); 10] = [
+    (
+        "tenant_replicator_replicas",
+        "Wanted replicas, by state.",
+        replicas,
+    ),
+    (
+        "tenant_replicator_queue_depth",
+        "Objects waiting for a worker.",
+        |report, gauge| gauge.observe(report.total(|it| it.queued) as f64, &[]),
+    ),
+    (
+        "tenant_replicator_oldest_pending_seconds",
+        "Age of the oldest change that is not yet written.",
+        |report, gauge| gauge.observe(report.oldest_pending().as_secs_f64(), &[]),
+    ),
+    (
+        "tenant_replicator_workers",
+        "Size of the worker pool.",
+        |report, gauge| gauge.observe(report.workers as f64, &[]),
+    ),
+    (
+        "tenant_replicator_workers_busy",
+        "Workers with a job in flight.",
+        |report, gauge| gauge.observe(report.workers_busy as f64, &[]),
+    ),
+    (
+        "tenant_replicator_watch_age_seconds",
+        "Time since the server was heard from, on the quietest watch of a role and kind.",
+        watch_ages,
+    ),
+    (
+        "tenant_replicator_leader",
+        "1 on the instance that writes, 0 on a standby.",
+        |report, gauge| gauge.observe(report.leader.into(), &[]),
+    ),
+    (
+        "tenant_replicator_holding",
+        "1 while nothing is written because another controller serves the same resources.",
+        |report, gauge| gauge.observe(report.holding.is_some().into(), &[]),
+    ),
+    (
+        "capsule_global_resource_condition",
+        "1 where a condition of a GlobalTenantResource is true, else 0.",
+        |report, gauge| conditions(report, gauge, false),
+    ),
+    (
+        "capsule_resource_condition",
+        "1 where a condition of a TenantResource is true, else 0.",
+        |report, gauge| conditions(report, gauge, true),
+    ),
+];
+
+/// The SDK runs callbacks under its lock, so they read a stored report and never call the engine.
+pub(super) struct Gauges(Arc<ArcSwap<EngineReport>>);
+
+impl Gauges {
+    pub fn register(meter: &Meter) -> Self {
+        let latest = Arc::new(ArcSwap::from_pointee(EngineReport::default()));
+        for (name, help, observe) in GAUGES {
+            let latest = latest.clone();
+            meter
+                .f64_observable_gauge(name)
+                .with_description(help)
+                .with_callback(move |gauge| observe(&latest.load_full(), gauge))
+                .build();
+        }
+        Self(latest)
+    }
+
+    pub fn set(&self, report: EngineReport) {
+        self.0.store(Arc::new(report));
+    }
+}
+
+impl EngineReport {
+    pub(super) fn total(&self, count: impl Fn(&ResourceReport) -> usize) -> usize {
+        self.resources.iter().map(|resource| count(resource)).sum()
+    }
+
+    pub(super) fn oldest_pending(&self) -> Duration {
+        let since = self.resources.iter().filter_map(|it| it.oldest_pending);
+        since.min().map_or(Duration::ZERO, |since| since.elapsed())
+    }
+}
+
+fn replicas(report: &EngineReport, gauge: Observer<'_>) {
+    for (state, count) in [
+        ("ready", report.total(|it| it.replicas_ready)),
+        ("pending", report.total(|it| it.replicas_pending)),
+        ("failed", report.total(|it| it.replicas_failed)),
+    ] {
+        gauge.observe(count as f64, &[KeyValue::new("state", state)]);
+    }
+}
+
+fn watch_ages(report: &EngineReport, gauge: Observer<'_>) {
+    let mut oldest = BTreeMap::<_, Duration>::new();
+    for watch in &report.watches {
+        let age = oldest.entry((watch.role, &watch.kind)).or_default();
+        *age = watch.age.max(*age);
+    }
+    for ((role, kind), age) in oldest {
+        let labels = [
+            KeyValue::new("kind", kind.clone()),
+            KeyValue::new("role", role),
+        ];
+        gauge.observe(age.as_secs_f64(), &labels);
+    }
+}
+
+fn conditions(report: &EngineReport, gauge: Observer<'_>, namespaced: bool) {
+    let resources = report.resources.iter();
+    for resource in resources.filter(|it| it.namespace.is_some() == namespaced) {
+        for (condition, holds) in [
+            ("Ready", resource.ready == Some(true)),
+            ("Cordoned", resource.cordoned),
+        ] {
+            let mut labels = vec![
+                KeyValue::new("condition", condition),
+                KeyValue::new("name", resource.name.clone()),
+            ];
+            let namespace = resource.namespace.clone();
+            labels.extend(namespace.map(|name| KeyValue::new("target_namespace", name)));
+            gauge.observe(holds.into(), &labels);
+        }
+    }
+}
