@@ -1,0 +1,176 @@
+//! The `spec` of both kinds. Doc comments here become the CRDs' descriptions.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+const LABEL_NAME: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+const SUBDOMAIN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
+
+/// What to replicate, and into which tenants.
+///
+/// A `TenantResource` has the same fields less `scope`, `tenantSelector` and the account's
+/// namespace, so one type serves both and `crd` removes those three from its schema.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(description = "What to replicate, and where.")]
+pub struct Spec {
+    /// Blocks of objects to replicate.
+    pub resources: Vec<Block>,
+    /// How often everything is planned again, as a Go duration. Zero or less turns the timer off.
+    #[serde(default = "default_resync_period")]
+    pub resync_period: String,
+    /// Whether replicas that are no longer wanted are deleted. If false they are left in place.
+    #[serde(default = "yes")]
+    pub pruning_on_delete: bool,
+    /// Pauses all writes until it is false again. Deleting the resource still prunes.
+    #[serde(default)]
+    pub cordoned: bool,
+    #[serde(default)]
+    pub settings: Settings,
+    /// Resources of the same kind whose replicas must be in place first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub depends_on: Vec<Dependency>,
+    /// The account that reads sources and writes replicas.
+    pub service_account: Option<ServiceAccount>,
+    #[serde(default)]
+    pub scope: Scope,
+    /// Selects Tenants by label. Absent or empty selects all.
+    pub tenant_selector: Option<LabelSelector>,
+}
+
+/// How to treat objects and fields that others own.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct Settings {
+    /// Merge into an object of the same name that someone else created.
+    pub adopt: bool,
+    /// Take over fields that another manager set to a different value.
+    pub force: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+pub struct Dependency {
+    #[schemars(length(max = 63), pattern(LABEL_NAME))]
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq, Eq, Hash)]
+pub struct ServiceAccount {
+    #[schemars(length(max = 63), pattern(LABEL_NAME))]
+    pub name: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 253), pattern(SUBDOMAIN))]
+    pub namespace: String,
+}
+
+/// Whether a block is rendered per namespace, per tenant, or once.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
+pub enum Scope {
+    #[default]
+    Namespace,
+    Tenant,
+    None,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Block {
+    /// Narrows this block to some of each tenant's namespaces.
+    pub namespace_selector: Option<LabelSelector>,
+    /// Existing objects to copy.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub namespaced_items: Vec<Reference>,
+    /// Objects written out here. The placeholders tenant.name and namespace are replaced.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "free_form_objects")]
+    pub raw_items: Vec<Value>,
+    /// Go templates that render objects.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub generators: Vec<Generator>,
+    /// Objects that this block's generators can read.
+    pub context: Option<Context>,
+    /// Laid over the labels and annotations of every object of this block.
+    pub additional_metadata: Option<AdditionalMetadata>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Reference {
+    #[schemars(length(min = 1))]
+    pub kind: String,
+    /// Defaults to v1.
+    pub api_version: Option<String>,
+    pub namespace: Option<String>,
+    /// Reads this one object. Without it, objects are listed by the selector.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: Option<String>,
+    /// Selects objects by label. Its keys are removed from the copies.
+    pub selector: Option<LabelSelector>,
+    /// Whether the named object may be missing.
+    #[serde(default = "yes")]
+    pub optional: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+pub struct Context {
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resources: Vec<ContextReference>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+pub struct ContextReference {
+    /// The key under which templates find the list of results. Defaults to the position.
+    pub index: Option<String>,
+    #[serde(flatten)]
+    pub reference: Reference,
+    /// `flatten` swallows unknown fields, so they are collected to be reported.
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub unknown: BTreeMap<String, Value>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Generator {
+    /// A Go template that renders any number of YAML or JSON documents.
+    pub template: Option<String>,
+    #[serde(default)]
+    pub missing_key: MissingKey,
+}
+
+/// What a template does with a key that is not there, as Go's missingkey option.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum MissingKey {
+    Invalid,
+    #[default]
+    Zero,
+    Error,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+pub struct AdditionalMetadata {
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
+}
+
+fn default_resync_period() -> String {
+    "60s".into()
+}
+
+fn yes() -> bool {
+    true
+}
+
+fn free_form_objects(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "array",
+        "items": {"type": "object", "x-kubernetes-preserve-unknown-fields": true},
+    })
+}
