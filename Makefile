@@ -1,0 +1,46 @@
+CARGO_TARGET_DIR ?= target
+DEBUG := $(CARGO_TARGET_DIR)/debug
+RELEASE := $(CARGO_TARGET_DIR)/release
+
+export TOOLS_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tenant-replicator
+export PATH := $(if $(KUBEBUILDER_ASSETS),$(KUBEBUILDER_ASSETS):)$(TOOLS_DIR)/bin:$(PATH)
+
+.PHONY: help demo test lint crds bench soak tools control-plane build release
+
+help: ## List these targets
+	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-6s %s\n", $$1, $$2 }' Makefile
+
+demo: control-plane ## Replicate and rotate a pull secret on a local control plane; KEEP=1 stays up
+	cargo build --locked --bin tenant-replicator --bin demo
+	@$(DEBUG)/demo $(if $(filter 1,$(KEEP)),--keep)
+
+test: tools build ## Run the unit and end-to-end tests; ARGS goes to cargo test
+	cargo test --locked --no-fail-fast $(ARGS)
+
+lint: tools build ## Check formatting, clippy, shell scripts and the generated CRDs
+	cargo fmt --all --check
+	cargo clippy --locked --all-targets -- -D warnings
+	hack/check-scripts.sh
+	hack/check-crds.sh $(DEBUG)/tenant-replicator crds
+
+crds: ## Regenerate crds/ from the Rust types
+	cargo run --locked --bin tenant-replicator -- crds --write crds
+
+bench: control-plane release ## Measure against a bare apply loop; ARGS=--help lists the rows
+	$(RELEASE)/bench $(ARGS)
+
+soak: control-plane release ## Run under churn and faults; ARGS goes to the soak program
+	$(RELEASE)/soak $(ARGS)
+
+tools: ## Fetch the control plane and the checkers into TOOLS_DIR
+	@hack/tools.sh control-plane checkers
+
+control-plane:
+	@hack/tools.sh control-plane
+
+# All targets at once: the binary alone would compile the dependencies again, with other features.
+build:
+	cargo build --locked --all-targets
+
+release:
+	cargo build --locked --release --bins
