@@ -31,6 +31,7 @@ pub struct Request {
     pub uri: String,
     pub code: u16,
     pub received: jiff::Timestamp,
+    pub answered: jiff::Timestamp,
 }
 
 /// A slice of requests with filters. It prints as counts by verb, resource and code.
@@ -94,6 +95,7 @@ fn parse(event: Value) -> Option<Request> {
         uri: text("/requestURI").to_owned(),
         code: code as u16,
         received: text("/requestReceivedTimestamp").parse().ok()?,
+        answered: text("/stageTimestamp").parse().ok()?,
     })
 }
 
@@ -118,6 +120,16 @@ impl Requests {
 
     pub fn writes(&self) -> Self {
         self.matching(|request| !matches!(request.verb.as_str(), "get" | "list" | "watch"))
+    }
+
+    /// The most requests that the server held at one time.
+    pub fn peak_in_flight(&self) -> usize {
+        let held_at = |time| {
+            self.iter()
+                .filter(move |r| r.received <= time && time < r.answered)
+        };
+        let counts = self.iter().map(|request| held_at(request.received).count());
+        counts.max().unwrap_or_default()
     }
 
     pub fn without_watches(&self) -> Self {

@@ -1,11 +1,12 @@
 //! A watch that stamps each event on arrival, and resumes when the server ends the stream.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use http_body_util::BodyExt;
 use serde_json::Value;
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinHandle;
 
 use crate::client::Client;
@@ -40,16 +41,20 @@ impl Client {
         let collection = collection.clone().with("watch", "true");
         let collection = collection.with("allowWatchBookmarks", "true");
         let (sender, events) = mpsc::unbounded_channel();
+        let opened = Arc::new(Notify::new());
+        let on_open = opened.clone();
         let task = RUNTIME.spawn(async move {
             loop {
-                match follow(&client, &collection, &mut version, &sender).await {
+                match follow(&client, &collection, &mut version, &on_open, &sender).await {
                     Ok(Ending::Expired) => return,
                     Ok(Ending::Closed) => {}
                     Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
                 }
             }
         });
-        Watch { events, task }
+        let watch = Watch { events, task };
+        (tokio::time::timeout(PATIENCE, opened.notified()).await).expect("the watch is accepted");
+        watch
     }
 }
 
@@ -86,6 +91,7 @@ async fn follow(
     client: &Client,
     collection: &Collection,
     version: &mut String,
+    on_open: &Notify,
     sender: &mpsc::UnboundedSender<WatchEvent>,
 ) -> Result<Ending> {
     let url = collection.clone().with("resourceVersion", version).url();
@@ -96,6 +102,7 @@ async fn follow(
     if !response.status().is_success() {
         bail!("the watch was refused: {}", response.status());
     }
+    on_open.notify_one();
     let mut body = response.into_body();
     let mut pending = Vec::new();
     while let Some(frame) = body.frame().await {
