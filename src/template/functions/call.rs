@@ -1,0 +1,90 @@
+//! One call of a function: its arguments by type, and its ways to fail.
+//!
+//! Reading a string or a list counts the work of one pass over it.
+
+use std::cell::Cell;
+use std::ops::RangeInclusive;
+
+use super::MANY;
+use crate::template::error::{Fault, Kind, Result};
+use crate::template::heap::Heap;
+use crate::template::value::Value;
+
+pub struct Call<'c, 'a> {
+    pub args: &'c [Value<'a>],
+    pub heap: &'a Heap<'a>,
+    strict: bool,
+    fallback: Cell<Value<'a>>,
+}
+
+impl<'c, 'a> Call<'c, 'a> {
+    pub fn new(args: &'c [Value<'a>], heap: &'a Heap<'a>, strict: bool) -> Self {
+        Self {
+            args,
+            heap,
+            strict,
+            fallback: Cell::new(Value::Nil),
+        }
+    }
+
+    pub fn expect(&self, arity: &RangeInclusive<usize>) -> Result<()> {
+        let wanted = match (*arity.start(), *arity.end()) {
+            _ if arity.contains(&self.args.len()) => return Ok(()),
+            (least, MANY) => format!("at least {least}"),
+            (least, most) if least == most => least.to_string(),
+            (least, most) => format!("{least} to {most}"),
+        };
+        Err(Fault::new(
+            Kind::Arguments,
+            format!("want {wanted}, got {}", self.args.len()),
+        ))
+    }
+
+    /// A failure. A forgiving function gives `instead`.
+    pub fn refuse(&self, instead: Value<'a>, why: impl AsRef<str>) -> Fault {
+        self.fallback.set(instead);
+        Fault::new(Kind::Call, why)
+    }
+
+    pub fn fallback(&self) -> Value<'a> {
+        self.fallback.get()
+    }
+
+    pub fn mismatch(&self, index: usize, wanted: &str) -> Fault {
+        let found = self.arg(index).type_name();
+        Fault::new(
+            Kind::Arguments,
+            format!("argument {} is {found}, not {wanted}", index + 1),
+        )
+    }
+
+    pub fn arg(&self, index: usize) -> Value<'a> {
+        self.args.get(index).copied().unwrap_or(Value::Nil)
+    }
+
+    pub fn last(&self) -> usize {
+        self.args.len().saturating_sub(1)
+    }
+
+    fn or_zero(&self, index: usize, zero: Value<'a>) -> Value<'a> {
+        if self.arg(index).is_nil() && !self.strict {
+            zero
+        } else {
+            self.arg(index)
+        }
+    }
+
+    pub fn bytes(&self, index: usize) -> Result<&'a [u8]> {
+        let bytes = self.or_zero(index, Value::Text("")).as_bytes();
+        let bytes = bytes.ok_or_else(|| self.mismatch(index, "string"))?;
+        self.heap.scan(bytes.len()).map(|()| bytes)
+    }
+
+    pub fn text(&self, index: usize) -> Result<&'a str> {
+        match self.or_zero(index, Value::Text("")) {
+            Value::Text(text) => self.heap.scan(text.len()).map(|()| text),
+            Value::Binary(_) => Err(Fault::new(Kind::Binary, "")),
+            _ => Err(self.mismatch(index, "string")),
+        }
+    }
+}

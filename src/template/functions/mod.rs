@@ -1,0 +1,126 @@
+//! The functions that a template may call.
+
+mod builtin;
+mod call;
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::sync::LazyLock;
+
+use self::call::Call;
+use super::error::{Fault, Kind, Result};
+use super::heap::Heap;
+use super::value::Value;
+
+const TABLES: &[&[Definition]] = &[builtin::FUNCTIONS];
+
+/// The upper end of the arity of a variadic function.
+const MANY: usize = usize::MAX;
+
+static BY_NAME: LazyLock<HashMap<&str, Function>> = LazyLock::new(|| {
+    let spellings = |definition: &'static Definition| {
+        definition
+            .names
+            .split(' ')
+            .map(move |name| (name, Function { name, definition }))
+    };
+    TABLES
+        .iter()
+        .copied()
+        .flatten()
+        .flat_map(spellings)
+        .collect()
+});
+
+type Body = for<'a> fn(&Call<'_, 'a>) -> Result<Value<'a>>;
+
+struct Definition {
+    /// Every spelling, separated by spaces.
+    names: &'static str,
+    arity: RangeInclusive<usize>,
+    body: Body,
+    strict: bool,
+    volatile: bool,
+}
+
+/// A function of Capsule's library. It reads nil as an empty argument, and unless it is spelled
+/// `must...` a failure gives an empty result. Manifests rely on both.
+const fn lenient(names: &'static str, arity: RangeInclusive<usize>, body: Body) -> Definition {
+    Definition {
+        names,
+        arity,
+        body,
+        strict: false,
+        volatile: false,
+    }
+}
+
+/// A function whose failure stops the render.
+const fn strict(names: &'static str, arity: RangeInclusive<usize>, body: Body) -> Definition {
+    Definition {
+        strict: true,
+        ..lenient(names, arity, body)
+    }
+}
+
+/// A lenient function that may read the clock or draw random numbers.
+const fn volatile(names: &'static str, arity: RangeInclusive<usize>, body: Body) -> Definition {
+    Definition {
+        volatile: true,
+        ..lenient(names, arity, body)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Function {
+    name: &'static str,
+    definition: &'static Definition,
+}
+
+pub fn find(name: &str) -> Result<Function> {
+    BY_NAME
+        .get(name)
+        .copied()
+        .ok_or_else(|| Fault::new(Kind::UnknownFunction, name))
+}
+
+#[cfg(test)]
+pub fn names() -> impl Iterator<Item = &'static str> {
+    BY_NAME.keys().copied()
+}
+
+impl Function {
+    pub fn is_volatile(self) -> bool {
+        self.definition.volatile
+    }
+
+    /// The truth of the argument after which the others are not evaluated.
+    pub fn stops_at(self) -> Option<bool> {
+        match self.name {
+            "and" => Some(false),
+            "or" => Some(true),
+            _ => None,
+        }
+    }
+
+    pub fn call<'a>(self, args: &[Value<'a>], heap: &'a Heap<'a>) -> Result<Value<'a>> {
+        let Definition {
+            arity,
+            body,
+            strict,
+            ..
+        } = self.definition;
+        let call = Call::new(args, heap, *strict);
+        let forgiving = !strict && !self.name.starts_with("must");
+        match heap
+            .work(1)
+            .and_then(|()| call.expect(arity))
+            .and_then(|()| body(&call))
+        {
+            Err(fault) if forgiving && matches!(fault.kind(), Kind::Arguments | Kind::Call) => {
+                Ok(call.fallback())
+            }
+            result => result.map_err(|fault| fault.inside(self.name)),
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Owns the values of one render and counts its work.
+//!
+//! Values live until the render ends. That makes them `Copy`, lets a dict contain itself without
+//! leaking, and frees a deeply nested list without recursion.
+
+use std::cell::Cell;
+use std::time::Instant;
+
+use serde_json::Value as Json;
+use typed_arena::Arena;
+
+use super::error::Result;
+use super::limits::{self, Limit};
+use super::value::{Dict, Element, Entries, List, Value};
+
+const STEPS_BETWEEN_CLOCK_READS: usize = 4096;
+/// An allocation's bookkeeping and rounding.
+const OVERHEAD_BYTES: usize = 48;
+/// The first node of a B-tree, which has room for eleven entries.
+const DICT_BYTES: usize = 512;
+pub const ENTRY_BYTES: usize = 80;
+
+pub struct Heap<'a> {
+    strings: Arena<Box<str>>,
+    binaries: Arena<Box<[u8]>>,
+    lists: Arena<Box<[Value<'a>]>>,
+    dicts: Arena<Dict<'a>>,
+    steps: Cell<usize>,
+    bytes: Cell<usize>,
+    started: Instant,
+}
+
+impl<'a> Heap<'a> {
+    pub fn new() -> Self {
+        Self {
+            strings: Arena::new(),
+            binaries: Arena::new(),
+            lists: Arena::new(),
+            dicts: Arena::new(),
+            steps: Cell::new(0),
+            bytes: Cell::new(0),
+            started: Instant::now(),
+        }
+    }
+
+    pub fn work(&self, steps: usize) -> Result<()> {
+        let before = self.steps.get();
+        let after = before.saturating_add(steps);
+        self.steps.set(after);
+        if after > limits::STEPS {
+            return Err(Limit::Steps.into());
+        }
+        if before / STEPS_BETWEEN_CLOCK_READS != after / STEPS_BETWEEN_CLOCK_READS {
+            self.check_clock()?;
+        }
+        Ok(())
+    }
+
+    pub fn check_clock(&self) -> Result<()> {
+        if self.started.elapsed() > limits::CLOCK {
+            Err(Limit::Clock.into())
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Counts one pass over so many bytes.
+    pub fn scan(&self, bytes: usize) -> Result<()> {
+        self.work(bytes / limits::BYTES_PER_STEP)
+    }
+
+    /// Counts a visit to a value that lies `depth` levels inside another.
+    pub fn visit(&self, depth: usize) -> Result<()> {
+        if depth > limits::VALUE_DEPTH {
+            Err(Limit::ValueDepth.into())
+        } else {
+            self.work(1)
+        }
+    }
+
+    pub fn reserve(&self, bytes: usize) -> Result<()> {
+        self.bytes.update(|used| used.saturating_add(bytes));
+        if self.bytes.get() > limits::MEMORY_BYTES {
+            Err(Limit::Memory.into())
+        } else {
+            Ok(())
+        }
+    }
+
+    fn reserve_string(&self, length: usize) -> Result<()> {
+        check_length(length)?;
+        self.reserve(length + OVERHEAD_BYTES)
+    }
+
+    pub fn text(&'a self, text: impl Into<Box<str>>) -> Result<&'a str> {
+        let text = text.into();
+        self.reserve_string(text.len())?;
+        Ok(self.strings.alloc(text))
+    }
+
+    pub fn string(&'a self, text: impl Into<Box<str>>) -> Result<Value<'a>> {
+        self.text(text).map(Value::Text)
+    }
+
+    pub fn bytes(&'a self, bytes: Vec<u8>) -> Result<Value<'a>> {
+        self.reserve_string(bytes.len())?;
+        Ok(Value::from_bytes(self.binaries.alloc(bytes.into())))
+    }
+
+    /// Takes the items one by one, so that an endless iterator meets the limit.
+    pub fn list(
+        &'a self,
+        element: Element,
+        items: impl IntoIterator<Item = Value<'a>>,
+    ) -> Result<Value<'a>> {
+        let room = limits::MEMORY_BYTES.saturating_sub(self.bytes.get()) / size_of::<Value>();
+        let items: Box<[Value]> = items.into_iter().take(room + 1).collect();
+        self.reserve(size_of_val(&*items) + OVERHEAD_BYTES)?;
+        Ok(Value::List(List::new(element, self.lists.alloc(items))))
+    }
+
+    pub fn dict(
+        &'a self,
+        element: Element,
+        entries: impl IntoIterator<Item = (&'a str, Value<'a>)>,
+    ) -> Result<Value<'a>> {
+        let mut built = Entries::new();
+        self.reserve(DICT_BYTES)?;
+        for (key, value) in entries {
+            self.reserve(ENTRY_BYTES)?;
+            self.work(1 + key.len() / limits::BYTES_PER_STEP)?;
+            built.insert(key, value);
+        }
+        Ok(Value::Dict(self.dicts.alloc(Dict::built(element, built))))
+    }
+
+    /// Views input data. Maps are converted when first read, so unread data costs nothing.
+    pub fn input(&'a self, json: &'a Json) -> Value<'a> {
+        match json {
+            Json::Null => Value::Nil,
+            Json::Bool(flag) => Value::Bool(*flag),
+            Json::String(text) => Value::Text(text),
+            Json::Number(number) => match number.as_i64() {
+                Some(integer) => Value::Int64(integer),
+                None => Value::Float(number.as_f64().unwrap_or(f64::NAN)),
+            },
+            Json::Array(items) => {
+                let items = items.iter().map(|item| self.input(item)).collect();
+                Value::List(List::new(Element::Any, self.lists.alloc(items)))
+            }
+            Json::Object(source) => Value::Dict(self.dicts.alloc(Dict::lazy(source, self))),
+        }
+    }
+}
+
+fn check_length(length: usize) -> Result<()> {
+    if length > limits::STRING_BYTES {
+        Err(Limit::String.into())
+    } else {
+        Ok(())
+    }
+}
+
+/// A string that refuses to grow past the limit.
+#[derive(Default)]
+pub struct Buffer(String);
+
+impl Buffer {
+    pub fn push(&mut self, text: &str) -> Result<()> {
+        check_length(self.0.len() + text.len())?;
+        self.0.push_str(text);
+        Ok(())
+    }
+
+    pub fn repeat(&mut self, text: &str, count: usize) -> Result<()> {
+        check_length(
+            text.len()
+                .saturating_mul(count)
+                .saturating_add(self.0.len()),
+        )?;
+        self.push(&text.repeat(count))
+    }
+
+    pub fn finish(self) -> String {
+        self.0
+    }
+}
+
+impl From<Buffer> for Box<str> {
+    fn from(buffer: Buffer) -> Self {
+        buffer.0.into()
+    }
+}

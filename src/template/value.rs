@@ -1,0 +1,225 @@
+//! The values of a render. They keep their Go types, because templates can observe those.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
+
+use super::error::Result;
+use super::heap::{ENTRY_BYTES, Heap};
+
+#[derive(Clone, Copy)]
+pub enum Value<'a> {
+    /// No value at all. Reading a field of it gives the same again.
+    Missing,
+    /// A null inside a map or a list. Reading a field of it fails.
+    Nil,
+    Bool(bool),
+    /// Go's `int`: literals, lengths and indexes.
+    Int(i64),
+    /// Whole numbers from Kubernetes objects.
+    Int64(i64),
+    Unsigned(u64, &'static Unsigned),
+    Float(f64),
+    Text(&'a str),
+    /// A Go string that is not UTF-8.
+    Binary(&'a [u8]),
+    List(List<'a>),
+    Dict(&'a Dict<'a>),
+}
+
+#[derive(PartialEq)]
+pub struct Unsigned(pub &'static str);
+
+/// The Go type of what a list or a dict holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Element {
+    Any,
+    String,
+    Int,
+    AnyList,
+    StringList,
+    StringDict,
+}
+
+#[derive(Clone, Copy)]
+pub struct List<'a> {
+    pub items: &'a [Value<'a>],
+    pub element: Element,
+    /// A nil slice is empty, but its JSON is `null`.
+    pub is_nil: bool,
+}
+
+pub type Entries<'a> = BTreeMap<&'a str, Value<'a>>;
+
+pub struct Dict<'a> {
+    pub element: Element,
+    source: Option<(&'a serde_json::Map<String, serde_json::Value>, &'a Heap<'a>)>,
+    /// Filled from `source` on first use, and the truth from then on.
+    entries: OnceCell<RefCell<Entries<'a>>>,
+}
+
+impl<'a> Value<'a> {
+    pub fn from_bytes(bytes: &'a [u8]) -> Self {
+        str::from_utf8(bytes).map_or(Self::Binary(bytes), Self::Text)
+    }
+
+    pub fn nil_list(element: Element) -> Self {
+        Self::List(List {
+            items: &[],
+            element,
+            is_nil: true,
+        })
+    }
+
+    pub fn is_nil(self) -> bool {
+        matches!(self, Self::Missing | Self::Nil)
+    }
+
+    pub fn is_true(self) -> bool {
+        match self {
+            Self::Missing | Self::Nil => false,
+            Self::Bool(flag) => flag,
+            Self::Int(integer) | Self::Int64(integer) => integer != 0,
+            Self::Unsigned(integer, _) => integer != 0,
+            Self::Float(float) => float != 0.0,
+            Self::Text(text) => !text.is_empty(),
+            Self::Binary(_) => true,
+            Self::List(list) => !list.items.is_empty(),
+            Self::Dict(dict) => dict.len() > 0,
+        }
+    }
+
+    pub fn as_bytes(self) -> Option<&'a [u8]> {
+        match self {
+            Self::Text(text) => Some(text.as_bytes()),
+            Self::Binary(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
+    pub fn as_integer(self) -> Option<i128> {
+        match self {
+            Self::Int(integer) | Self::Int64(integer) => Some(integer.into()),
+            Self::Unsigned(integer, _) => Some(integer.into()),
+            _ => None,
+        }
+    }
+
+    pub fn type_name(self) -> String {
+        match self {
+            Self::Missing | Self::Nil => "<nil>".into(),
+            Self::List(list) => format!("[]{}", list.element.type_name()),
+            Self::Dict(dict) => format!("map[string]{}", dict.element.type_name()),
+            _ => self.kind().into(),
+        }
+    }
+
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::Missing | Self::Nil => "invalid",
+            Self::Bool(_) => "bool",
+            Self::Int(_) => "int",
+            Self::Int64(_) => "int64",
+            Self::Unsigned(_, Unsigned(name)) => name,
+            Self::Float(_) => "float64",
+            Self::Text(_) | Self::Binary(_) => "string",
+            Self::List(_) => "slice",
+            Self::Dict(_) => "map",
+        }
+    }
+}
+
+impl Element {
+    fn type_name(self) -> &'static str {
+        match self {
+            Self::Any => "interface {}",
+            Self::String => "string",
+            Self::Int => "int",
+            Self::AnyList => "[]interface {}",
+            Self::StringList => "[]string",
+            Self::StringDict => "map[string]string",
+        }
+    }
+}
+
+impl<'a> List<'a> {
+    pub fn new(element: Element, items: &'a [Value<'a>]) -> Self {
+        Self {
+            items,
+            element,
+            is_nil: false,
+        }
+    }
+}
+
+impl<'a> Dict<'a> {
+    pub fn built(element: Element, entries: Entries<'a>) -> Self {
+        Self {
+            element,
+            source: None,
+            entries: RefCell::new(entries).into(),
+        }
+    }
+
+    pub fn lazy(
+        source: &'a serde_json::Map<String, serde_json::Value>,
+        heap: &'a Heap<'a>,
+    ) -> Self {
+        Self {
+            element: Element::Any,
+            source: Some((source, heap)),
+            entries: OnceCell::new(),
+        }
+    }
+
+    fn cell(&self) -> &RefCell<Entries<'a>> {
+        self.entries.get_or_init(|| {
+            let entries = self.source.into_iter().flat_map(|(source, heap)| {
+                source
+                    .iter()
+                    .map(move |(key, json)| (key.as_str(), heap.input(json)))
+            });
+            RefCell::new(entries.collect())
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.cell().borrow().len()
+    }
+
+    pub fn get(&self, key: &str) -> Option<Value<'a>> {
+        self.cell().borrow().get(key).copied()
+    }
+
+    /// What Go gives for an absent key.
+    pub fn zero(&self) -> Value<'a> {
+        if self.element == Element::String {
+            Value::Text("")
+        } else {
+            Value::Nil
+        }
+    }
+
+    pub fn insert(&self, key: &'a str, value: Value<'a>, heap: &Heap<'a>) -> Result<()> {
+        let replaced = self.cell().borrow_mut().insert(key, value);
+        if replaced.is_none() {
+            heap.reserve(ENTRY_BYTES)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn remove(&self, key: &str) {
+        self.cell().borrow_mut().remove(key);
+    }
+
+    /// A copy sorted by key, so that the dict may change while the caller walks it.
+    pub fn entries(&self, heap: &Heap<'a>) -> Result<Vec<(&'a str, Value<'a>)>> {
+        heap.work(self.len())?;
+        Ok(self
+            .cell()
+            .borrow()
+            .iter()
+            .map(|(key, value)| (*key, *value))
+            .collect())
+    }
+}
