@@ -1,0 +1,88 @@
+//! In Capsule's own API group, the controller gives way to any sign of Capsule.
+
+use e2e::prelude::*;
+
+use crate::case::*;
+
+async fn is_holding(controller: &Controller) -> bool {
+    controller
+        .metrics()
+        .await
+        .sum("tenant_replicator_holding", &[])
+        == 1.0
+}
+
+fn capsule_lease(renewed: jiff::Timestamp) -> Value {
+    let spec = json!({
+        "holderIdentity": "capsule",
+        "leaseDurationSeconds": 2,
+        "renewTime": format!("{renewed:.6}"),
+    });
+    object(
+        LEASE,
+        "default/42c733ea.clastix.capsule.io",
+        json!({"spec": spec}),
+    )
+}
+
+/// A rotation is not followed, and the log says what to do instead.
+async fn assert_holds_still(case: &Case, controller: &Controller, next: &str) {
+    eventually("the hold", async || is_holding(controller).await).await;
+    let replica = case.key(1, "settings");
+    let before = case.data(&replica).await;
+    case.apply(&config_map(&case.source("settings"), &[("v", next)]))
+        .await;
+    case.assert_data_stays(&replica, before).await;
+    controller.wait_log("--api-group").await;
+}
+
+#[tokio::test]
+async fn the_controller_holds_still_while_capsule_renews_its_lease_or_writes_a_status() {
+    let plane = ControlPlane::start().await;
+    let case = Case::on(&plane, "held", true).await;
+    let long_ago = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24);
+    case.apply(&capsule_lease(long_ago)).await;
+    let controller = plane.controller().start().await;
+    case.apply(&config_map(&case.source("settings"), &[("v", "1")]))
+        .await;
+    let resource = case.resource(json!([copy_of(CONFIG_MAP, &case.source("settings"))]));
+    case.ready(&resource).await;
+    assert!(
+        !is_holding(&controller).await,
+        "an abandoned Lease is no rival"
+    );
+
+    let renewing = async {
+        loop {
+            case.apply(&capsule_lease(jiff::Timestamp::now())).await;
+            tokio::time::sleep(Duration::from_millis(300)).await;
+        }
+    };
+    tokio::select! {
+        () = renewing => {}
+        () = assert_holds_still(&case, &controller, "2") => {}
+    }
+    eventually("an Event that points to --api-group", async || {
+        let events = case.list(&EVENT.all()).await;
+        events
+            .iter()
+            .any(|event| event["message"].to_string().contains("--api-group"))
+    })
+    .await;
+    case.wait_data_everywhere("settings", json!({"v": "2"}))
+        .await;
+
+    let (rival, key) = (case.with_manager("manager"), key_of(&resource));
+    let written = rival
+        .patch_status(
+            GLOBAL_TENANT_RESOURCE,
+            &key,
+            &json!({"status": {"size": 99}}),
+        )
+        .await;
+    assert_holds_still(&case, &controller, "3").await;
+    assert_eq!(
+        case.read(GLOBAL_TENANT_RESOURCE, &key).await["status"],
+        written["status"]
+    );
+}

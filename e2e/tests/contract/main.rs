@@ -1,0 +1,21 @@
+//! The behaviour of GlobalTenantResource and TenantResource, against a real API server.
+//!
+//! `common` is what Capsule 0.14 does too; `CONTRACT_SUBJECT=capsule` runs it against Capsule.
+//! `capsule` needs Capsule's files or binary, and is skipped without them.
+
+mod accounts;
+mod boundary;
+mod capsule;
+mod case;
+mod common;
+mod failures;
+mod holding;
+mod marks;
+mod migrate;
+mod objects;
+mod ordering;
+mod sharing;
+mod sources;
+mod takeover;
+mod templates;
+mod two_groups;

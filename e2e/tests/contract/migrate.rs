@@ -1,0 +1,275 @@
+//! `migrate` and the mode beside Capsule. A second controller, in the default mode, stands in for
+//! Capsule; `capsule::peer` repeats the essentials with the real one.
+
+use std::process::Stdio;
+
+use e2e::prelude::*;
+use tokio::sync::OnceCell;
+
+use crate::case::*;
+use crate::two_groups::*;
+
+async fn plane() -> Option<&'static ControlPlane> {
+    static CLUSTER: OnceCell<Option<(ControlPlane, [Controller; 2])>> = OnceCell::const_new();
+    let start = async || {
+        let plane = start_plane(&["crds", "crds/standalone"].map(tools::repository)).await?;
+        let controllers = [plane.controller().start().await, start_beside(&plane).await];
+        Some((plane, controllers))
+    };
+    let cluster = CLUSTER.get_or_init(start).await.as_ref();
+    cluster.map(|(plane, _)| plane)
+}
+
+/// A tenant with one Ready resource, `<name>-main`, in Capsule's group.
+async fn served(plane: &ControlPlane, name: &str) -> (Case, Value) {
+    let case = Case::on(plane, name, true).await;
+    let live = case
+        .ready(&case.settings_resource("main", &[("a", "1")]))
+        .await;
+    (case, live)
+}
+
+#[tokio::test]
+async fn beside_capsule_its_replicas_are_left_alone() {
+    let Some(plane) = plane().await else { return };
+    assert_capsules_replicas_are_left_alone(plane).await;
+}
+
+#[tokio::test]
+async fn a_round_trip_keeps_every_replica() {
+    let Some(plane) = plane().await else { return };
+    assert_round_trip_keeps_every_replica(plane).await;
+}
+
+#[tokio::test]
+async fn a_preview_lists_the_steps_and_changes_nothing() {
+    let Some(plane) = plane().await else { return };
+    let (case, live) = served(plane, "preview").await;
+    let text = migrate(plane, &["preview-main"]).await;
+    for part in [
+        "GlobalTenantResource preview-main",
+        "create a copy",
+        "--apply",
+    ] {
+        assert!(text.contains(part), "{text}");
+    }
+    assert_eq!(
+        case.read(GLOBAL_TENANT_RESOURCE, "preview-main").await,
+        live
+    );
+    case.assert_absent(Kind::of(&in_our_group(&live)), "preview-main")
+        .await;
+}
+
+#[tokio::test]
+async fn a_namespace_selects_its_tenant_resources_only_and_a_second_run_does_nothing() {
+    let Some(plane) = plane().await else { return };
+    let (case, global) = served(plane, "by-namespace").await;
+    let own = case.other_kind().resource(json!([raw_map("own", &[])]));
+    let original = case.ready(&own).await;
+    let args = ["--apply", "-n", "by-namespace-0"];
+    migrate(plane, &args).await;
+    assert_moved(&case, &original, &in_our_group(&own), &own).await;
+    assert_eq!(
+        case.read(GLOBAL_TENANT_RESOURCE, "by-namespace-main").await,
+        global
+    );
+    assert!(migrate(plane, &args).await.contains("Nothing to move"));
+}
+
+/// A token that may read, and make only the first `writes` kinds of write that a move needs.
+async fn token_for(case: &Case, back: bool, writes: usize) -> String {
+    let (capsule, ours) = ("capsule.clastix.io", OUR_GROUP);
+    let (from, to) = if back {
+        (ours, capsule)
+    } else {
+        (capsule, ours)
+    };
+    let plural = "globaltenantresources";
+    let rule = |group, resource, verb| json!({"apiGroups": [group], "resources": [resource], "verbs": [verb]});
+    let needed = [
+        rule("*", "*", "get"),
+        rule("*", "*", "list"),
+        rule(to, plural, "create"),
+        rule(to, "globaltenantresources/status", "patch"),
+        rule(from, plural, "patch"),
+        rule(from, plural, "delete"),
+    ];
+    let (role, account) = (
+        format!("{}-{back}", case.name),
+        case.source(&back.to_string()),
+    );
+    case.apply_all(&[
+        object(SERVICE_ACCOUNT, &account, json!({})),
+        object(CLUSTER_ROLE, &role, json!({"rules": needed[..2 + writes]})),
+        cluster_role_binding(&role, &role, &user_of(&account)),
+    ])
+    .await;
+    let token = case.service_account_token(&account).await;
+    let client = case.with_token(&token);
+    eventually("the rights", async || {
+        client.try_get(TENANT, &case.name).await
+    })
+    .await;
+    token
+}
+
+/// Stops a move at the write after the first `writes`, by lacking the right to make it.
+async fn interrupt(plane: &ControlPlane, case: &Case, back: bool, writes: usize) {
+    let token = token_for(case, back, writes).await;
+    let name = format!("{}-main", case.name);
+    let mut args = vec!["--apply", &name];
+    args.extend(back.then_some("--back"));
+    let text = migrate_as(plane, &token, &args)
+        .await
+        .expect_err("a right is missing");
+    assert!(
+        text.contains("forbidden") && text.contains("again to continue"),
+        "{text}"
+    );
+}
+
+#[tokio::test]
+async fn a_move_that_was_interrupted_at_any_step_is_continued() {
+    let Some(plane) = plane().await else { return };
+    let continued = async |writes| {
+        let (case, capsules) = served(plane, &format!("resumed-{writes}")).await;
+        let (ours, name) = (in_our_group(&capsules), key_of(&capsules));
+        let uids = case.uids(CONFIG_MAP, "settings").await;
+        interrupt(plane, &case, false, writes).await;
+        migrate(plane, &["--apply", &name]).await;
+        assert_moved(&case, &capsules, &ours, &capsules).await;
+        interrupt(plane, &case, true, writes).await;
+        migrate(plane, &["--apply", "--back", &name]).await;
+        assert_moved(&case, &capsules, &capsules, &ours).await;
+        assert_eq!(case.uids(CONFIG_MAP, "settings").await, uids);
+    };
+    futures::future::join_all((1..=4).map(|writes| continued(writes))).await;
+}
+
+#[tokio::test]
+async fn a_move_that_was_interrupted_is_undone_by_the_other_direction() {
+    let Some(plane) = plane().await else { return };
+    let (case, capsules) = served(plane, "undone").await;
+    let uids = case.uids(CONFIG_MAP, "settings").await;
+    interrupt(plane, &case, false, 3).await;
+    let released = case.read(GLOBAL_TENANT_RESOURCE, "undone-main").await;
+    assert_eq!(released["spec"]["pruningOnDelete"], false);
+    migrate(plane, &["--apply", "--back", "undone-main"]).await;
+    assert_moved(&case, &capsules, &capsules, &in_our_group(&capsules)).await;
+    assert_eq!(case.uids(CONFIG_MAP, "settings").await, uids);
+}
+
+#[tokio::test]
+async fn a_closed_pipe_neither_stops_a_move_nor_is_reported() {
+    let Some(plane) = plane().await else { return };
+    let (case, capsules) = served(plane, "piped").await;
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut command = migrate_command(plane, &plane.admin_token, &["--apply", "piped-main"]);
+    let child = command
+        .stdout(writer)
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let output = child.wait_with_output().await.unwrap();
+    assert_eq!(
+        (output.status.code(), &output.stderr[..]),
+        (Some(0), &[][..])
+    );
+    assert_moved(&case, &capsules, &in_our_group(&capsules), &capsules).await;
+}
+
+#[tokio::test]
+async fn resources_that_belong_together_are_not_separated() {
+    let Some(plane) = plane().await else { return };
+    let (case, main) = served(plane, "tied").await;
+    let sharing = case.settings_resource("sharing", &[("b", "2")]);
+    case.ready(&sharing).await;
+    assert_migrate_refuses(
+        plane,
+        &["--apply", "tied-main"],
+        "shares ConfigMap tied-0/settings",
+    )
+    .await;
+    case.remove(&sharing).await;
+
+    case.ready(&depending_on(
+        "tied-main",
+        case.resource_named("dependant", json!([])),
+    ))
+    .await;
+    assert_migrate_refuses(plane, &["--apply", "tied-main"], "is a dependency of").await;
+    assert_migrate_refuses(plane, &["--apply", "tied-dependant"], "depends on").await;
+    case.assert_absent(Kind::of(&in_our_group(&main)), "tied-main")
+        .await;
+}
+
+#[tokio::test]
+async fn bad_input_is_refused_with_its_cause() {
+    let Some(plane) = plane().await else { return };
+    let (case, _) = served(plane, "unlike").await;
+    case.apply(&in_our_group(
+        &case.settings_resource("main", &[("a", "2")]),
+    ))
+    .await;
+    for (args, cause) in [
+        (
+            &["--apply", "unlike-main"][..],
+            "differs at spec.resources[0].rawItems[0].data.a",
+        ),
+        (
+            &["nonesuch"],
+            "GlobalTenantResource nonesuch exists in neither",
+        ),
+        (
+            &["--api-group", "example.com"],
+            "globaltenantresources.example.com is not installed",
+        ),
+        (
+            &["--api-group", "capsule.clastix.io"],
+            "--api-group must name",
+        ),
+        (&["--timeout", "0s"], "positive duration"),
+    ] {
+        assert_migrate_refuses(plane, args, cause).await;
+    }
+}
+
+#[tokio::test]
+async fn nothing_is_given_up_while_no_controller_serves_the_other_group() {
+    let Some(plane) = plane().await else { return };
+    let unserved = "unserved.example.com";
+    let crds = read_manifests(&tools::repository("crds/beside-capsule"));
+    let renamed = |crd: &Value| serde_json::from_str(&crd.to_string().replace(OUR_GROUP, unserved));
+    let crds: Result<Vec<Value>, _> = crds.iter().map(renamed).collect();
+    plane.install_crds(&crds.unwrap()).await;
+
+    let (case, live) = served(plane, "unserved").await;
+    let args = [
+        "--apply",
+        "--api-group",
+        unserved,
+        "--timeout",
+        "1s",
+        "unserved-main",
+    ];
+    assert_migrate_refuses(plane, &args, "is a controller running").await;
+    assert_eq!(
+        case.read(GLOBAL_TENANT_RESOURCE, "unserved-main").await,
+        live
+    );
+
+    let api_version = format!("{unserved}/v1beta2");
+    let large = merged(
+        case.resource_named("large", json!([])),
+        json!({"apiVersion": api_version}),
+    );
+    case.apply(&large).await;
+    let entry = json!({"version": "v1", "kind": "Secret", "name": "n".repeat(200)});
+    let truncated = json!({"status": {"size": 10_000, "processedItems": [entry]}});
+    case.patch_status(Kind::of(&large), "unserved-large", &truncated)
+        .await;
+    let args = ["--back", "--api-group", unserved, "unserved-large"];
+    assert_migrate_refuses(plane, &args, "10000 entries would not fit").await;
+}

@@ -1,0 +1,163 @@
+//! Placeholders and generators inside the running controller.
+
+use e2e::prelude::*;
+
+use crate::case::*;
+
+#[tokio::test]
+async fn only_the_two_known_placeholders_are_replaced_in_a_raw_item() {
+    let case = Case::global("braces").await;
+    let text = "{{ $labels.pod }} of {{tenant.name}} in {{  namespace }} {{.namespace}} {{ open";
+    case.ready(&case.settings_resource("main", &[("alert", text)]))
+        .await;
+    let expected = "{{ $labels.pod }} of braces in braces-1 {{.namespace}} {{ open";
+    assert_eq!(case.data("braces-1/settings").await["alert"], expected);
+}
+
+#[tokio::test]
+async fn context_is_watched() {
+    for_both_kinds("watched", async |case| {
+        let values = r#"all: "{{ range .found }}{{ .data.k | b64dec }}{{ end }}""#;
+        let block = with_secrets_of(&case.home(), generated_map("values", values));
+        case.ready(&case.resource(json!([block]))).await;
+
+        let added = case.apply(&context_secret(&case.source("one"))).await;
+        case.wait_data_everywhere("values", json!({"all": "v"}))
+            .await;
+        case.edit(&added, json!({"data": {"k": base64("w")}})).await;
+        case.wait_data_everywhere("values", json!({"all": "w"}))
+            .await;
+        case.remove(&added).await;
+        case.wait_data_everywhere("values", json!({"all": ""}))
+            .await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_generator_follows_the_tenant_and_the_namespace_that_it_reads() {
+    let case = Case::global("follows").await;
+    let data = r#"seen: "{{ .tenant.spec.note }} {{ .namespace.metadata.annotations | toJson | contains "x" }}""#;
+    case.ready(&case.resource(json!([generated_map("seen", data)])))
+        .await;
+    case.wait_data("follows-1/seen", json!({"seen": "<no value> false"}))
+        .await;
+    case.patch(TENANT, "follows", &json!({"spec": {"note": "hello"}}))
+        .await;
+    case.wait_data("follows-1/seen", json!({"seen": "hello false"}))
+        .await;
+    case.patch(
+        NAMESPACE,
+        "follows-1",
+        &json!({"metadata": {"annotations": {"x": ""}}}),
+    )
+    .await;
+    case.wait_data("follows-1/seen", json!({"seen": "hello true"}))
+        .await;
+}
+
+#[tokio::test]
+async fn missing_key_has_gos_meaning() {
+    let case = Case::global("missing").await;
+    let reading = |mode: &str, path: &str| {
+        let mut block = generated_map("out", &format!(r#"v: "{{{{ {path} }}}}""#));
+        block["generators"][0]["missingKey"] = mode.into();
+        case.resource(json!([block]))
+    };
+    case.fails(&reading("error", ".absent"), "absent").await;
+    case.fails(&reading("zero", ".absent.key"), "error running generator")
+        .await;
+    for (mode, path) in [("zero", ".absent"), ("invalid", ".absent.key")] {
+        case.ready(&reading(mode, path)).await;
+        assert_eq!(case.data("missing-1/out").await, json!({"v": "<no value>"}));
+    }
+}
+
+#[tokio::test]
+async fn a_random_value_changes_only_with_an_input_or_the_timer() {
+    let case = Case::global("random").await;
+    let data =
+        r#"token: "{{ randAlphaNum 24 }}", secrets: "{{ with .found }}{{ len . }}{{ end }}""#;
+    let resource = case.resource(json!([with_secrets_of(
+        &case.home(),
+        generated_map("token", data)
+    )]));
+    case.ready(&resource).await;
+    let key = case.key(1, "token");
+    let first = case.data(&key).await;
+    case.add_namespace(&case.namespace(3), &case.name).await;
+    case.wait_present(CONFIG_MAP, &case.key(3, "token")).await;
+    case.assert_data_stays(&key, first.clone()).await;
+
+    case.apply(&context_secret(&case.source("input"))).await;
+    let second = case
+        .wait_for(CONFIG_MAP, &key, |live| live["data"]["secrets"] == "1")
+        .await;
+    assert_ne!(second["data"]["token"], first["token"]);
+
+    case.ready(&with_spec(resource.clone(), json!({"resyncPeriod": "1s"})))
+        .await;
+    for _ in 0..2 {
+        let last = case.data(&key).await;
+        case.wait_for(CONFIG_MAP, &key, |live| live["data"] != last)
+            .await;
+    }
+    case.remove(&resource).await;
+}
+
+#[tokio::test]
+async fn no_function_reads_the_environment_or_the_network() {
+    let case = Case::tenant("sealed").await;
+    for function in ["env", "expandenv", "expandEnv", "getHostByName"] {
+        let data = format!(r#"v: "{{{{ {function} "localhost" }}}}""#);
+        case.fails(
+            &case.resource(json!([generated_map("out", &data)])),
+            function,
+        )
+        .await;
+    }
+    case.assert_absent_everywhere(CONFIG_MAP, "out").await;
+}
+
+#[tokio::test]
+async fn runaway_templates_fail_while_another_resource_is_served() {
+    let (case, bystander) = (
+        Case::tenant("runaway").await,
+        Case::global("bystander").await,
+    );
+    let endless = "{{ range until 9999 }}{{ range until 9999 }}{{ range until 9999 }}{{ end }}{{ end }}{{ end }}";
+    let deep = r#"{{ define "t" }}{{ template "t" . }}{{ end }}{{ template "t" . }}"#;
+    let huge = r#"{{ $s := "x" }}{{ range until 60 }}{{ $s = print $s $s }}{{ end }}"#;
+    let runaways = [("endless", endless), ("deep", deep), ("huge", huge)]
+        .map(|(name, template)| case.resource_named(name, json!([generated(template)])));
+    case.apply_all(&runaways).await;
+    bystander
+        .ready(&bystander.settings_resource("main", &[]))
+        .await;
+    for runaway in &runaways {
+        case.wait_failed(runaway, "error running generator").await;
+        case.remove(runaway).await;
+    }
+}
+
+#[tokio::test]
+async fn a_yaml_error_gives_the_position_and_not_the_rendered_text() {
+    let case = Case::global("bad-yaml").await;
+    let template = "apiVersion: v1\nkind: ConfigMap\ndata: [{{ upper \"hush\" }}\n  - : }\n";
+    let live = case
+        .fails(&case.resource(json!([generated(template)])), "line")
+        .await;
+    assert!(
+        !live["status"].to_string().contains("HUSH"),
+        "{}",
+        live["status"]
+    );
+}
+
+#[tokio::test]
+async fn a_huge_error_is_cut_to_fit_the_status() {
+    let case = Case::global("wordy").await;
+    let resource = case.resource(json!([generated(r#"{{ fail (repeat 50000 "wordy ") }}"#)]));
+    let live = case.fails(&resource, "wordy wordy").await;
+    assert!(ready_message(&live).len() <= 32_768);
+}
