@@ -50,17 +50,22 @@
 pub mod audit;
 pub mod capsule;
 pub mod client;
+pub mod contents;
 pub mod control_plane;
 pub mod controller;
 pub mod fixtures;
 pub mod kind;
+pub mod marker;
 pub mod metrics;
 pub mod process;
+pub mod proxy;
+mod server;
 pub mod shared;
 pub mod tools;
 pub mod transport;
 pub mod wait;
 pub mod watch;
+pub mod webhook;
 
 /// What nearly every test needs.
 pub mod prelude {

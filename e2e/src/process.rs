@@ -131,9 +131,13 @@ impl Process {
         self.child.id()
     }
 
+    pub fn log_path(&self) -> PathBuf {
+        self.output.path().join("log")
+    }
+
     /// Everything written to standard output and standard error so far.
     pub fn logs(&self) -> String {
-        let bytes = fs::read(self.output.path().join("log")).unwrap_or_default();
+        let bytes = fs::read(self.log_path()).unwrap_or_default();
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
