@@ -45,7 +45,7 @@ impl Certificate {
 
 /// A pool of connections.
 #[derive(Clone)]
-pub struct Transport(Client<HttpsConnector<HttpConnector>, Full<Bytes>>);
+pub struct Transport(Arc<Client<HttpsConnector<HttpConnector>, Full<Bytes>>>);
 
 impl Transport {
     /// Trusts the certificates in `ca_pem`, and no others.
@@ -69,7 +69,7 @@ impl Transport {
             false => connector.enable_http1().wrap_connector(tcp),
         };
         let mut client = Client::builder(TokioExecutor::new());
-        Self(client.http2_only(http2).build(connector))
+        Self(Arc::new(client.http2_only(http2).build(connector)))
     }
 
     /// Returns once the headers have arrived.
