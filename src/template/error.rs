@@ -49,6 +49,8 @@ impl std::error::Error for TemplateError {}
 pub enum Kind {
     #[error("syntax error")]
     Syntax,
+    #[error("the parser failed")]
+    Parser,
     #[error("unknown function")]
     UnknownFunction,
     #[error("undefined variable")]

@@ -247,7 +247,7 @@ impl<'a> Evaluator<'a> {
 
     fn field(
         &mut self,
-        _dot: Value<'a>,
+        dot: Value<'a>,
         receiver: Value<'a>,
         name: &str,
         args: Arguments<'a>,
@@ -260,7 +260,13 @@ impl<'a> Evaluator<'a> {
                 let zero = (self.template.missing_key == MissingKey::Zero).then(|| dict.zero());
                 dict.get(name).or(zero)
             }
-            _ => return Err(no_such_field(receiver, name)),
+            _ => {
+                let method = functions::method(receiver, name)
+                    .ok_or_else(|| no_such_field(receiver, name))?;
+                let mut values = self.arguments(dot, args, None)?;
+                values.push(receiver);
+                return method.call(&values, self.heap);
+            }
         };
         match found {
             None if self.template.missing_key == MissingKey::Error => {

@@ -3,15 +3,20 @@
 //! Values live until the render ends. That makes them `Copy`, lets a dict contain itself without
 //! leaking, and frees a deeply nested list without recursion.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
 use std::time::Instant;
 
 use serde_json::Value as Json;
 use typed_arena::Arena;
 
 use super::error::Result;
+use super::functions::Pattern;
 use super::limits::{self, Limit};
+use super::time::Time;
 use super::value::{Dict, Element, Entries, List, Value};
+use super::version::Version;
 
 const STEPS_BETWEEN_CLOCK_READS: usize = 4096;
 /// An allocation's bookkeeping and rounding.
@@ -25,6 +30,10 @@ pub struct Heap<'a> {
     binaries: Arena<Box<[u8]>>,
     lists: Arena<Box<[Value<'a>]>>,
     dicts: Arena<Dict<'a>>,
+    times: Arena<Time>,
+    versions: Arena<Version<'a>>,
+    /// Compiled regular expressions, by their text.
+    pub patterns: RefCell<HashMap<&'a str, Rc<Pattern>>>,
     steps: Cell<usize>,
     bytes: Cell<usize>,
     started: Instant,
@@ -37,6 +46,9 @@ impl<'a> Heap<'a> {
             binaries: Arena::new(),
             lists: Arena::new(),
             dicts: Arena::new(),
+            times: Arena::new(),
+            versions: Arena::new(),
+            patterns: RefCell::default(),
             steps: Cell::new(0),
             bytes: Cell::new(0),
             started: Instant::now(),
@@ -132,6 +144,16 @@ impl<'a> Heap<'a> {
             built.insert(key, value);
         }
         Ok(Value::Dict(self.dicts.alloc(Dict::built(element, built))))
+    }
+
+    pub fn time(&'a self, time: Time) -> Result<Value<'a>> {
+        self.reserve(size_of::<Time>() + OVERHEAD_BYTES)?;
+        Ok(Value::Time(self.times.alloc(time)))
+    }
+
+    pub fn version(&'a self, version: Version<'a>) -> Result<Value<'a>> {
+        self.reserve(size_of::<Version>())?;
+        Ok(Value::Version(Some(self.versions.alloc(version))))
     }
 
     /// Views input data. Maps are converted when first read, so unread data costs nothing.

@@ -33,6 +33,7 @@ pub enum Limit {
     Steps,
     Clock,
     Pattern,
+    Document,
 }
 
 impl fmt::Display for Limit {
@@ -54,6 +55,7 @@ impl fmt::Display for Limit {
             Self::Memory => write!(f, "the values built exceed {} MiB", MEMORY_BYTES >> 20),
             Self::Steps => write!(f, "the render takes more than {STEPS} steps"),
             Self::Clock => write!(f, "the render takes more than {} s", CLOCK.as_secs()),
+            Self::Document => f.write_str("the text to decode is too large or too deep"),
             Self::Pattern => f.write_str("a regular expression is too large"),
         }
     }

@@ -4,6 +4,7 @@
 //! error positions and the limits of a render are settled in one place.
 
 mod check;
+mod duration;
 mod error;
 mod eval;
 mod format;
@@ -13,16 +14,20 @@ mod limits;
 mod outline;
 #[cfg(test)]
 mod tests;
+mod time;
 mod value;
+mod version;
 
 use std::collections::HashMap;
-use std::panic::catch_unwind;
+use std::thread;
 
 use gotmpl::parse::{DefineNode, ListNode, Parser};
 
 pub use self::error::TemplateError;
 use self::error::{Fault, Kind};
 use self::heap::Heap;
+
+const PARSER_STACK_BYTES: usize = 16 << 20;
 
 /// What reading an absent key of a map does, as in Go's `missingkey` option.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,8 +79,15 @@ impl Template {
 fn syntax_tree(text: &str) -> Result<(ListNode, Vec<DefineNode>), TemplateError> {
     use gotmpl::TemplateError::{Lex, Parse};
 
-    // The parser indexes its tokens unchecked, and tenants write the text.
-    match catch_unwind(|| Parser::new(text, "{{", "}}")?.parse()) {
+    // The parser's stack frames are large and it indexes its tokens unchecked. A thread of its own
+    // gives it room, whatever stack the caller has left, and contains a panic.
+    let parsed = thread::scope(|scope| {
+        let parser = thread::Builder::new().stack_size(PARSER_STACK_BYTES);
+        parser
+            .spawn_scoped(scope, || Parser::new(text, "{{", "}}")?.parse())
+            .map(|thread| thread.join())
+    });
+    match parsed.map_err(|error| Fault::new(Kind::Parser, error.to_string()).locate(text))? {
         Ok(Ok(tree)) => Ok(tree),
         Ok(Err(
             Parse {
@@ -85,7 +97,7 @@ fn syntax_tree(text: &str) -> Result<(ListNode, Vec<DefineNode>), TemplateError>
                 line, col, message, ..
             },
         )) => Err(Fault::new(Kind::Syntax, message).at_line(line, col)),
-        _ => Err(Fault::new(Kind::Syntax, "the text cannot be parsed").locate(text)),
+        _ => Err(Fault::new(Kind::Parser, "").locate(text)),
     }
 }
 

@@ -3,8 +3,11 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 
+use super::duration;
 use super::error::Result;
 use super::heap::{ENTRY_BYTES, Heap};
+use super::time::Time;
+use super::version::Version;
 
 #[derive(Clone, Copy)]
 pub enum Value<'a> {
@@ -24,6 +27,11 @@ pub enum Value<'a> {
     Binary(&'a [u8]),
     List(List<'a>),
     Dict(&'a Dict<'a>),
+    /// In nanoseconds.
+    Duration(i64),
+    Time(&'a Time),
+    /// `None` is Go's nil pointer, which `semver` gives for a malformed version.
+    Version(Option<&'a Version<'a>>),
 }
 
 #[derive(PartialEq)]
@@ -78,11 +86,12 @@ impl<'a> Value<'a> {
         match self {
             Self::Missing | Self::Nil => false,
             Self::Bool(flag) => flag,
-            Self::Int(integer) | Self::Int64(integer) => integer != 0,
+            Self::Int(integer) | Self::Int64(integer) | Self::Duration(integer) => integer != 0,
             Self::Unsigned(integer, _) => integer != 0,
             Self::Float(float) => float != 0.0,
             Self::Text(text) => !text.is_empty(),
-            Self::Binary(_) => true,
+            Self::Binary(_) | Self::Time(_) => true,
+            Self::Version(version) => version.is_some(),
             Self::List(list) => !list.items.is_empty(),
             Self::Dict(dict) => dict.len() > 0,
         }
@@ -96,10 +105,29 @@ impl<'a> Value<'a> {
         }
     }
 
+    pub fn as_any_dict(self) -> Option<&'a Dict<'a>> {
+        match self {
+            Self::Dict(dict) if dict.element == Element::Any => Some(dict),
+            _ => None,
+        }
+    }
+
     pub fn as_integer(self) -> Option<i128> {
         match self {
-            Self::Int(integer) | Self::Int64(integer) => Some(integer.into()),
+            Self::Int(integer) | Self::Int64(integer) | Self::Duration(integer) => {
+                Some(integer.into())
+            }
             Self::Unsigned(integer, _) => Some(integer.into()),
+            _ => None,
+        }
+    }
+
+    /// The text of a type that has a `String` method in Go.
+    pub fn own_text(self) -> Option<String> {
+        match self {
+            Self::Duration(nanoseconds) => Some(duration::text(nanoseconds)),
+            Self::Time(time) => Some(time.to_string()),
+            Self::Version(version) => Some(version.map_or("<nil>".into(), Version::to_string)),
             _ => None,
         }
     }
@@ -109,6 +137,9 @@ impl<'a> Value<'a> {
             Self::Missing | Self::Nil => "<nil>".into(),
             Self::List(list) => format!("[]{}", list.element.type_name()),
             Self::Dict(dict) => format!("map[string]{}", dict.element.type_name()),
+            Self::Duration(_) => "time.Duration".into(),
+            Self::Time(_) => "time.Time".into(),
+            Self::Version(_) => "*semver.Version".into(),
             _ => self.kind().into(),
         }
     }
@@ -118,12 +149,14 @@ impl<'a> Value<'a> {
             Self::Missing | Self::Nil => "invalid",
             Self::Bool(_) => "bool",
             Self::Int(_) => "int",
-            Self::Int64(_) => "int64",
+            Self::Int64(_) | Self::Duration(_) => "int64",
             Self::Unsigned(_, Unsigned(name)) => name,
             Self::Float(_) => "float64",
             Self::Text(_) | Self::Binary(_) => "string",
             Self::List(_) => "slice",
             Self::Dict(_) => "map",
+            Self::Time(_) => "struct",
+            Self::Version(_) => "ptr",
         }
     }
 }

@@ -82,7 +82,9 @@ impl<'a> Printer<'_, 'a> {
     }
 
     fn scalar(&mut self, value: Value<'a>, spec: &Spec) -> Result<()> {
-        let text = match (value, value.as_bytes(), value.as_integer()) {
+        let own_text = value.own_text().filter(|_| "vsqxX".contains(spec.verb));
+        let bytes = own_text.as_deref().map(str::as_bytes).or(value.as_bytes());
+        let text = match (value, bytes, value.as_integer()) {
             (_, Some(bytes), _) => {
                 self.heap.scan(bytes.len())?;
                 string(bytes, spec)?

@@ -27,8 +27,12 @@ pub const FUNCTIONS: &[Definition] = &[
         Ok(Value::Bool(order(c)?.is_none_or(Ordering::is_ge)))
     }),
     strict("len", 1..=1, length),
-    strict("index", 1..=MANY, |c| {
-        (1..c.args.len()).try_fold(c.arg(0), |of, n| index(c, of, n))
+    strict("index", 1..=MANY, |c| match c.arg(0) {
+        Value::Missing | Value::Nil => Err(Fault::new(
+            Kind::Call,
+            "cannot index a missing or null value",
+        )),
+        subject => (1..c.args.len()).try_fold(subject, |of, n| index(c, of, n)),
     }),
     strict("call", 1..=MANY, |c| Err(c.mismatch(0, "a function"))),
     strict("print", 0..=MANY, |c| c.heap.string(print(c, c.args)?)),
@@ -48,6 +52,7 @@ fn equals_any(c: &Call) -> Result<bool> {
             (Value::List(list), nil) | (nil, Value::List(list)) if nil.is_nil() => list.is_nil,
             (a, b) if a.is_nil() || b.is_nil() => a.is_nil() && b.is_nil(),
             (Value::Bool(a), Value::Bool(b)) => a == b,
+            (Value::Time(a), Value::Time(b)) => a == b,
             _ => compare(c, other)? == Some(Ordering::Equal),
         };
         if equal {

@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use super::MANY;
 use crate::template::error::{Fault, Kind, Result};
 use crate::template::heap::Heap;
-use crate::template::value::Value;
+use crate::template::value::{Dict, Element, Value};
 
 pub struct Call<'c, 'a> {
     pub args: &'c [Value<'a>],
@@ -86,5 +86,54 @@ impl<'c, 'a> Call<'c, 'a> {
             Value::Binary(_) => Err(Fault::new(Kind::Binary, "")),
             _ => Err(self.mismatch(index, "string")),
         }
+    }
+
+    /// Go converts no number here: an `int64` is not an `int`.
+    pub fn int(&self, index: usize) -> Result<i64> {
+        match self.or_zero(index, Value::Int(0)) {
+            Value::Int(integer) => Ok(integer),
+            _ => Err(self.mismatch(index, "int")),
+        }
+    }
+
+    pub fn count(&self, index: usize) -> Result<usize> {
+        self.int(index)?
+            .try_into()
+            .map_err(|_| Fault::new(Kind::Arguments, "a count is negative"))
+    }
+
+    pub fn flag(&self, index: usize) -> Result<bool> {
+        match self.or_zero(index, Value::Bool(false)) {
+            Value::Bool(flag) => Ok(flag),
+            _ => Err(self.mismatch(index, "bool")),
+        }
+    }
+
+    /// Only `map[string]any` counts, and nil is an empty one.
+    pub fn dict(&self, index: usize) -> Result<&'a Dict<'a>> {
+        let value = if self.arg(index).is_nil() {
+            self.new_dict([])?
+        } else {
+            self.arg(index)
+        };
+        value
+            .as_any_dict()
+            .ok_or_else(|| self.mismatch(index, "a dict"))
+    }
+
+    pub fn new_dict(
+        &self,
+        entries: impl IntoIterator<Item = (&'a str, Value<'a>)>,
+    ) -> Result<Value<'a>> {
+        self.heap.dict(Element::Any, entries)
+    }
+
+    pub fn new_list(&self, items: impl IntoIterator<Item = Value<'a>>) -> Result<Value<'a>> {
+        self.heap.list(Element::Any, items)
+    }
+
+    pub fn new_strings(&self, items: impl IntoIterator<Item = &'a str>) -> Result<Value<'a>> {
+        self.heap
+            .list(Element::String, items.into_iter().map(Value::Text))
     }
 }

@@ -2,17 +2,56 @@
 
 mod builtin;
 mod call;
+mod cases;
+mod convert;
+mod dates;
+mod decode;
+mod dicts;
+mod encode;
+mod hashes;
+mod json;
+mod lists;
+mod maths;
+mod paths;
+mod pattern;
+mod random;
+mod regexes;
+mod semver;
+mod strings;
+mod toml;
+mod types;
+mod url;
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use self::call::Call;
+pub use self::pattern::Pattern;
 use super::error::{Fault, Kind, Result};
 use super::heap::Heap;
 use super::value::Value;
 
-const TABLES: &[&[Definition]] = &[builtin::FUNCTIONS];
+const TABLES: &[&[Definition]] = &[
+    builtin::FUNCTIONS,
+    cases::FUNCTIONS,
+    convert::FUNCTIONS,
+    dates::FUNCTIONS,
+    decode::FUNCTIONS,
+    dicts::FUNCTIONS,
+    encode::FUNCTIONS,
+    hashes::FUNCTIONS,
+    lists::FUNCTIONS,
+    maths::FUNCTIONS,
+    paths::FUNCTIONS,
+    random::FUNCTIONS,
+    regexes::FUNCTIONS,
+    semver::FUNCTIONS,
+    strings::FUNCTIONS,
+    toml::FUNCTIONS,
+    types::FUNCTIONS,
+    url::FUNCTIONS,
+];
 
 /// The upper end of the arity of a variadic function.
 const MANY: usize = usize::MAX;
@@ -82,6 +121,21 @@ pub fn find(name: &str) -> Result<Function> {
         .get(name)
         .copied()
         .ok_or_else(|| Fault::new(Kind::UnknownFunction, name))
+}
+
+/// A method is called like a function, with its receiver as the last argument.
+pub fn method(receiver: Value, name: &str) -> Option<Function> {
+    let table = match receiver {
+        Value::Time(_) => dates::TIME_METHODS,
+        Value::Duration(_) => dates::DURATION_METHODS,
+        Value::Version(_) => semver::METHODS,
+        _ => return None,
+    };
+    let definition = table.iter().find(|definition| definition.names == name)?;
+    Some(Function {
+        name: definition.names,
+        definition,
+    })
 }
 
 #[cfg(test)]
