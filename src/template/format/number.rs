@@ -36,12 +36,22 @@ pub(super) fn integer(integer: i128, spec: &Spec) -> Option<String> {
     } else {
         ""
     };
+    let has_octal_zero =
+        magnitude == 0 || spec.precision.is_some_and(|places| places > digits.len());
+    let prefix = if spec.verb == 'o' && has_octal_zero {
+        ""
+    } else {
+        prefix
+    };
     let sign = sign(integer < 0, spec);
     let Some(precision) = spec.precision else {
         return Some(format!("{sign}{prefix}{}", fill(&digits, sign, spec)));
     };
     // With a precision the zero flag does not count, so the width is filled here.
-    let text = format!("{sign}{prefix}{}", zero_padded(&digits, precision));
+    let text = match (magnitude, precision) {
+        (0, 0) => String::new(),
+        _ => format!("{sign}{prefix}{}", zero_padded(&digits, precision)),
+    };
     let gap = if spec.zero {
         spec.width.saturating_sub(text.len())
     } else {

@@ -40,7 +40,7 @@ pub const FUNCTIONS: &[Definition] = &[
         let first = parsed(c, yaml::documents)?.map(|documents| documents.into_iter().next());
         array(
             c,
-            first.map(|first| first.map_or(Json::Null, |document| document.value)),
+            first.map(|first| first.map_or(Json::Array(vec![]), |document| document.value)),
         )
     }),
 ];

@@ -19,20 +19,20 @@ pub const FUNCTIONS: &[Definition] = &[
     }),
     lenient("get", 2..=2, |c| {
         let (dict, key) = subject(c, Value::Text(""))?;
-        Ok(dict.get(c.text(key)?).unwrap_or(Value::Text("")))
+        Ok(dict.get(key_at(c, key)?).unwrap_or(Value::Text("")))
     }),
     lenient("hasKey", 2..=2, |c| {
         let (dict, key) = subject(c, Value::Bool(false))?;
-        Ok(Value::Bool(dict.get(c.text(key)?).is_some()))
+        Ok(Value::Bool(dict.get(key_at(c, key)?).is_some()))
     }),
     lenient("set", 3..=3, |c| {
         let (dict, key) = subject_or_empty(c)?;
-        dict.insert(c.text(key)?, c.arg(key + 1), c.heap)?;
+        dict.insert(key_at(c, key)?, c.arg(key + 1), c.heap)?;
         Ok(Value::Dict(dict))
     }),
     lenient("unset", 2..=2, |c| {
         let (dict, key) = subject_or_empty(c)?;
-        dict.remove(c.text(key)?);
+        dict.remove(key_at(c, key)?);
         Ok(Value::Dict(dict))
     }),
     lenient("pick", 2..=MANY, |c| {
@@ -57,6 +57,7 @@ pub const FUNCTIONS: &[Definition] = &[
         c.new_list(all_entries(c)?.into_iter().map(|(_, value)| value))
     }),
     lenient("pluck", 1..=MANY, |c| {
+        c.text(0)?;
         let found = (1..c.args.len()).map(|index| Ok(c.dict(index)?.get(c.text(0)?)));
         c.new_list(
             found
@@ -85,12 +86,24 @@ fn subject<'a>(c: &Call<'_, 'a>, instead: Value<'a>) -> Result<(&'a Dict<'a>, us
     }
 }
 
+/// Unlike other strings, a key that is nil does not count as empty.
+fn key_at<'a>(c: &Call<'_, 'a>, index: usize) -> Result<&'a str> {
+    if c.arg(index).is_nil() {
+        Err(c.mismatch(index, "string"))
+    } else {
+        c.text(index)
+    }
+}
+
 fn subject_or_empty<'a>(c: &Call<'_, 'a>) -> Result<(&'a Dict<'a>, usize)> {
     subject(c, Value::Nil).or_else(|_| Err(c.refuse(c.new_dict([])?, "no argument is a dict")))
 }
 
 fn subject_and_keys<'a>(c: &Call<'_, 'a>) -> Result<(&'a Dict<'a>, HashSet<&'a str>)> {
     let (dict, first) = subject_or_empty(c)?;
+    if c.args.iter().any(|arg| arg.is_nil()) {
+        return Err(c.refuse(c.new_dict([])?, "a key is missing or null"));
+    }
     Ok((
         dict,
         (first..first + c.last())

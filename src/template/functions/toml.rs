@@ -17,6 +17,7 @@ pub const FUNCTIONS: &[Definition] = &[
         let written = match tree(c, c.arg(0), Target::Other, 0)? {
             Json::Null => Ok(()),
             Json::Object(entries) => writer.table(&entries, &mut Vec::new()),
+            tables if holds_tables(&tables) => return Ok(Value::Text(NOT_A_TABLE)),
             other => writer.inline(&other),
         };
         match written {
@@ -30,6 +31,7 @@ pub const FUNCTIONS: &[Definition] = &[
     }),
 ];
 
+const NOT_A_TABLE: &str = "toml: a list of dicts needs a key";
 const NULL_IN_ARRAY: &str = "toml: cannot encode array with nil element";
 
 fn import<'a>(c: &Call<'_, 'a>, value: &toml::Value, depth: usize) -> Result<Value<'a>> {
