@@ -1,0 +1,9 @@
+# Beside a running Capsule. It holds no CRD, so it can never replace or delete one:
+# see docs/install.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../base
+  - controller-rbac.yaml
+  - tenant-rbac.yaml
+  - deployment.yaml

@@ -1,0 +1,7 @@
+apiVersion: v2
+name: tenant-replicator
+description: Replicates pull secrets and other objects into the namespaces of Capsule tenants
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.33.0-0"

@@ -1,0 +1,67 @@
+{{- $group := include "replicator.apiGroup" . -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "replicator.clusterMetadata" (list . "") }}
+rules:
+  - apiGroups: [{{ $group }}]
+    resources: [globaltenantresources, tenantresources]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [{{ $group }}]
+    resources: [globaltenantresources/status, tenantresources/status]
+    verbs: [patch]
+  - apiGroups: [capsule.clastix.io]
+    resources: [tenants, capsuleconfigurations]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  {{- if eq .Values.mode "in-place" }}
+  # To notice a running Capsule, and hold still.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [42c733ea.clastix.capsule.io]
+    verbs: [list, watch]
+  {{- else }}
+  # To leave a resource alone while Capsule has one of the same name.
+  - apiGroups: [capsule.clastix.io]
+    resources: [globaltenantresources, tenantresources]
+    verbs: [list, watch]
+  {{- end }}
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    {{- with .Values.rbac.impersonatedNames }}
+    resourceNames: {{ toJson . }}
+    {{- end }}
+    verbs: [impersonate]
+  # The marker by which the replica guard knows the controller while it impersonates.
+  - apiGroups: [authentication.k8s.io]
+    resources: [userextras/tenant-replicator.dev/controller]
+    resourceNames: ["true"]
+    verbs: [impersonate]
+---
+{{ include "replicator.clusterRoleBinding" (list . "") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "replicator.metadata" . }}
+rules:
+  # RBAC cannot limit a create to one name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [tenant-replicator.{{ $group }}]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "replicator.metadata" . }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ include "replicator.name" . }}
+{{ include "replicator.subjects" . }}

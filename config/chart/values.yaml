@@ -1,0 +1,52 @@
+# in-place: serve capsule.clastix.io where Capsule's controller does not run.
+# beside-capsule: serve tenant-replicator.dev next to a running Capsule.
+mode: in-place
+
+image:
+  # No image is published: build the Dockerfile and name your copy here.
+  repository: tenant-replicator
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+# More flags for `tenant-replicator run`, such as --workers=16.
+extraArgs: []
+# More environment variables, such as OTEL_EXPORTER_OTLP_ENDPOINT.
+extraEnv: []
+resources:
+  requests:
+    cpu: 100m
+    memory: 128Mi
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+
+rbac:
+  # The kinds that can be read and replicated. An aggregated ClusterRole can add more.
+  kinds:
+    - apiGroups: [""]
+      resources: [secrets, configmaps, serviceaccounts, limitranges, resourcequotas]
+    - apiGroups: [networking.k8s.io]
+      resources: [networkpolicies]
+    - apiGroups: [policy]
+      resources: [poddisruptionbudgets]
+    - apiGroups: [rbac.authorization.k8s.io]
+      resources: [roles, rolebindings]
+  # The ClusterRoles that a replicated RoleBinding may refer to.
+  bindableClusterRoles: [view, edit, admin]
+  # The names of the ServiceAccounts that resources may act as. Empty allows any.
+  impersonatedNames: []
+
+guard:
+  # Keeps tenant owners from changing replicas or forging their marks.
+  replicas: true
+  # Guards the tenant label of namespaces. Ignored beside Capsule, which does that itself.
+  tenantLabel: true
+
+flowControl:
+  enabled: true
+  # The controller's share of the API server's concurrency. The built-in levels add up to 245.
+  shares: 30

@@ -1,0 +1,10 @@
+# In place of Capsule's replication. It holds no CRD, so it can never replace or delete one:
+# see docs/install.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../base
+  - controller-rbac.yaml
+  - tenant-rbac.yaml
+  - tenant-label-guard.yaml
+  - deployment.yaml

@@ -1,0 +1,7 @@
+//! What `config/` installs, on a real API server.
+
+mod guard;
+mod recipes;
+mod rights;
+mod routes;
+mod support;

@@ -1,0 +1,207 @@
+//! kustomize and Helm, in both modes.
+
+use std::process::Command;
+
+use e2e::controller::isolated;
+use e2e::prelude::*;
+use e2e::process::Scratch;
+
+use crate::support::*;
+
+const BESIDE: &str = "tenant-replicator.dev/v1beta2";
+
+fn sorted(yaml: &str) -> Vec<Value> {
+    let mut objects = manifests(yaml);
+    objects.sort_by_key(|it| (it["kind"].to_string(), key_of(it)));
+    objects
+}
+
+#[test]
+fn both_routes_install_the_same_objects_and_no_crd() {
+    let Some(helm) = tools::find_or_skip("helm") else {
+        return;
+    };
+    for (folder, mode) in [
+        ("default", "in-place"),
+        ("beside-capsule", "beside-capsule"),
+    ] {
+        let mut kubectl = isolated(tools::expect("kubectl"));
+        let mut kustomized = sorted(&output(
+            kubectl.args(["kustomize", &format!("config/{folder}")]),
+        ));
+        kustomized.retain(|it| it["kind"] != "Namespace");
+        let line = format!(
+            "template {NAME} config/chart -n {NAME} --include-crds --kube-version 1.33.0 --set mode={mode}"
+        );
+        let charted = sorted(&output(isolated(&helm).args(line.split(' '))));
+        assert_eq!(kustomized, charted, "{mode}: run config/render.sh");
+        assert!(charted.iter().all(|it| it["kind"] != CRD.name));
+    }
+}
+
+#[test]
+fn the_generated_manifests_are_current() {
+    let Some(helm) = tools::find_or_skip("helm") else {
+        return;
+    };
+    let fresh = Scratch::new();
+    let path = format!(
+        "{}:{}",
+        helm.parent().unwrap().display(),
+        std::env::var("PATH").unwrap()
+    );
+    output(
+        Command::new(tools::repository("config/render.sh"))
+            .env("PATH", path)
+            .arg(fresh.path()),
+    );
+    for folder in fresh.path().read_dir().unwrap().flatten() {
+        for file in folder
+            .path()
+            .read_dir()
+            .unwrap()
+            .flatten()
+            .map(|it| it.path())
+        {
+            let name = file.strip_prefix(fresh.path()).unwrap();
+            let committed = std::fs::read(tools::repository("config").join(name)).ok();
+            assert!(
+                committed == std::fs::read(&file).ok(),
+                "{name:?} is stale: run config/render.sh"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_chart_names_a_value_that_it_does_not_know() {
+    let Some(helm) = tools::find_or_skip("helm") else {
+        return;
+    };
+    for (setting, named) in [("mode=beside", "mode"), ("replicaCount=3", "replicaCount")] {
+        let mut command = isolated(&helm);
+        command.args(["template", "--kube-version=1.33.0", "--set", setting]);
+        let output = command
+            .arg(tools::repository("config/chart"))
+            .output()
+            .unwrap();
+        let errors = String::from_utf8_lossy(&output.stderr);
+        assert!(
+            !output.status.success() && errors.contains(named),
+            "{errors}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_pod_meets_the_restricted_level_that_its_namespace_enforces() {
+    let Some(cluster) = installed().await else {
+        return;
+    };
+    let (api, key) = (&cluster.admin, format!("{NAME}/{NAME}"));
+    let spec = &api.get(DEPLOYMENT, &key).await.unwrap()["spec"];
+    assert_eq!(spec["replicas"], 2);
+    let pod = object(Kind::new("v1", "Pod"), &key, spec["template"].clone());
+    let unconfined = merged(pod.clone(), json!({"spec": {"securityContext": null}}));
+    assert_refused(api.try_create(&unconfined).await, "restricted");
+    api.create(&pod).await;
+}
+
+#[tokio::test]
+async fn the_controllers_requests_use_its_own_flow_schemas() {
+    let Some(cluster) = installed().await else {
+        return;
+    };
+    eventually("requests in both schemas", async || {
+        let reply = cluster
+            .admin
+            .request("GET", "/metrics", None)
+            .await
+            .unwrap();
+        let metrics = e2e::metrics::Metrics {
+            text: text(&reply).to_owned(),
+        };
+        [
+            (NAME, NAME),
+            ("tenant-replicator-leader-election", "leader-election"),
+        ]
+        .iter()
+        .all(|(schema, level)| {
+            let labels = [("flow_schema", *schema), ("priority_level", *level)];
+            metrics.sum("apiserver_flowcontrol_dispatched_requests_total", &labels) > 0.0
+        })
+    })
+    .await;
+}
+
+/// Replicates under one installation, removes it, and expects the replica and the CRDs to stay.
+async fn use_and_uninstall(
+    plane: &ControlPlane,
+    tenant: &str,
+    api_version: &str,
+    deployment: &str,
+    uninstall: &str,
+) {
+    let api = &plane.admin;
+    let mut controller = start_as_deployed(plane, deployment).await;
+    api.add_tenant(tenant, 1).await;
+    let source = format!("{tenant}-system/regcred");
+    api.apply(&secret(&source, &[("token", "one")])).await;
+    let resource = global_resource(tenant, json!([copy_of(SECRET, &source)]));
+    let resource = merged(resource, json!({"apiVersion": api_version}));
+    api.apply(&resource).await;
+    api.wait_ready(&resource).await;
+    let key = format!("{tenant}-0/regcred");
+    let replica = api.get(SECRET, &key).await.unwrap();
+
+    let (namespace, name) = deployment.split_once('/').unwrap();
+    let user = format!("system:serviceaccount:{namespace}:{name}");
+    let requests = plane.audit().of_user_since(&user, Default::default());
+    assert!(!requests.on("secrets").writes().is_empty());
+    let refused = requests.matching(|it| it.code == 403);
+    assert!(refused.is_empty(), "{refused:?}");
+
+    assert!(controller.terminate().await.success());
+    run(plane, uninstall);
+    assert_eq!(api.get(DEPLOYMENT, deployment).await, None);
+    assert_eq!(api.get(SECRET, &key).await, Some(replica));
+}
+
+#[tokio::test]
+async fn an_installation_works_in_either_mode_and_leaves_replicas_and_crds_behind() {
+    if tools::find_or_skip("helm").is_none() {
+        return;
+    }
+    let crds = ["crds", "crds/standalone", "crds/beside-capsule"].map(tools::repository);
+    let plane = ControlPlane::builder().crds(&crds).start().await;
+    let versions = async || -> Vec<Value> {
+        let crds = plane.admin.list(&CRD.all().metadata_only()).await;
+        crds.iter().map(|it| it["metadata"].clone()).collect()
+    };
+    let before = versions().await;
+
+    for (mode, api_version) in [("in-place", TENANT.api_version), ("beside-capsule", BESIDE)] {
+        run(
+            &plane,
+            &format!(
+                "helm install {mode} config/chart -n ops --create-namespace --set mode={mode}"
+            ),
+        );
+        let (deployment, uninstall) = (
+            format!("ops/{mode}-{NAME}"),
+            format!("helm uninstall {mode} -n ops"),
+        );
+        use_and_uninstall(&plane, mode, api_version, &deployment, &uninstall).await;
+    }
+    run(&plane, "kubectl apply -k config/beside-capsule");
+    let uninstall = "kubectl delete -k config/beside-capsule --wait=false";
+    use_and_uninstall(
+        &plane,
+        "kustomized",
+        BESIDE,
+        &format!("{NAME}/{NAME}"),
+        uninstall,
+    )
+    .await;
+    assert_eq!(versions().await, before);
+}

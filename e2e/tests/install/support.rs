@@ -1,0 +1,120 @@
+use std::process::Command;
+
+use e2e::controller::isolated;
+use e2e::prelude::*;
+use e2e::shared::{Shared, shared_with};
+
+pub const NAME: &str = "tenant-replicator";
+pub const SHIPPED_USER: &str = "system:serviceaccount:tenant-replicator:tenant-replicator";
+pub const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment");
+
+/// Runs a command from the repository's root, and returns its standard output.
+pub fn output(command: &mut Command) -> String {
+    let output = command.current_dir(tools::repository("")).output().unwrap();
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{command:?}: {errors}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// Runs a `kubectl` or `helm` command line as the administrator.
+pub fn run(plane: &ControlPlane, line: &str) -> String {
+    let mut words = line.split_whitespace();
+    let mut command = isolated(tools::expect(words.next().unwrap()));
+    command
+        .env("HOME", plane.files().path())
+        .env("KUBECONFIG", plane.kubeconfig(&plane.admin_token));
+    output(command.args(words))
+}
+
+/// `config/default`, with aggregation and garbage collection. Absent if that cannot run here.
+pub async fn installed() -> Option<Shared> {
+    tools::find_or_skip("kube-controller-manager")?;
+    let cluster = shared_with(async || {
+        let mut plane = ControlPlane::start().await;
+        plane.start_controller_manager();
+        run(&plane, "kubectl apply -k config/default");
+        let controller = start_as_deployed(&plane, &format!("{NAME}/{NAME}")).await;
+        (plane, controller)
+    });
+    Some(cluster.await)
+}
+
+/// Stands in for the kubelet: runs the controller with the account, arguments and environment
+/// of the installed Deployment, and calls its probes.
+pub async fn start_as_deployed(plane: &ControlPlane, deployment: &str) -> Controller {
+    let api = &plane.admin;
+    let (namespace, _) = deployment.split_once('/').unwrap();
+    let live = api.get(DEPLOYMENT, deployment).await.unwrap();
+    let pod = merged(
+        live["spec"]["template"].clone(),
+        json!({"metadata": {"namespace": namespace}}),
+    );
+    let container = &pod["spec"]["containers"][0];
+    let account = format!("{namespace}/{}", text(&pod["spec"]["serviceAccountName"]));
+    let token = api.service_account_token(&account).await;
+
+    let args: Vec<_> = elements(&container["args"]).iter().map(text).collect();
+    assert_eq!(args[0], "run");
+    let mut command = ControllerCommand::new(&plane.kubeconfig(&token)).args(&args[1..]);
+    for variable in elements(&container["env"]) {
+        let field = text(&variable["valueFrom"]["fieldRef"]["fieldPath"]).replace('.', "/");
+        let value = pod.pointer(&format!("/{field}")).unwrap();
+        command = command.env(text(&variable["name"]), text(value));
+    }
+    let controller = command.start().await;
+    for probe in ["livenessProbe", "readinessProbe"] {
+        let path = text(&container[probe]["httpGet"]["path"]);
+        assert_eq!(controller.get(path).await.unwrap().0, 200, "{probe}");
+    }
+    controller
+}
+
+/// Binds a ClusterRole within one namespace. `subject` is a user's or a ServiceAccount's full name.
+pub fn role_binding(key: &str, role: &str, subject: &str) -> Value {
+    let fields = cluster_role_binding("", role, subject);
+    object(
+        ROLE_BINDING,
+        key,
+        json!({"roleRef": fields["roleRef"], "subjects": fields["subjects"]}),
+    )
+}
+
+/// Makes `user` an admin of a namespace, as a tenant owner is.
+pub async fn owner_of(api: &Client, namespace: &str, user: &str) -> Client {
+    let name = user.replace(':', "-");
+    api.apply(&role_binding(&format!("{namespace}/{name}"), "admin", user))
+        .await;
+    let owner = api.impersonating(user, &[]);
+    let secrets = SECRET.within(namespace);
+    eventually("the admin role", async || owner.try_list(&secrets).await).await;
+    owner
+}
+
+/// The objects in the YAML blocks under one heading of a page of the manual.
+pub fn documented(page: &str, heading: &str) -> Vec<Value> {
+    let page = std::fs::read_to_string(tools::repository(&format!("docs/{page}.md"))).unwrap();
+    let (_, rest) = page
+        .split_once(&format!("# {heading}\n"))
+        .expect("the heading exists");
+    let section = rest.split("\n##").next().unwrap();
+    let blocks = section.split("```yaml\n").skip(1);
+    let objects: Vec<_> = blocks
+        .flat_map(|it| manifests(it.split("```").next().unwrap()))
+        .collect();
+    assert!(!objects.is_empty(), "no YAML under {heading}");
+    objects
+}
+
+#[track_caller]
+pub fn assert_refused(result: Result<Value, ApiError>, cause: &str) {
+    let error = result.expect_err("the request is refused");
+    assert!(
+        error.code == 403 && error.message.contains(cause),
+        "{error}"
+    );
+}
+
+#[track_caller]
+pub fn text(value: &Value) -> &str {
+    value.as_str().expect("a string")
+}
