@@ -1,0 +1,150 @@
+# Run with `promtool test rules alerts.test.yaml`.
+rule_files: [alerts.yaml]
+tests:
+  - name: a standby alone is no leader
+    interval: 1m
+    input_series:
+      - series: tenant_replicator_leader{job="r",instance="a"}
+        values: 1x10 stale
+      - series: tenant_replicator_leader{job="r",instance="b"}
+        values: 0x20
+    alert_rule_test:
+      - {alertname: TenantReplicatorNoLeader, eval_time: 14m, exp_alerts: []}
+      - alertname: TenantReplicatorNoLeader
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No instance leads, so nothing is replicated.
+
+  - name: holding still fires once it lasts
+    interval: 1m
+    input_series:
+      - series: tenant_replicator_holding{job="r"}
+        values: 0x10 1x10
+    alert_rule_test:
+      - {alertname: TenantReplicatorHoldingStill, eval_time: 14m, exp_alerts: []}
+      - alertname: TenantReplicatorHoldingStill
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {job: r, severity: critical}
+            exp_annotations:
+              summary: Another controller serves the same resources, so nothing is written.
+
+  - name: a long fan-out is no stall, but work that never moves is
+    interval: 1m
+    input_series:
+      - series: tenant_replicator_oldest_pending_seconds{job="r"}
+        values: 200x9 0+60x20
+    alert_rule_test:
+      - {alertname: TenantReplicatorStalled, eval_time: 9m, exp_alerts: []}
+      - alertname: TenantReplicatorStalled
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {job: r, severity: critical}
+            exp_annotations:
+              summary: A change has waited 12m 0s to be written.
+
+  - name: only the silent watch is named
+    interval: 1m
+    input_series:
+      - series: tenant_replicator_watch_age_seconds{job="r",role="source",kind="Secret"}
+        values: 40x9 40+60x20
+      - series: tenant_replicator_watch_age_seconds{job="r",role="tenant",kind="Tenant"}
+        values: 40x30
+    alert_rule_test:
+      - {alertname: TenantReplicatorWatchSilent, eval_time: 10m, exp_alerts: []}
+      - alertname: TenantReplicatorWatchSilent
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: r, role: source, kind: Secret, severity: warning}
+            exp_annotations:
+              summary: The source watch on Secret is not being answered.
+
+  - name: a failure that a retry mends is quiet
+    interval: 1m
+    input_series:
+      - series: tenant_replicator_replicas{job="r",state="failed"}
+        values: 3x9 0x9 2x20
+      - series: tenant_replicator_replicas{job="r",state="ready"}
+        values: 100x40
+    alert_rule_test:
+      - {alertname: TenantReplicatorReplicasFailing, eval_time: 19m, exp_alerts: []}
+      - alertname: TenantReplicatorReplicasFailing
+        eval_time: 36m
+        exp_alerts:
+          - exp_labels: {job: r, severity: warning}
+            exp_annotations:
+              summary: Writing 2 replicas keeps failing.
+
+  - name: cordoned resources, a standby and Capsule's own series are left out
+    interval: 1m
+    input_series:
+      - series: tenant_replicator_leader{job="r",instance="a"}
+        values: 1x20
+      - series: tenant_replicator_leader{job="r",instance="b"}
+        values: 0x20
+      - series: capsule_global_resource_condition{job="r",instance="a",name="broken",condition="Ready"}
+        values: 0x20
+      - series: capsule_global_resource_condition{job="r",instance="a",name="broken",condition="Cordoned"}
+        values: 0x20
+      - series: capsule_global_resource_condition{job="r",instance="a",name="fine",condition="Ready"}
+        values: 1x20
+      - series: capsule_global_resource_condition{job="r",instance="b",name="fine",condition="Ready"}
+        values: 0x20
+      - series: capsule_global_resource_condition{job="r",instance="a",name="paused",condition="Ready"}
+        values: 0x20
+      - series: capsule_global_resource_condition{job="r",instance="a",name="paused",condition="Cordoned"}
+        values: 1x20
+      - series: capsule_global_resource_condition{job="capsule",instance="c",name="theirs",condition="Ready"}
+        values: 0x20
+    alert_rule_test:
+      - {alertname: TenantReplicatorResourceNotReady, eval_time: 10m, exp_alerts: []}
+      - alertname: TenantReplicatorResourceNotReady
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {job: r, name: broken, severity: warning}
+            exp_annotations:
+              summary: GlobalTenantResource broken is not ready.
+
+  - name: a slow rotation is quiet, and slow new namespaces are not
+    interval: 1m
+    input_series:
+      - series: tenant_replicator_replication_latency_seconds_bucket{job="r",trigger="source",le="1"}
+        values: 0x60
+      - series: tenant_replicator_replication_latency_seconds_bucket{job="r",trigger="source",le="30"}
+        values: 0+100x60
+      - series: tenant_replicator_replication_latency_seconds_bucket{job="r",trigger="source",le="+Inf"}
+        values: 0+100x60
+      - series: tenant_replicator_replication_latency_seconds_bucket{job="r",trigger="namespace",le="1"}
+        values: 0+10x30 300x29
+      - series: tenant_replicator_replication_latency_seconds_bucket{job="r",trigger="namespace",le="30"}
+        values: 0+10x60
+      - series: tenant_replicator_replication_latency_seconds_bucket{job="r",trigger="namespace",le="+Inf"}
+        values: 0+10x60
+    alert_rule_test:
+      - {alertname: TenantReplicatorSlow, eval_time: 30m, exp_alerts: []}
+      - alertname: TenantReplicatorSlow
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: {job: r, severity: warning}
+            exp_annotations:
+              summary: New namespaces and repairs take over 5 s at the 99th percentile.
+
+  - name: conflicts are routine, and throttling is not
+    interval: 1m
+    input_series:
+      - series: tenant_replicator_api_requests_total{job="r",code="200"}
+        values: 0+60x40
+      - series: tenant_replicator_api_requests_total{job="r",code="409"}
+        values: 0+60x40
+      - series: tenant_replicator_api_requests_total{job="r",code="429"}
+        values: 0x19 0+40x20
+    alert_rule_test:
+      - {alertname: TenantReplicatorApiErrors, eval_time: 19m, exp_alerts: []}
+      - alertname: TenantReplicatorApiErrors
+        eval_time: 38m
+        exp_alerts:
+          - exp_labels: {job: r, severity: warning}
+            exp_annotations:
+              summary: The API server fails or throttles 25% of requests.

@@ -1,0 +1,63 @@
+groups:
+  - name: tenant-replicator
+    rules:
+      - alert: TenantReplicatorNoLeader
+        expr: absent(tenant_replicator_leader == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No instance leads, so nothing is replicated.
+      - alert: TenantReplicatorHoldingStill
+        expr: max by (job) (tenant_replicator_holding) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Another controller serves the same resources, so nothing is written.
+      - alert: TenantReplicatorStalled
+        expr: max by (job) (tenant_replicator_oldest_pending_seconds) > 300
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A change has waited {{ $value | humanizeDuration }} to be written.
+      - alert: TenantReplicatorWatchSilent
+        expr: max by (job, role, kind) (tenant_replicator_watch_age_seconds) > 120
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.role }} watch on {{ $labels.kind }} is not being answered.
+      - alert: TenantReplicatorReplicasFailing
+        expr: max by (job) (tenant_replicator_replicas{state="failed"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Writing {{ $value }} replicas keeps failing.
+      # The join leaves out a standby, and Capsule's own series of the same name.
+      - alert: TenantReplicatorResourceNotReady
+        expr: |
+          max by (job, name) (
+            capsule_global_resource_condition{condition="Ready"} == 0
+            and on (job, instance) tenant_replicator_leader == 1
+          )
+          unless on (job, name) capsule_global_resource_condition{condition="Cordoned"} == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: GlobalTenantResource {{ $labels.name }} is not ready.
+      # Only the triggers that someone waits for: a large rotation is expected to take a while.
+      - alert: TenantReplicatorSlow
+        expr: |
+          histogram_quantile(0.99, sum by (job, le) (
+            rate(tenant_replicator_replication_latency_seconds_bucket{trigger=~"namespace|drift"}[10m])
+          )) > 5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: New namespaces and repairs take over 5 s at the 99th percentile.
+      - alert: TenantReplicatorApiErrors
+        expr: |
+          sum by (job) (rate(tenant_replicator_api_requests_total{code=~"0|401|429|5.."}[5m]))
+          / sum by (job) (rate(tenant_replicator_api_requests_total[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The API server fails or throttles {{ $value | humanizePercentage }} of requests.

@@ -1,0 +1,186 @@
+//! config/monitoring, against a real Prometheus.
+
+use std::path::Path;
+
+use e2e::controller::isolated;
+use e2e::prelude::*;
+use e2e::process::{Process, Scratch, free_port};
+use e2e::transport::http_get;
+
+use crate::support::*;
+
+const JOB: &str = "tenant-replicator";
+
+fn read(path: &str) -> String {
+    std::fs::read_to_string(tools::repository(path)).unwrap()
+}
+
+fn alerts() -> Vec<Value> {
+    let file = manifests(&read("config/monitoring/alerts.yaml")).remove(0);
+    elements(&file["groups"][0]["rules"]).to_vec()
+}
+
+struct Prometheus {
+    address: String,
+    _process: Process,
+    _files: Scratch,
+}
+
+impl Prometheus {
+    fn scraping(program: &Path, target: &str) -> Self {
+        let monitor = manifests(&read("config/monitoring/service-monitor.yaml")).remove(0);
+        let config = json!({"scrape_configs": [{
+            "job_name": JOB,
+            "scrape_interval": "1s",
+            "metrics_path": monitor["spec"]["endpoints"][0]["path"],
+            "static_configs": [{"targets": [target]}],
+        }]});
+        let files = Scratch::new();
+        files.write("prometheus.yml", config.to_string());
+        let address = format!("127.0.0.1:{}", free_port());
+        let mut command = isolated(program);
+        command
+            .current_dir(files.path())
+            .args(["--web.listen-address", &address]);
+        Self {
+            _process: Process::spawn(&mut command),
+            _files: files,
+            address,
+        }
+    }
+
+    /// Waits until the query returns a number.
+    async fn wait_data(&self, query: &str) {
+        let encoded: String = form_urlencoded::byte_serialize(query.as_bytes()).collect();
+        let url = format!("http://{}/api/v1/query?query={encoded}", self.address);
+        eventually(&format!("data for {query}"), async || {
+            let (_, body) = http_get(&url).await?;
+            let reply: Value = serde_json::from_str(&body)?;
+            let series = elements(&reply["data"]["result"]);
+            anyhow::ensure!(series.iter().any(|it| it["value"][1] != "NaN"), body);
+            Ok(())
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn every_dashboard_query_returns_data_and_every_alert_reads_real_series() {
+    let Some(program) = tools::find_or_skip("prometheus") else {
+        return;
+    };
+    let cluster = shared().await;
+    let prometheus = Prometheus::scraping(&program, &cluster.controller.http_address);
+    partly_failing(&cluster.admin, "graph").await;
+    // It belongs to no tenant, so it is not ready.
+    cluster
+        .admin
+        .apply(&tenant_resource(
+            "graph-system/stray",
+            json!([raw_items(&[config_map("x", &[])])]),
+        ))
+        .await;
+    prometheus.wait_data("up == 1").await;
+    rotate(&cluster.admin, "graph", "two").await;
+
+    let dashboard: Value = serde_json::from_str(&read("config/monitoring/dashboard.json")).unwrap();
+    assert!(!elements(&dashboard["panels"]).is_empty());
+    for panel in elements(&dashboard["panels"]) {
+        assert!(
+            !elements(&panel["targets"]).is_empty(),
+            "{}",
+            panel["title"]
+        );
+        for target in elements(&panel["targets"]) {
+            let query = target["expr"].as_str().unwrap().replace("$job", JOB);
+            prometheus
+                .wait_data(
+                    &query
+                        .replace("$__rate_interval", "2m")
+                        .replace("$__range", "1h"),
+                )
+                .await;
+        }
+    }
+    for alert in alerts() {
+        let words = alert["expr"]
+            .as_str()
+            .unwrap()
+            .split(|it: char| !it.is_alphanumeric() && it != '_');
+        for metric in
+            words.filter(|it| it.starts_with("tenant_replicator_") || it.starts_with("capsule_"))
+        {
+            prometheus.wait_data(metric).await;
+        }
+    }
+}
+
+#[test]
+fn the_alerts_pass_their_promtool_tests() {
+    let Some(promtool) = tools::find_or_skip("promtool") else {
+        return;
+    };
+    let mut command = isolated(promtool);
+    command.current_dir(tools::repository("config/monitoring"));
+    let output = command
+        .args(["test", "rules", "alerts.test.yaml"])
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&[output.stdout, output.stderr].concat())
+    );
+}
+
+#[test]
+fn every_alert_has_a_test_and_advice() {
+    let (tests, manual) = (
+        read("config/monitoring/alerts.test.yaml"),
+        read("docs/monitoring.md"),
+    );
+    for alert in alerts() {
+        let name = alert["alert"].as_str().unwrap();
+        assert!(
+            tests.contains(&format!("alertname: {name}\n")),
+            "{name} has no test"
+        );
+        assert!(
+            manual.contains(&format!("`{name}`")),
+            "{name} is not in the manual"
+        );
+    }
+}
+
+#[test]
+fn the_service_monitor_selects_the_shipped_service() {
+    let build = |folder| {
+        let mut kubectl = isolated(tools::expect("kubectl"));
+        let output = kubectl
+            .arg("kustomize")
+            .arg(tools::repository(folder))
+            .output()
+            .unwrap();
+        manifests(&String::from_utf8_lossy(&output.stdout))
+    };
+    let find = |folder, kind| {
+        build(folder)
+            .into_iter()
+            .find(|it| it["kind"] == kind)
+            .unwrap()
+    };
+    let (service, monitor) = (
+        find("config/default", "Service"),
+        find("config/monitoring", "ServiceMonitor"),
+    );
+    let selector = monitor["spec"]["selector"]["matchLabels"].clone();
+    assert_eq!(labelled(service.clone(), selector), service);
+    assert_eq!(
+        monitor["metadata"]["namespace"],
+        service["metadata"]["namespace"]
+    );
+    assert_eq!(
+        monitor["spec"]["endpoints"][0]["port"],
+        service["spec"]["ports"][0]["name"]
+    );
+}

@@ -1,0 +1,47 @@
+use e2e::prelude::*;
+
+/// A secret value that must show up in no telemetry.
+pub const TOKEN: &str = "hunter2-hunter2";
+
+/// A tenant whose namespaces are to receive `regcred`. The resource is not yet applied.
+pub async fn pull_secret(api: &Client, tenant: &str, namespaces: usize) -> Value {
+    api.add_tenant(tenant, namespaces).await;
+    let source = format!("{tenant}-system/regcred");
+    api.apply(&secret(&source, &[("token", TOKEN)])).await;
+    global_resource(tenant, json!([copy_of(SECRET, &source)]))
+}
+
+pub async fn replicated(api: &Client, tenant: &str, namespaces: usize) -> Value {
+    let resource = pull_secret(api, tenant, namespaces).await;
+    api.apply(&resource).await;
+    api.wait_ready(&resource).await
+}
+
+/// Replicates into three namespaces, of which `<tenant>-0` has the name taken.
+pub async fn partly_failing(api: &Client, tenant: &str) -> Value {
+    let resource = pull_secret(api, tenant, 3).await;
+    api.apply(&secret(&format!("{tenant}-0/regcred"), &[]))
+        .await;
+    api.apply(&resource).await;
+    api.wait_failed(&resource, "applying of 1 resources failed")
+        .await
+}
+
+pub async fn rotate(api: &Client, tenant: &str, token: &str) {
+    api.apply(&secret(
+        &format!("{tenant}-system/regcred"),
+        &[("token", token)],
+    ))
+    .await;
+    let rotated = |it: &Value| secret_value(it, "token").as_deref() == Some(token);
+    api.wait_for(SECRET, &format!("{tenant}-1/regcred"), rotated)
+        .await;
+}
+
+#[track_caller]
+pub fn assert_no_token(text: &str) {
+    assert!(
+        !text.contains(TOKEN) && !text.contains(&base64(TOKEN)),
+        "the token is in {text}"
+    );
+}
