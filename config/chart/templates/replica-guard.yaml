@@ -44,19 +44,19 @@ spec:
       expression: "object == null ? {} : object.metadata.?annotations.orValue({})"
     # A claim ends with the object that it is on. One that was copied to another object, as a
     # Deployment's annotations are to its ReplicaSets, means nothing.
-    - name: endings
+    - name: ending
       expression: >-
         [(object == null ? oldObject : object).metadata].map(m,
-        [' ' + m.?namespace.orValue('') + '/' + m.?name.orValue(''), ' ' + m.?name.orValue('')])[0]
+        ' ' + m.?namespace.orValue('') + '/' + m.?name.orValue(''))[0]
     - name: claims
       expression: >-
         variables.new.filter(key, key.startsWith('claim.tenant-replicator.dev/') &&
-        variables.endings.exists(ending, variables.new[key].endsWith(ending)))
+        variables.new[key].endsWith(variables.ending))
     - name: creators
       expression: >-
         variables.old.filter(key, key.startsWith('claim.tenant-replicator.dev/') &&
         variables.old[key].startsWith('created ') &&
-        variables.endings.exists(ending, variables.old[key].endsWith(ending)))
+        variables.old[key].endsWith(variables.ending))
     - name: creator
       expression: >-
         variables.creators.map(key, variables.old[key].split(' ')[1])

@@ -168,6 +168,22 @@ async fn an_owner_can_neither_edit_nor_delete_a_created_replica() {
 }
 
 #[tokio::test]
+async fn a_cluster_scoped_replica_is_guarded_too() {
+    let Some(scene) = Scene::new("wide").await else {
+        return;
+    };
+    let (kind, name) = (Kind::new("scheduling.k8s.io/v1", "PriorityClass"), "wide");
+    let class = object(kind, name, json!({"value": 1}));
+    scene
+        .admin
+        .apply(&merged(class, marks("/wide", "created")))
+        .await;
+    let rule = json!({"apiGroups": ["scheduling.k8s.io"], "resources": ["priorityclasses"], "verbs": ["delete"]});
+    let user = scene.user_with("scheduler-admin", None, rule).await;
+    assert_refused(user.try_delete(kind, name).await, GUARDED);
+}
+
+#[tokio::test]
 async fn finalizers_and_other_peoples_labels_and_annotations_pass() {
     let Some(Scene {
         controller, owner, ..
