@@ -1,11 +1,20 @@
 //! The `tenant-replicator` binary. Nothing here is a library API.
 
+mod aggregate;
 mod api;
 mod cli;
+mod client;
+mod engine;
+mod index;
 mod leader;
 mod migrate;
+mod model;
+mod plan;
+mod reconcile;
 mod telemetry;
 mod template;
+mod watch;
+mod worker;
 mod yaml;
 
 pub use cli::main;

@@ -1,0 +1,10 @@
+//! The one step that merges outcomes into a resource's ledger, and the ledger into its status.
+//! The result does not depend on the order in which workers finish.
+
+mod entry;
+mod items;
+mod ledger;
+pub mod status;
+
+pub use entry::{Attempt, Entry, Purpose};
+pub use ledger::{Ledger, State};

@@ -1,0 +1,196 @@
+//! `run`: the controller.
+
+use std::{net::SocketAddr, time::Duration};
+
+use crate::{
+    api::spec::ServiceAccount,
+    client::{HttpVersion, Options},
+    engine::{self, Addresses, Settings},
+    model::parse_duration,
+    plan::StripKeys,
+    telemetry::{LogFormat, LogLevel, Telemetry},
+    watch::capsule::DefaultAccounts,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    cluster: super::ClusterArgs,
+    /// Where to serve /healthz, /readyz and /metrics
+    #[arg(long, env = "TENANT_REPLICATOR_HTTP_ADDRESS", default_value = "0.0.0.0:8080", value_name = "ADDRESS", value_parser = address)]
+    http_address: SocketAddr,
+    /// Where to serve the status page, which names tenants; or "off"
+    #[arg(long, env = "TENANT_REPLICATOR_PAGE_ADDRESS", default_value = "127.0.0.1:8081", value_name = "ADDRESS", value_parser = page_address)]
+    page_address: PageAddress,
+    /// How many jobs may be in flight, for all resources together
+    #[arg(long, env = "TENANT_REPLICATOR_WORKERS", default_value_t = 32, value_parser = clap::value_parser!(u16).range(1..=4096))]
+    workers: u16,
+    /// Requests per second, watches and the Lease aside; 0 for no limit
+    #[arg(long, env = "TENANT_REPLICATOR_QPS", default_value_t = 0.0, value_parser = rate)]
+    qps: f64,
+    /// The HTTP version for everything but watches
+    #[arg(long, env = "TENANT_REPLICATOR_HTTP_VERSION", default_value = "1.1")]
+    http_version: HttpVersion,
+    /// The deadline of each request
+    #[arg(long, env = "TENANT_REPLICATOR_REQUEST_TIMEOUT", default_value = "30s", value_name = "DURATION", value_parser = positive_duration)]
+    request_timeout: Duration,
+    /// A watch is reopened after this long; five more seconds of silence count as a dead connection
+    #[arg(long, env = "TENANT_REPLICATOR_WATCH_TIMEOUT", default_value = "40s", value_name = "DURATION", value_parser = positive_duration)]
+    watch_timeout: Duration,
+    /// /healthz fails when a reconciler is stuck for this long
+    #[arg(long, env = "TENANT_REPLICATOR_STALL_TIMEOUT", default_value = "120s", value_name = "DURATION", value_parser = positive_duration)]
+    stall_timeout: Duration,
+    /// Write only while holding a Lease, so that a second replica can stand by
+    #[arg(long, env = "TENANT_REPLICATOR_LEADER_ELECT", num_args = 0..=1, require_equals = true, default_value_t = false, default_missing_value = "true", action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new())]
+    leader_elect: bool,
+    /// The namespace of the Lease [default: NAMESPACE, else the kubeconfig's or the pod's]
+    #[arg(
+        long,
+        env = "TENANT_REPLICATOR_LEADER_ELECT_NAMESPACE",
+        value_name = "NAMESPACE"
+    )]
+    leader_elect_namespace: Option<String>,
+    /// How long a replica outlives its source, in case the source is being recreated
+    #[arg(long, env = "TENANT_REPLICATOR_SOURCE_GRACE", default_value = "30s", value_name = "DURATION", value_parser = duration)]
+    source_grace: Duration,
+    #[command(flatten)]
+    planning: PlanningArgs,
+    /// The least severe messages to log
+    #[arg(long, env = "TENANT_REPLICATOR_LOG_LEVEL", default_value = "info")]
+    log_level: LogLevel,
+    /// The format of the log, on standard error
+    #[arg(long, env = "TENANT_REPLICATOR_LOG_FORMAT", default_value = "json")]
+    log_format: LogFormat,
+}
+
+/// The flags that change what is planned.
+#[derive(clap::Args)]
+pub struct PlanningArgs {
+    /// Labels and annotations that are not copied from sources; a trailing * matches any rest
+    #[arg(long, env = "TENANT_REPLICATOR_STRIP_KEYS", default_value = StripKeys::DEFAULT, value_delimiter = ',', value_name = "KEYS")]
+    strip_keys: Vec<String>,
+    /// The CapsuleConfiguration whose default accounts override the next two flags
+    #[arg(
+        long,
+        env = "TENANT_REPLICATOR_CAPSULE_CONFIGURATION",
+        default_value = "default",
+        value_name = "NAME"
+    )]
+    pub capsule_configuration: String,
+    /// Whom a GlobalTenantResource impersonates when it names nobody [default: nobody]
+    #[arg(long, env = "TENANT_REPLICATOR_GLOBAL_DEFAULT_SERVICE_ACCOUNT", value_name = "NAMESPACE/NAME", value_parser = account)]
+    global_default_service_account: Option<ServiceAccount>,
+    /// Whom a TenantResource impersonates, in its own namespace, when it names nobody
+    #[arg(long, env = "TENANT_REPLICATOR_TENANT_DEFAULT_SERVICE_ACCOUNT", default_value = "default", value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    tenant_default_service_account: String,
+}
+
+impl PlanningArgs {
+    pub fn strip_keys(&self) -> StripKeys {
+        StripKeys(
+            self.strip_keys
+                .iter()
+                .map(|key| key.trim().to_owned())
+                .collect(),
+        )
+    }
+
+    pub fn default_accounts(&self) -> DefaultAccounts {
+        DefaultAccounts {
+            global: Ok(self.global_default_service_account.clone()),
+            tenant: self.tenant_default_service_account.clone(),
+        }
+    }
+}
+
+#[derive(Clone)]
+struct PageAddress(Option<SocketAddr>);
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let config = args.cluster.config().await?;
+    let workers = usize::from(args.workers);
+    let own_namespace = || {
+        std::env::var("NAMESPACE")
+            .ok()
+            .filter(|name| !name.is_empty())
+            .unwrap_or_else(|| config.default_namespace.clone())
+    };
+    let settings = Settings {
+        api_group: args.cluster.group.api_group,
+        // Reads of sources and lists go on beside a full pool.
+        client: Options {
+            deadline: args.request_timeout,
+            concurrency: workers + 8,
+            qps: args.qps,
+            http_version: args.http_version,
+        },
+        watch_timeout: args.watch_timeout,
+        stall_timeout: args.stall_timeout,
+        source_grace: args.source_grace,
+        strip_keys: args.planning.strip_keys(),
+        default_accounts: args.planning.default_accounts(),
+        capsule_configuration: args.planning.capsule_configuration,
+        lease_namespace: args
+            .leader_elect
+            .then(|| args.leader_elect_namespace.unwrap_or_else(own_namespace)),
+        workers,
+    };
+    let telemetry = Telemetry::start(args.log_level, args.log_format)?;
+    let result = engine::run(
+        config,
+        settings,
+        Addresses {
+            http: args.http_address,
+            page: args.page_address.0,
+        },
+        &telemetry,
+    )
+    .await;
+    telemetry.shutdown().await;
+    result
+}
+
+/// Also takes `:8080`, as Go programs do.
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let text = text.strip_prefix(':').map_or_else(
+        || text.replace("localhost:", "127.0.0.1:"),
+        |port| format!("0.0.0.0:{port}"),
+    );
+    text.parse()
+        .map_err(|_| "expected an address and a port, such as 127.0.0.1:8080".into())
+}
+
+fn page_address(text: &str) -> Result<PageAddress, String> {
+    if text == "off" {
+        Ok(PageAddress(None))
+    } else {
+        address(text).map(|address| PageAddress(Some(address)))
+    }
+}
+
+fn rate(text: &str) -> Result<f64, String> {
+    text.parse()
+        .ok()
+        .filter(|rate: &f64| *rate == 0.0 || (0.001..=1e9).contains(rate))
+        .ok_or_else(|| "expected requests per second, or 0 for no limit".into())
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    parse_duration(text).map(Option::unwrap_or_default)
+}
+
+pub fn positive_duration(text: &str) -> Result<Duration, String> {
+    parse_duration(text)?.ok_or_else(|| "must be more than zero".into())
+}
+
+fn account(text: &str) -> Result<ServiceAccount, String> {
+    let parts = text
+        .split_once('/')
+        .filter(|(namespace, name)| !namespace.is_empty() && !name.is_empty());
+    parts
+        .map(|(namespace, name)| ServiceAccount {
+            name: name.into(),
+            namespace: namespace.into(),
+        })
+        .ok_or_else(|| "expected NAMESPACE/NAME".into())
+}

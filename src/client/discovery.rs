@@ -1,0 +1,160 @@
+//! Which kinds the server serves. Each API version is read on demand, once for all who ask.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::Deserialize;
+use tokio::{sync::OnceCell, time::Instant};
+
+use super::{Api, ApiError, Call};
+use crate::model::{Failure, Kind, Name, TypeName, is_path_segment};
+
+/// How long an answer stands against someone who doubts it.
+const FRESH: Duration = Duration::from_secs(1);
+/// A broken aggregated API must not keep a resource's other kinds waiting.
+const DEADLINE: Duration = Duration::from_secs(5);
+
+pub struct Discovery {
+    api: Api,
+    by_api_version: scc::HashMap<Name, Arc<OnceCell<Answer>>>,
+}
+
+struct Answer {
+    at: Instant,
+    served: Result<Vec<Served>, ApiError>,
+}
+
+#[derive(Clone)]
+pub struct Served {
+    pub kind: Arc<Kind>,
+    pub has_short_name: bool,
+}
+
+impl Discovery {
+    pub fn new(api: Api) -> Self {
+        Self {
+            api,
+            by_api_version: scc::HashMap::new(),
+        }
+    }
+
+    /// `None` if the server says that it has no such kind. An answer that has the kind is kept
+    /// until someone asks with `doubt`, as after a 404.
+    pub async fn find(&self, name: &TypeName, doubt: bool) -> Result<Option<Served>, ApiError> {
+        if name.api_version.split('/').count() > 2
+            || !name.api_version.split('/').all(is_path_segment)
+        {
+            return Ok(None);
+        }
+        let find_in = |answer: &Answer| match &answer.served {
+            Ok(served) => Ok(served
+                .iter()
+                .find(|served| served.kind.name == *name)
+                .cloned()),
+            Err(error) => Err(error.clone()),
+        };
+        let cell = {
+            let mut entry = self
+                .by_api_version
+                .entry_sync(name.api_version.clone())
+                .or_default();
+            let outdated = |answer: &Answer| {
+                answer.at.elapsed() > FRESH && (doubt || !matches!(find_in(answer), Ok(Some(_))))
+            };
+            if entry.get().get().is_some_and(outdated) {
+                entry.insert(Arc::default());
+            }
+            entry.get().clone()
+        };
+        let read = async || {
+            let served = self.read(&name.api_version).await;
+            Answer {
+                at: Instant::now(),
+                served,
+            }
+        };
+        find_in(cell.get_or_init(read).await)
+    }
+
+    /// The kind that a manifest names, or what to tell its author.
+    pub async fn resolve(&self, name: &TypeName, doubt: bool) -> Result<Arc<Kind>, Failure> {
+        match self.find(name, doubt).await {
+            Ok(Some(served)) => Ok(served.kind),
+            Ok(None) => Err(Failure::new(format_args!(
+                "unknown kind {name}: the API server does not serve it"
+            ))),
+            Err(error) => Err(error
+                .failure(false)
+                .within(format_args!("cannot look up kind {name}"))),
+        }
+    }
+
+    /// The kind in any version of its group: objects outlive the version that wrote them.
+    pub async fn find_any_version(
+        &self,
+        name: &TypeName,
+        doubt: bool,
+    ) -> Result<Option<Arc<Kind>>, ApiError> {
+        #[derive(Deserialize)]
+        struct Group {
+            versions: Vec<Version>,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Version {
+            group_version: String,
+        }
+        if let Some(served) = self.find(name, doubt).await? {
+            return Ok(Some(served.kind));
+        }
+        if !is_path_segment(name.group()) {
+            return Ok(None);
+        }
+        let group = self
+            .get::<Group>(Call::discover_group(name.group()))
+            .await?;
+        for version in group.into_iter().flat_map(|group| group.versions) {
+            if let Some(served) = self
+                .find(&TypeName::new(&version.group_version, &name.kind), doubt)
+                .await?
+            {
+                return Ok(Some(served.kind));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn read(&self, api_version: &str) -> Result<Vec<Served>, ApiError> {
+        #[derive(Deserialize)]
+        struct List {
+            resources: Option<Vec<Entry>>,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Entry {
+            name: String,
+            kind: String,
+            namespaced: bool,
+            short_names: Option<Vec<String>>,
+        }
+        let list = self.get::<List>(Call::discover(api_version)).await?;
+        let entries = list.and_then(|list| list.resources).into_iter().flatten();
+        let served = entries
+            .filter(|entry| is_path_segment(&entry.name))
+            .map(|entry| Served {
+                kind: Kind::new(api_version, &entry.kind, &entry.name, entry.namespaced),
+                has_short_name: entry.short_names.is_some_and(|names| !names.is_empty()),
+            });
+        Ok(served.collect())
+    }
+
+    async fn get<T: serde::de::DeserializeOwned>(&self, call: Call) -> Result<Option<T>, ApiError> {
+        match tokio::time::timeout(DEADLINE, self.api.send(call)).await {
+            Ok(Ok(body)) => serde_json::from_str(&body).map_err(ApiError::unreadable),
+            Ok(Err(error)) if error.code == 404 => Ok(None),
+            Ok(Err(error)) => Err(error),
+            Err(_) => Err(ApiError::unanswered(format_args!(
+                "timed out after {DEADLINE:?}"
+            ))),
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! A refusal or a missing reply, and how to tell of it without quoting a Secret.
+
+use std::{fmt, sync::LazyLock, time::Duration};
+
+use regex::Regex;
+use serde::Deserialize;
+
+use crate::model::{Failure, FailureKind};
+
+/// `Display` quotes the server. Where a Secret is involved, use `failure(true)`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ApiError {
+    /// Zero if there was no reply. The request may still have taken effect.
+    pub code: u16,
+    reason: Box<str>,
+    message: Box<str>,
+    details: Box<Details>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Details {
+    name: String,
+    kind: String,
+    causes: Vec<Cause>,
+    retry_after_seconds: u64,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Cause {
+    reason: String,
+    field: String,
+    message: String,
+}
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is a literal")
+}
+
+static MISSING_RIGHT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"^\S+( "[^"]*")? is forbidden: (?<what>User "[^"]*" cannot (?<verb>\w+) resource "(?<resource>[^"]*)" in API group "(?<group>[^"]*)"( in the namespace "[^"]*"| at the cluster scope))"#,
+    )
+});
+static REFUSER: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"^(?:\S+ "[^"]*" is (?:forbidden|invalid): (?:: )?|Internal error occurred: )?(exceeded quota: [\w.-]+|admission webhook "[\w.-]+" denied the request|failed calling webhook "[\w.-]+"|ValidatingAdmissionPolicy '[\w.-]+')"#,
+    )
+});
+static SCHEMA_MISMATCH: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^failed to create typed patch object \([^)]*\): (?:errors:\s+)?(\.[\w./-]+): (field not declared in schema|expected \w+)?",
+    )
+});
+static CONFLICTING_MANAGER: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"^conflict with "([^"]*)""#));
+
+impl ApiError {
+    pub fn unanswered(cause: impl fmt::Display) -> Self {
+        Self {
+            message: cause.to_string().into(),
+            ..Self::default()
+        }
+    }
+
+    /// serde's own message can quote the reply.
+    pub fn unreadable(error: serde_json::Error) -> Self {
+        Self::unanswered(format_args!(
+            "the reply cannot be read at byte {}",
+            error.column()
+        ))
+    }
+
+    pub fn from_reply(code: u16, body: &[u8], retry_after_seconds: Option<u64>) -> Self {
+        let mut error: Self = serde_json::from_slice(body).unwrap_or_default();
+        if error.reason.is_empty() {
+            error.reason = http::StatusCode::from_u16(code)
+                .ok()
+                .and_then(|code| code.canonical_reason())
+                .unwrap_or_default()
+                .into();
+        }
+        error.details.retry_after_seconds =
+            retry_after_seconds.unwrap_or(error.details.retry_after_seconds);
+        Self { code, ..error }
+    }
+
+    pub fn retry_after(&self) -> Option<Duration> {
+        Some(Duration::from_secs(
+            self.details.retry_after_seconds.min(60),
+        ))
+        .filter(|wait| !wait.is_zero())
+    }
+
+    /// A 404 for an object. One for a path says that the kind is not served, and proves nothing.
+    pub fn is_missing_object(&self) -> bool {
+        self.code == 404 && !self.details.name.is_empty()
+    }
+
+    pub fn is_namespace_closed(&self) -> bool {
+        self.code == 404 && self.details.kind == "namespaces"
+            || self.causes("NamespaceTerminating").next().is_some()
+    }
+
+    /// The object is not the one, or not the version, that the request was guarded by.
+    pub fn is_guard_failure(&self) -> bool {
+        self.code == 409
+            || self.code == 422
+                && self
+                    .details
+                    .causes
+                    .iter()
+                    .any(|cause| cause.field == "metadata.uid")
+    }
+
+    /// The request fails only because it would change fields that cannot change.
+    pub fn is_immutable(&self) -> bool {
+        let immutable = |cause: &Cause| {
+            cause.message.contains("field is immutable")
+                || cause.message.ends_with("cannot change roleRef")
+        };
+        self.code == 422
+            && !self.details.causes.is_empty()
+            && self.details.causes.iter().all(immutable)
+    }
+
+    /// The same request may well succeed soon. A body that does not fit its schema also gets a 500.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.code, 0 | 401 | 408 | 429 | 500..)
+            && !self
+                .message
+                .starts_with("failed to create typed patch object")
+    }
+
+    /// The managers and fields that an apply conflicts with.
+    pub fn conflicts(&self) -> Vec<(String, String)> {
+        let manager =
+            |cause: &Cause| Some(CONFLICTING_MANAGER.captures(&cause.message)?[1].to_owned());
+        self.causes("FieldManagerConflict")
+            .map(|cause| (manager(cause).unwrap_or_default(), cause.field.clone()))
+            .collect()
+    }
+
+    /// With `secret`, only the code, the reason, field paths and who refused: the rest can quote values.
+    pub fn failure(&self, secret: bool) -> Failure {
+        if let Some(right) = MISSING_RIGHT
+            .captures(&self.message)
+            .filter(|_| self.code == 403)
+        {
+            let rule = format!(
+                r#"{{apiGroups: ["{}"], resources: ["{}"], verbs: ["{}"]}}"#,
+                &right["group"], &right["resource"], &right["verb"]
+            );
+            return Failure::new(format_args!(
+                "forbidden: {}; add the rule {rule} to its role",
+                &right["what"]
+            ))
+            .of_kind(FailureKind::Forbidden);
+        }
+        if !secret || self.code == 0 {
+            return Failure::new(self);
+        }
+        let mut facts: Vec<String> = REFUSER
+            .captures(&self.message)
+            .map(|found| found[1].to_owned())
+            .into_iter()
+            .collect();
+        facts.extend(SCHEMA_MISMATCH.captures(&self.message).map(|found| {
+            format!(
+                "{}: {}",
+                &found[1],
+                found.get(2).map_or("wrong type", |why| why.as_str())
+            )
+        }));
+        facts.extend(
+            self.details
+                .causes
+                .iter()
+                .filter(|cause| !cause.field.is_empty())
+                .map(|cause| {
+                    let why = if cause.message.contains("field is immutable") {
+                        "field is immutable"
+                    } else {
+                        &cause.reason
+                    };
+                    format!("{}: {why}", cause.field)
+                }),
+        );
+        match facts.as_slice() {
+            [] => Failure::new(format_args!("{} {}", self.code, self.reason)),
+            facts => Failure::new(format_args!(
+                "{} {}: {}",
+                self.code,
+                self.reason,
+                facts.join("; ")
+            )),
+        }
+    }
+
+    fn causes(&self, reason: &'static str) -> impl Iterator<Item = &Cause> {
+        self.details
+            .causes
+            .iter()
+            .filter(move |cause| cause.reason == reason)
+    }
+}
+
+impl fmt::Display for ApiError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.code, &*self.message) {
+            (0, message) => write!(f, "no reply from the API server: {message}"),
+            (code, "") => write!(f, "{code} {}", self.reason),
+            (code, message) => write!(f, "{code} {}: {message}", self.reason),
+        }
+    }
+}
+
+impl std::error::Error for ApiError {}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn told(code: u16, status: Value) -> String {
+        ApiError::from_reply(code, status.to_string().as_bytes(), None)
+            .failure(true)
+            .to_string()
+    }
+
+    #[test]
+    fn a_refused_secret_is_told_without_its_values() {
+        let cause = json!({"reason": "FieldValueInvalid", "field": "data[.dockerconfigjson]", "message": "Invalid value: hunter2"});
+        let invalid =
+            json!({"reason": "Invalid", "message": "hunter2", "details": {"causes": [cause]}});
+        assert_eq!(
+            told(422, invalid),
+            "422 Invalid: data[.dockerconfigjson]: FieldValueInvalid"
+        );
+
+        let webhook = json!({"message": "admission webhook \"deny.example\" denied the request: saw hunter2"});
+        assert_eq!(
+            told(400, webhook),
+            "400 Bad Request: admission webhook \"deny.example\" denied the request"
+        );
+
+        let typed = json!({"message": "failed to create typed patch object (a/b; /v1, Kind=Secret): .data.k: expected string, got hunter2"});
+        assert_eq!(
+            told(500, typed),
+            "500 Internal Server Error: .data.k: expected string"
+        );
+    }
+
+    #[test]
+    fn a_missing_right_comes_with_the_rule_to_add() {
+        let message = r#"secrets "a" is forbidden: User "u" cannot patch resource "secrets" in API group "" in the namespace "n""#;
+        assert!(told(403, json!({"message": message})).ends_with(r#"add the rule {apiGroups: [""], resources: ["secrets"], verbs: ["patch"]} to its role"#));
+    }
+
+    #[test]
+    fn a_404_for_a_path_does_not_prove_an_object_absent() {
+        assert!(!ApiError::from_reply(404, b"404 page not found", None).is_missing_object());
+        assert!(
+            ApiError::from_reply(
+                404,
+                br#"{"details": {"name": "a", "kind": "secrets"}}"#,
+                None
+            )
+            .is_missing_object()
+        );
+    }
+}

@@ -1,0 +1,178 @@
+//! Requests to the API server, through a tower stack:
+//! throttle, write gate, deadline, metrics, authentication, transport.
+
+pub mod discovery;
+mod error;
+pub mod gate;
+mod layers;
+mod request;
+mod throttle;
+mod transport;
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+pub use error::ApiError;
+use http::Response;
+use hyper::body::Incoming;
+pub use request::{Call, Collection, Patch};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tower::{ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
+pub use transport::{HttpVersion, load_config};
+
+use self::{gate::Gate, throttle::Throttle};
+use crate::{api::spec::ServiceAccount, telemetry::Metrics};
+
+type Request = http::Request<kube::client::Body>;
+type Stack<B> = BoxCloneSyncService<Request, Response<B>, ApiError>;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub deadline: Duration,
+    pub concurrency: usize,
+    /// Zero means no limit.
+    pub qps: f64,
+    pub http_version: HttpVersion,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            deadline: Duration::from_secs(30),
+            concurrency: 32,
+            qps: 0.0,
+            http_version: HttpVersion::Http1,
+        }
+    }
+}
+
+/// A client for one identity. Clones share their connections and limits.
+#[derive(Clone)]
+pub struct Api {
+    stacks: Arc<Stacks>,
+    account: Option<Arc<ServiceAccount>>,
+}
+
+struct Stacks {
+    calls: Stack<Bytes>,
+    /// Outside the throttle and always HTTP/1.1, so that watches never queue behind writes.
+    streams: Stack<Incoming>,
+    plain: kube::Client,
+}
+
+impl Api {
+    pub fn new(
+        config: &kube::Config,
+        options: &Options,
+        gate: Arc<Gate>,
+        metrics: Metrics,
+    ) -> anyhow::Result<Self> {
+        let counted = |version| {
+            transport::connect(config, version).map(|inner| layers::count(inner, metrics.clone()))
+        };
+        let throttle = Arc::new(Throttle::new(options.concurrency, options.qps));
+        let calls = ServiceBuilder::new()
+            .layer_fn(|inner| layers::throttle(inner, throttle.clone()))
+            .layer_fn(|inner| layers::gate_writes(inner, gate.clone()))
+            .layer_fn(|inner| layers::deadline(inner, options.deadline))
+            .layer_fn(layers::read_body)
+            .service(counted(options.http_version)?);
+        let streams = layers::deadline(counted(HttpVersion::Http1)?, options.deadline);
+        let plain = kube::Client::new(streams.clone(), config.default_namespace.clone());
+        Ok(Self {
+            stacks: Arc::new(Stacks {
+                calls,
+                streams,
+                plain,
+            }),
+            account: None,
+        })
+    }
+
+    /// The same connections, impersonating `account` if there is one.
+    pub fn acting_as(&self, account: Option<Arc<ServiceAccount>>) -> Self {
+        Self {
+            stacks: self.stacks.clone(),
+            account,
+        }
+    }
+
+    /// A client that is neither gated nor throttled, for the Lease and for Events.
+    pub fn plain(&self) -> kube::Client {
+        self.stacks.plain.clone()
+    }
+
+    /// Returns the body of a successful reply.
+    pub async fn send(&self, call: Call) -> Result<String, ApiError> {
+        let request = call.into_request(self.account.as_deref())?;
+        let body = self
+            .stacks
+            .calls
+            .clone()
+            .oneshot(request)
+            .await?
+            .into_body();
+        String::from_utf8(body.into()).map_err(|_| ApiError::unanswered("the reply is not UTF-8"))
+    }
+
+    /// Like `send`, with `None` for an object that is not there.
+    pub async fn find(&self, call: Call) -> Result<Option<String>, ApiError> {
+        match self.send(call).await {
+            Err(error) if error.is_missing_object() => Ok(None),
+            reply => reply.map(Some),
+        }
+    }
+
+    pub async fn stream(&self, call: Call) -> Result<Incoming, ApiError> {
+        let request = call.into_request(self.account.as_deref())?;
+        let response = self.stacks.streams.clone().oneshot(request).await?;
+        if response.status().is_success() {
+            return Ok(response.into_body());
+        }
+        let refusal = tokio::time::timeout(Duration::from_secs(5), layers::collect(response)).await;
+        Err(refusal
+            .ok()
+            .and_then(Result::err)
+            .unwrap_or_else(|| ApiError::unanswered("the reply did not arrive")))
+    }
+
+    /// Hands every object of a collection to `visit`, page by page, and returns the list's version.
+    pub async fn list(
+        &self,
+        collection: &Collection,
+        mut visit: impl FnMut(&str),
+    ) -> Result<String, ApiError> {
+        #[derive(Deserialize)]
+        struct Page<'a> {
+            metadata: Position,
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Position {
+            r#continue: String,
+            resource_version: String,
+        }
+        let mut position = String::new();
+        loop {
+            let body = self.send(Call::list(collection, &position)).await?;
+            let page: Page = serde_json::from_str(&body).map_err(ApiError::unreadable)?;
+            page.items
+                .iter()
+                .flatten()
+                .for_each(|item| visit(item.get()));
+            if page.metadata.r#continue.is_empty() {
+                return Ok(page.metadata.resource_version);
+            }
+            position = page.metadata.r#continue;
+        }
+    }
+}
+
+/// Doubles from a quarter of a second up to `cap`, less up to a fifth so that retries spread out.
+pub fn back_off(attempt: u32, cap: Duration) -> Duration {
+    let doubled = Duration::from_millis(250) * 2_u32.pow(attempt.saturating_sub(1).min(12));
+    doubled.min(cap).mul_f64(rand::random_range(0.8..=1.0))
+}

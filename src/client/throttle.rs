@@ -1,0 +1,153 @@
+//! Limits on request rate and concurrency. Concurrency halves when the server pushes back,
+//! and grows by one for each full window of answers.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::{Instant, sleep_until},
+};
+
+const DEFAULT_PAUSE: Duration = Duration::from_millis(250);
+
+pub(super) struct Throttle {
+    permits: Semaphore,
+    ceiling: usize,
+    spacing: Duration,
+    state: Mutex<State>,
+}
+
+struct State {
+    limit: usize,
+    /// Permits beyond the limit that are still in use.
+    excess: usize,
+    answered: usize,
+    /// Counts the cuts, so that refusals of requests sent together cut only once.
+    round: u64,
+    paused_until: Instant,
+    next_slot: Instant,
+}
+
+pub(super) struct Turn<'a> {
+    throttle: &'a Throttle,
+    permit: Option<SemaphorePermit<'a>>,
+    round: u64,
+}
+
+impl Throttle {
+    pub(super) fn new(ceiling: usize, qps: f64) -> Self {
+        let now = Instant::now();
+        let state = State {
+            limit: ceiling,
+            excess: 0,
+            answered: 0,
+            round: 0,
+            paused_until: now,
+            next_slot: now,
+        };
+        let spacing = Duration::try_from_secs_f64(1.0 / qps).unwrap_or_default();
+        Self {
+            permits: Semaphore::new(ceiling),
+            ceiling,
+            spacing,
+            state: Mutex::new(state),
+        }
+    }
+
+    pub(super) async fn turn(&self) -> Turn<'_> {
+        loop {
+            let permit = self.permits.acquire().await.ok();
+            let now = Instant::now();
+            let (round, paused_until, slot) = {
+                let mut state = self.state.lock();
+                let slot = state.next_slot.max(now);
+                if state.paused_until <= now {
+                    state.next_slot = slot + self.spacing;
+                }
+                (state.round, state.paused_until, slot)
+            };
+            let turn = Turn {
+                throttle: self,
+                permit,
+                round,
+            };
+            if paused_until > now {
+                drop(turn);
+                sleep_until(paused_until).await;
+                continue;
+            }
+            if slot > now {
+                sleep_until(slot).await;
+            }
+            return turn;
+        }
+    }
+}
+
+impl Turn<'_> {
+    pub(super) fn answered(self) {
+        let mut state = self.throttle.state.lock();
+        state.answered += 1;
+        if state.answered >= state.limit && state.limit < self.throttle.ceiling {
+            state.answered = 0;
+            state.limit += 1;
+            self.throttle.permits.add_permits(1);
+        }
+    }
+
+    pub(super) fn pushed_back(self, retry_after: Option<Duration>) {
+        let mut state = self.throttle.state.lock();
+        state.paused_until = state
+            .paused_until
+            .max(Instant::now() + retry_after.unwrap_or(DEFAULT_PAUSE));
+        if state.round == self.round {
+            let cut = state.limit / 2;
+            state.round += 1;
+            state.answered = 0;
+            state.limit -= cut;
+            state.excess += cut - self.throttle.permits.forget_permits(cut);
+        }
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let mut state = self.throttle.state.lock();
+        if let Some(permit) = self.permit.take().filter(|_| state.excess > 0) {
+            state.excess -= 1;
+            permit.forget();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn refusals_sent_together_halve_once_and_answers_grow_it_back() {
+        let throttle = Throttle::new(8, 0.0);
+        let start = Instant::now();
+        for turn in futures::future::join_all((0..8).map(|_| throttle.turn())).await {
+            turn.pushed_back(Some(Duration::from_secs(2)));
+        }
+        assert_eq!(throttle.permits.available_permits(), 4);
+        throttle.turn().await.answered();
+        assert_eq!(start.elapsed(), Duration::from_secs(2));
+        for _ in 0..100 {
+            throttle.turn().await.answered();
+        }
+        assert_eq!(throttle.permits.available_permits(), 8);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn requests_are_spaced_by_the_rate() {
+        let throttle = Throttle::new(8, 10.0);
+        let start = Instant::now();
+        for _ in 0..21 {
+            throttle.turn().await.answered();
+        }
+        assert_eq!(start.elapsed(), Duration::from_secs(2));
+    }
+}

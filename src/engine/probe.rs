@@ -1,0 +1,77 @@
+//! The engine, as probes and gauges see it.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use super::Engine;
+use crate::{
+    client::gate::Hold,
+    telemetry::report::{EngineReport, Probe},
+};
+
+pub(super) struct EngineProbe {
+    pub engine: Arc<Engine>,
+    pub synced: AtomicBool,
+}
+
+impl Probe for EngineProbe {
+    fn live(&self) -> Result<(), String> {
+        let limit = self.engine.settings.stall_timeout;
+        let stuck = self
+            .engine
+            .index
+            .directory
+            .all()
+            .into_iter()
+            .filter(|handle| {
+                handle
+                    .busy_since
+                    .lock()
+                    .is_some_and(|since| since.elapsed() > limit)
+            });
+        match stuck.count() {
+            0 => Ok(()),
+            count => Err(format!(
+                "{count} reconcilers have been stuck for more than {limit:?}"
+            )),
+        }
+    }
+
+    fn ready(&self) -> Result<(), String> {
+        if !self.synced.load(Ordering::Relaxed) {
+            return Err("the watches are not synced yet".into());
+        }
+        let holds = self.engine.gate.changes();
+        let unready = holds
+            .borrow()
+            .iter()
+            .find(|(hold, _)| matches!(hold, Hold::Blind(_) | Hold::Stopping))
+            .map(|(_, reason)| reason.clone());
+        unready.map_or(Ok(()), Err)
+    }
+
+    fn report(&self) -> EngineReport {
+        let engine = &self.engine;
+        let mut handles = engine.index.directory.all();
+        handles.sort_by(|a, b| a.id.cmp(&b.id));
+        let holds = engine.gate.changes();
+        let holding = holds
+            .borrow()
+            .iter()
+            .find(|(hold, _)| **hold != Hold::Standby)
+            .map(|(_, reason)| reason.clone());
+        EngineReport {
+            leader: engine.gate.is_leader(),
+            holding,
+            workers: engine.pool.size(),
+            workers_busy: engine.pool.busy(),
+            watches: engine.feeds.report(),
+            resources: handles
+                .iter()
+                .map(|handle| handle.report.load_full())
+                .collect(),
+        }
+    }
+}

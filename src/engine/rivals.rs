@@ -1,0 +1,124 @@
+//! Keeps us from writing the same replicas as a running Capsule.
+
+use std::{sync::Arc, time::Duration};
+
+use serde_json::Value;
+use tokio::{sync::watch, time::Instant};
+
+use super::Engine;
+use crate::{
+    api::{BESIDE_GROUP, CAPSULE_GROUP},
+    client::gate::Hold,
+    model::{parse_duration, resource::Resource},
+    watch::capsule::{lease_remaining, on_lapse},
+};
+
+/// Capsule writes a status at each resync, so a silence of two says that it has stopped.
+const MIN_STATUS_HOLD: Duration = Duration::from_secs(10);
+const MAX_STATUS_HOLD: Duration = Duration::from_secs(600);
+
+/// Shuts the gate on a sign of another controller, and opens it when the signs stop.
+pub(super) struct Watchman {
+    lease: watch::Sender<Instant>,
+    status: watch::Sender<Instant>,
+}
+
+impl Watchman {
+    pub fn start(engine: &Arc<Engine>) -> Self {
+        let timer = |hold: Hold| {
+            let (deadline, lapses) = watch::channel(Instant::now());
+            let gate = engine.gate.clone();
+            tokio::spawn(on_lapse(lapses, move || {
+                if gate.set(hold.clone(), None) {
+                    tracing::info!("no longer holding still");
+                }
+            }));
+            deadline
+        };
+        Self {
+            lease: timer(Hold::CapsuleLease),
+            status: timer(Hold::ForeignStatus),
+        }
+    }
+
+    pub fn compare_leases(
+        &self,
+        engine: &Engine,
+        pairs: &[(Option<Arc<Value>>, Option<Arc<Value>>)],
+    ) {
+        let Some(remaining) = pairs
+            .iter()
+            .map(|(old, new)| {
+                new.as_ref()
+                    .map_or(Duration::ZERO, |new| lease_remaining(old.as_deref(), new))
+            })
+            .max()
+        else {
+            return;
+        };
+        if !remaining.is_zero() {
+            hold(
+                engine,
+                Hold::CapsuleLease,
+                "Capsule's Lease is being renewed",
+            );
+        }
+        self.lease.send_replace(Instant::now() + remaining);
+    }
+
+    pub fn compare_status(&self, engine: &Engine, old: &Resource, new: &Resource) {
+        let written =
+            new.foreign_status > old.foreign_status && new.status_hash() != old.status_hash();
+        let Some((_, manager)) = new
+            .foreign_status
+            .as_ref()
+            .filter(|_| written && engine.settings.api_group == CAPSULE_GROUP)
+        else {
+            return;
+        };
+        hold(
+            engine,
+            Hold::ForeignStatus,
+            &format!("{manager:?} writes the status of {}", new.id),
+        );
+        let resync = new
+            .spec()
+            .ok()
+            .and_then(|parsed| parse_duration(&parsed.spec.resync_period).ok().flatten());
+        let until = Instant::now()
+            + resync
+                .unwrap_or(MAX_STATUS_HOLD)
+                .saturating_mul(2)
+                .clamp(MIN_STATUS_HOLD, MAX_STATUS_HOLD);
+        self.status
+            .send_modify(|deadline| *deadline = until.max(*deadline));
+    }
+
+    /// Tells the author of a resource why nothing will happen.
+    pub fn compare_new(&self, engine: &Engine, resource: &Resource) {
+        let holds = engine.gate.changes();
+        let reason = [Hold::CapsuleLease, Hold::ForeignStatus]
+            .iter()
+            .find_map(|hold| holds.borrow().get(hold).cloned());
+        let same_name = || {
+            "holding still: Capsule has a resource of this kind and name; delete it, or run `tenant-replicator migrate`".to_owned()
+        };
+        if let Some(reason) = reason.or_else(|| engine.capsule_serves(&resource.id).then(same_name))
+        {
+            tracing::warn!(resource = %resource.id, reason, "holding still");
+            engine.warn(resource, "HoldingStill", reason);
+        }
+    }
+}
+
+fn hold(engine: &Engine, hold: Hold, sign: &str) {
+    let reason = format!(
+        "holding still: {sign}, so another controller replicates these resources; stop it, or run beside it with --api-group {BESIDE_GROUP}"
+    );
+    if engine.gate.set(hold, Some(reason.clone())) {
+        tracing::warn!(reason, "holding still");
+        for handle in engine.index.directory.all() {
+            engine.warn(&handle.resource.load(), "HoldingStill", reason.clone());
+        }
+    }
+}

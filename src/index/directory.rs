@@ -1,0 +1,226 @@
+//! The running reconcilers, and what each has published.
+
+use std::{
+    collections::HashSet,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Instant,
+};
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::Message;
+use crate::{
+    model::{Name, ResourceId, resource::Resource},
+    telemetry::report::ResourceReport,
+};
+
+/// One incarnation of a resource. The watch writes `resource`; its reconciler writes the rest.
+pub struct Handle {
+    pub id: ResourceId,
+    pub resource: ArcSwap<Resource>,
+    /// Latched, because the garbage collector soon removes the finalizer that says so.
+    pub orphaning: AtomicBool,
+    pub gone: CancellationToken,
+    pub outlook: ArcSwap<Outlook>,
+    pub report: ArcSwap<ResourceReport>,
+    /// Since when the reconciler has been working without a pause.
+    pub busy_since: Mutex<Option<Instant>>,
+    mailbox: mpsc::UnboundedSender<Message>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trouble {
+    Pending,
+    Failed,
+}
+
+/// Where a resource has work left, for those that depend on it.
+#[derive(Clone, Debug, Default)]
+pub struct Outlook {
+    pub everywhere: Option<Trouble>,
+    /// By tenant namespace. The empty name stands for everything outside them.
+    pub places: imbl::HashMap<Name, Trouble>,
+    pub failed_places: usize,
+    /// Pending work will not get done.
+    pub cordoned: bool,
+    pub depends_on: Vec<ResourceId>,
+}
+
+impl Outlook {
+    /// What a dependant meets in `place`. Outside tenant namespaces it waits for everything.
+    pub fn trouble(&self, place: &str) -> Option<Trouble> {
+        let local = match place {
+            "" if self.failed_places > 0 => Some(Trouble::Failed),
+            "" => (!self.places.is_empty()).then_some(Trouble::Pending),
+            place => self.places.get(place).max(self.places.get("")).copied(),
+        };
+        self.everywhere.max(local.map(|trouble| {
+            if self.cordoned {
+                Trouble::Failed
+            } else {
+                trouble
+            }
+        }))
+    }
+}
+
+impl Handle {
+    pub fn new(resource: Arc<Resource>) -> (Arc<Self>, mpsc::UnboundedReceiver<Message>) {
+        let (mailbox, messages) = mpsc::unbounded_channel();
+        let id = resource.id.clone();
+        let report = ResourceReport {
+            namespace: id.namespace().map(str::to_owned),
+            name: id.name().to_owned(),
+            ..ResourceReport::default()
+        };
+        let handle = Self {
+            orphaning: resource.orphaning().into(),
+            resource: ArcSwap::new(resource),
+            gone: CancellationToken::new(),
+            outlook: ArcSwap::from_pointee(Outlook {
+                everywhere: Some(Trouble::Pending),
+                ..Outlook::default()
+            }),
+            report: ArcSwap::from_pointee(report),
+            busy_since: Mutex::default(),
+            id,
+            mailbox,
+        };
+        (Arc::new(handle), messages)
+    }
+
+    pub fn update(&self, resource: Arc<Resource>) {
+        self.orphaning
+            .fetch_or(resource.orphaning(), Ordering::Relaxed);
+        self.resource.store(resource);
+    }
+
+    pub fn send(&self, message: Message) {
+        // A reconciler that has ended has no use for it.
+        let _ = self.mailbox.send(message);
+    }
+}
+
+#[derive(Default)]
+pub struct Directory {
+    by_id: scc::HashMap<ResourceId, Arc<Handle>>,
+    /// By the resource that they depend on, which need not exist.
+    dependants: scc::HashMap<ResourceId, HashSet<ResourceId>>,
+}
+
+impl Directory {
+    pub fn get(&self, id: &ResourceId) -> Option<Arc<Handle>> {
+        self.by_id.read_sync(id, |_, handle| handle.clone())
+    }
+
+    pub fn all(&self) -> Vec<Arc<Handle>> {
+        let mut all = Vec::new();
+        self.by_id.iter_sync(|_, handle| {
+            all.push(handle.clone());
+            true
+        });
+        all
+    }
+
+    pub fn insert(&self, handle: Arc<Handle>) {
+        let _ = self.by_id.insert_sync(handle.id.clone(), handle);
+    }
+
+    pub fn remove(&self, id: &ResourceId) {
+        if let Some((_, handle)) = self.by_id.remove_sync(id) {
+            handle.gone.cancel();
+            self.set_dependencies(id, &handle.outlook.load().depends_on, &[]);
+        }
+    }
+
+    pub fn send(&self, id: &ResourceId, message: Message) {
+        if let Some(handle) = self.get(id) {
+            handle.send(message);
+        }
+    }
+
+    pub fn broadcast(&self, messages: impl IntoIterator<Item = Message>) {
+        let all = self.all();
+        for message in messages {
+            all.iter().for_each(|handle| handle.send(message.clone()));
+        }
+    }
+
+    /// Also tells every resource that depends on this one, however remotely: a cycle may have changed.
+    pub fn set_dependencies(&self, id: &ResourceId, old: &[ResourceId], new: &[ResourceId]) {
+        for dependency in old.iter().filter(|dependency| !new.contains(dependency)) {
+            self.dependants.remove_if_sync(dependency, |dependants| {
+                dependants.remove(id);
+                dependants.is_empty()
+            });
+        }
+        for dependency in new {
+            self.dependants
+                .entry_sync(dependency.clone())
+                .or_default()
+                .get_mut()
+                .insert(id.clone());
+        }
+        let (mut told, mut next) = (HashSet::new(), self.dependants_of(id));
+        while let Some(dependant) = next.pop() {
+            if told.insert(dependant.clone()) {
+                next.extend(self.dependants_of(&dependant));
+                self.send(&dependant, Message::Dependency(None));
+            }
+        }
+    }
+
+    pub fn dependants_of(&self, id: &ResourceId) -> Vec<ResourceId> {
+        self.dependants
+            .read_sync(id, |_, dependants| dependants.iter().cloned().collect())
+            .unwrap_or_default()
+    }
+
+    /// A chain of dependencies that leads from `id` back to it.
+    pub fn cycle(&self, id: &ResourceId) -> Option<Vec<ResourceId>> {
+        let (mut visited, mut chains) = (HashSet::new(), vec![vec![id.clone()]]);
+        while let Some(chain) = chains.pop() {
+            let Some(last) = chain.last().and_then(|last| self.get(last)) else {
+                continue;
+            };
+            for dependency in &last.outlook.load().depends_on {
+                let longer = [chain.as_slice(), std::slice::from_ref(dependency)].concat();
+                if dependency == id {
+                    return Some(longer);
+                } else if visited.insert(dependency.clone()) {
+                    chains.push(longer);
+                }
+            }
+        }
+        None
+    }
+}
+
+/// The reconcilers that use one watch. Each stays subscribed while it holds its subscription.
+#[derive(Default)]
+pub struct Subscribers(Mutex<Vec<Weak<Arc<Handle>>>>);
+
+impl Subscribers {
+    pub fn add(&self, handle: &Arc<Handle>) -> Arc<Arc<Handle>> {
+        let subscription = Arc::new(handle.clone());
+        let mut subscribers = self.0.lock();
+        if subscribers.len() == subscribers.capacity() {
+            subscribers.retain(|subscriber| subscriber.strong_count() > 0);
+        }
+        subscribers.push(Arc::downgrade(&subscription));
+        subscription
+    }
+
+    pub fn send(&self, message: &Message) {
+        let snapshot: Vec<_> = self.0.lock().iter().filter_map(Weak::upgrade).collect();
+        snapshot
+            .iter()
+            .for_each(|handle| handle.send(message.clone()));
+    }
+}

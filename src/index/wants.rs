@@ -1,0 +1,91 @@
+//! Which resources want an object, and whose turn it is to write it.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::{Handle, Message};
+use crate::{model::ObjectKey, plan::rivalry::Want};
+
+#[derive(Default)]
+pub struct Wants {
+    by_object: scc::HashMap<ObjectKey, SmallVec<[Box<Wanter>; 1]>>,
+    in_flight: Arc<scc::HashSet<ObjectKey>>,
+}
+
+struct Wanter {
+    handle: Arc<Handle>,
+    want: Want,
+}
+
+/// The right to have a job in flight for one object.
+pub struct Turn {
+    key: ObjectKey,
+    in_flight: Arc<scc::HashSet<ObjectKey>>,
+}
+
+impl Wants {
+    /// Records what `handle` wants of an object, and tells the others who want it of a change.
+    pub fn set(&self, key: &ObjectKey, handle: &Arc<Handle>, want: Option<Want>) {
+        let is_own = |wanter: &Wanter| Arc::ptr_eq(&wanter.handle, handle);
+        let mut entry = self.by_object.entry_sync(key.clone()).or_default();
+        let wanters = entry.get_mut();
+        let changed = wanters
+            .iter()
+            .find(|wanter| is_own(wanter))
+            .map(|wanter| &wanter.want)
+            != want.as_ref();
+        let mut others = Vec::new();
+        if changed {
+            wanters.retain(|wanter| !is_own(wanter));
+            others.extend(wanters.iter().map(|wanter| wanter.handle.clone()));
+            wanters.extend(want.map(|want| {
+                Box::new(Wanter {
+                    handle: handle.clone(),
+                    want,
+                })
+            }));
+        }
+        if wanters.is_empty() {
+            drop(entry.remove());
+        } else {
+            drop(entry);
+        }
+        others
+            .iter()
+            .for_each(|other| other.send(Message::Rival(key.clone())));
+    }
+
+    pub fn rivals(&self, key: &ObjectKey, handle: &Handle) -> Vec<Want> {
+        let others = |_: &ObjectKey, wanters: &SmallVec<[Box<Wanter>; 1]>| {
+            wanters
+                .iter()
+                .filter(|wanter| wanter.handle.id != handle.id)
+                .map(|wanter| wanter.want.clone())
+                .collect()
+        };
+        self.by_object.read_sync(key, others).unwrap_or_default()
+    }
+
+    pub fn wanters(&self, key: &ObjectKey) -> SmallVec<[Arc<Handle>; 1]> {
+        self.by_object
+            .read_sync(key, |_, wanters| {
+                wanters.iter().map(|wanter| wanter.handle.clone()).collect()
+            })
+            .unwrap_or_default()
+    }
+
+    /// `None` while another resource has a job in flight for the object.
+    pub fn take_turn(&self, key: &ObjectKey) -> Option<Turn> {
+        self.in_flight.insert_sync(key.clone()).ok().map(|()| Turn {
+            key: key.clone(),
+            in_flight: self.in_flight.clone(),
+        })
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        self.in_flight.remove_sync(&self.key);
+    }
+}

@@ -1,0 +1,29 @@
+//! Values that every stage shares: identities, marks, failures and what watches saw.
+
+pub mod cluster;
+mod digest;
+mod failure;
+mod identity;
+pub mod marks;
+pub mod observed;
+pub mod resource;
+mod selector;
+
+pub use digest::{Digest, fields_of_body, quick_hash};
+pub use failure::{Failure, FailureKind};
+pub use identity::{GroupKind, Kind, Name, ObjectKey, ResourceId, TypeName, is_path_segment};
+pub use selector::{Labels, Selector};
+
+/// A resourceVersion. The API server makes these comparable within one kind.
+pub fn version_number(resource_version: &str) -> u64 {
+    resource_version.parse().unwrap_or(0)
+}
+
+/// Reads a Go duration. Zero or less gives `None`.
+pub fn parse_duration(text: &str) -> Result<Option<std::time::Duration>, String> {
+    let parsed: kube::core::Duration = text
+        .parse()
+        .map_err(|error| format!("{text:?} is not a duration such as 60s: {error}"))?;
+    Ok(Some(std::time::Duration::from(parsed))
+        .filter(|duration| !parsed.is_negative() && !duration.is_zero()))
+}

@@ -1,0 +1,23 @@
+//! What should exist, and what to do about it. Synchronous, with no client and no clock.
+//!
+//! A spec compiles to a [`Program`]. [`Planner`] renders one target of it into items, and
+//! [`decide`](decide::decide) compares the items for one object with what is there.
+
+mod blueprint;
+mod copy;
+pub mod decide;
+mod generator;
+pub mod item;
+pub mod limits;
+mod ownership;
+mod placeholders;
+pub mod program;
+mod reference;
+pub mod rivalry;
+pub mod source;
+pub mod target;
+
+pub use copy::StripKeys;
+pub use item::Item;
+pub use program::Program;
+pub use target::{Inputs, Lookup, Planner, TargetPlan};

@@ -1,0 +1,455 @@
+//! A spec, checked and compiled, and the targets that it selects.
+
+use std::{sync::Arc, time::Duration};
+
+use serde_json::{Value, json};
+
+use super::{
+    blueprint::Blueprint, generator::Generator, placeholders, reference::Reference, rivalry::Rank,
+};
+use crate::{
+    api::spec::{self, Scope, ServiceAccount, Settings},
+    model::{
+        Failure, Name, ObjectKey, ResourceId, Selector,
+        cluster::{Cluster, Member},
+        marks::{self, Owner},
+        observed::Part,
+        parse_duration, quick_hash,
+        resource::{ParsedSpec, Resource},
+    },
+};
+
+/// The one target, and the tenant, of scope `None`.
+pub const NO_TENANT: &str = "None";
+const DEFAULT_RESYNC: Duration = Duration::from_secs(60);
+
+#[derive(Debug)]
+pub struct Program {
+    pub id: ResourceId,
+    pub owner: Owner,
+    pub generation: i64,
+    pub rank: Arc<Rank>,
+    pub scope: Scope,
+    pub settings: Settings,
+    pub prune: bool,
+    pub cordoned: bool,
+    pub resync: Option<Duration>,
+    pub depends_on: Vec<ResourceId>,
+    pub service_account: Option<ServiceAccount>,
+    /// What is wrong with the spec itself, each with its field.
+    pub problems: Vec<Failure>,
+    /// `None` if we cannot tell which tenants are meant. Then nothing is written or pruned.
+    tenant_selector: Option<Selector>,
+    pub(super) blocks: Vec<Block>,
+}
+
+#[derive(Debug)]
+pub(super) struct Block {
+    pub index: usize,
+    pub fingerprint: u64,
+    /// `None` if it is invalid.
+    pub namespace_selector: Option<Selector>,
+    pub copies: Vec<Reference>,
+    pub raw_items: Vec<RawItem>,
+    pub generators: Vec<Generator>,
+    pub context: Vec<(String, Reference)>,
+    pub additional_metadata: spec::AdditionalMetadata,
+    /// Whether a part of it did not compile, so that its output is incomplete.
+    pub broken: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct RawItem {
+    pub path: String,
+    pub origin: Name,
+    pub body: RawBody,
+}
+
+#[derive(Debug)]
+pub(super) enum RawBody {
+    Fixed(Blueprint),
+    WithPlaceholders(Value),
+}
+
+/// A namespace, a tenant, or the cluster, by the resource's scope.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub name: Name,
+    pub tenant: Arc<Member>,
+    pub namespace: Option<Arc<Member>>,
+}
+
+/// The target that an existing piece of a replica was made for.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Home {
+    Target(Name),
+    /// Its namespace now belongs to another tenant, or to none.
+    Moved,
+    /// It was made under another scope, and could be any target's.
+    Unknown,
+}
+
+impl Program {
+    pub fn compile(resource: &Resource) -> Self {
+        let id = resource.id.clone();
+        let mut problems = Vec::new();
+        let parsed = keep(&mut problems, resource.spec());
+        let spec = parsed.as_ref().map(|parsed| &parsed.spec);
+        for field in parsed
+            .iter()
+            .flat_map(|ParsedSpec { unknown_fields, .. }| unknown_fields)
+        {
+            problems.push(Failure::new(format_args!(
+                "{field} is not supported by this release"
+            )));
+        }
+        let at = |field: &'static str| {
+            move |cause: String| Failure::new(format_args!("spec.{field}: {cause}"))
+        };
+        let resync = spec.and_then(|spec| {
+            keep(
+                &mut problems,
+                parse_duration(&spec.resync_period).map_err(at("resyncPeriod")),
+            )
+        });
+        let tenant_selector = spec.and_then(|spec| {
+            keep(
+                &mut problems,
+                Selector::parse(spec.tenant_selector.as_ref()).map_err(at("tenantSelector")),
+            )
+        });
+        let scope = spec
+            .filter(|_| id.is_global())
+            .map(|spec| spec.scope)
+            .unwrap_or_default();
+        let blocks = spec.iter().flat_map(|spec| &spec.resources).enumerate();
+        let blocks = blocks
+            .map(|(index, block)| Block::compile(index, block, scope, &mut problems))
+            .collect();
+        let settings = spec.map(|spec| spec.settings).unwrap_or_default();
+        let owner = Owner::of(&id);
+        Self {
+            rank: Arc::new(Rank {
+                id: id.clone(),
+                owner,
+                force: settings.force,
+                created_at: resource.created_at.clone(),
+            }),
+            generation: resource.generation,
+            prune: spec.is_some_and(|spec| spec.pruning_on_delete),
+            cordoned: spec.is_some_and(|spec| spec.cordoned),
+            resync: resync.unwrap_or(Some(DEFAULT_RESYNC)),
+            depends_on: spec
+                .iter()
+                .flat_map(|spec| &spec.depends_on)
+                .map(|dependency| id.sibling(&dependency.name))
+                .collect(),
+            service_account: spec.and_then(|spec| spec.service_account.clone()),
+            id,
+            owner,
+            scope,
+            settings,
+            problems,
+            tenant_selector,
+            blocks,
+        }
+    }
+
+    /// Whether we can tell which targets are meant.
+    pub fn knows_its_targets(&self) -> bool {
+        self.tenant_selector.is_some()
+    }
+
+    pub fn has_generators(&self) -> bool {
+        self.blocks.iter().any(|block| !block.generators.is_empty())
+    }
+
+    /// Whether it renders differently each time.
+    pub fn is_volatile(&self) -> bool {
+        self.blocks
+            .iter()
+            .flat_map(|block| &block.generators)
+            .any(|generator| generator.template.is_volatile())
+    }
+
+    /// Whether one of its blocks has this fingerprint.
+    pub fn has_block(&self, fingerprint: u64) -> bool {
+        self.blocks
+            .iter()
+            .any(|block| block.fingerprint == fingerprint)
+    }
+
+    /// The API version in which the spec names `kind`.
+    pub fn api_version_of(&self, kind: &str) -> Option<&str> {
+        let copies = self
+            .blocks
+            .iter()
+            .flat_map(|block| &block.copies)
+            .map(|copies| (&*copies.type_name.api_version, &*copies.type_name.kind));
+        let raw = self
+            .blocks
+            .iter()
+            .flat_map(|block| &block.raw_items)
+            .filter_map(|item| match &item.body {
+                RawBody::Fixed(blueprint) => Some((
+                    &*blueprint.type_name.api_version,
+                    &*blueprint.type_name.kind,
+                )),
+                RawBody::WithPlaceholders(object) => {
+                    object["apiVersion"].as_str().zip(object["kind"].as_str())
+                }
+            });
+        copies
+            .chain(raw)
+            .find(|(_, named)| *named == kind)
+            .map(|(api_version, _)| api_version)
+    }
+
+    /// The Tenant of a `TenantResource`, or why it has none.
+    pub fn own_tenant<'c>(&self, cluster: &'c Cluster) -> Option<Result<&'c Arc<Member>, Failure>> {
+        let name = self.id.namespace()?;
+        let outside = |why: &dyn std::fmt::Display| {
+            Failure::new(format_args!(
+                "namespace {name} does not belong to a tenant: {why}"
+            ))
+        };
+        let namespace = cluster.namespace(name);
+        Some(
+            match (
+                cluster.tenant_of(name),
+                namespace.and_then(|namespace| namespace.other_owner.as_ref()),
+            ) {
+                (None, _) => Err(outside(&format_args!(
+                    "it has no label {}",
+                    marks::TENANT_LABEL
+                ))),
+                (Some(tenant), Some(owner)) => Err(outside(&format_args!(
+                    "its label names {tenant}, but Tenant {owner} owns it"
+                ))),
+                (Some(tenant), None) => cluster
+                    .tenants
+                    .get(tenant)
+                    .ok_or_else(|| outside(&format_args!("Tenant {tenant} not found"))),
+            },
+        )
+    }
+
+    pub fn selects(&self, cluster: &Cluster, tenant: &Member) -> bool {
+        let Some(selector) = self
+            .tenant_selector
+            .as_ref()
+            .filter(|_| !tenant.terminating)
+        else {
+            return false;
+        };
+        match self.own_tenant(cluster) {
+            Some(own) => own.is_ok_and(|own| own.name == tenant.name),
+            None => selector.matches(&tenant.labels),
+        }
+    }
+
+    pub fn selected_tenants<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Name> {
+        cluster
+            .tenants
+            .values()
+            .filter(|tenant| self.selects(cluster, tenant))
+            .map(|tenant| &tenant.name)
+    }
+
+    /// The names of the targets that `tenant` could give.
+    pub fn candidates_of(&self, cluster: &Cluster, tenant: &Name) -> Vec<Name> {
+        match self.scope {
+            Scope::Namespace => cluster.namespaces_of(tenant).cloned().collect(),
+            Scope::Tenant => vec![tenant.clone()],
+            Scope::None => Vec::new(),
+        }
+    }
+
+    /// A superset of the names of its targets.
+    pub fn candidates(&self, cluster: &Cluster) -> Vec<Name> {
+        match self.scope {
+            Scope::None => vec![NO_TENANT.into()],
+            _ => self
+                .selected_tenants(cluster)
+                .flat_map(|tenant| self.candidates_of(cluster, tenant))
+                .collect(),
+        }
+    }
+
+    /// The target called `name`, if it is selected.
+    pub fn target(&self, cluster: &Cluster, name: &str) -> Option<Target> {
+        let selected = |tenant: &str| {
+            cluster
+                .tenants
+                .get(tenant)
+                .filter(|tenant| self.selects(cluster, tenant))
+                .cloned()
+        };
+        match self.scope {
+            Scope::Namespace => {
+                let namespace = cluster.open_namespace(name)?;
+                let tenant = selected(namespace.tenant.as_ref()?)?;
+                let target = Target {
+                    name: namespace.name.clone(),
+                    tenant,
+                    namespace: Some(namespace.clone()),
+                };
+                self.blocks
+                    .iter()
+                    .any(|block| block.reaches(&target))
+                    .then_some(target)
+            }
+            Scope::Tenant => selected(name).map(|tenant| Target {
+                name: tenant.name.clone(),
+                tenant,
+                namespace: None,
+            }),
+            Scope::None => (name == NO_TENANT && self.knows_its_targets()).then(|| {
+                let tenant = Arc::new(Member::new(
+                    json!({"metadata": {"name": NO_TENANT}, "spec": {}, "status": {}}),
+                ));
+                Target {
+                    name: tenant.name.clone(),
+                    tenant,
+                    namespace: None,
+                }
+            }),
+        }
+    }
+
+    /// Without a part, as for a replica of Capsule 0.7, only the object's namespace can tell.
+    pub fn home(&self, cluster: &Cluster, key: &ObjectKey, part: Option<&Part>) -> Home {
+        let manager = part
+            .and_then(Part::parsed)
+            .filter(|manager| manager.tenant != NO_TENANT);
+        let plain = |word: &str| {
+            Some(word)
+                .filter(|word| !word.is_empty() && !marks::is_shortened(word))
+                .map(Name::from)
+        };
+        let name = match self.scope {
+            Scope::None => Some(NO_TENANT.into()),
+            Scope::Tenant => manager.and_then(|manager| plain(manager.tenant)),
+            Scope::Namespace => {
+                let namespace = plain(&key.namespace).or_else(|| plain(manager?.namespace));
+                if let Some((namespace, manager)) = namespace.as_ref().zip(manager)
+                    && !cluster
+                        .tenant_of(namespace)
+                        .is_some_and(|tenant| marks::stands_for(manager.tenant, tenant))
+                {
+                    return Home::Moved;
+                }
+                namespace
+            }
+        };
+        name.filter(|_| self.knows_its_targets())
+            .map_or(Home::Unknown, Home::Target)
+    }
+}
+
+impl Block {
+    fn compile(
+        index: usize,
+        block: &spec::Block,
+        scope: Scope,
+        problems: &mut Vec<Failure>,
+    ) -> Self {
+        let before = problems.len();
+        let path =
+            |field: &str, position: usize| format!("spec.resources[{index}].{field}[{position}]");
+        let per_namespace = scope == Scope::Namespace;
+        let namespace_selector = Selector::parse(
+            block.namespace_selector.as_ref().filter(|_| per_namespace),
+        )
+        .map_err(|cause| {
+            Failure::new(format_args!(
+                "spec.resources[{index}].namespaceSelector: {cause}"
+            ))
+        });
+        let namespace_selector = keep(problems, namespace_selector);
+        let copies = block
+            .namespaced_items
+            .iter()
+            .enumerate()
+            .filter(|_| per_namespace);
+        let copies = copies
+            .filter_map(|(at, reference)| {
+                keep(
+                    problems,
+                    Reference::for_copies(path("namespacedItems", at), reference),
+                )
+            })
+            .collect();
+        let raw_items = block.raw_items.iter().enumerate().filter_map(|(at, item)| {
+            let path = path("rawItems", at);
+            let body = if placeholders::occur_in(item) {
+                RawBody::WithPlaceholders(item.clone())
+            } else {
+                RawBody::Fixed(keep(
+                    problems,
+                    Blueprint::new(item.clone()).map_err(|failure| failure.within(&path)),
+                )?)
+            };
+            Some(RawItem {
+                path,
+                origin: format!("{index}/raw-{at}").into(),
+                body,
+            })
+        });
+        let raw_items = raw_items.collect();
+        let context = block
+            .context
+            .iter()
+            .flat_map(|context| &context.resources)
+            .enumerate()
+            .map(|(at, entry)| {
+                let key = entry
+                    .index
+                    .clone()
+                    .filter(|key| !key.is_empty())
+                    .unwrap_or_else(|| at.to_string());
+                Some((
+                    key,
+                    keep(
+                        problems,
+                        Reference::new(path("context.resources", at), &entry.reference),
+                    )?,
+                ))
+            });
+        let context: Vec<Option<_>> = context.collect();
+        // A template must not run on part of its context.
+        let context: Option<Vec<_>> = context.into_iter().collect();
+        let generators = block.generators.iter().enumerate();
+        let generators = generators.filter_map(|(at, generator)| {
+            keep(
+                problems,
+                Generator::new(at, path("generators", at), generator),
+            )
+        });
+        let generators = generators.filter(|_| context.is_some()).collect();
+        Self {
+            fingerprint: quick_hash(serde_json::to_string(block).unwrap_or_default()),
+            additional_metadata: block.additional_metadata.clone().unwrap_or_default(),
+            context: context.unwrap_or_default(),
+            broken: problems.len() > before,
+            index,
+            namespace_selector,
+            copies,
+            raw_items,
+            generators,
+        }
+    }
+
+    /// A block with an invalid selector may mean any namespace.
+    pub fn reaches(&self, target: &Target) -> bool {
+        let selector = self
+            .namespace_selector
+            .as_ref()
+            .zip(target.namespace.as_ref());
+        selector.is_none_or(|(selector, namespace)| selector.matches(&namespace.labels))
+    }
+}
+
+fn keep<T>(problems: &mut Vec<Failure>, result: Result<T, Failure>) -> Option<T> {
+    result.map_err(|failure| problems.push(failure)).ok()
+}

@@ -1,0 +1,235 @@
+//! A reference in `namespacedItems` or `context`, and the query that it makes for a target.
+
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+
+use super::{
+    placeholders::{Placeholders, names_the_namespace},
+    source::{Query, Selection},
+};
+use crate::{
+    api::spec,
+    model::{Failure, Kind, Name, Selector, TypeName, is_path_segment, marks},
+};
+
+#[derive(Debug)]
+pub struct Reference {
+    /// Its place in the spec.
+    pub path: String,
+    pub type_name: TypeName,
+    pub optional: bool,
+    namespace: String,
+    name: Option<String>,
+    selector: LabelSelector,
+    /// The selector, if it has no placeholder.
+    fixed: Option<Selector>,
+    /// Selects at least what the selector does for any target.
+    widest: Selector,
+}
+
+/// What an empty `namespace` means.
+#[derive(Clone, Copy)]
+pub enum EmptyNamespace<'a> {
+    All,
+    Target,
+    Fixed(&'a str),
+}
+
+impl Reference {
+    /// A reference in `namespacedItems`. Its watch leaves replicas out, or it would see every write.
+    pub fn for_copies(path: String, reference: &spec::Reference) -> Result<Self, Failure> {
+        let mut copies = Self::new(path, reference)?;
+        let values = Some(vec![marks::REPLICATIONS.into()]);
+        let no_replicas = LabelSelectorRequirement {
+            key: marks::CREATED_BY.into(),
+            operator: "NotIn".into(),
+            values,
+        };
+        let narrowed = selecting(requirements(&widened(&copies.selector)).chain([no_replicas]));
+        copies.widest = Selector::parse(Some(&narrowed)).map_err(Failure::new)?;
+        Ok(copies)
+    }
+
+    pub fn new(path: String, reference: &spec::Reference) -> Result<Self, Failure> {
+        let selector = reference.selector.clone().unwrap_or_default();
+        let widest = widened(&selector);
+        let parsed = Selector::parse(Some(&widest))
+            .map_err(|cause| Failure::new(format_args!("{path}.selector: {cause}")))?;
+        let api_version = reference
+            .api_version
+            .as_deref()
+            .filter(|version| !version.is_empty())
+            .unwrap_or("v1");
+        let fixed = (!words(&selector).any(|word| varies(word))).then(|| parsed.clone());
+        Ok(Self {
+            type_name: TypeName::new(api_version, &reference.kind),
+            optional: reference.optional,
+            namespace: reference.namespace.clone().unwrap_or_default(),
+            name: reference.name.clone(),
+            fixed,
+            widest: parsed,
+            selector,
+            path,
+        })
+    }
+
+    pub fn is_by_name(&self) -> bool {
+        self.name.is_some()
+    }
+
+    /// The label keys that its selector names.
+    pub fn selector_keys(&self, target: Placeholders) -> Vec<String> {
+        let labels = self
+            .selector
+            .match_labels
+            .iter()
+            .flatten()
+            .map(|(key, _)| key);
+        let expressions = self
+            .selector
+            .match_expressions
+            .iter()
+            .flatten()
+            .map(|expression| &expression.key);
+        labels
+            .chain(expressions)
+            .map(|key| target.fill_reference(key).into_owned())
+            .collect()
+    }
+
+    pub fn query(
+        &self,
+        kind: Arc<Kind>,
+        target: Placeholders,
+        empty: EmptyNamespace,
+    ) -> Result<Query, Failure> {
+        let written = target.fill_reference(&self.namespace);
+        let (namespace, per_namespace) = match (&*written, empty) {
+            _ if !kind.namespaced => ("", false),
+            ("", EmptyNamespace::All) => ("", false),
+            ("", EmptyNamespace::Target) => (target.namespace, true),
+            ("", EmptyNamespace::Fixed(namespace)) => (namespace, false),
+            (namespace, _) => (namespace, names_the_namespace(&self.namespace)),
+        };
+        if !namespace.is_empty() && !is_path_segment(namespace) {
+            return Err(Failure::new(format_args!(
+                "namespace {namespace:?} is not a valid name"
+            )));
+        }
+        let name: Option<Name> = self
+            .name
+            .as_deref()
+            .map(|name| target.fill_reference(name).into());
+        match &name {
+            Some(name) if !is_path_segment(name) => {
+                return Err(Failure::new(format_args!(
+                    "name {name:?} is not a valid name"
+                )));
+            }
+            Some(name) if kind.namespaced && namespace.is_empty() => {
+                return Err(Failure::new(format_args!(
+                    "name {name:?} needs a namespace"
+                )));
+            }
+            _ => {}
+        }
+        let (selector, widest) = match (&name, &self.fixed) {
+            (Some(_), _) => Default::default(),
+            (None, Some(fixed)) => (fixed.clone(), self.widest.clone()),
+            (None, None) => (self.filled_selector(target)?, self.widest.clone()),
+        };
+        let watched = Selection {
+            kind: kind.clone(),
+            namespace: if per_namespace { "" } else { namespace }.into(),
+            name: name
+                .clone()
+                .filter(|_| !self.name.as_deref().is_some_and(names_the_namespace)),
+            selector: widest,
+        };
+        Ok(Query {
+            exact: Selection {
+                kind,
+                namespace: namespace.into(),
+                name,
+                selector,
+            },
+            watched,
+        })
+    }
+
+    fn filled_selector(&self, target: Placeholders) -> Result<Selector, Failure> {
+        let fill = |text: &String| target.fill_reference(text).into_owned();
+        let filled = requirements(&self.selector).map(|requirement| LabelSelectorRequirement {
+            key: fill(&requirement.key),
+            values: requirement
+                .values
+                .as_ref()
+                .map(|values| values.iter().map(fill).collect()),
+            ..requirement
+        });
+        Selector::parse(Some(&selecting(filled)))
+            .map_err(|cause| Failure::new(format_args!("selector: {cause}")))
+    }
+}
+
+fn varies(text: &str) -> bool {
+    text.contains("{{")
+}
+
+fn words(selector: &LabelSelector) -> impl Iterator<Item = &String> {
+    let labels = selector
+        .match_labels
+        .iter()
+        .flatten()
+        .flat_map(|(key, value)| [key, value]);
+    let expressions = selector.match_expressions.iter().flatten();
+    labels.chain(
+        expressions
+            .flat_map(|expression| expression.values.iter().flatten().chain([&expression.key])),
+    )
+}
+
+fn requirements(selector: &LabelSelector) -> impl Iterator<Item = LabelSelectorRequirement> {
+    let equal = |(key, value): (&String, &String)| LabelSelectorRequirement {
+        key: key.clone(),
+        operator: "In".into(),
+        values: Some(vec![value.clone()]),
+    };
+    selector
+        .match_labels
+        .iter()
+        .flatten()
+        .map(equal)
+        .chain(selector.match_expressions.iter().flatten().cloned())
+}
+
+fn selecting(requirements: impl Iterator<Item = LabelSelectorRequirement>) -> LabelSelector {
+    LabelSelector {
+        match_labels: None,
+        match_expressions: Some(requirements.collect()),
+    }
+}
+
+/// Keeps of each requirement what holds whatever its placeholders stand for.
+fn widened(selector: &LabelSelector) -> LabelSelector {
+    selecting(
+        requirements(selector)
+            .filter(|requirement| !varies(&requirement.key))
+            .filter_map(|requirement| {
+                if !requirement
+                    .values
+                    .iter()
+                    .flatten()
+                    .any(|value| varies(value))
+                {
+                    return Some(requirement);
+                }
+                (requirement.operator == "In").then(|| LabelSelectorRequirement {
+                    operator: "Exists".into(),
+                    values: None,
+                    ..requirement
+                })
+            }),
+    )
+}

@@ -1,0 +1,145 @@
+//! Objects that are copied or read as context, and the queries that find them.
+
+use std::sync::{Arc, OnceLock};
+
+use serde_json::Value;
+
+use super::{blueprint::Blueprint, copy};
+use crate::client::Collection;
+use crate::model::{
+    Digest, Failure, Kind, Labels, Name, ResourceId, Selector, cluster::LAST_APPLIED, marks,
+    observed::Metadata,
+};
+
+/// A set of objects of one kind.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Selection {
+    pub kind: Arc<Kind>,
+    /// Empty for all.
+    pub namespace: Name,
+    pub name: Option<Name>,
+    pub selector: Selector,
+}
+
+impl Selection {
+    pub fn collection(&self) -> Collection {
+        let labels = self.selector.as_str().to_owned();
+        // Sources can be large, and a page is held whole.
+        Collection {
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+            labels,
+            page_size: 100,
+            ..Collection::all(self.kind.clone())
+        }
+    }
+
+    pub fn contains(&self, source: &Source) -> bool {
+        (self.namespace.is_empty() || self.namespace == source.namespace)
+            && self.name.as_ref().is_none_or(|name| *name == source.name)
+            && self.selector.matches(&source.labels)
+    }
+}
+
+/// What a reference reads for one target.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Query {
+    pub exact: Selection,
+    /// Wider where `exact` differs for each namespace, so that one watch serves them all.
+    pub watched: Selection,
+}
+
+/// Sorted by namespace and name.
+pub type Sources = Arc<[Arc<Source>]>;
+
+#[derive(Debug)]
+pub struct Source {
+    pub namespace: Name,
+    pub name: Name,
+    pub labels: Labels,
+    /// Whether we, or Capsule, created it.
+    pub is_replica: bool,
+    pub created_by: Vec<ResourceId>,
+    /// Of all that a copy or a template can read.
+    pub digest: Digest,
+    kind: Arc<Kind>,
+    /// `None` if it is nested too deeply to be parsed.
+    json: Option<Box<str>>,
+    blueprint: OnceLock<Result<Blueprint, Failure>>,
+}
+
+impl Source {
+    pub fn decode(kind: &Arc<Kind>, object: &str) -> serde_json::Result<Self> {
+        let metadata = Metadata::of(object)?;
+        let json = serde_json::from_str(object)
+            .ok()
+            .map(|object| cleaned(kind, object).to_string().into_boxed_str());
+        Ok(Self {
+            namespace: metadata.namespace.as_ref().into(),
+            name: metadata.name.as_ref().into(),
+            is_replica: metadata.has_mark(marks::CREATED_BY)
+                || metadata.labels.contains_key(marks::LEGACY),
+            created_by: metadata
+                .claims()
+                .filter(|claim| claim.created)
+                .map(|claim| claim.resource)
+                .collect(),
+            labels: metadata.labels,
+            digest: Digest::of(&[json.as_deref().unwrap_or_default().as_bytes()]),
+            kind: kind.clone(),
+            json,
+            blueprint: OnceLock::new(),
+        })
+    }
+
+    /// The object as templates see it.
+    pub fn value(&self) -> Result<Value, Failure> {
+        let value = self
+            .json
+            .as_deref()
+            .and_then(|json| serde_json::from_str(json).ok());
+        value.ok_or_else(|| super::limits::exceeded(format_args!("{self} is nested too deeply")))
+    }
+
+    pub(super) fn blueprint(&self) -> Result<&Blueprint, Failure> {
+        let prepare = || {
+            let mut object = self.value()?;
+            copy::drop_allocated(&self.kind.group_kind, &mut object)?;
+            Blueprint::new(object)
+        };
+        self.blueprint
+            .get_or_init(prepare)
+            .as_ref()
+            .map_err(|failure| failure.within(self))
+    }
+}
+
+impl std::fmt::Display for Source {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "{} {}/{}",
+            self.kind.name.kind, self.namespace, self.name
+        )
+    }
+}
+
+fn cleaned(kind: &Kind, mut object: Value) -> Value {
+    // The items of a list of a built-in kind come without their type.
+    object["apiVersion"] = (*kind.name.api_version).into();
+    object["kind"] = (*kind.name.kind).into();
+    copy::remove(&mut object, "", |key| key == "status");
+    copy::remove(&mut object, "/metadata/annotations", |key| {
+        key == LAST_APPLIED
+    });
+    let unannotated = object["metadata"]["annotations"]
+        .as_object()
+        .is_some_and(|annotations| annotations.is_empty());
+    copy::remove(&mut object, "/metadata", |key| {
+        matches!(
+            key,
+            "uid" | "resourceVersion" | "generation" | "ownerReferences" | "managedFields"
+        ) || unannotated && key == "annotations"
+    });
+    object
+}

@@ -1,0 +1,538 @@
+//! The kinds and sources that one resource's plans read, and which targets read what.
+//!
+//! Watches run as the controller. For a resource that impersonates they only say when to
+//! read: what it gets is what its account was given, by a read made after the change.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet, VecDeque},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tokio::task::JoinSet;
+
+use super::Done;
+use crate::{
+    api::spec::ServiceAccount,
+    client::back_off,
+    engine::Engine,
+    index::Handle,
+    model::{Failure, Kind, Name, TypeName},
+    plan::{
+        Inputs, Lookup,
+        source::{Query, Selection, Sources},
+    },
+    watch::{
+        Health,
+        sources::{self, SourceWatch},
+    },
+};
+
+const READS_IN_FLIGHT: usize = 8;
+const KIND_RETRY: Duration = Duration::from_secs(2);
+const READ_RETRY: Duration = Duration::from_secs(60);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Input {
+    Kind(TypeName),
+    Query(Arc<Query>),
+    Namespace(Name),
+}
+
+pub(super) enum Loaded {
+    Kind(TypeName, Result<Arc<Kind>, Failure>),
+    Query {
+        query: Arc<Query>,
+        account: Option<Arc<ServiceAccount>>,
+        started: Instant,
+        result: Result<Sources, Failure>,
+    },
+}
+
+pub(super) struct InputCache {
+    engine: Arc<Engine>,
+    handle: Arc<Handle>,
+    account: Option<Arc<ServiceAccount>>,
+    kinds: HashMap<TypeName, Lookup<Arc<Kind>>>,
+    queries: HashMap<Arc<Query>, QueryState>,
+    watches: HashMap<Selection, Watched>,
+    readers: HashMap<Input, HashSet<Name>>,
+    by_target: HashMap<Name, Vec<Input>>,
+    to_load: VecDeque<Input>,
+    /// What is in `to_load`, or in flight.
+    loading: HashSet<Input>,
+    in_flight: usize,
+    retries: HashMap<Input, Instant>,
+    next_retry: Option<Instant>,
+}
+
+struct Watched {
+    watch: SourceWatch,
+    by_namespace: HashMap<Name, HashSet<Arc<Query>>>,
+}
+
+struct QueryState {
+    result: Lookup<Sources>,
+    /// When the read that gave `result` started. `None` if it came from the watch.
+    read_at: Option<Instant>,
+    /// When the watch last showed something other than what was read.
+    doubted_at: Option<Instant>,
+    vanished_at: Option<Instant>,
+    failures: u32,
+}
+
+/// The inputs of one plan.
+pub(super) struct TargetInputs<'a> {
+    cache: &'a mut InputCache,
+    since: Instant,
+    urgent: bool,
+    used: Vec<Input>,
+    usage: Usage,
+}
+
+#[derive(Default)]
+pub(super) struct Usage {
+    /// When one of its sources last vanished.
+    pub vanished_at: Option<Instant>,
+    /// A source has changed again since it was read.
+    pub outdated: bool,
+}
+
+impl QueryState {
+    /// Returns whether that is a change.
+    fn set(&mut self, result: Lookup<Sources>) -> bool {
+        if let (Lookup::Ready(old), Lookup::Ready(new)) = (&self.result, &result) {
+            let remains = |namespace, name| {
+                new.binary_search_by(|source| {
+                    (&source.namespace, &source.name).cmp(&(namespace, name))
+                })
+                .is_ok()
+            };
+            if !old
+                .iter()
+                .all(|source| remains(&source.namespace, &source.name))
+            {
+                self.vanished_at = Some(Instant::now());
+            }
+        }
+        let changed = !same(&self.result, &result);
+        self.result = result;
+        changed
+    }
+}
+
+fn same(a: &Lookup<Sources>, b: &Lookup<Sources>) -> bool {
+    match (a, b) {
+        (Lookup::Ready(a), Lookup::Ready(b)) => a
+            .iter()
+            .map(|source| source.digest)
+            .eq(b.iter().map(|source| source.digest)),
+        (Lookup::Failed(a), Lookup::Failed(b)) => a == b,
+        (a, b) => matches!((a, b), (Lookup::Pending, Lookup::Pending)),
+    }
+}
+
+impl Watched {
+    /// What the watch has for a query. `None` if we may not watch.
+    fn lookup(&self, query: &Query) -> Option<Lookup<Sources>> {
+        let snapshot = self.watch.snapshot();
+        let failed =
+            |cause: &Failure| Some(Lookup::Failed(sources::failed_to_read(&query.exact, cause)));
+        match &snapshot.health {
+            Health::Syncing => Some(Lookup::Pending),
+            Health::Synced => Some(Lookup::Ready(snapshot.select(&query.exact))),
+            Health::Denied(_) => None,
+            Health::Gone => failed(&Failure::new(format_args!(
+                "the API server no longer serves {}",
+                query.exact.kind.name
+            ))),
+            Health::Failing(cause) => failed(cause),
+        }
+    }
+}
+
+impl InputCache {
+    pub fn new(engine: Arc<Engine>, handle: Arc<Handle>) -> Self {
+        Self {
+            engine,
+            handle,
+            account: None,
+            kinds: HashMap::new(),
+            queries: HashMap::new(),
+            watches: HashMap::new(),
+            readers: HashMap::new(),
+            by_target: HashMap::new(),
+            to_load: VecDeque::new(),
+            loading: HashSet::new(),
+            in_flight: 0,
+            retries: HashMap::new(),
+            next_retry: None,
+        }
+    }
+
+    /// What one identity has read is not handed to another.
+    pub fn act_as(&mut self, account: Option<Arc<ServiceAccount>>) {
+        if self.account != account {
+            self.account = account;
+            self.queries
+                .values_mut()
+                .for_each(|state| (state.result, state.read_at) = (Lookup::Pending, None));
+        }
+    }
+
+    pub fn impersonates(&self) -> bool {
+        self.account.is_some()
+    }
+
+    pub fn for_target(&mut self, since: Instant, urgent: bool) -> TargetInputs<'_> {
+        TargetInputs {
+            cache: self,
+            since,
+            urgent,
+            used: Vec::new(),
+            usage: Usage::default(),
+        }
+    }
+
+    pub fn consulting(&self, namespace: &Name) -> Vec<Name> {
+        self.readers_of(&Input::Namespace(namespace.clone()))
+    }
+
+    /// Why sources are polled and not watched.
+    pub fn polled(&self) -> BTreeSet<Failure> {
+        let denied =
+            |(selection, watched): (&Selection, &Watched)| match &watched.watch.snapshot().health {
+                Health::Denied(cause) => Some(cause.within(format_args!(
+                    "{} sources are read at each resync",
+                    selection.kind.name.kind
+                ))),
+                _ => None,
+            };
+        self.watches.iter().filter_map(denied).collect()
+    }
+
+    /// Returns the targets that must be planned again.
+    pub fn source_changed(&mut self, selection: &Selection, namespace: Option<&Name>) -> Vec<Name> {
+        let Some(watched) = self.watches.get(selection) else {
+            return Vec::new();
+        };
+        let touched: Vec<_> = match namespace {
+            Some(namespace) => [&**namespace, ""]
+                .into_iter()
+                .filter_map(|key| watched.by_namespace.get(key))
+                .flatten()
+                .collect(),
+            None => watched.by_namespace.values().flatten().collect(),
+        };
+        let mut targets = Vec::new();
+        for query in touched {
+            let Some(state) = self.queries.get_mut(query) else {
+                continue;
+            };
+            let changed = match watched.lookup(query) {
+                Some(lookup) if self.account.is_none() => {
+                    state.read_at = None;
+                    state.set(lookup)
+                }
+                Some(lookup)
+                    if matches!(lookup, Lookup::Pending)
+                        || same(&state.result, &lookup)
+                            && !self.loading.contains(&Input::Query(query.clone())) =>
+                {
+                    false
+                }
+                None if state.read_at.is_some() => false,
+                _ => {
+                    state.doubted_at = Some(Instant::now());
+                    true
+                }
+            };
+            if changed {
+                targets.extend(
+                    self.readers
+                        .get(&Input::Query(query.clone()))
+                        .into_iter()
+                        .flatten()
+                        .cloned(),
+                );
+            }
+        }
+        if watched.watch.snapshot().health == Health::Gone {
+            self.doubt_kind(&selection.kind.name);
+        }
+        targets
+    }
+
+    /// Looks a kind up again, after a sign that it is no longer served.
+    pub fn doubt_kind(&mut self, name: &TypeName) {
+        if self.kinds.contains_key(name) {
+            self.retry_at(Input::Kind(name.clone()), Instant::now() + KIND_RETRY / 2);
+        }
+    }
+
+    pub fn start_reads(&mut self, tasks: &mut JoinSet<Done>) {
+        while self.in_flight < READS_IN_FLIGHT {
+            let Some(input) = self.to_load.pop_front() else {
+                return;
+            };
+            let (engine, account) = (self.engine.clone(), self.account.clone());
+            match input {
+                Input::Kind(name) => {
+                    let doubt = matches!(self.kinds.get(&name), Some(Lookup::Ready(_)));
+                    tasks.spawn(async move {
+                        let kind = engine.discovery.resolve(&name, doubt).await;
+                        Done::Input(Loaded::Kind(name, kind))
+                    })
+                }
+                Input::Query(query) => tasks.spawn(async move {
+                    let started = Instant::now();
+                    let result =
+                        sources::read(&engine.api.acting_as(account.clone()), &query.exact).await;
+                    Done::Input(Loaded::Query {
+                        query,
+                        account,
+                        started,
+                        result,
+                    })
+                }),
+                Input::Namespace(_) => continue,
+            };
+            self.in_flight += 1;
+        }
+    }
+
+    /// Returns the targets that read it, and whether it differs from before.
+    pub fn loaded(&mut self, loaded: Loaded) -> (Vec<Name>, bool) {
+        self.in_flight -= 1;
+        let (input, changed, retry_in) = match loaded {
+            Loaded::Kind(name, result) => {
+                let retry_in = result.is_err().then_some(KIND_RETRY);
+                let new = Lookup::from(result);
+                let changed = self
+                    .kinds
+                    .get_mut(&name)
+                    .is_some_and(|known| std::mem::replace(known, new.clone()) != new);
+                (Input::Kind(name), changed, retry_in)
+            }
+            Loaded::Query {
+                query,
+                account,
+                started,
+                result,
+            } => {
+                let (mut changed, mut retry_in) = (false, None);
+                if let Some(state) = self
+                    .queries
+                    .get_mut(&query)
+                    .filter(|_| account == self.account)
+                {
+                    state.failures = if result.is_err() {
+                        state.failures + 1
+                    } else {
+                        0
+                    };
+                    retry_in = result
+                        .is_err()
+                        .then(|| back_off(state.failures, READ_RETRY));
+                    state.read_at = Some(started);
+                    changed = state.set(result.into());
+                }
+                (Input::Query(query), changed, retry_in)
+            }
+        };
+        self.loading.remove(&input);
+        self.retries.remove(&input);
+        if let Some(wait) = retry_in {
+            self.retry_at(input.clone(), Instant::now() + wait);
+        }
+        (self.readers_of(&input), changed)
+    }
+
+    pub fn next_retry(&self) -> Option<Instant> {
+        self.next_retry
+    }
+
+    pub fn retry_due(&mut self, now: Instant) {
+        if self.next_retry.is_none_or(|at| at > now) {
+            return;
+        }
+        let due: Vec<_> = self
+            .retries
+            .extract_if(|_, at| *at <= now)
+            .map(|(input, _)| input)
+            .collect();
+        self.next_retry = self.retries.values().min().copied();
+        due.into_iter().for_each(|input| self.load(input, false));
+    }
+
+    fn retry_at(&mut self, input: Input, at: Instant) {
+        if self.readers.contains_key(&input) {
+            self.next_retry = Some(self.next_retry.map_or(at, |next| next.min(at)));
+            self.retries.insert(input, at);
+        }
+    }
+
+    fn load(&mut self, input: Input, urgent: bool) {
+        if self.loading.insert(input.clone()) {
+            if urgent {
+                self.to_load.push_front(input)
+            } else {
+                self.to_load.push_back(input)
+            }
+        }
+    }
+
+    fn readers_of(&self, input: &Input) -> Vec<Name> {
+        self.readers
+            .get(input)
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect()
+    }
+
+    /// Returns the one copy of `query` that all its readers share.
+    fn register(&mut self, query: &Query) -> Arc<Query> {
+        if let Some((known, _)) = self.queries.get_key_value(query) {
+            return known.clone();
+        }
+        let (query, engine) = (Arc::new(query.clone()), &self.engine);
+        let watched = self
+            .watches
+            .entry(query.watched.clone())
+            .or_insert_with(|| Watched {
+                watch: engine.sources.subscribe(
+                    &engine.feeds,
+                    &engine.index,
+                    &query.watched,
+                    &self.handle,
+                ),
+                by_namespace: HashMap::new(),
+            });
+        watched
+            .by_namespace
+            .entry(query.exact.namespace.clone())
+            .or_default()
+            .insert(query.clone());
+        self.queries.insert(
+            query.clone(),
+            QueryState {
+                result: Lookup::Pending,
+                read_at: None,
+                doubted_at: None,
+                vanished_at: None,
+                failures: 0,
+            },
+        );
+        query
+    }
+
+    fn forget(&mut self, input: &Input) {
+        self.readers.remove(input);
+        self.retries.remove(input);
+        match input {
+            Input::Kind(name) => drop(self.kinds.remove(name)),
+            Input::Namespace(_) => {}
+            Input::Query(query) => {
+                self.queries.remove(query);
+                let Some(watched) = self.watches.get_mut(&query.watched) else {
+                    return;
+                };
+                if watched
+                    .by_namespace
+                    .get_mut(&query.exact.namespace)
+                    .is_some_and(|queries| queries.remove(query) && queries.is_empty())
+                {
+                    watched.by_namespace.remove(&query.exact.namespace);
+                }
+                if watched.by_namespace.is_empty() {
+                    self.watches.remove(&query.watched);
+                }
+            }
+        }
+    }
+}
+
+impl TargetInputs<'_> {
+    fn uses(&mut self, input: Input) {
+        if !self.used.contains(&input) {
+            self.used.push(input);
+        }
+    }
+
+    /// Records what `target` has read, in place of what it read before.
+    pub fn finish(self, target: &Name) -> Usage {
+        let Self {
+            cache,
+            mut used,
+            usage,
+            ..
+        } = self;
+        let before = cache.by_target.remove(target).unwrap_or_default();
+        for input in used.iter().filter(|input| !before.contains(input)) {
+            cache
+                .readers
+                .entry(input.clone())
+                .or_default()
+                .insert(target.clone());
+        }
+        for input in before.iter().filter(|input| !used.contains(input)) {
+            if cache
+                .readers
+                .get_mut(input)
+                .is_some_and(|readers| readers.remove(target) && readers.is_empty())
+            {
+                cache.forget(input);
+            }
+        }
+        if !used.is_empty() {
+            used.shrink_to_fit();
+            cache.by_target.insert(target.clone(), used);
+        }
+        usage
+    }
+}
+
+impl Inputs for TargetInputs<'_> {
+    fn kind(&mut self, name: &TypeName) -> Lookup<Arc<Kind>> {
+        self.uses(Input::Kind(name.clone()));
+        let lookup = self
+            .cache
+            .kinds
+            .entry(name.clone())
+            .or_insert(Lookup::Pending)
+            .clone();
+        if lookup == Lookup::Pending {
+            self.cache.load(Input::Kind(name.clone()), true);
+        }
+        lookup
+    }
+
+    fn objects(&mut self, query: &Query) -> Lookup<Sources> {
+        let query = self.cache.register(query);
+        self.uses(Input::Query(query.clone()));
+        let cache = &mut *self.cache;
+        let (Some(state), Some(watched)) = (
+            cache.queries.get_mut(&query),
+            cache.watches.get(&query.watched),
+        ) else {
+            return Lookup::Pending;
+        };
+        let from_watch = cache.account.is_none()
+            && !matches!(watched.watch.snapshot().health, Health::Denied(_));
+        if from_watch && matches!(state.result, Lookup::Pending) {
+            state.set(watched.lookup(&query).unwrap_or(Lookup::Pending));
+        }
+        if !from_watch && state.read_at.is_none_or(|at| at < self.since) {
+            cache.load(Input::Query(query), self.urgent);
+            return Lookup::Pending;
+        }
+        self.usage.outdated |= !from_watch && state.doubted_at > state.read_at;
+        self.usage.vanished_at = self.usage.vanished_at.max(state.vanished_at);
+        state.result.clone()
+    }
+
+    fn consults(&mut self, namespace: &Name) {
+        self.uses(Input::Namespace(namespace.clone()));
+    }
+}

@@ -1,0 +1,131 @@
+//! `dependsOn`: tells dependants where work is left, and asks the same of dependencies.
+
+use std::sync::Arc;
+
+use super::Reconciler;
+use crate::{
+    aggregate::{Entry, State},
+    index::{Message, Trouble},
+    model::{Failure, Name, ObjectKey, ResourceId},
+};
+
+fn is_held_up(entry: &Entry) -> bool {
+    matches!(entry.state(), State::Waiting | State::Blocked)
+}
+
+impl Reconciler {
+    pub(super) fn publish_outlook(&mut self) {
+        let unusable = !self.program.knows_its_targets()
+            || self.account.is_err()
+            || self
+                .program
+                .own_tenant(&self.cluster)
+                .is_some_and(|tenant| tenant.is_err());
+        let never_ran = self.program.cordoned && self.scribe.ready.is_none();
+        let everywhere =
+            (self.resource.deleting || self.dependency_problem.is_some() || unusable || never_ran)
+                .then_some(Trouble::Failed);
+        let outlook = &mut self.outlook;
+        let published = self.handle.outlook.load();
+        let wholly =
+            (published.everywhere, published.cordoned) != (everywhere, self.program.cordoned);
+        (outlook.everywhere, outlook.cordoned) = (everywhere, self.program.cordoned);
+        let before = outlook.trouble("");
+        let mut moved = self.ledger.take_moved();
+        moved.retain(|place| {
+            let new = self.ledger.trouble_in(place);
+            let old = match new {
+                Some(new) => outlook.places.insert(place.clone(), new),
+                None => outlook.places.remove(place),
+            };
+            outlook.failed_places = outlook.failed_places
+                + usize::from(new == Some(Trouble::Failed))
+                - usize::from(old == Some(Trouble::Failed));
+            old != new
+        });
+        if moved.is_empty() && !wholly {
+            return;
+        }
+        self.handle.outlook.store(Arc::new(outlook.clone()));
+        let wholly =
+            wholly || moved.iter().any(|place| place.is_empty()) || before != outlook.trouble("");
+        let (directory, places) = (
+            &self.engine.index.directory,
+            (!wholly).then(|| moved.into()),
+        );
+        for dependant in directory.dependants_of(&self.program.id) {
+            directory.send(&dependant, Message::Dependency(places.clone()));
+        }
+    }
+
+    pub(super) fn check_dependencies(&mut self) {
+        let (directory, program) = (&self.engine.index.directory, &self.program);
+        if self.outlook.depends_on != program.depends_on {
+            let old = std::mem::replace(&mut self.outlook.depends_on, program.depends_on.clone());
+            self.handle.outlook.store(Arc::new(crate::index::Outlook {
+                depends_on: program.depends_on.clone(),
+                ..(**self.handle.outlook.load()).clone()
+            }));
+            directory.set_dependencies(&program.id, &old, &program.depends_on);
+        }
+        let missing = program
+            .depends_on
+            .iter()
+            .find(|dependency| directory.get(dependency).is_none());
+        let problem = missing
+            .map(|missing| format!("dependency {} not found", missing.name()))
+            .or_else(|| {
+                let cycle = directory.cycle(&program.id)?;
+                Some(format!(
+                    "dependency cycle: {}",
+                    cycle
+                        .iter()
+                        .map(ResourceId::name)
+                        .collect::<Vec<_>>()
+                        .join(" -> ")
+                ))
+            });
+        self.dependency_problem = problem
+            .filter(|_| !self.resource.deleting)
+            .map(Failure::new);
+    }
+
+    pub(super) fn dependency_moved(&mut self, places: Option<&[Name]>) {
+        let keys = match places {
+            Some(places) => places
+                .iter()
+                .flat_map(|place| self.ledger.in_namespace(place))
+                .filter(|(_, entry)| is_held_up(entry))
+                .map(|(key, _)| key.clone())
+                .collect(),
+            None => {
+                self.check_dependencies();
+                self.ledger.keys_where(|_, entry| is_held_up(entry))
+            }
+        };
+        keys.iter().for_each(|key| self.review(key));
+        self.scribe.touch();
+    }
+
+    /// The dependency that keeps an object waiting, and why.
+    pub(super) fn unready_dependency(&self, key: &ObjectKey) -> Option<(&ResourceId, Trouble)> {
+        let place = if self.cluster.tenant_of(&key.namespace).is_some() {
+            &*key.namespace
+        } else {
+            ""
+        };
+        let trouble = |dependency| match self.engine.index.directory.get(dependency) {
+            Some(handle) if self.dependency_problem.is_none() => {
+                handle.outlook.load().trouble(place)
+            }
+            _ => Some(Trouble::Failed),
+        };
+        let unready = self
+            .program
+            .depends_on
+            .iter()
+            .rev()
+            .filter_map(|dependency| Some((dependency, trouble(dependency)?)));
+        unready.max_by_key(|(_, trouble)| *trouble)
+    }
+}

@@ -1,0 +1,426 @@
+//! Gives each object its state, from its next step and from what that step must wait for.
+
+use std::{num::NonZeroU64, sync::Arc, time::Instant};
+
+use super::{Reconciler, kinds::Whereabouts};
+use crate::{
+    aggregate::{Entry, State},
+    index::{Cause, Trouble},
+    model::{Failure, Name, ObjectKey, marks, observed::Part, quick_hash},
+    plan::{
+        TargetPlan,
+        decide::{Fate, Situation, Step, decide},
+        program::Home,
+        rivalry::Want,
+    },
+    telemetry::report::Trigger,
+    watch::Health,
+    worker::{Lane, Setback},
+};
+
+impl Reconciler {
+    pub(super) fn review_where(&mut self, chosen: impl Fn(&ObjectKey, &Entry) -> bool) {
+        self.ledger
+            .keys_where(chosen)
+            .iter()
+            .for_each(|key| self.review(key));
+    }
+
+    /// Queues the object if it has a step to take.
+    pub(super) fn review(&mut self, key: &ObjectKey) {
+        if self.next_step(key).is_none() {
+            return;
+        }
+        let Some(entry) = self.ledger.get(key) else {
+            return;
+        };
+        let urgent =
+            entry.attempts == 0 && entry.cause.as_ref().is_some_and(|cause| cause.is_urgent());
+        let lane = if urgent { Lane::Urgent } else { Lane::Bulk };
+        if entry.state() != State::Queued(lane) {
+            self.queues[lane as usize].push_back(key.clone());
+        }
+        self.set_state(key, State::Queued(lane));
+    }
+
+    /// The step that can be taken now. If there is none, the object gets the state that says why.
+    pub(super) fn next_step(&mut self, key: &ObjectKey) -> Option<Step> {
+        if self.ledger.get(key)?.state() == State::Running {
+            self.publish_want(key, State::Running);
+            return None;
+        }
+        match self.assess(key) {
+            Ok(step) => return Some(step),
+            Err(Some(state)) => self.set_state(key, state),
+            Err(None) => self.forget(key),
+        }
+        None
+    }
+
+    /// `Err(None)` means that the object is no longer our concern.
+    fn assess(&mut self, key: &ObjectKey) -> Result<Step, Option<State>> {
+        let sighting = self.sighting(key);
+        let tracked = self.kinds.get(&key.group_kind).ok_or(None)?;
+        let entry = self.ledger.get_mut(key).ok_or(None)?;
+        if let Some(sighting) = sighting {
+            entry.sight(&self.program, sighting);
+        }
+        if !key.namespace.is_empty() && self.cluster.open_namespace(&key.namespace).is_none() {
+            // It is remembered while the watch has it, in case our view of namespaces is behind.
+            let watched = tracked.health == Health::Synced
+                && !entry.unsure
+                && entry
+                    .observed
+                    .as_ref()
+                    .is_some_and(|observed| observed.managed_label);
+            return Err((watched || !entry.wanted.is_empty()).then_some(State::Dormant));
+        }
+        match (&tracked.whereabouts, &tracked.health) {
+            (Whereabouts::Nowhere, _) => {
+                return Err((!entry.wanted.is_empty()).then_some(State::Waiting));
+            }
+            (_, Health::Failing(_)) => return Err(Some(State::Kept)),
+            (Whereabouts::Unknown, _) | (_, Health::Syncing | Health::Gone) => {
+                return Err(Some(State::Waiting));
+            }
+            // An older entry of Capsule's gives a cluster-scoped object a namespace.
+            (Whereabouts::Served(kind, _), _) if kind.namespaced == key.namespace.is_empty() => {
+                return Err(None);
+            }
+            _ if entry.resting => return Err(Some(State::Idle)),
+            _ => {}
+        }
+        loop {
+            let step = self.decide(key).ok_or(None)?;
+            let entry = self.ledger.get_mut(key).ok_or(None)?;
+            let state = match step {
+                Step::Forget => return Err(None),
+                Step::Refuse {
+                    item,
+                    failure,
+                    retry,
+                } => {
+                    if retry {
+                        // Nothing watches someone else's object, so the next try starts with a read.
+                        entry.set_back(&Setback::lasting(failure.clone()), Instant::now());
+                    }
+                    entry.refuse(item, Some(failure));
+                    self.tell_tenant(key);
+                    continue;
+                }
+                Step::Rest => {
+                    entry.come_to_rest();
+                    State::Idle
+                }
+                Step::Keep(fate) => {
+                    entry.come_to_rest();
+                    self.park_leftover(key, fate)
+                }
+                Step::KeepFor(failure) => {
+                    entry.failure = Some(failure.within("pruning failed for item"));
+                    State::Kept
+                }
+                Step::AwaitPlans => State::Settling,
+                Step::AwaitRival => State::Waiting,
+                step => {
+                    return self
+                        .obstacle(key, &step)
+                        .map_or(Ok(step), |state| Err(Some(state)));
+                }
+            };
+            return Err(Some(state));
+        }
+    }
+
+    fn decide(&self, key: &ObjectKey) -> Option<Step> {
+        let entry = self.ledger.get(key)?;
+        let capsule_owners = self.engine.capsule_owners();
+        Some(decide(&Situation {
+            program: &self.program,
+            key,
+            wanted: &entry.wanted,
+            seen: &entry.seen(),
+            memory: entry.memory,
+            rivals: &self.engine.index.wants.rivals(key, &self.handle),
+            settled: self.is_settled(entry),
+            prune: self.program.prune && !self.orphaning(),
+            deleting: self.resource.deleting,
+            capsule_owners: capsule_owners.as_deref(),
+            fate: &|part| self.fate(key, entry, part),
+        }))
+    }
+
+    fn is_settled(&self, entry: &Entry) -> bool {
+        entry.round <= self.barrier.completed
+    }
+
+    fn fate(&self, key: &ObjectKey, entry: &Entry, part: Option<&Part>) -> Fate {
+        if self.resource.deleting {
+            return Fate::Goes;
+        }
+        let name = match self.program.home(&self.cluster, key, part) {
+            Home::Moved => return Fate::Moved,
+            Home::Unknown if !self.targets.all_planned() => return Fate::Lingers,
+            Home::Unknown
+                if self.program.knows_its_targets()
+                    && self.targets.plans().all(|plan| plan.incomplete.is_empty()) =>
+            {
+                return Fate::Goes;
+            }
+            Home::Unknown => return Fate::Held,
+            Home::Target(name) => name,
+        };
+        let plan = self.targets.plan(&name);
+        if self.targets.is_dirty(&name)
+            || plan.is_none() && self.program.target(&self.cluster, &name).is_some()
+        {
+            return Fate::Lingers;
+        }
+        let Some(plan) = plan else { return Fate::Goes };
+        if !plan.incomplete.is_empty() && !entry.released {
+            Fate::Held
+        } else if plan.reads_sources
+            && entry
+                .grace_until
+                .is_some_and(|until| until > Instant::now())
+        {
+            Fate::Lingers
+        } else {
+            self.fate_beside(plan, key, entry)
+        }
+    }
+
+    /// Apply comes before prune: what may be its successor has to be in place first.
+    fn fate_beside(&self, plan: &TargetPlan, key: &ObjectKey, entry: &Entry) -> Fate {
+        let siblings = plan
+            .items
+            .iter()
+            .filter(|item| item.key != *key)
+            .filter_map(|item| Some((&item.key, self.ledger.get(&item.key)?)));
+        let absent = siblings.filter(|(_, sibling)| {
+            sibling
+                .observed
+                .as_ref()
+                .is_none_or(|observed| observed.claim_of(&self.program.id).is_none())
+        });
+        let fates = absent.map(|(other, sibling)| match sibling.trouble() {
+            Some(Trouble::Pending) => Fate::Lingers,
+            Some(Trouble::Failed) if !entry.released && other.group_kind == key.group_kind => {
+                Fate::Held
+            }
+            _ => Fate::Goes,
+        });
+        fates.max().unwrap_or(Fate::Goes)
+    }
+
+    /// Arranges for a piece that stays to be looked at again when its target moves on.
+    fn park_leftover(&mut self, key: &ObjectKey, fate: Fate) -> State {
+        let Some(entry) = self.ledger.get(key) else {
+            return State::Kept;
+        };
+        let parts = entry
+            .observed
+            .iter()
+            .flat_map(|observed| observed.parts_of(self.program.owner))
+            .map(Some);
+        for part in parts.chain([None]) {
+            let name = if let Home::Target(name) = self.program.home(&self.cluster, key, part) {
+                name
+            } else {
+                Name::default()
+            };
+            self.parked.entry(name).or_default().insert(key.clone());
+        }
+        let grace = entry.grace_until.filter(|until| *until > Instant::now());
+        self.timers.extend(grace.map(|until| (until, key.clone())));
+        if fate == Fate::Lingers && grace.is_none() {
+            State::Waiting
+        } else {
+            State::Kept
+        }
+    }
+
+    pub(super) fn unpark(&mut self, target: &str) {
+        let homeless = self
+            .targets
+            .all_planned()
+            .then(|| self.parked.remove(""))
+            .flatten();
+        for key in self
+            .parked
+            .remove(target)
+            .into_iter()
+            .chain(homeless)
+            .flatten()
+        {
+            self.review(&key);
+        }
+    }
+
+    /// What keeps a step from being taken.
+    fn obstacle(&mut self, key: &ObjectKey, step: &Step) -> Option<State> {
+        let entry = self.ledger.get(key)?;
+        if self.account.is_err() {
+            return Some(State::Kept);
+        }
+        if self.resource.deleting {
+            let recorded = !self.orphaning() || self.resource.stored_orphan;
+            return (!recorded || matches!(step, Step::Apply { .. })).then_some(State::Waiting);
+        }
+        if *step == Step::Read {
+            return None;
+        }
+        if let Some(target) = entry
+            .wanted
+            .iter()
+            .map(|wanted| &wanted.item.target)
+            .find(|target| self.targets.is_invalid(target))
+        {
+            self.parked
+                .entry(target.clone())
+                .or_default()
+                .insert(key.clone());
+            return Some(State::Waiting);
+        }
+        let selected = !entry.wanted.is_empty() || self.targets.plan(&key.namespace).is_some();
+        if selected && !self.program.depends_on.is_empty() {
+            if !self.is_settled(entry) {
+                return Some(State::Settling);
+            }
+            match self.unready_dependency(key) {
+                Some((_, Trouble::Pending)) => return Some(State::Waiting),
+                Some((_, Trouble::Failed)) => return Some(State::Blocked),
+                None => {}
+            }
+        }
+        let stored = self.resource.has_finalizer(marks::FINALIZER)
+            && self
+                .resource
+                .stored_kinds
+                .iter()
+                .any(|name| key.group_kind.is(name.group(), &name.kind));
+        (!stored && matches!(step, Step::Apply { .. } | Step::TakeOver { .. }))
+            .then_some(State::Waiting)
+    }
+
+    pub(super) fn set_state(&mut self, key: &ObjectKey, state: State) {
+        let Some(entry) = self.ledger.get(key) else {
+            return;
+        };
+        let (before, trouble) = (entry.state(), entry.trouble());
+        self.timers.extend(entry.due.map(|due| (due, key.clone())));
+        if state == State::Settling && before != state {
+            self.barrier.waiting.push(key.clone());
+        }
+        self.ledger
+            .set_state(key, state, self.cluster.tenant_of(&key.namespace).is_none());
+        self.publish_want(key, state);
+        self.scribe.touch();
+        let Some(entry) = self.ledger.get(key).filter(|entry| {
+            !self.parked.is_empty()
+                && entry.trouble() != trouble
+                && entry.trouble() != Some(Trouble::Pending)
+        }) else {
+            return;
+        };
+        let targets: Vec<_> = entry
+            .wanted
+            .iter()
+            .map(|wanted| wanted.item.target.clone())
+            .collect();
+        targets.iter().for_each(|target| self.unpark(target));
+    }
+
+    /// An object that is kept counts as wanted, so that nobody takes its claim for given up.
+    fn publish_want(&mut self, key: &ObjectKey, state: State) {
+        let Some(entry) = self.ledger.get_mut(key) else {
+            return;
+        };
+        let holds = entry.wanted.is_empty() && state == State::Kept && entry.failure.is_none();
+        let want = (holds || !entry.wanted.is_empty()).then(|| Want {
+            rank: self.program.rank.clone(),
+            digests: entry
+                .wanted
+                .iter()
+                .map(|wanted| wanted.item.content.digest)
+                .collect(),
+            // Losing to a rival has no back-off, and ends as soon as that rival lets go.
+            stalled: holds
+                || self.program.cordoned
+                || state == State::Blocked
+                || entry.attempts > 0 && entry.failures().next().is_some(),
+        });
+        let hash = want.as_ref().map(|want| {
+            NonZeroU64::MIN | quick_hash((&want.digests, want.stalled, want.rank.force))
+        });
+        if std::mem::replace(&mut entry.published_want, hash) != hash {
+            self.engine.index.wants.set(key, &self.handle, want);
+        }
+    }
+
+    fn forget(&mut self, key: &ObjectKey) {
+        if self
+            .ledger
+            .close(key)
+            .is_some_and(|entry| entry.published_want.is_some())
+        {
+            self.engine.index.wants.set(key, &self.handle, None);
+        }
+        self.scribe.touch();
+    }
+
+    pub(super) fn timer_fired(&mut self, key: &ObjectKey, now: Instant) {
+        let Some(entry) = self.ledger.get_mut(key) else {
+            return;
+        };
+        if entry.due.is_some_and(|due| due <= now) {
+            entry.wake();
+            // No watch tells us what became of an object without our label.
+            entry.unsure |= entry
+                .observed
+                .as_ref()
+                .is_some_and(|observed| !observed.managed_label || observed.terminating);
+            let first = entry
+                .cause
+                .take()
+                .unwrap_or_else(|| Cause::now(Trigger::Retry));
+            entry.cause = Some(Arc::new(Cause {
+                trigger: Trigger::Retry,
+                at: first.at,
+                span: first.span.clone(),
+            }));
+        }
+        self.review(key);
+    }
+
+    pub(super) fn start_round(&mut self) {
+        if self.barrier.wait.is_none() && !self.barrier.waiting.is_empty() {
+            self.barrier.started += 1;
+            self.barrier.wait = Some(Box::pin(self.engine.index.barrier.all_planned()));
+        }
+    }
+
+    pub(super) fn complete_round(&mut self) {
+        (self.barrier.wait, self.barrier.completed) = (None, self.barrier.started);
+        let mut waiting = std::mem::take(&mut self.barrier.waiting);
+        waiting.sort();
+        waiting.dedup();
+        for key in waiting {
+            self.review(&key);
+            if self
+                .ledger
+                .get(&key)
+                .is_some_and(|entry| entry.state() == State::Settling)
+            {
+                self.barrier.waiting.push(key);
+            }
+        }
+    }
+
+    /// The failure of a step that keeps being needed.
+    pub(super) fn going_in_circles() -> Setback {
+        Setback::lasting(Failure::new(
+            "the object does not stay as it is written; a webhook or another controller may be undoing it",
+        ))
+    }
+}

@@ -1,0 +1,114 @@
+//! Keeps a resource's reconciler running. A panic fails that resource alone, and it starts again.
+
+use std::{
+    panic::AssertUnwindSafe,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures::FutureExt;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::{Reconciler, scribe::status_call};
+use crate::{
+    api::status::{Condition, READY, Truth},
+    client::back_off,
+    engine::Engine,
+    index::{Change, Handle, Message, Outlook, Trouble},
+    telemetry::report::{ResourceReport, Trigger},
+};
+
+const MAX_BACK_OFF: Duration = Duration::from_secs(30);
+const MESSAGE: &str =
+    "internal error: the reconciler panicked and will start again; see the controller's log";
+
+/// Returns when the resource is gone.
+pub async fn supervise(
+    engine: Arc<Engine>,
+    handle: Arc<Handle>,
+    mut mailbox: UnboundedReceiver<Message>,
+    mut first: Change,
+) {
+    let restarting = async {
+        let mut panics = 0;
+        loop {
+            let started = Instant::now();
+            let run = async {
+                Reconciler::new(engine.clone(), handle.clone())
+                    .run(first, &mut mailbox)
+                    .await
+            };
+            let _ = AssertUnwindSafe(run).catch_unwind().await;
+            panics = if started.elapsed() > MAX_BACK_OFF {
+                1
+            } else {
+                panics + 1
+            };
+            tracing::error!(resource = %handle.id, panics, "reconciler panicked");
+            let generation_and_fault = || {
+                let resource = handle.resource.load();
+                (resource.generation, resource.debug_fault.clone())
+            };
+            let failed_on = generation_and_fault();
+            let pause = async {
+                report_panic(&engine, &handle).await;
+                tokio::time::sleep(back_off(panics + 2, MAX_BACK_OFF)).await;
+            };
+            // Unread messages would hold up everyone's deletes.
+            let discard = async {
+                while mailbox.recv().await.is_some() && generation_and_fault() == failed_on {}
+            };
+            tokio::select! { () = pause => {}, () = discard => {} }
+            first = Change::seen(&engine.index.barrier, Trigger::Spec);
+        }
+    };
+    handle.gone.run_until_cancelled(restarting).await;
+}
+
+async fn report_panic(engine: &Engine, handle: &Handle) {
+    let depends_on = handle.outlook.load().depends_on.clone();
+    handle.outlook.store(Arc::new(Outlook {
+        everywhere: Some(Trouble::Failed),
+        depends_on,
+        ..Outlook::default()
+    }));
+    handle.report.store(Arc::new(ResourceReport {
+        ready: Some(false),
+        message: MESSAGE.into(),
+        ..(**handle.report.load()).clone()
+    }));
+    let resource = handle.resource.load_full();
+    let mut status = resource.status();
+    if status
+        .condition(READY)
+        .is_some_and(|ready| ready.message == MESSAGE)
+        || engine.capsule_serves(&handle.id)
+    {
+        return;
+    }
+    let last_transition_time = format!("{:.0}", jiff::Timestamp::now());
+    let ready = Condition {
+        r#type: READY.into(),
+        status: Truth::False,
+        reason: "Failed".into(),
+        message: MESSAGE.into(),
+        last_transition_time,
+        observed_generation: None,
+    };
+    status
+        .conditions
+        .retain(|condition| condition.r#type != READY);
+    status.conditions.insert(0, ready);
+    status.observed_generation = Some(resource.generation);
+    if let Err(error) = engine
+        .api
+        .send(status_call(
+            engine.resource_kind(&handle.id),
+            &resource,
+            &status,
+        ))
+        .await
+    {
+        tracing::warn!(resource = %handle.id, cause = %error.failure(true), "cannot write the status");
+    }
+}

@@ -1,0 +1,371 @@
+//! The plan of each target, and the targets that are due for a new one.
+
+use std::{
+    collections::{HashMap, VecDeque, hash_map},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use super::{Reconciler, inputs::Loaded};
+use crate::{
+    aggregate::State,
+    index::{Change, Trouble},
+    model::{Failure, FailureKind, Name, ObjectKey},
+    plan::{
+        Item, Planner, TargetPlan,
+        item::{COPY_ORIGIN, Contents},
+        program::Target,
+    },
+    telemetry::report::Trigger,
+};
+
+/// Short enough that a new namespace is served in the middle of planning ten thousand.
+const SLICE: Duration = Duration::from_millis(2);
+/// After this many renders in a row have run into a limit, the rest of that batch is not tried.
+const MAX_RUNAWAYS: u8 = 3;
+
+#[derive(Default)]
+pub(super) struct Targets {
+    plans: HashMap<Name, Planned>,
+    dirty: HashMap<Name, Dirty>,
+    /// The dirty targets that wait for no input.
+    ready: VecDeque<Name>,
+    contents: Contents,
+    pub runaways: u8,
+    last_runaway: Option<Failure>,
+    /// Whether a change of the spec is still being planned.
+    pub behind: bool,
+    from_spec: usize,
+}
+
+struct Planned {
+    plan: TargetPlan,
+    program: Arc<crate::plan::Program>,
+}
+
+struct Dirty {
+    /// The first change that is not planned yet.
+    change: Change,
+    /// A source that is read as an account must have been read after this.
+    since: Instant,
+    /// Whether who gets what may have changed, so that the old plan must not be applied.
+    invalid: bool,
+    /// Whether random and time functions run again, even on the same input.
+    afresh: bool,
+    from_spec: bool,
+    is_ready: bool,
+}
+
+impl Targets {
+    pub fn mark(&mut self, name: Name, change: &Change, afresh: bool) {
+        let trigger = change.cause.trigger;
+        let dirty = match self.dirty.entry(name.clone()) {
+            hash_map::Entry::Occupied(dirty) => dirty.into_mut(),
+            hash_map::Entry::Vacant(vacant) => vacant.insert(Dirty {
+                change: change.clone(),
+                since: Instant::now(),
+                invalid: false,
+                afresh,
+                from_spec: false,
+                is_ready: false,
+            }),
+        };
+        if dirty.change.ticket.is_none() && change.ticket.is_some() {
+            dirty.change = change.clone();
+        }
+        dirty.invalid |= !matches!(trigger, Trigger::Source | Trigger::Retry);
+        dirty.afresh |= afresh;
+        self.from_spec +=
+            usize::from(trigger == Trigger::Spec && !std::mem::replace(&mut dirty.from_spec, true));
+        let was_ready = std::mem::replace(&mut dirty.is_ready, true);
+        if change.cause.is_urgent() {
+            self.ready.push_front(name);
+        } else if !was_ready {
+            self.ready.push_back(name);
+        }
+    }
+
+    /// Plans a target again if it was waiting for an input.
+    fn resume(&mut self, name: Name) -> bool {
+        let Some(dirty) = self.dirty.get_mut(&name) else {
+            return false;
+        };
+        if !std::mem::replace(&mut dirty.is_ready, true) {
+            if dirty.change.cause.is_urgent() {
+                self.ready.push_front(name)
+            } else {
+                self.ready.push_back(name)
+            }
+        }
+        true
+    }
+
+    pub fn has_work(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    pub fn all_planned(&self) -> bool {
+        self.dirty.is_empty()
+    }
+
+    pub fn spec_planned(&self) -> bool {
+        self.from_spec == 0
+    }
+
+    pub fn oldest_change(&self) -> Option<Instant> {
+        self.dirty.values().map(|dirty| dirty.change.cause.at).min()
+    }
+
+    pub fn is_dirty(&self, name: &str) -> bool {
+        self.dirty.contains_key(name)
+    }
+
+    pub fn is_invalid(&self, name: &str) -> bool {
+        self.dirty.get(name).is_some_and(|dirty| dirty.invalid)
+    }
+
+    pub fn knows(&self, name: &str) -> bool {
+        self.plans.contains_key(name) || self.is_dirty(name)
+    }
+
+    pub fn names(&self) -> Vec<Name> {
+        self.plans
+            .keys()
+            .chain(self.dirty.keys())
+            .cloned()
+            .collect()
+    }
+
+    pub fn plan(&self, name: &str) -> Option<&TargetPlan> {
+        self.plans.get(name).map(|planned| &planned.plan)
+    }
+
+    pub fn plans(&self) -> impl Iterator<Item = &TargetPlan> {
+        self.plans.values().map(|planned| &planned.plan)
+    }
+}
+
+/// The place in which a target's own failure holds up dependants.
+fn place_of(target: &Target) -> Name {
+    target
+        .namespace
+        .as_ref()
+        .map(|namespace| namespace.name.clone())
+        .unwrap_or_default()
+}
+
+impl Reconciler {
+    pub(super) async fn plan_slice(&mut self) {
+        if !self.program.has_generators() {
+            return self.plan_for_a_while();
+        }
+        // A template may run for a second, and must hold neither a slot nor a runtime thread.
+        self.slot = None;
+        let engine = self.engine.clone();
+        let _turn = engine.renderers.acquire().await;
+        tokio::task::block_in_place(|| self.plan_for_a_while());
+    }
+
+    fn plan_for_a_while(&mut self) {
+        let started = Instant::now();
+        let mut span: Option<(Instant, tracing::span::EnteredSpan)> = None;
+        while started.elapsed() < SLICE {
+            let Some(name) = self.targets.ready.pop_front() else {
+                break;
+            };
+            let Some(dirty) = self
+                .targets
+                .dirty
+                .get_mut(&name)
+                .filter(|dirty| dirty.is_ready)
+            else {
+                continue;
+            };
+            dirty.is_ready = false;
+            let cause = &dirty.change.cause;
+            if span.as_ref().is_none_or(|(at, _)| *at != cause.at) {
+                drop(span.take());
+                span = Some((
+                    cause.at,
+                    tracing::info_span!(parent: &cause.span, "plan", resource = %self.program.id)
+                        .entered(),
+                ));
+            }
+            let (since, urgent) = (dirty.since, cause.is_urgent());
+            self.plan_target(name, since, urgent);
+        }
+        if self.targets.all_planned() {
+            self.targets.runaways = 0;
+            self.targets.dirty.shrink_to(16);
+        }
+    }
+
+    fn plan_target(&mut self, name: Name, since: Instant, urgent: bool) {
+        let target = self
+            .program
+            .target(&self.cluster, &name)
+            .filter(|_| !self.resource.deleting);
+        let mut inputs = self.inputs.for_target(since, urgent);
+        let runaway = self
+            .targets
+            .last_runaway
+            .clone()
+            .filter(|_| self.targets.runaways >= MAX_RUNAWAYS);
+        let plan = match (target, self.account.clone().err().or(runaway)) {
+            (None, _) => Some(None),
+            (Some(target), Some(failure)) => Some(Some(TargetPlan::failed(target, failure))),
+            (Some(target), None) => {
+                let strip_keys = &self.engine.settings.strip_keys;
+                let mut planner = Planner {
+                    program: &self.program,
+                    cluster: &self.cluster,
+                    strip_keys,
+                    contents: &mut self.targets.contents,
+                };
+                let started = Instant::now();
+                let plan = planner.plan(target, &mut inputs);
+                // Only slow failures are worth sparing the other targets.
+                let limit = plan.iter().flat_map(|plan| &plan.failures).find(|failure| {
+                    failure.kind == FailureKind::Limit && started.elapsed() > 20 * SLICE
+                });
+                self.targets.runaways = if limit.is_some() {
+                    self.targets.runaways + 1
+                } else {
+                    0
+                };
+                self.targets.last_runaway = limit.cloned();
+                plan.map(Some)
+            }
+        };
+        let usage = inputs.finish(&name);
+        let Some(plan) = plan else { return };
+        let Some(dirty) = self.targets.dirty.remove(&name) else {
+            return;
+        };
+        self.targets.from_spec -= usize::from(dirty.from_spec);
+        let unchanged = |(old, new): (&TargetPlan, &TargetPlan)| {
+            self.program.is_volatile() && !dirty.afresh && old.fingerprint == new.fingerprint
+        };
+        if !self
+            .targets
+            .plan(&name)
+            .zip(plan.as_ref())
+            .is_some_and(unchanged)
+        {
+            self.replace_plan(&name, plan, &dirty, usage.vanished_at);
+        }
+        if usage.outdated {
+            self.targets
+                .mark(name.clone(), &Change::own(Trigger::Source), false);
+        }
+        self.unpark(&name);
+        self.planned.push(dirty.change);
+    }
+
+    fn replace_plan(
+        &mut self,
+        name: &Name,
+        plan: Option<TargetPlan>,
+        dirty: &Dirty,
+        vanished_at: Option<Instant>,
+    ) {
+        let old = self.targets.plans.remove(name);
+        let complaints = |plan: Option<&TargetPlan>| {
+            plan.map(|plan| (plan.failures.clone(), plan.clashes.clone()))
+                .unwrap_or_default()
+        };
+        if complaints(old.as_ref().map(|old| &old.plan)) != complaints(plan.as_ref()) {
+            self.scribe.touch();
+            self.tell_tenant_of_render_failure(plan.as_ref());
+        }
+        for (plan, present) in [
+            (plan.as_ref(), true),
+            (old.as_ref().map(|old| &old.plan), false),
+        ] {
+            if let Some(plan) = plan.filter(|plan| !plan.incomplete.is_empty()) {
+                self.ledger
+                    .tally(&place_of(&plan.target), Trouble::Failed, present);
+            }
+        }
+        let old_items = old.as_ref().map_or(&[][..], |old| &old.plan.items);
+        let new_items = plan.as_ref().map_or(&[][..], |plan| &plan.items);
+        let mut by_key: HashMap<&ObjectKey, (Option<&Item>, Vec<&Arc<Item>>)> = HashMap::new();
+        old_items
+            .iter()
+            .for_each(|item| by_key.entry(&item.key).or_default().0 = Some(item));
+        new_items
+            .iter()
+            .for_each(|item| by_key.entry(&item.key).or_default().1.push(item));
+        let added_kinds: Vec<_> = by_key
+            .iter()
+            .filter(|(_, (old, _))| old.is_none())
+            .map(|(key, _)| &key.group_kind)
+            .collect();
+        let both = old.as_ref().zip(plan.as_ref());
+        let only_sources_changed = both.is_some_and(|(old, new)| {
+            let namespaces = old
+                .plan
+                .target
+                .namespace
+                .as_ref()
+                .zip(new.target.namespace.as_ref());
+            old.program.generation == self.program.generation
+                && namespaces.is_none_or(|(old, new)| old.selects_like(new))
+        });
+        let grace_until = vanished_at
+            .filter(|_| only_sources_changed)
+            .map(|at| at + self.engine.settings.source_grace);
+
+        let mut changed = Vec::new();
+        for (key, (was, items)) in &by_key {
+            items.iter().for_each(|item| self.track(&item.content.kind));
+            let entry = self.ledger.open(key);
+            if !entry.want(name, items) {
+                continue;
+            }
+            if let Some(was) = was {
+                entry.grace_until = grace_until;
+                // A failing block holds it only if that block made it, or could now.
+                let cannot_be_from = |(block, copies): &(u64, bool)| {
+                    *block != was.block && !(*copies && *was.origin == *COPY_ORIGIN)
+                };
+                let unrelated = both.is_some_and(|(old, new)| {
+                    new.incomplete
+                        .iter()
+                        .all(|failing| old.program.has_block(failing.0) && cannot_be_from(failing))
+                });
+                entry.released = unrelated && !added_kinds.contains(&&key.group_kind);
+            }
+            entry.round = self.barrier.started + 1;
+            entry.behind |= dirty.from_spec;
+            if entry.cause.is_none()
+                || dirty.change.cause.is_urgent()
+                || entry.state() == State::Running
+            {
+                entry.cause = Some(dirty.change.cause.clone());
+            }
+            changed.push((*key).clone());
+        }
+        changed.sort();
+        if let Some(plan) = plan {
+            self.targets.plans.insert(
+                name.clone(),
+                Planned {
+                    plan,
+                    program: self.program.clone(),
+                },
+            );
+        }
+        changed.iter().for_each(|key| self.review(key));
+    }
+
+    pub(super) fn input_loaded(&mut self, loaded: Loaded) {
+        let (targets, changed) = self.inputs.loaded(loaded);
+        for target in targets {
+            if !self.targets.resume(target.clone()) && changed {
+                self.targets
+                    .mark(target, &Change::own(Trigger::Source), false);
+            }
+        }
+    }
+}

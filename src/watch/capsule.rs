@@ -1,0 +1,126 @@
+//! What we watch of Capsule: its Lease, its default accounts and, beside it, its resources.
+
+use std::{sync::Arc, time::Duration};
+
+use serde_json::Value;
+use tokio::{sync::watch, time::Instant};
+
+use crate::{
+    api::spec::ServiceAccount,
+    client::Collection,
+    model::{Failure, Kind, ResourceId},
+};
+
+const LEASE: &str = "42c733ea.clastix.capsule.io";
+
+pub fn leases() -> Collection {
+    Collection {
+        name: Some(LEASE.into()),
+        ..Collection::all(Kind::new("coordination.k8s.io/v1", "Lease", "leases", true))
+    }
+}
+
+pub fn configuration(name: &str) -> Collection {
+    let kind = Kind::new(
+        "capsule.clastix.io/v1beta2",
+        "CapsuleConfiguration",
+        "capsuleconfigurations",
+        false,
+    );
+    Collection {
+        name: Some(name.into()),
+        ..Collection::all(kind)
+    }
+}
+
+/// For how much longer the holder of a Lease may be at work. A renewal that we saw happen
+/// counts from now; only at first sight is the holder's clock trusted.
+pub fn lease_remaining(old: Option<&Value>, new: &Value) -> Duration {
+    let spec = &new["spec"];
+    if spec["holderIdentity"].as_str().is_none_or(str::is_empty) {
+        return Duration::ZERO;
+    }
+    let duration = Duration::from_secs(spec["leaseDurationSeconds"].as_u64().unwrap_or(15));
+    if old.is_some_and(|old| old["spec"]["renewTime"] != spec["renewTime"]) {
+        return duration;
+    }
+    let renewed = spec["renewTime"]
+        .as_str()
+        .and_then(|time| time.parse::<jiff::Timestamp>().ok());
+    let age = renewed.map(|renewed| {
+        jiff::Timestamp::now()
+            .duration_since(renewed)
+            .try_into()
+            .unwrap_or_default()
+    });
+    age.map_or(Duration::ZERO, |age| duration.saturating_sub(age))
+}
+
+/// Calls `lapse` each time that the latest deadline passes.
+pub async fn on_lapse(mut deadline: watch::Receiver<Instant>, lapse: impl Fn()) {
+    while deadline.changed().await.is_ok() {
+        loop {
+            let until = *deadline.borrow_and_update();
+            match tokio::time::timeout_at(until, deadline.changed()).await {
+                Ok(Ok(())) => {}
+                Ok(Err(_)) => return,
+                Err(_) => break lapse(),
+            }
+        }
+    }
+}
+
+/// Whom a resource impersonates when its spec names nobody.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DefaultAccounts {
+    /// `None` means the controller itself.
+    pub global: Result<Option<ServiceAccount>, Failure>,
+    pub tenant: String,
+}
+
+impl DefaultAccounts {
+    /// These defaults, overridden by what a `CapsuleConfiguration` sets.
+    pub fn under(&self, configuration: Option<&Value>) -> Self {
+        let field = |name: &str| {
+            configuration
+                .and_then(|object| object["spec"]["impersonation"][name].as_str())
+                .filter(|text| !text.is_empty())
+        };
+        let global = match (
+            field("globalDefaultServiceAccount"),
+            field("globalDefaultServiceAccountNamespace"),
+        ) {
+            (Some(name), Some(namespace)) => Ok(Some(ServiceAccount {
+                name: name.into(),
+                namespace: namespace.into(),
+            })),
+            (None, None) => self.global.clone(),
+            _ => Err(Failure::new(
+                "failed to load serviceaccount client: the CapsuleConfiguration must set both globalDefaultServiceAccount and globalDefaultServiceAccountNamespace, or neither",
+            )),
+        };
+        Self {
+            global,
+            tenant: field("tenantDefaultServiceAccount")
+                .unwrap_or(&self.tenant)
+                .to_owned(),
+        }
+    }
+
+    /// A `TenantResource` always impersonates, and only an account of its own namespace.
+    pub fn account_of(
+        &self,
+        resource: &ResourceId,
+        named: Option<&ServiceAccount>,
+    ) -> Result<Option<Arc<ServiceAccount>>, Failure> {
+        let account = match (resource.namespace(), named) {
+            (Some(namespace), _) => Some(ServiceAccount {
+                name: named.map_or(&self.tenant, |named| &named.name).clone(),
+                namespace: namespace.into(),
+            }),
+            (None, Some(named)) => Some(named.clone()),
+            (None, None) => self.global.clone()?,
+        };
+        Ok(account.map(Arc::new))
+    }
+}

@@ -1,0 +1,254 @@
+//! Watches on replicas: metadata only, narrowed by label, one per kind.
+
+use std::{
+    collections::HashSet,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use arc_swap::ArcSwap;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Feeds, Health, Shared, feed::Store};
+use crate::{
+    client::{ApiError, Collection},
+    index::{Handle, Index, Message, Subscribers},
+    model::{
+        Kind, ObjectKey, ResourceId, marks,
+        observed::{Metadata, Observed},
+        quick_hash, version_number,
+    },
+};
+
+#[derive(Default)]
+pub struct ReplicaWatches(Shared<Arc<Kind>, Watch>);
+
+struct Watch {
+    cache: Arc<Cache>,
+    _feed: AbortOnDropHandle<()>,
+}
+
+/// Written by its feed alone.
+#[derive(Default)]
+struct Cache {
+    objects: scc::HashMap<ObjectKey, Arc<Observed>>,
+    /// Every change up to this version is in `objects`.
+    complete_through: AtomicU64,
+    /// Counts the times that versions went backwards, as after a restore of etcd.
+    rewinds: AtomicU64,
+    by_claimant: scc::HashMap<ResourceId, HashSet<ObjectKey>>,
+    health: ArcSwap<Health>,
+    subscribers: Subscribers,
+}
+
+/// Keeps a watch running, and its messages coming.
+pub struct ReplicaWatch {
+    watch: Arc<Watch>,
+    _subscription: Arc<Arc<Handle>>,
+}
+
+pub enum Sighting {
+    Present(Arc<Observed>),
+    /// No object with our label was there at this version.
+    AbsentAt(u64),
+}
+
+/// Every object of `kind` that a resource, ours or Capsule's, manages.
+pub fn collection(kind: &Arc<Kind>) -> Collection {
+    Collection {
+        labels: format!("{}={}", marks::MANAGED_BY, marks::REPLICATIONS),
+        metadata_only: true,
+        ..Collection::all(kind.clone())
+    }
+}
+
+impl ReplicaWatches {
+    pub fn subscribe(
+        &self,
+        feeds: &Feeds,
+        index: &Arc<Index>,
+        kind: &Arc<Kind>,
+        handle: &Arc<Handle>,
+    ) -> ReplicaWatch {
+        let watch = self.0.get(kind, || {
+            let cache = Arc::new(Cache::default());
+            let store = Writer {
+                kind: kind.clone(),
+                cache: cache.clone(),
+                index: index.clone(),
+                listed: HashSet::new(),
+            };
+            Watch {
+                _feed: feeds.start("replica", collection(kind), store),
+                cache,
+            }
+        });
+        ReplicaWatch {
+            _subscription: watch.cache.subscribers.add(handle),
+            watch,
+        }
+    }
+}
+
+impl ReplicaWatch {
+    pub fn health(&self) -> Health {
+        Health::clone(&self.watch.cache.health.load())
+    }
+
+    pub fn rewinds(&self) -> u64 {
+        self.watch.cache.rewinds.load(Ordering::Acquire)
+    }
+
+    pub fn sight(&self, key: &ObjectKey) -> Sighting {
+        let cache = &self.watch.cache;
+        // Read first, so that the absence is at least as recent as the version.
+        let version = cache.complete_through.load(Ordering::Acquire);
+        cache
+            .objects
+            .read_sync(key, |_, observed| Sighting::Present(observed.clone()))
+            .unwrap_or(Sighting::AbsentAt(version))
+    }
+
+    pub fn claimed_by(&self, resource: &ResourceId) -> Vec<ObjectKey> {
+        self.watch
+            .cache
+            .by_claimant
+            .read_sync(resource, |_, keys| keys.iter().cloned().collect())
+            .unwrap_or_default()
+    }
+}
+
+struct Writer {
+    kind: Arc<Kind>,
+    cache: Arc<Cache>,
+    index: Arc<Index>,
+    /// Hashes of the keys in the list in progress.
+    listed: HashSet<u64>,
+}
+
+impl Writer {
+    fn key(&self, metadata: &Metadata) -> ObjectKey {
+        ObjectKey {
+            namespace: metadata.namespace.as_ref().into(),
+            group_kind: self.kind.group_kind.clone(),
+            name: metadata.name.as_ref().into(),
+        }
+    }
+
+    /// Returns the resources that claimed the object before or claim it now, if it changed.
+    fn set(&self, key: &ObjectKey, mut new: Option<Observed>) -> Option<Vec<ResourceId>> {
+        let by_claimant = &self.cache.by_claimant;
+        for claim in new.iter_mut().flat_map(|new| &mut new.claims) {
+            let mut entry = by_claimant.entry_sync(claim.resource.clone()).or_default();
+            // One copy of the name serves all of a resource's replicas.
+            claim.resource = entry.key().clone();
+            entry.get_mut().insert(key.clone());
+        }
+        let new = new.map(Arc::new);
+        let old = match &new {
+            Some(new) => self.cache.objects.upsert_sync(key.clone(), new.clone()),
+            None => self.cache.objects.remove_sync(key).map(|(_, old)| old),
+        };
+        let mut claimants: Vec<_> = new
+            .iter()
+            .flat_map(|new| &new.claims)
+            .map(|claim| claim.resource.clone())
+            .collect();
+        for claim in old.iter().flat_map(|old| &old.claims) {
+            if !claimants.contains(&claim.resource) {
+                by_claimant
+                    .remove_if_sync(&claim.resource, |keys| keys.remove(key) && keys.is_empty());
+                claimants.push(claim.resource.clone());
+            }
+        }
+        (!old.zip(new).is_some_and(|(old, new)| old.same_state(&new))).then_some(claimants)
+    }
+
+    fn event(&self, metadata: &Metadata, new: Option<Observed>) {
+        let key = self.key(metadata);
+        let claimants = self.set(&key, new);
+        self.cache
+            .complete_through
+            .fetch_max(version_number(&metadata.resource_version), Ordering::AcqRel);
+        let Some(claimants) = claimants else { return };
+        let wanters = self.index.wants.wanters(&key);
+        wanters
+            .iter()
+            .for_each(|wanter| wanter.send(Message::Replica(key.clone())));
+        for claimant in claimants
+            .iter()
+            .filter(|claimant| !wanters.iter().any(|wanter| wanter.id == **claimant))
+        {
+            self.index
+                .directory
+                .send(claimant, Message::Replica(key.clone()));
+        }
+    }
+
+    fn forget_unless(&self, keep: impl Fn(&ObjectKey) -> bool) {
+        let mut keys = Vec::new();
+        self.cache.objects.iter_sync(|key, _| {
+            keys.push(key.clone());
+            true
+        });
+        for key in keys.iter().filter(|key| !keep(key)) {
+            self.set(key, None);
+        }
+    }
+
+    fn announce(&self, health: Health) {
+        self.cache.health.store(Arc::new(health));
+        self.cache
+            .subscribers
+            .send(&Message::Replicas(self.kind.group_kind.clone()));
+    }
+}
+
+impl Store for Writer {
+    fn list_started(&mut self) {
+        self.listed.clear();
+    }
+
+    fn listed(&mut self, metadata: &Metadata, _: &str) {
+        let key = self.key(metadata);
+        self.listed.insert(quick_hash(&key));
+        let version = version_number(&metadata.resource_version);
+        if self
+            .cache
+            .objects
+            .read_sync(&key, |_, known| known.version != version)
+            .unwrap_or(true)
+        {
+            self.set(&key, Some(Observed::new(metadata)));
+        }
+    }
+
+    fn list_done(&mut self, version: u64) {
+        let listed = std::mem::take(&mut self.listed);
+        self.forget_unless(|key| listed.contains(&quick_hash(key)));
+        if self.cache.complete_through.swap(version, Ordering::AcqRel) > version {
+            self.cache.rewinds.fetch_add(1, Ordering::AcqRel);
+        }
+        self.announce(Health::Synced);
+    }
+
+    fn put(&mut self, metadata: &Metadata, _: &str) {
+        self.event(metadata, Some(Observed::new(metadata)));
+    }
+
+    fn remove(&mut self, metadata: &Metadata) {
+        self.event(metadata, None);
+    }
+
+    fn failed(&mut self, error: &ApiError) {
+        let current = self.cache.health.load_full();
+        let health = current.after(error, false);
+        if health != *current {
+            self.cache.complete_through.store(0, Ordering::Release);
+            self.forget_unless(|_| false);
+            self.announce(health);
+        }
+    }
+}
