@@ -90,6 +90,11 @@ fn api_group(text: &str) -> Result<String, String> {
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
+    let failure = if matches!(command, Command::Run(_)) {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::from(ERROR)
+    };
     let result = tokio::runtime::Runtime::new()
         .context("cannot start the runtime")
         .and_then(|runtime| {
@@ -109,7 +114,7 @@ pub fn main() -> ExitCode {
         }
         Err(error) => {
             eprintln!("error: {error:#}");
-            ExitCode::from(ERROR)
+            failure
         }
     }
 }
