@@ -5,6 +5,8 @@ mod entry;
 mod items;
 mod ledger;
 pub mod status;
+#[cfg(test)]
+mod tests;
 
 pub use entry::{Attempt, Entry, Purpose};
 pub use ledger::{Ledger, State};

@@ -89,3 +89,36 @@ impl Drop for Turn {
         self.in_flight.remove_sync(&self.key);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{model::resource::Resource, plan::Program};
+
+    #[test]
+    fn a_look_up_is_a_snapshot_that_later_changes_leave_alone() {
+        let wanter = |name: &str| {
+            let resource =
+                Resource::decode("group", &format!(r#"{{"metadata": {{"name": "{name}"}}}}"#))
+                    .unwrap();
+            let want = Want {
+                rank: Program::compile(&resource).rank,
+                digests: SmallVec::new(),
+                stalled: false,
+            };
+            (Handle::new(Arc::new(resource)), want)
+        };
+        let (((first, mut mailbox), want), ((second, _), rival)) =
+            (wanter("first"), wanter("second"));
+        let (wants, key) = (Wants::default(), ObjectKey::first_in(&"a".into()));
+        wants.set(&key, &first, Some(want));
+        wants.set(&key, &second, Some(rival.clone()));
+        let snapshot = wants.rivals(&key, &first);
+        wants.set(&key, &second, None);
+        assert_eq!(
+            (snapshot, wants.rivals(&key, &first)),
+            (vec![rival], vec![])
+        );
+        assert_eq!(std::iter::from_fn(|| mailbox.try_recv().ok()).count(), 2);
+    }
+}

@@ -16,6 +16,10 @@ mod reference;
 pub mod rivalry;
 pub mod source;
 pub mod target;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
 
 pub use copy::StripKeys;
 pub use item::Item;

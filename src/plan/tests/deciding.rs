@@ -1,0 +1,151 @@
+use rand::{Rng, SeedableRng, rngs::StdRng};
+use serde_json::{Value, json};
+
+use crate::{
+    model::marks::{self, Claim},
+    plan::{
+        Program,
+        decide::{Fate, Memory, Seen, Situation, Step, Wanted, decide},
+        rivalry::Want,
+        testing::{World, applied, config_map, observed, program},
+    },
+};
+
+struct Case {
+    program: Program,
+    wanted: Wanted,
+}
+
+impl Case {
+    fn new(name: &str) -> Self {
+        let program = program(
+            name,
+            json!({"resources": [{"rawItems": [config_map("settings")]}]}),
+        );
+        let item = World::new(&[("solar-a", "solar")])
+            .plan(&program, "solar-a")
+            .items[0]
+            .clone();
+        Self {
+            program,
+            wanted: Wanted::new(item),
+        }
+    }
+
+    fn replica(&self, created: bool) -> Value {
+        applied(&self.program, &self.wanted.item, created)
+    }
+
+    fn situation<'a>(&'a self, seen: &'a Seen) -> Situation<'a> {
+        Situation {
+            program: &self.program,
+            key: &self.wanted.item.key,
+            wanted: std::slice::from_ref(&self.wanted),
+            seen,
+            memory: Memory::Nothing,
+            rivals: &[],
+            settled: true,
+            prune: true,
+            deleting: false,
+            capsule_owners: None,
+            fate: &|_| Fate::Goes,
+        }
+    }
+
+    fn step(&self, object: &Value) -> Step {
+        decide(&self.situation(&Seen::Present(observed(object))))
+    }
+}
+
+#[test]
+fn an_intact_replica_needs_no_step_and_an_edited_one_is_applied_again() {
+    let case = Case::new("mine");
+    let mut object = case.replica(true);
+    assert_eq!(case.step(&object), Step::Rest);
+    object["metadata"]["managedFields"][0]["fieldsV1"]
+        .as_object_mut()
+        .unwrap()
+        .remove("f:data");
+    assert!(matches!(
+        case.step(&object),
+        Step::Apply {
+            force: true,
+            created: true,
+            ..
+        }
+    ));
+}
+
+#[test]
+fn an_apply_of_string_data_by_someone_else_counts_as_an_edit() {
+    let case = Case::new("mine");
+    let mut object = case.replica(true);
+    let entry = json!({"manager": "kubectl", "operation": "Apply", "fieldsV1": {"f:stringData": {"f:key": {}}}});
+    object["metadata"]["managedFields"]
+        .as_array_mut()
+        .unwrap()
+        .push(entry);
+    assert!(matches!(case.step(&object), Step::Apply { .. }));
+}
+
+#[test]
+fn a_delete_is_decided_exactly_when_every_part_of_its_proof_holds() {
+    let (case, other) = (Case::new("mine"), Case::new("other"));
+    let mut deletes = 0;
+    for seed in 0..2000 {
+        let mut random = StdRng::seed_from_u64(seed);
+        let [
+            claimed,
+            created,
+            unshared,
+            unwanted_by_others,
+            settled,
+            prune,
+            goes,
+        ] = std::array::from_fn(|_| random.random_bool(0.75));
+        let mut object = case.replica(created);
+        let annotations = object["metadata"]["annotations"].as_object_mut().unwrap();
+        if !claimed {
+            annotations.remove(&marks::claim_key(&case.program.id));
+        }
+        if !unshared {
+            let claim = Claim {
+                resource: other.program.id.clone(),
+                created,
+            };
+            annotations.insert(
+                marks::claim_key(&claim.resource),
+                claim.value(&case.wanted.item.key).into(),
+            );
+        }
+        let rival = Want {
+            rank: other.program.rank.clone(),
+            digests: Default::default(),
+            stalled: random.random(),
+        };
+        let fate = if goes {
+            Fate::Goes
+        } else {
+            [Fate::Lingers, Fate::Held][random.random_range(0..2)]
+        };
+        let seen = Seen::Present(observed(&object));
+        let step = decide(&Situation {
+            wanted: &[],
+            rivals: if unwanted_by_others {
+                &[]
+            } else {
+                std::slice::from_ref(&rival)
+            },
+            deleting: random.random(),
+            fate: &|_| fate,
+            settled,
+            prune,
+            ..case.situation(&seen)
+        });
+        let proven =
+            claimed && created && unshared && unwanted_by_others && settled && prune && goes;
+        assert_eq!(step == Step::Delete, proven, "seed {seed}: {step:?}");
+        deletes += usize::from(proven);
+    }
+    assert!(deletes > 100);
+}

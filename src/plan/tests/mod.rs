@@ -1,0 +1,2 @@
+mod deciding;
+mod rendering;
