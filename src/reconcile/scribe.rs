@@ -326,7 +326,10 @@ impl Reconciler {
         let (engine, id) = (self.engine.clone(), self.program.id.clone());
         let span = match status {
             Some(_) => {
-                tracing::info_span!(parent: self.scribe.cause.take().and_then(|cause| cause.span.id()), "status", resource = %id)
+                // This may be the last handle on the parent, which must outlive its child's start.
+                let cause = self.scribe.cause.take();
+                let parent = cause.as_ref().and_then(|cause| cause.span.id());
+                tracing::info_span!(parent: parent, "status", resource = %id)
             }
             None => tracing::Span::none(),
         };
