@@ -47,6 +47,14 @@ impl Facts<'_> {
         items::rows(self.program, self.ledger, &self.versions)
     }
 
+    fn failed_rows(&self) -> impl Iterator<Item = Row<'_>> {
+        let any = self.ledger.total(Trouble::Failed) > 0;
+        any.then(|| self.rows())
+            .into_iter()
+            .flatten()
+            .filter(|row| row.failure.is_some())
+    }
+
     /// Why the resource is not ready, if something has failed.
     fn complaint(&self) -> Option<String> {
         let problems: BTreeSet<_> = self.problems.iter().map(|(_, failure)| failure).collect();
@@ -60,7 +68,7 @@ impl Facts<'_> {
         }
         for (wanted, doing) in [(true, "applying"), (false, "pruning")] {
             let mut failed = self
-                .rows()
+                .failed_rows()
                 .filter(|row| row.wanted == wanted)
                 .filter_map(|row| Some((row.key, row.failure?)));
             if let Some((key, failure)) = failed.next() {
@@ -192,7 +200,7 @@ impl Facts<'_> {
                 object: String::new(),
                 cause: failure.to_string(),
             });
-        let failed = self.rows().filter_map(|row| {
+        let failed = self.failed_rows().filter_map(|row| {
             let object = |cause: &Failure| FailureReport {
                 namespace: row.key.namespace.to_string(),
                 object: format!("{}/{}", row.key.group_kind.kind, row.key.name),

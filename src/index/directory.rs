@@ -3,7 +3,7 @@
 use std::{
     collections::HashSet,
     sync::{
-        Arc, Weak,
+        Arc,
         atomic::{AtomicBool, Ordering},
     },
     time::Instant,
@@ -199,28 +199,5 @@ impl Directory {
             }
         }
         None
-    }
-}
-
-/// The reconcilers that use one watch. Each stays subscribed while it holds its subscription.
-#[derive(Default)]
-pub struct Subscribers(Mutex<Vec<Weak<Arc<Handle>>>>);
-
-impl Subscribers {
-    pub fn add(&self, handle: &Arc<Handle>) -> Arc<Arc<Handle>> {
-        let subscription = Arc::new(handle.clone());
-        let mut subscribers = self.0.lock();
-        if subscribers.len() == subscribers.capacity() {
-            subscribers.retain(|subscriber| subscriber.strong_count() > 0);
-        }
-        subscribers.push(Arc::downgrade(&subscription));
-        subscription
-    }
-
-    pub fn send(&self, message: &Message) {
-        let snapshot: Vec<_> = self.0.lock().iter().filter_map(Weak::upgrade).collect();
-        snapshot
-            .iter()
-            .for_each(|handle| handle.send(message.clone()));
     }
 }

@@ -25,7 +25,7 @@ const STRICT_JOBS: u16 = 4;
 pub(super) struct Finished {
     key: ObjectKey,
     attempt: Attempt,
-    cause: Option<Arc<Cause>>,
+    cause: Arc<Cause>,
     _turn: Turn,
 }
 
@@ -248,18 +248,19 @@ impl Reconciler {
     fn start(&mut self, job: Job, purpose: Purpose, slot: Slot, turn: Turn) {
         let key = job.key.clone();
         let cause = self.ledger.get(&key).and_then(|entry| entry.cause.clone());
-        let parent = cause.as_ref().and_then(|cause| cause.span.id());
-        let span = tracing::info_span!(parent: parent, "write", resource = %self.program.id, object = %key);
+        // Without a planned change behind it, a job answers something that happened to the object.
+        let cause = cause.unwrap_or_else(|| Cause::now(Trigger::Drift));
+        let span = tracing::info_span!(parent: &cause.span, "write", resource = %self.program.id, object = %key);
         self.set_state(&key, State::Running);
         self.running += 1;
-        self.scribe.cause = cause.clone().or(self.scribe.cause.take());
+        self.scribe.cause = Some(cause.clone());
         let (pool, metrics) = (self.engine.pool.clone(), self.engine.metrics.clone());
         let fails_on_purpose = self.resource.debug_fault.as_deref() == Some("job");
         let work = async move {
             assert!(!fails_on_purpose, "the resource asks for a panic");
             let outcome = job.run(&pool).await;
             drop(slot);
-            if let (Outcome::Written(_), Some(cause)) = (&outcome, &cause) {
+            if matches!(outcome, Outcome::Written(_)) {
                 metrics.replicated(cause.trigger, cause.at.elapsed());
             }
             Done::Job(Box::new(Finished {
@@ -288,7 +289,7 @@ impl Reconciler {
             Outcome::Failed(setback) => {
                 tracing::debug!(resource = %self.program.id, object = %key, cause = %setback.failure, "job failed");
                 // A retry counts from the first change.
-                entry.cause = cause.or(entry.cause.take());
+                entry.cause = Some(cause);
                 true
             }
             outcome => {

@@ -5,7 +5,7 @@
 //! each object as text, and its store decides what to keep.
 
 use std::{
-    sync::{Arc, Weak},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -15,6 +15,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::shared::Roster;
 use crate::{
     client::{Api, ApiError, Call, Collection, back_off},
     model::{observed::Metadata, version_number},
@@ -43,7 +44,7 @@ pub trait Store: Send + 'static {
 pub struct Feeds {
     api: Api,
     timeout: Duration,
-    pulses: Mutex<Vec<Weak<Pulse>>>,
+    pulses: Roster<Pulse>,
 }
 
 struct Pulse {
@@ -68,7 +69,7 @@ impl Feeds {
         Self {
             api,
             timeout,
-            pulses: Mutex::default(),
+            pulses: Roster::default(),
         }
     }
 
@@ -79,18 +80,11 @@ impl Feeds {
         collection: Collection,
         store: impl Store,
     ) -> AbortOnDropHandle<()> {
-        let pulse = Arc::new(Pulse {
+        let pulse = self.pulses.add(Pulse {
             role,
             kind: collection.kind.name.kind.to_string(),
             heard: Mutex::new(Some(Instant::now())),
         });
-        {
-            let mut pulses = self.pulses.lock();
-            if pulses.len() == pulses.capacity() {
-                pulses.retain(|pulse| pulse.strong_count() > 0);
-            }
-            pulses.push(Arc::downgrade(&pulse));
-        }
         let feed = Feed {
             api: self.api.clone(),
             timeout: self.timeout,
@@ -103,12 +97,7 @@ impl Feeds {
     }
 
     pub fn report(&self) -> Vec<WatchReport> {
-        let pulses: Vec<_> = self
-            .pulses
-            .lock()
-            .iter()
-            .filter_map(Weak::upgrade)
-            .collect();
+        let pulses = self.pulses.snapshot();
         let report = |pulse: &Arc<Pulse>| {
             Some(WatchReport {
                 role: pulse.role,

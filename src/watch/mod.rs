@@ -5,17 +5,11 @@ pub mod cluster;
 mod feed;
 mod mirror;
 pub mod replicas;
+mod shared;
 pub mod sources;
-
-use std::{
-    collections::HashMap,
-    hash::Hash,
-    sync::{Arc, Weak},
-};
 
 pub use feed::Feeds;
 pub use mirror::{Mirror, Objects, Pair, Update};
-use parking_lot::Mutex;
 
 use crate::{client::ApiError, model::Failure};
 
@@ -42,32 +36,5 @@ impl Health {
             (410 | 429, _) | (_, Self::Synced | Self::Denied(_) | Self::Failing(_)) => self.clone(),
             _ => Self::Failing(error.failure(secret)),
         }
-    }
-}
-
-/// Hands out one value per key for as long as anyone holds it.
-struct Shared<K, V>(Mutex<HashMap<K, Weak<V>>>);
-
-impl<K: Eq + Hash + Clone, V> Shared<K, V> {
-    /// `create` runs outside the lock. If two race, the loser's value is dropped unused.
-    fn get(&self, key: &K, create: impl FnOnce() -> V) -> Arc<V> {
-        let existing = self.0.lock().get(key).and_then(Weak::upgrade);
-        existing.unwrap_or_else(|| {
-            let created = Arc::new(create());
-            let mut shared = self.0.lock();
-            if shared.len() == shared.capacity() {
-                shared.retain(|_, value| value.strong_count() > 0);
-            }
-            shared.get(key).and_then(Weak::upgrade).unwrap_or_else(|| {
-                shared.insert(key.clone(), Arc::downgrade(&created));
-                created.clone()
-            })
-        })
-    }
-}
-
-impl<K, V> Default for Shared<K, V> {
-    fn default() -> Self {
-        Self(Mutex::default())
     }
 }

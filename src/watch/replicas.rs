@@ -11,10 +11,14 @@ use std::{
 use arc_swap::ArcSwap;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Feeds, Health, Shared, feed::Store};
+use super::{
+    Feeds, Health,
+    feed::Store,
+    shared::{Roster, Shared},
+};
 use crate::{
     client::{ApiError, Collection},
-    index::{Handle, Index, Message, Subscribers},
+    index::{Handle, Index, Message},
     model::{
         Kind, ObjectKey, ResourceId, marks,
         observed::{Metadata, Observed},
@@ -40,7 +44,7 @@ struct Cache {
     rewinds: AtomicU64,
     by_claimant: scc::HashMap<ResourceId, HashSet<ObjectKey>>,
     health: ArcSwap<Health>,
-    subscribers: Subscribers,
+    subscribers: Roster<Arc<Handle>>,
 }
 
 /// Keeps a watch running, and its messages coming.
@@ -86,7 +90,7 @@ impl ReplicaWatches {
             }
         });
         ReplicaWatch {
-            _subscription: watch.cache.subscribers.add(handle),
+            _subscription: watch.cache.subscribers.add(handle.clone()),
             watch,
         }
     }
@@ -200,9 +204,9 @@ impl Writer {
 
     fn announce(&self, health: Health) {
         self.cache.health.store(Arc::new(health));
-        self.cache
-            .subscribers
-            .send(&Message::Replicas(self.kind.group_kind.clone()));
+        for subscriber in self.cache.subscribers.snapshot() {
+            subscriber.send(Message::Replicas(self.kind.group_kind.clone()));
+        }
     }
 }
 

@@ -5,27 +5,44 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Feeds, Health, Mirror, Shared, Update, mirror::Objects};
+use super::{
+    Feeds, Health, Mirror, Objects, Update,
+    shared::{Roster, Shared},
+};
 use crate::{
     client::{Api, Call},
-    index::{Change, Handle, Index, Message, Subscribers},
-    model::{Failure, Name},
+    index::{Change, Handle, Index, Message},
+    model::{Failure, Selector},
     plan::source::{Selection, Source, Sources},
     telemetry::report::Trigger,
 };
 
+/// A watch costs a connection. Past this many on one kind in one namespace, further
+/// selections share one watch on all of it.
+const NARROW_WATCHES: usize = 16;
+
 #[derive(Default)]
-pub struct SourceWatches(Shared<Selection, Watch>);
+pub struct SourceWatches {
+    watches: Shared<Selection, Watch>,
+    /// Each watch holds the token of its kind and namespace, so the holders can be counted.
+    neighbours: Shared<Selection, ()>,
+}
 
 struct Watch {
     state: Arc<State>,
+    _neighbour: Arc<()>,
     _feed: AbortOnDropHandle<()>,
 }
 
 #[derive(Default)]
 struct State {
     snapshot: ArcSwap<Snapshot>,
-    subscribers: Subscribers,
+    subscribers: Roster<Subscriber>,
+}
+
+struct Subscriber {
+    handle: Arc<Handle>,
+    watched: Arc<Selection>,
 }
 
 #[derive(Clone, Default)]
@@ -37,7 +54,7 @@ pub struct Snapshot {
 /// Keeps a watch running, and its messages coming.
 pub struct SourceWatch {
     watch: Arc<Watch>,
-    _subscription: Arc<Arc<Handle>>,
+    _subscriber: Arc<Subscriber>,
 }
 
 impl SourceWatches {
@@ -48,26 +65,44 @@ impl SourceWatches {
         watched: &Selection,
         handle: &Arc<Handle>,
     ) -> SourceWatch {
-        let watch = self.0.get(watched, || {
-            let state = Arc::new(State::default());
-            let (kind, writer, index, shared) = (
-                watched.kind.clone(),
-                state.clone(),
-                index.clone(),
-                Arc::new(watched.clone()),
-            );
-            let store = Mirror::new(
-                move |object: &str| Source::decode(&kind, object),
-                move |update: Update<Source>| writer.update(&index, &shared, update),
-            );
-            Watch {
-                _feed: feeds.start("source", watched.collection(), store),
-                state,
-            }
+        let whole = Selection {
+            name: None,
+            selector: Selector::default(),
+            ..watched.clone()
+        };
+        let watch = self.watches.find(watched).unwrap_or_else(|| {
+            let neighbour = self.neighbours.get(&whole, || ());
+            let crowded =
+                !watched.namespace.is_empty() && Arc::strong_count(&neighbour) > NARROW_WATCHES;
+            let selection = if crowded { &whole } else { watched };
+            self.watches.get(selection, || {
+                Watch::start(feeds, index, selection, neighbour)
+            })
         });
+        let subscriber = Subscriber {
+            handle: handle.clone(),
+            watched: Arc::new(watched.clone()),
+        };
         SourceWatch {
-            _subscription: watch.state.subscribers.add(handle),
+            _subscriber: watch.state.subscribers.add(subscriber),
             watch,
+        }
+    }
+}
+
+impl Watch {
+    fn start(feeds: &Feeds, index: &Arc<Index>, selection: &Selection, neighbour: Arc<()>) -> Self {
+        let state = Arc::new(State::default());
+        let (kind, writer, index) = (selection.kind.clone(), state.clone(), index.clone());
+        let secret = kind.group_kind.is_secret();
+        let store = Mirror::new(
+            move |object: &str| Source::decode(&kind, object),
+            move |update: Update<Source>| writer.update(&index, secret, update),
+        );
+        Self {
+            _feed: feeds.start("source", selection.collection(), store),
+            _neighbour: neighbour,
+            state,
         }
     }
 }
@@ -80,14 +115,26 @@ impl SourceWatch {
 
 impl Snapshot {
     pub fn select(&self, selection: &Selection) -> Sources {
-        let from = self
+        let Selection {
+            namespace, name, ..
+        } = selection;
+        let first = (
+            namespace.clone(),
+            name.clone()
+                .filter(|_| !namespace.is_empty())
+                .unwrap_or_default(),
+        );
+        let in_range = |source: &&Arc<Source>| {
+            namespace.is_empty()
+                || source.namespace == *namespace
+                    && name.as_ref().is_none_or(|name| source.name == *name)
+        };
+        let range = self
             .objects
-            .range((selection.namespace.clone(), Name::default())..)
-            .map(|(_, source)| source);
-        let in_namespace = from.take_while(|source| {
-            selection.namespace.is_empty() || source.namespace == selection.namespace
-        });
-        in_namespace
+            .range(first..)
+            .map(|(_, source)| source)
+            .take_while(in_range);
+        range
             .filter(|source| selection.contains(source))
             .cloned()
             .collect()
@@ -95,59 +142,49 @@ impl Snapshot {
 }
 
 impl State {
-    fn update(&self, index: &Index, watched: &Arc<Selection>, update: Update<Source>) {
+    fn update(&self, index: &Index, secret: bool, update: Update<Source>) {
         let current = self.snapshot.load();
-        let (snapshot, namespace) = match update {
-            Update::Changed { all, pairs }
-                if pairs.len() != 1 || current.health != Health::Synced =>
-            {
-                (
-                    Snapshot {
-                        health: Health::Synced,
-                        objects: all.clone(),
-                    },
-                    None,
-                )
-            }
+        // The versions of the one object that changed. None if anything may have.
+        let mut touched = Vec::new();
+        let snapshot = match update {
             Update::Changed { all, pairs } => {
-                let digest =
-                    |source: &Option<Arc<Source>>| source.as_ref().map(|source| source.digest);
-                let Some((old, new)) = pairs.iter().find(|(old, new)| digest(old) != digest(new))
-                else {
-                    return;
-                };
-                (
-                    Snapshot {
-                        health: Health::Synced,
-                        objects: all.clone(),
-                    },
-                    old.as_ref()
-                        .or(new.as_ref())
-                        .map(|source| source.namespace.clone()),
-                )
+                if let ([(old, new)], Health::Synced) = (pairs.as_slice(), &current.health) {
+                    if old
+                        .as_ref()
+                        .zip(new.as_ref())
+                        .is_some_and(|(old, new)| old.digest == new.digest)
+                    {
+                        return;
+                    }
+                    touched.extend(old.iter().chain(new).cloned());
+                }
+                Snapshot {
+                    health: Health::Synced,
+                    objects: all.clone(),
+                }
             }
-            Update::Failed(error) => match current
-                .health
-                .after(error, watched.kind.group_kind.is_secret())
-            {
+            Update::Failed(error) => match current.health.after(error, secret) {
                 health if health == current.health => return,
-                health => (
-                    Snapshot {
-                        health,
-                        objects: Objects::new(),
-                    },
-                    None,
-                ),
+                health => Snapshot {
+                    health,
+                    objects: Objects::new(),
+                },
             },
             Update::Watching => return,
         };
         let change = Change::seen(&index.barrier, Trigger::Source);
         self.snapshot.store(Arc::new(snapshot));
-        self.subscribers.send(&Message::Source {
-            watched: watched.clone(),
-            namespace,
-            change,
-        });
+        let namespace = touched.first().map(|source| &source.namespace);
+        for subscriber in self.subscribers.snapshot() {
+            let Subscriber { handle, watched } = &*subscriber;
+            if touched.is_empty() || touched.iter().any(|source| watched.contains(source)) {
+                handle.send(Message::Source {
+                    watched: watched.clone(),
+                    namespace: namespace.cloned(),
+                    change: change.clone(),
+                });
+            }
+        }
     }
 }
 
