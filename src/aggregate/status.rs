@@ -9,7 +9,7 @@ use super::{
 use crate::{
     api::{
         spec::ServiceAccount,
-        status::{Condition, READY, Status, Truth},
+        status::{Condition, HOLDING_REASON, READY, Status, Truth},
     },
     index::Trouble,
     model::{Failure, Name},
@@ -102,7 +102,10 @@ impl Facts<'_> {
             }
         };
         let current = Some(program.generation);
-        let last_ready = previous.condition(READY).cloned();
+        let last_ready = previous
+            .condition(READY)
+            .filter(|last| last.reason != HOLDING_REASON)
+            .cloned();
         let reconciling = |message| condition(READY, Truth::Unknown, "Reconciling", message);
         let complaint = self.complaint();
         let (ready, observed_generation) = match (&complaint, last_ready) {

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::spec::ServiceAccount;
 
 pub const READY: &str = "Ready";
+/// Of `Ready`, while a resource beside Capsule gives way to its namesake.
+pub const HOLDING_REASON: &str = "HoldingStill";
+pub const HOLDING_MESSAGE: &str = "holding still: Capsule has a resource of this kind and name";
 
 /// What the controller last saw. Ownership is recorded on the replicas, not here.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq, Hash)]

@@ -52,6 +52,8 @@ pub(super) fn proof(situation: &Situation, observed: &Observed) -> Option<bool> 
         ..
     } = situation;
     let created = match observed.claim_of(&program.id) {
+        // Our claim must come off what Capsule inherits, or the guard would lock Capsule out.
+        Some(claim) if situation.deleting && !situation.prune => claim.created,
         _ if is_capsules(situation, observed) => return None,
         Some(claim) => claim.created,
         // Capsule leaves no claim, so its marks count only on an object that the status lists.

@@ -252,8 +252,7 @@ impl Reconciler {
 
     /// When we may write again, what failed for want of that need not wait out its back-off.
     pub(super) fn follow_gate(&mut self) {
-        let may_write =
-            self.engine.gate.reason().is_none() && !self.engine.capsule_serves(&self.program.id);
+        let may_write = self.engine.gate.reason().is_none() && !self.yields_to_capsule();
         if std::mem::replace(&mut self.may_write, may_write) || !may_write {
             return;
         }
@@ -268,8 +267,15 @@ impl Reconciler {
         self.scribe.touch();
     }
 
+    /// A deletion goes ahead beside Capsule's namesake, but only takes our marks away.
+    pub(super) fn yields_to_capsule(&self) -> bool {
+        !self.resource.deleting && self.engine.capsule_serves(&self.program.id)
+    }
+
     pub(super) fn orphaning(&self) -> bool {
-        self.resource.orphaning() || self.handle.orphaning.load(Ordering::Relaxed)
+        self.resource.orphaning()
+            || self.handle.orphaning.load(Ordering::Relaxed)
+            || self.resource.deleting && self.engine.capsule_serves(&self.program.id)
     }
 
     /// Only in a debug build, for the tests of containment.

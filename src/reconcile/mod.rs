@@ -207,6 +207,8 @@ impl Reconciler {
                 Done::Written(written) => self.written(written),
             }
         }
+        // Again, because a message may have started a deletion.
+        self.follow_gate();
         if all_planned {
             self.complete_round();
         }

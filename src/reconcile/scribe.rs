@@ -13,7 +13,7 @@ use tracing::Instrument;
 use super::{Done, Reconciler};
 use crate::{
     aggregate::State,
-    api::status::{READY, Status, Truth},
+    api::status::{Condition, HOLDING_MESSAGE, HOLDING_REASON, READY, Status, Truth},
     client::{ApiError, Call, Patch, back_off},
     index::{Cause, Change, Trouble},
     model::{Failure, FailureKind, Kind, marks, quick_hash, resource::Resource},
@@ -36,6 +36,7 @@ pub(super) struct Scribe {
     pub ready: Option<bool>,
     observed_generation: Option<i64>,
     announced: bool,
+    hold_announced: bool,
     /// When this reconciler started, and the generation that had been observed by then.
     pub resumed_at: Option<Instant>,
     pub resumed_generation: Option<i64>,
@@ -71,6 +72,7 @@ impl Scribe {
             ready: None,
             observed_generation: None,
             announced: false,
+            hold_announced: false,
             resumed_at: Some(Instant::now()),
             resumed_generation: None,
             last_reply: 0,
@@ -109,6 +111,9 @@ impl Scribe {
             .filter(|ready| *ready != Truth::Unknown)
             .map(|ready| ready == Truth::True);
         self.announced = ready == Some(Truth::Unknown);
+        self.hold_announced = status
+            .condition(READY)
+            .is_some_and(|ready| ready.reason == HOLDING_REASON);
         self.observed_generation = status.observed_generation;
         self.listed = status.processed_items.len() as u32;
         self.touched |= !self.wrote(resource);
@@ -158,7 +163,10 @@ impl Reconciler {
         }
         self.scribe.retry_at.take_if(|at| *at <= now);
         let mut status_due = None;
-        if self.may_write && !self.scribe.writing && self.scribe.retry_at.is_none() {
+        let free = !self.scribe.writing && self.scribe.retry_at.is_none();
+        if free && self.yields_to_capsule() && self.engine.gate.reason().is_none() {
+            self.announce_hold();
+        } else if free && self.may_write {
             if let Some(patch) = self.metadata_patch() {
                 let id = &self.program.id;
                 let call = Call::patch_metadata(
@@ -180,6 +188,30 @@ impl Reconciler {
             .into_iter()
             .flatten()
             .min();
+    }
+
+    /// Says why nothing happens, and leaves the entries alone: `migrate` waits for this, then
+    /// puts Capsule's there.
+    fn announce_hold(&mut self) {
+        if self.scribe.hold_announced {
+            return;
+        }
+        let mut status = self.resource.status();
+        let ready = Condition {
+            r#type: READY.into(),
+            status: Truth::Unknown,
+            reason: HOLDING_REASON.into(),
+            message: HOLDING_MESSAGE.into(),
+            last_transition_time: format!("{:.0}", jiff::Timestamp::now()),
+            observed_generation: None,
+        };
+        status.conditions.retain(|found| found.r#type != READY);
+        status.conditions.insert(0, ready);
+        let kind = self.engine.resource_kind(&self.program.id);
+        let call = status_call(kind, &self.resource, &status);
+        // Not the hash of a status that we gathered, so that its entries are read when the hold ends.
+        self.scribe.last_written = None;
+        self.write(call, None);
     }
 
     /// What must change in the resource's finalizers and annotations.
@@ -401,7 +433,7 @@ impl Reconciler {
         self.scribe.failures = if stalled { self.scribe.failures + 1 } else { 0 };
         self.scribe.retry_at = stalled
             .then(|| Instant::now() + back_off(self.scribe.failures, Duration::from_secs(10)));
-        if status.is_none() && self.scribe.refusal.is_some() {
+        if status.is_none() && self.scribe.refusal.is_some() && self.may_write {
             self.write_status();
         }
     }

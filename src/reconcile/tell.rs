@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use super::{Reconciler, kinds::Tracked};
 use crate::{
     aggregate::{State, status::Facts},
-    api::status::{READY, Status, Truth},
+    api::status::{HOLDING_MESSAGE, READY, Status, Truth},
     index::Trouble,
     model::{Failure, Name, ObjectKey},
     plan::TargetPlan,
@@ -126,8 +126,8 @@ impl Reconciler {
             .into_iter()
             .chain(self.targets.oldest_change())
             .min();
-        if !self.may_write && self.engine.capsule_serves(&self.program.id) {
-            report.message = "holding still: Capsule has a resource of this kind and name".into();
+        if self.yields_to_capsule() {
+            report.message = HOLDING_MESSAGE.into();
             (report.queued, report.oldest_pending) = (0, None);
         }
         self.handle.report.store(Arc::new(report));
