@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::resource::Resource;
 
@@ -72,14 +72,11 @@ fn as_hint(entry: &Value) -> Value {
         .filter(|(_, value)| !value.is_empty())
         .map(|(key, value)| (key.to_owned(), value.into()))
         .collect();
-    // Nobody here has looked at the object, and a message could quote a Secret.
-    let mut status = json!({"type": "Ready", "status": "Unknown"});
-    for flag in ["created", "clusterScoped"] {
-        if entry["status"][flag] == true {
-            status[flag] = true.into();
-        }
+    if let Some(mut status) = entry["status"].as_object().cloned() {
+        // Capsule's messages can quote a Secret.
+        status.remove("message");
+        hint.insert("status".to_owned(), status.into());
     }
-    hint.insert("status".to_owned(), status);
     Value::Object(hint)
 }
 
@@ -98,6 +95,8 @@ pub fn too_many_to_list(resource: &Resource) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn with_status(status: Value) -> Resource {
