@@ -66,11 +66,25 @@ pub async fn for_both_kinds(name: &str, test: impl AsyncFn(Case)) {
 
 impl Case {
     pub async fn global(name: &str) -> Self {
-        Self::on(&cluster().await.0, name, true).await
+        Self::seen_on(&cluster().await.0, name, true).await
     }
 
     pub async fn tenant(name: &str) -> Self {
-        Self::on(&cluster().await.0, name, false).await
+        Self::seen_on(&cluster().await.0, name, false).await
+    }
+
+    /// Returns once the running controller knows the tenant's namespaces. Its watches are not
+    /// ordered among each other, so a resource could otherwise be Ready for too few targets.
+    pub async fn seen_on(plane: &ControlPlane, name: &str, global: bool) -> Self {
+        let case = Self::on(plane, name, true).await;
+        let probe = case.resource_named("probe", json!([raw_map("probe", &[])]));
+        case.apply(&probe).await;
+        case.wait_until(&probe, |live| {
+            live["status"]["size"] == 3 && has_finalizer(live)
+        })
+        .await;
+        case.remove(&probe).await;
+        if global { case } else { case.other_kind() }
     }
 
     /// The tenant's default account may do anything, so that RBAC hides no fault of the controller.

@@ -32,7 +32,7 @@ async fn the_finalizer_comes_first_and_a_replica_is_born_with_all_its_marks() {
     );
 
     let mut versions = resources.drain().into_iter().map(|event| event.object);
-    let guarded = versions.find(|live| live["metadata"]["finalizers"] == json!([FINALIZER]));
+    let guarded = versions.find(has_finalizer);
     assert!(revision(&guarded.expect("the finalizer was added")) < revision(&born));
 }
 

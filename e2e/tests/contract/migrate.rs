@@ -22,7 +22,7 @@ async fn plane() -> Option<&'static ControlPlane> {
 
 /// A tenant with one Ready resource, `<name>-main`, in Capsule's group.
 async fn served(plane: &ControlPlane, name: &str) -> (Case, Value) {
-    let case = Case::on(plane, name, true).await;
+    let case = Case::seen_on(plane, name, true).await;
     let live = case
         .ready(&case.settings_resource("main", &[("a", "1")]))
         .await;

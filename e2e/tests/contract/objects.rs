@@ -105,3 +105,7 @@ pub fn assert_created(object: &Value) {
 pub fn depending_on(name: &str, resource: Value) -> Value {
     with_spec(resource, json!({"dependsOn": [{"name": name}]}))
 }
+
+pub fn has_finalizer(resource: &Value) -> bool {
+    resource["metadata"]["finalizers"] == json!([FINALIZER])
+}

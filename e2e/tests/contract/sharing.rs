@@ -98,8 +98,11 @@ async fn a_cluster_scoped_object_goes_with_its_last_target() {
             .await;
     }
     let block = only_where(on, raw_items(&[cluster_role("counted-role")]));
-    case.ready(&case.resource(json!([block]))).await;
-    let uid = case.read(CLUSTER_ROLE, "counted-role").await["metadata"]["uid"].take();
+    let resource = case.resource(json!([block]));
+    case.apply(&resource).await;
+    case.wait_until(&resource, |live| live["status"]["size"] == 2)
+        .await;
+    let uid = case.wait_present(CLUSTER_ROLE, "counted-role").await["metadata"]["uid"].take();
 
     case.label(NAMESPACE, &case.namespace(0), json!({"wanted": null}))
         .await;

@@ -91,7 +91,7 @@ pub async fn assert_moved(case: &Case, original: &Value, arrived: &Value, left: 
 /// Moves copies, an adopted object, a dependant and a TenantResource to our group and back.
 /// Some controller must serve each group.
 pub async fn assert_round_trip_keeps_every_replica(plane: &ControlPlane) {
-    let case = Case::on(plane, "trip", true).await;
+    let case = Case::seen_on(plane, "trip", true).await;
     let source = |version| config_map("trip-system/copied", &[("v", version)]);
     case.apply_all(&[
         source("1"),
@@ -160,7 +160,7 @@ pub async fn assert_round_trip_keeps_every_replica(plane: &ControlPlane) {
 
 /// Ours writes nothing beside a namesake, and never touches what Capsule's other resources made.
 pub async fn assert_capsules_replicas_are_left_alone(plane: &ControlPlane) {
-    let case = Case::on(plane, "beside", true).await;
+    let case = Case::seen_on(plane, "beside", true).await;
     let capsules = case.settings_resource("main", &[("by", "capsule")]);
     case.ready(&capsules).await;
     let before = case.read(CONFIG_MAP, "beside-1/settings").await;

@@ -78,7 +78,7 @@ async fn a_field_of_a_newer_crd_is_named_while_the_rest_is_served() {
         .await;
     plane.install_crds(&crds).await;
     let _controller = plane.controller().start().await;
-    let case = Case::on(&plane, "newer", true).await;
+    let case = Case::seen_on(&plane, "newer", true).await;
     let using = |value| {
         with_spec(
             case.settings_resource("main", &[("a", "1")]),

@@ -49,8 +49,7 @@ async fn outcome(api: &Client, resource: &Value) -> BTreeMap<String, Value> {
     }
     // Capsule adds its finalizer after the status.
     if !entries(&live).is_empty() {
-        let guarded = |live: &Value| live["metadata"]["finalizers"] == json!([FINALIZER]);
-        api.wait_for(Kind::of(resource), &key_of(resource), guarded)
+        api.wait_for(Kind::of(resource), &key_of(resource), has_finalizer)
             .await;
     }
     api.delete(Kind::of(resource), &key_of(resource)).await;
@@ -205,10 +204,7 @@ async fn resources_can_be_moved_after_capsule_was_stopped() {
     let case = Case::on(&plane, "stopped", true).await;
     let resource = case.settings_resource("main", &[("a", "1")]);
     let original = case.ready(&resource).await;
-    case.wait_until(&resource, |live| {
-        live["metadata"]["finalizers"] == json!([FINALIZER])
-    })
-    .await;
+    case.wait_until(&resource, has_finalizer).await;
     let uids = case.uids(CONFIG_MAP, "settings").await;
     drop(capsule);
 

@@ -17,10 +17,7 @@ async fn deleting_a_resource_deletes_its_replicas() {
         case.ready(&resource).await;
         case.wait_data_everywhere("settings", json!({"a": "1"}))
             .await;
-        case.wait_until(&resource, |live| {
-            live["metadata"]["finalizers"] == json!([FINALIZER])
-        })
-        .await;
+        case.wait_until(&resource, has_finalizer).await;
         case.remove(&resource).await;
         case.assert_absent_everywhere(CONFIG_MAP, "settings").await;
     })
@@ -33,10 +30,7 @@ async fn with_pruning_off_replicas_outlive_their_resource_unmanaged() {
         let resource = case.settings_resource("main", &[("a", "1")]);
         let resource = with_spec(resource, json!({"pruningOnDelete": false}));
         case.ready(&resource).await;
-        case.wait_until(&resource, |live| {
-            live["metadata"]["finalizers"] == json!([FINALIZER])
-        })
-        .await;
+        case.wait_until(&resource, has_finalizer).await;
         case.remove(&resource).await;
         for key in case.keys("settings") {
             let left = case.read(CONFIG_MAP, &key).await;
@@ -91,10 +85,7 @@ async fn an_adopted_object_gains_fields_and_loses_only_those_again() {
         assert_eq!(labels_of(&adopted), &json!({MANAGED_BY: "replications"}));
         assert_eq!(entries(&live)[0]["status"].get("created"), None);
 
-        case.wait_until(&resource, |live| {
-            live["metadata"]["finalizers"] == json!([FINALIZER])
-        })
-        .await;
+        case.wait_until(&resource, has_finalizer).await;
         case.remove(&resource).await;
         let left = case.read(CONFIG_MAP, &key).await;
         assert_eq!(left["data"], json!({"theirs": "0"}));

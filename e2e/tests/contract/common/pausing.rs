@@ -35,10 +35,7 @@ async fn deletion_ignores_a_cordon_and_a_missing_dependency() {
     let case = Case::global("regardless").await;
     let resource = case.settings_resource("main", &[]);
     case.ready(&resource).await;
-    case.wait_until(&resource, |live| {
-        live["metadata"]["finalizers"] == json!([FINALIZER])
-    })
-    .await;
+    case.wait_until(&resource, has_finalizer).await;
     let paused = json!({"cordoned": true, "dependsOn": [{"name": "missing"}]});
     case.edit(&resource, json!({"spec": paused})).await;
     case.remove(&resource).await;
