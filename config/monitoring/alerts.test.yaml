@@ -29,7 +29,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: r, severity: critical}
             exp_annotations:
-              summary: Another controller serves the same resources, so nothing is written.
+              summary: A rival controller or a broken watch is holding all writes.
 
   - name: a long fan-out is no stall, but work that never moves is
     interval: 1m

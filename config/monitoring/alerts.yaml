@@ -12,7 +12,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Another controller serves the same resources, so nothing is written.
+          summary: A rival controller or a broken watch is holding all writes.
       - alert: TenantReplicatorStalled
         expr: max by (job) (tenant_replicator_oldest_pending_seconds) > 300
         for: 5m

@@ -51,7 +51,7 @@ const GAUGES: [(&str, &str, Observe); 10] = [
     ),
     (
         "tenant_replicator_holding",
-        "1 while nothing is written because another controller serves the same resources.",
+        "1 while writes are held, because of a rival controller or a broken watch.",
         |report, gauge| gauge.observe(report.holding.is_some().into(), &[]),
     ),
     (
@@ -83,7 +83,11 @@ impl Gauges {
         Self(latest)
     }
 
-    pub fn set(&self, report: EngineReport) {
+    pub fn set(&self, mut report: EngineReport) {
+        // A standby never tries a write, so what fails for the leader would look like a stall.
+        if !report.leader {
+            report.resources.clear();
+        }
         self.0.store(Arc::new(report));
     }
 }

@@ -251,6 +251,18 @@ mod tests {
     }
 
     #[test]
+    fn a_standby_reports_no_replicas_and_no_conditions() {
+        let standby = EngineReport {
+            leader: false,
+            ..report(1, None)
+        };
+        let text = Exporter::new().unwrap().scrape(standby).unwrap();
+        assert_line(&text, "tenant_replicator_leader 0");
+        assert_line(&text, "tenant_replicator_replicas{state=\"ready\"} 0");
+        assert!(!text.contains("_resource_condition{"), "{text}");
+    }
+
+    #[test]
     fn condition_gauges_have_capsules_labels() {
         let text = Exporter::new()
             .unwrap()

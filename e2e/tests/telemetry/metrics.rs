@@ -174,8 +174,7 @@ async fn all_of_3000_resources_have_their_series() {
 async fn an_address_in_use_is_an_error_that_names_its_flag() {
     let cluster = shared().await;
     let taken = &cluster.controller.page_address;
-    // Another API group, so that it cannot act on the shared controller's resources.
-    let args = ["--page-address", taken, "--api-group", "unused.example"];
+    let args = ["--page-address", taken];
     let mut second = cluster.plane.controller().args(args).spawn();
     assert!(!second.wait_exit().await.success());
     let expected = format!("cannot listen on --page-address {taken}");

@@ -69,7 +69,7 @@ async fn a_trace_leads_from_a_change_to_its_plan_writes_and_status_at_any_log_le
     let command = exporting_to(&plane, &url)
         .env("OTEL_EXPORTER_OTLP_HEADERS", "x-team=platform")
         .env("OTEL_SERVICE_NAME", "replicator-under-test");
-    let _controller = command.args(["--log-level", "error"]).start().await;
+    let controller = command.args(["--log-level", "error"]).start().await;
     replicated(&plane.admin, "solar", 2).await;
 
     eventually("a whole trace", async || {
@@ -84,6 +84,7 @@ async fn a_trace_leads_from_a_change_to_its_plan_writes_and_status_at_any_log_le
     let everything = format!("{:?}", received.lock().unwrap());
     assert!(everything.contains("replicator-under-test"));
     assert_no_token(&everything);
+    assert_eq!(controller.logs(), "", "tracing causes no error");
 }
 
 #[tokio::test]
