@@ -78,6 +78,9 @@ struct QueryState {
     /// When the watch last showed something other than what was read.
     doubted_at: Option<Instant>,
     vanished_at: Option<Instant>,
+    /// A target waits for the watch's first list. A later target may see that list before its
+    /// message arrives, and the message would then seem to bring no news.
+    awaited: bool,
     failures: u32,
 }
 
@@ -232,7 +235,8 @@ impl InputCache {
             let changed = match watched.lookup(query) {
                 Some(lookup) if self.account.is_none() => {
                     state.read_at = None;
-                    state.set(lookup)
+                    let arrived = !matches!(lookup, Lookup::Pending);
+                    state.set(lookup) | (arrived && std::mem::take(&mut state.awaited))
                 }
                 Some(lookup)
                     if matches!(lookup, Lookup::Pending)
@@ -421,6 +425,7 @@ impl InputCache {
                 read_at: None,
                 doubted_at: None,
                 vanished_at: None,
+                awaited: false,
                 failures: 0,
             },
         );
@@ -522,6 +527,7 @@ impl Inputs for TargetInputs<'_> {
             && !matches!(watched.watch.snapshot().health, Health::Denied(_));
         if from_watch && matches!(state.result, Lookup::Pending) {
             state.set(watched.lookup(&query).unwrap_or(Lookup::Pending));
+            state.awaited |= matches!(state.result, Lookup::Pending);
         }
         if !from_watch && state.read_at.is_none_or(|at| at < self.since) {
             cache.load(Input::Query(query), self.urgent);

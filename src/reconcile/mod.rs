@@ -145,6 +145,7 @@ impl Reconciler {
 
     async fn run(mut self, first: Change, mailbox: &mut UnboundedReceiver<Message>) {
         let mut gate = self.engine.gate.changes();
+        *self.handle.busy_since.lock() = Some(Instant::now());
         self.start_over(&first);
         self.take_over_records();
         self.planned.push(first);
