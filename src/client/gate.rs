@@ -58,6 +58,11 @@ impl Gate {
         held.or_else(|| (!self.is_leader()).then(|| "the leader's term ended".into()))
     }
 
+    /// Whether this is a command that only looks. It may still send dry runs.
+    pub(super) fn is_read_only(&self) -> bool {
+        self.holds.borrow().contains_key(&Hold::ReadOnly)
+    }
+
     pub fn changes(&self) -> watch::Receiver<BTreeMap<Hold, String>> {
         self.holds.subscribe()
     }

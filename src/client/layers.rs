@@ -104,12 +104,18 @@ pub(super) fn deadline<B: Send + 'static>(inner: Stack<B>, limit: Duration) -> S
     })
 }
 
+/// Not for a delete, whose options the server takes from the body.
+fn is_dry_run(request: &Request) -> bool {
+    let mut parameters = request.uri().query().unwrap_or_default().split('&');
+    request.method() != Method::DELETE && parameters.any(|parameter| parameter == "dryRun=All")
+}
+
 /// Refuses a write while the gate is shut, and abandons it when the leader's term ends.
 pub(super) fn gate_writes(inner: Stack<Bytes>, gate: Arc<Gate>) -> Stack<Bytes> {
     around(inner, move |inner, request| {
         let gate = gate.clone();
         async move {
-            if request.method() == Method::GET {
+            if request.method() == Method::GET || is_dry_run(&request) && gate.is_read_only() {
                 return inner.oneshot(request).await;
             }
             if let Some(reason) = gate.reason() {

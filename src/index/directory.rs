@@ -181,23 +181,4 @@ impl Directory {
             .read_sync(id, |_, dependants| dependants.iter().cloned().collect())
             .unwrap_or_default()
     }
-
-    /// A chain of dependencies that leads from `id` back to it.
-    pub fn cycle(&self, id: &ResourceId) -> Option<Vec<ResourceId>> {
-        let (mut visited, mut chains) = (HashSet::new(), vec![vec![id.clone()]]);
-        while let Some(chain) = chains.pop() {
-            let Some(last) = chain.last().and_then(|last| self.get(last)) else {
-                continue;
-            };
-            for dependency in &last.outlook.load().depends_on {
-                let longer = [chain.as_slice(), std::slice::from_ref(dependency)].concat();
-                if dependency == id {
-                    return Some(longer);
-                } else if visited.insert(dependency.clone()) {
-                    chains.push(longer);
-                }
-            }
-        }
-        None
-    }
 }

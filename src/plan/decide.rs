@@ -191,6 +191,22 @@ pub fn applier<'a>(wanted: &'a [Wanted], of: &'a Wanted) -> &'a Wanted {
         .unwrap_or(of)
 }
 
+/// Whether the object may be deleted and created again when a field of it cannot change.
+pub fn is_replaceable(program: &Program, key: &ObjectKey, observed: &Observed) -> bool {
+    const RECREATABLE: [(&str, &str); 3] = [
+        ("", "Secret"),
+        ("", "ConfigMap"),
+        ("rbac.authorization.k8s.io", "RoleBinding"),
+    ];
+    observed.claims.len() == 1
+        && observed
+            .claim_of(&program.id)
+            .is_some_and(|claim| claim.created)
+        && RECREATABLE
+            .iter()
+            .any(|(group, kind)| key.group_kind.is(group, kind))
+}
+
 pub fn decide(situation: &Situation) -> Step {
     match situation.seen {
         Seen::Unsure => Step::Read,

@@ -6,9 +6,12 @@
 mod blueprint;
 mod copy;
 pub mod decide;
+pub mod dependencies;
+pub mod fate;
 mod generator;
 pub mod item;
 pub mod limits;
+pub mod listed;
 mod ownership;
 mod placeholders;
 pub mod program;

@@ -22,7 +22,7 @@ pub struct Rank {
 
 impl Rank {
     /// Global before tenant, then `force`, then age, then name.
-    fn beats(&self, other: &Self) -> bool {
+    pub fn beats(&self, other: &Self) -> bool {
         fn key(rank: &Rank) -> impl Ord {
             (
                 Reverse(rank.id.is_global()),

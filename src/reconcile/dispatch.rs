@@ -12,7 +12,11 @@ use crate::{
     aggregate::{Attempt, Entry, Purpose, State},
     index::{Cause, Change, Turn},
     model::{ObjectKey, cluster::Member},
-    plan::{decide::Step, item::Guard, program::Home},
+    plan::{
+        decide::{Step, is_replaceable},
+        item::Guard,
+        program::Home,
+    },
     telemetry::report::Trigger,
     worker::{Action, Apply, Job, Lane, Outcome, Slot},
 };
@@ -220,22 +224,10 @@ impl Reconciler {
         {
             *version = None;
         }
-        let recreatable = [
-            ("", "Secret"),
-            ("", "ConfigMap"),
-            ("rbac.authorization.k8s.io", "RoleBinding"),
-        ];
-        let replaceable = entry.observed.clone().filter(|observed| {
-            let ours_alone = alone
-                && observed.claims.len() == 1
-                && observed
-                    .claim_of(&self.program.id)
-                    .is_some_and(|claim| claim.created);
-            ours_alone
-                && recreatable
-                    .iter()
-                    .any(|(group, kind)| key.group_kind.is(group, kind))
-        });
+        let replaceable = entry
+            .observed
+            .clone()
+            .filter(|observed| alone && is_replaceable(&self.program, key, observed));
         Apply {
             item: wanted.item.clone(),
             guard,

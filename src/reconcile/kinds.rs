@@ -8,10 +8,10 @@ use std::{
 use super::{Done, Reconciler};
 use crate::{
     aggregate::State,
-    api::status::{ProcessedItem, Truth},
+    api::status::ProcessedItem,
     client::ApiError,
-    model::{Failure, GroupKind, Kind, ObjectKey, TypeName, is_path_segment},
-    plan::decide::Memory,
+    model::{Failure, GroupKind, Kind, ObjectKey, TypeName},
+    plan::{decide::Memory, listed::Listed},
     watch::{
         Health,
         replicas::{ReplicaWatch, Sighting},
@@ -167,47 +167,13 @@ impl Reconciler {
     }
 
     fn listed_key(&mut self, item: &ProcessedItem) -> Option<(ObjectKey, bool)> {
-        let status = item.status.as_ref();
-        let never_ours = status.is_some_and(|status| {
-            status.status != Truth::True && status.last_apply.is_none() && !status.created
-        });
-        let namespace = if status.is_some_and(|status| status.cluster_scoped) {
-            ""
-        } else {
-            &item.namespace
+        let listed = Listed::of(item, &self.program)?;
+        let key = ObjectKey {
+            namespace: listed.namespace,
+            group_kind: self.track_by_name(listed.type_name),
+            name: listed.name,
         };
-        if never_ours
-            || item.kind.is_empty()
-            || !is_path_segment(&item.name)
-            || !(namespace.is_empty() || is_path_segment(namespace))
-        {
-            return None;
-        }
-        let api_version = match (
-            item.api_version.as_str(),
-            item.group.as_str(),
-            item.version.as_str(),
-        ) {
-            // Capsule's newer CRD prunes the type from its older entries.
-            ("", "", "") => self
-                .program
-                .api_version_of(&item.kind)
-                .unwrap_or("v1")
-                .to_owned(),
-            ("", "", version) | (version, "", "") => version.to_owned(),
-            (_, group, version) => format!("{group}/{version}")
-                .trim_start_matches('/')
-                .to_owned(),
-        };
-        let group_kind = self.track_by_name(TypeName::new(&api_version, &item.kind));
-        Some((
-            ObjectKey {
-                namespace: namespace.into(),
-                group_kind,
-                name: item.name.as_str().into(),
-            },
-            status.is_none_or(|status| status.created),
-        ))
+        Some((key, listed.created))
     }
 
     /// A source may have been caught between its delete and its create.

@@ -6,7 +6,8 @@ use super::Reconciler;
 use crate::{
     aggregate::{Entry, State},
     index::{Message, Trouble},
-    model::{Failure, Name, ObjectKey, ResourceId},
+    model::{Name, ObjectKey, ResourceId},
+    plan::dependencies,
 };
 
 fn is_held_up(entry: &Entry) -> bool {
@@ -68,26 +69,10 @@ impl Reconciler {
             }));
             directory.set_dependencies(&program.id, &old, &program.depends_on);
         }
-        let missing = program
-            .depends_on
-            .iter()
-            .find(|dependency| directory.get(dependency).is_none());
-        let problem = missing
-            .map(|missing| format!("dependency {} not found", missing.name()))
-            .or_else(|| {
-                let cycle = directory.cycle(&program.id)?;
-                Some(format!(
-                    "dependency cycle: {}",
-                    cycle
-                        .iter()
-                        .map(ResourceId::name)
-                        .collect::<Vec<_>>()
-                        .join(" -> ")
-                ))
-            });
-        self.dependency_problem = problem
-            .filter(|_| !self.resource.deleting)
-            .map(Failure::new);
+        let problem = dependencies::problem(program, |id| {
+            Some(directory.get(id)?.outlook.load().depends_on.clone())
+        });
+        self.dependency_problem = problem.filter(|_| !self.resource.deleting);
     }
 
     pub(super) fn dependency_moved(&mut self, places: Option<&[Name]>) {

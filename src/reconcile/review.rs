@@ -10,6 +10,7 @@ use crate::{
     plan::{
         TargetPlan,
         decide::{Fate, Situation, Step, decide},
+        fate::{Leftover, Progress, Unclaimed},
         program::Home,
         rivalry::Want,
     },
@@ -155,62 +156,17 @@ impl Reconciler {
     }
 
     fn fate(&self, key: &ObjectKey, entry: &Entry, part: Option<&Part>) -> Fate {
-        if self.resource.deleting {
-            return Fate::Goes;
-        }
-        let name = match self.program.home(&self.cluster, key, part) {
-            Home::Moved => return Fate::Moved,
-            Home::Unknown if !self.targets.all_planned() => return Fate::Lingers,
-            Home::Unknown
-                if self.program.knows_its_targets()
-                    && self.targets.plans().all(|plan| plan.incomplete.is_empty()) =>
-            {
-                return Fate::Goes;
-            }
-            Home::Unknown => return Fate::Held,
-            Home::Target(name) => name,
-        };
-        let plan = self.targets.plan(&name);
-        if self.targets.is_dirty(&name)
-            || plan.is_none() && self.program.target(&self.cluster, &name).is_some()
-        {
-            return Fate::Lingers;
-        }
-        let Some(plan) = plan else { return Fate::Goes };
-        if !plan.incomplete.is_empty() && !entry.released {
-            Fate::Held
-        } else if plan.reads_sources
-            && entry
+        let leftover = Leftover {
+            program: &self.program,
+            cluster: &self.cluster,
+            key,
+            deleting: self.resource.deleting,
+            released: entry.released,
+            in_grace: entry
                 .grace_until
-                .is_some_and(|until| until > Instant::now())
-        {
-            Fate::Lingers
-        } else {
-            self.fate_beside(plan, key, entry)
-        }
-    }
-
-    /// Apply comes before prune: what may be its successor has to be in place first.
-    fn fate_beside(&self, plan: &TargetPlan, key: &ObjectKey, entry: &Entry) -> Fate {
-        let siblings = plan
-            .items
-            .iter()
-            .filter(|item| item.key != *key)
-            .filter_map(|item| Some((&item.key, self.ledger.get(&item.key)?)));
-        let absent = siblings.filter(|(_, sibling)| {
-            sibling
-                .observed
-                .as_ref()
-                .is_none_or(|observed| observed.claim_of(&self.program.id).is_none())
-        });
-        let fates = absent.map(|(other, sibling)| match sibling.trouble() {
-            Some(Trouble::Pending) => Fate::Lingers,
-            Some(Trouble::Failed) if !entry.released && other.group_kind == key.group_kind => {
-                Fate::Held
-            }
-            _ => Fate::Goes,
-        });
-        fates.max().unwrap_or(Fate::Goes)
+                .is_some_and(|until| until > Instant::now()),
+        };
+        leftover.fate(part, self)
     }
 
     /// Arranges for a piece that stays to be looked at again when its target moves on.
@@ -422,5 +378,33 @@ impl Reconciler {
         Setback::lasting(Failure::new(
             "the object does not stay as it is written; a webhook or another controller may be undoing it",
         ))
+    }
+}
+
+impl Progress for Reconciler {
+    fn all_planned(&self) -> bool {
+        self.targets.all_planned()
+    }
+
+    fn all_complete(&self) -> bool {
+        self.targets.plans().all(|plan| plan.incomplete.is_empty())
+    }
+
+    fn is_dirty(&self, target: &str) -> bool {
+        self.targets.is_dirty(target)
+    }
+
+    fn plan(&self, target: &str) -> Option<&TargetPlan> {
+        self.targets.plan(target)
+    }
+
+    fn unclaimed(&self, key: &ObjectKey) -> Option<Unclaimed> {
+        let entry = self.ledger.get(key)?;
+        let observed = entry.observed.as_ref();
+        match entry.trouble()? {
+            _ if observed.is_some_and(|seen| seen.claim_of(&self.program.id).is_some()) => None,
+            Trouble::Pending => Some(Unclaimed::Pending),
+            Trouble::Failed => Some(Unclaimed::Failed),
+        }
     }
 }

@@ -11,11 +11,7 @@ use crate::{
     aggregate::State,
     index::{Change, Trouble},
     model::{Failure, FailureKind, Name, ObjectKey},
-    plan::{
-        Item, Planner, TargetPlan,
-        item::{COPY_ORIGIN, Contents},
-        program::Target,
-    },
+    plan::{Item, Planner, TargetPlan, fate::is_released, item::Contents, program::Target},
     telemetry::report::Trigger,
 };
 
@@ -325,16 +321,9 @@ impl Reconciler {
             }
             if let Some(was) = was {
                 entry.grace_until = grace_until;
-                // A failing block holds it only if that block made it, or could now.
-                let cannot_be_from = |(block, copies): &(u64, bool)| {
-                    *block != was.block && !(*copies && *was.origin == *COPY_ORIGIN)
-                };
-                let unrelated = both.is_some_and(|(old, new)| {
-                    new.incomplete
-                        .iter()
-                        .all(|failing| old.program.has_block(failing.0) && cannot_be_from(failing))
-                });
-                entry.released = unrelated && !added_kinds.contains(&&key.group_kind);
+                let kind_added = added_kinds.contains(&&key.group_kind);
+                entry.released =
+                    both.is_some_and(|(old, new)| is_released(was, &old.program, new, kind_added));
             }
             entry.round = self.barrier.started + 1;
             entry.behind |= dirty.from_spec;

@@ -1,0 +1,90 @@
+//! What becomes of a piece of a replica that is no longer wanted.
+
+use super::{Item, Program, TargetPlan, decide::Fate, item::COPY_ORIGIN, program::Home};
+use crate::model::{ObjectKey, cluster::Cluster, observed::Part};
+
+/// How far a resource has got with everything around one unwanted object.
+pub trait Progress {
+    fn all_planned(&self) -> bool;
+    /// Whether every block rendered for every target.
+    fn all_complete(&self) -> bool;
+    fn is_dirty(&self, target: &str) -> bool;
+    fn plan(&self, target: &str) -> Option<&TargetPlan>;
+    /// A wanted object that does not carry the resource's claim yet.
+    fn unclaimed(&self, key: &ObjectKey) -> Option<Unclaimed>;
+}
+
+#[derive(Clone, Copy)]
+pub enum Unclaimed {
+    Pending,
+    Failed,
+}
+
+pub struct Leftover<'a> {
+    pub program: &'a Program,
+    pub cluster: &'a Cluster,
+    pub key: &'a ObjectKey,
+    pub deleting: bool,
+    /// See [`is_released`].
+    pub released: bool,
+    /// Its source vanished, and may yet come back.
+    pub in_grace: bool,
+}
+
+impl Leftover<'_> {
+    pub fn fate(&self, part: Option<&Part>, progress: &dyn Progress) -> Fate {
+        if self.deleting {
+            return Fate::Goes;
+        }
+        let name = match self.program.home(self.cluster, self.key, part) {
+            Home::Moved => return Fate::Moved,
+            Home::Unknown if !progress.all_planned() => return Fate::Lingers,
+            Home::Unknown if self.program.knows_its_targets() && progress.all_complete() => {
+                return Fate::Goes;
+            }
+            Home::Unknown => return Fate::Held,
+            Home::Target(name) => name,
+        };
+        let plan = progress.plan(&name);
+        if progress.is_dirty(&name)
+            || plan.is_none() && self.program.target(self.cluster, &name).is_some()
+        {
+            return Fate::Lingers;
+        }
+        let Some(plan) = plan else { return Fate::Goes };
+        if !plan.incomplete.is_empty() && !self.released {
+            Fate::Held
+        } else if plan.reads_sources && self.in_grace {
+            Fate::Lingers
+        } else {
+            self.fate_beside(plan, progress)
+        }
+    }
+
+    /// Apply comes before prune: what may be its successor has to be in place first.
+    fn fate_beside(&self, plan: &TargetPlan, progress: &dyn Progress) -> Fate {
+        let siblings = plan.items.iter().filter(|item| item.key != *self.key);
+        let fates = siblings.map(|item| match progress.unclaimed(&item.key) {
+            Some(Unclaimed::Pending) => Fate::Lingers,
+            Some(Unclaimed::Failed)
+                if !self.released && item.key.group_kind == self.key.group_kind =>
+            {
+                Fate::Held
+            }
+            _ => Fate::Goes,
+        });
+        fates.max().unwrap_or(Fate::Goes)
+    }
+}
+
+/// Whether `was`, an item of `old_program`, is missing from `new` for a reason of its own, so
+/// that no failure beside it holds it. `kind_added` says that `new` adds an object of its kind.
+pub fn is_released(was: &Item, old_program: &Program, new: &TargetPlan, kind_added: bool) -> bool {
+    // A failing block holds it only if that block made it, or could now.
+    let unrelated = |(block, copies): &(u64, bool)| {
+        old_program.has_block(*block)
+            && *block != was.block
+            && !(*copies && *was.origin == *COPY_ORIGIN)
+    };
+    !kind_added && new.incomplete.iter().all(unrelated)
+}
