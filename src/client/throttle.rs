@@ -1,5 +1,5 @@
 //! Limits on request rate and concurrency. Concurrency halves when the server pushes back,
-//! and grows by one for each full window of answers.
+//! and after a calm spell grows by one for each full window of answers.
 
 use std::time::Duration;
 
@@ -10,6 +10,9 @@ use tokio::{
 };
 
 const DEFAULT_PAUSE: Duration = Duration::from_millis(250);
+/// Every refusal pauses all requests, so growing straight back into the server's limit would
+/// leave a few answers between one pause and the next.
+const CALM: Duration = Duration::from_secs(4);
 
 pub(super) struct Throttle {
     permits: Semaphore,
@@ -23,9 +26,12 @@ struct State {
     /// Permits beyond the limit that are still in use.
     excess: usize,
     answered: usize,
-    /// Counts the cuts, so that refusals of requests sent together cut only once.
+    /// Counts the cuts, so that refusals of requests sent together halve only once.
     round: u64,
+    /// The most that the last round can have had accepted.
+    unrefused: usize,
     paused_until: Instant,
+    calm_from: Instant,
     next_slot: Instant,
 }
 
@@ -43,7 +49,9 @@ impl Throttle {
             excess: 0,
             answered: 0,
             round: 0,
+            unrefused: ceiling,
             paused_until: now,
+            calm_from: now,
             next_slot: now,
         };
         let spacing = Duration::try_from_secs_f64(1.0 / qps).unwrap_or_default();
@@ -88,6 +96,9 @@ impl Throttle {
 impl Turn<'_> {
     pub(super) fn answered(self) {
         let mut state = self.throttle.state.lock();
+        if Instant::now() < state.calm_from {
+            return;
+        }
         state.answered += 1;
         if state.answered >= state.limit && state.limit < self.throttle.ceiling {
             state.answered = 0;
@@ -101,13 +112,19 @@ impl Turn<'_> {
         state.paused_until = state
             .paused_until
             .max(Instant::now() + retry_after.unwrap_or(DEFAULT_PAUSE));
+        state.calm_from = state.paused_until + CALM;
+        let mut limit = state.limit;
         if state.round == self.round {
-            let cut = state.limit / 2;
             state.round += 1;
             state.answered = 0;
-            state.limit -= cut;
-            state.excess += cut - self.throttle.permits.forget_permits(cut);
+            state.unrefused = limit;
+            limit = limit.div_ceil(2);
         }
+        // Where most of a round is refused, halving alone would take several more pauses.
+        state.unrefused = state.unrefused.saturating_sub(1).max(1);
+        let cut = state.limit - limit.min(state.unrefused);
+        state.limit -= cut;
+        state.excess += cut - self.throttle.permits.forget_permits(cut);
     }
 }
 
@@ -129,16 +146,32 @@ mod tests {
     async fn refusals_sent_together_halve_once_and_answers_grow_it_back() {
         let throttle = Throttle::new(8, 0.0);
         let start = Instant::now();
-        for turn in futures::future::join_all((0..8).map(|_| throttle.turn())).await {
-            turn.pushed_back(Some(Duration::from_secs(2)));
-        }
+        refuse(&throttle, 3).await;
         assert_eq!(throttle.permits.available_permits(), 4);
         throttle.turn().await.answered();
         assert_eq!(start.elapsed(), Duration::from_secs(2));
-        for _ in 0..100 {
-            throttle.turn().await.answered();
+        for expected in [4, 8] {
+            for _ in 0..100 {
+                throttle.turn().await.answered();
+            }
+            assert_eq!(throttle.permits.available_permits(), expected);
+            tokio::time::sleep(CALM).await;
         }
-        assert_eq!(throttle.permits.available_permits(), 8);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_round_that_is_mostly_refused_leaves_what_was_accepted() {
+        for (refused, left) in [(61, 3), (64, 1)] {
+            let throttle = Throttle::new(64, 0.0);
+            refuse(&throttle, refused).await;
+            assert_eq!(throttle.permits.available_permits(), left);
+        }
+    }
+
+    async fn refuse(throttle: &Throttle, together: usize) {
+        for turn in futures::future::join_all((0..together).map(|_| throttle.turn())).await {
+            turn.pushed_back(Some(Duration::from_secs(2)));
+        }
     }
 
     #[tokio::test(start_paused = true)]
