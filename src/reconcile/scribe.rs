@@ -29,6 +29,9 @@ const MAX_QUIET: Duration = Duration::from_secs(1);
 const MAX_DELAY: Duration = Duration::from_secs(5);
 /// Work that ends sooner is not announced as `Reconciling` first.
 const ANNOUNCE_AFTER: Duration = Duration::from_secs(1);
+/// Watches are not ordered among each other: a namespace or source that was created just before
+/// a resource can reach us just after it. The verdict on a generation waits this long for those.
+const WATCH_LAG: Duration = Duration::from_millis(100);
 
 pub(super) struct Scribe {
     pub wake_at: Option<Instant>,
@@ -319,6 +322,7 @@ impl Reconciler {
                 (first + ANNOUNCE_AFTER + size).max(pause(1))
             }
             true => (first + MAX_DELAY).max(pause(1)),
+            false if unobserved => (first + WATCH_LAG).max(pause(4)),
             false if flips => pause(4),
             false => (last + MAX_QUIET.min(MIN_PAUSE + size))
                 .min(first + MAX_DELAY)
