@@ -22,7 +22,7 @@ async fn break_and_mend(name: &str, spec: impl Fn(&PullSecret) -> Value, named: 
     neighbour.rotate(api, "two").await;
     wait_token(api, &neighbour.replicas[0], "two").await;
 
-    apply_ready(api, &pull.resource).await;
+    apply_ready(api, &pull.resource, 1).await;
     let after = existing(api, SECRET, &pull.replicas[0]).await;
     assert_eq!(
         after["metadata"]["uid"], before["metadata"]["uid"],

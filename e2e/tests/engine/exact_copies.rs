@@ -41,7 +41,7 @@ async fn awkward_text_and_binary_data_are_copied_byte_for_byte() {
         copy_of(SECRET, "bytes-system/typed"),
         {"rawItems": [raw]},
     ]);
-    apply_ready(api, &global_resource("bytes", blocks)).await;
+    apply_ready(api, &global_resource("bytes", blocks), 3).await;
 
     let copy = existing(api, CONFIG_MAP, "bytes-0/copied").await;
     assert_eq!(copy["data"], source["data"]);
@@ -80,7 +80,12 @@ async fn a_key_dropped_from_string_data_leaves_the_replica() {
     api.add_tenant("plain", 1).await;
     for keys in [json!({"kept": "1", "dropped": "2"}), json!({"kept": "1"})] {
         let item = object(SECRET, "login", json!({"stringData": keys}));
-        apply_ready(api, &global_resource("plain", json!([raw_items(&[item])]))).await;
+        apply_ready(
+            api,
+            &global_resource("plain", json!([raw_items(&[item])])),
+            1,
+        )
+        .await;
     }
     let replica = existing(api, SECRET, "plain-0/login").await;
     assert_eq!(replica["data"], json!({"kept": base64("1")}));

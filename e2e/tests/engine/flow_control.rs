@@ -53,7 +53,7 @@ async fn concurrency_shrinks_under_429_honours_retry_after_and_grows_again() {
         .args([format!("--workers={WORKERS}")])
         .start()
         .await;
-    apply_ready(api, &pull.resource).await;
+    apply_ready(api, &pull.resource, NAMESPACES).await;
     assert_eq!(api.list(&replicas_of(SECRET)).await.len(), NAMESPACES);
 
     let writes = secret_writes(&plane, Mark::default());

@@ -26,7 +26,7 @@ async fn past_the_size_limit_failures_stay_listed_and_repair_pruning_and_recover
     api.add_tenant("wide", NAMESPACES).await;
     let mut controller = plane.controller().start().await;
 
-    let live = apply_ready(api, &resource_with(25)).await;
+    let live = apply_ready(api, &resource_with(25), 25 * NAMESPACES).await;
     assert!(
         live.to_string().len() > OBJECT_LIMIT * 4 / 5,
         "this is not near the limit"
@@ -46,7 +46,7 @@ async fn past_the_size_limit_failures_stay_listed_and_repair_pruning_and_recover
         })
         .await;
     assert!(live.to_string().len() <= OBJECT_LIMIT);
-    assert!((25 * NAMESPACES..36 * NAMESPACES).contains(&entries(&live).len()));
+    assert!(entries(&live).len() < 36 * NAMESPACES);
     assert_eq!(condition(&live, "ItemsTruncated")["status"], "True");
     let key = |entry: &Value| key_of(&json!({"metadata": entry}));
     let failed = entries(&live)

@@ -70,7 +70,7 @@ async fn without_a_permission_one_line_names_it() {
         .await;
     let token = cluster.admin.service_account_token(account).await;
     let command = ControllerCommand::new(&cluster.kubeconfig(&token));
-    assert_refuses_to_start(command, &["powerless", "list", "ClusterRole"]).await;
+    assert_refuses_to_start(command, &["powerless", "cannot list", "add the rule"]).await;
 }
 
 #[tokio::test]

@@ -10,7 +10,7 @@ async fn a_removed_item_is_pruned_and_deleting_the_resource_prunes_the_rest() {
     let api = &cluster.admin;
     let pull = PullSecret::prepare(api, "prune", 2).await;
     let blocks = json!([copy_of(SECRET, &pull.source), raw_note("note")]);
-    apply_ready(api, &global_resource("prune", blocks)).await;
+    apply_ready(api, &global_resource("prune", blocks), 4).await;
     existing(api, CONFIG_MAP, "prune-1/note").await;
 
     api.apply(&pull.resource).await;
@@ -33,7 +33,7 @@ async fn without_pruning_the_replicas_outlive_a_foreground_deletion() {
     let api = &cluster.admin;
     let pull = PullSecret::prepare(api, "keep", 2).await;
     let resource = with_spec(pull.resource, json!({"pruningOnDelete": false}));
-    let live = apply_ready(api, &resource).await;
+    let live = apply_ready(api, &resource, 2).await;
     let before = existing(api, SECRET, &pull.replicas[0]).await;
     // Its going shows that the garbage collector has dealt with this resource's dependants.
     let owner = json!({
@@ -110,14 +110,14 @@ async fn reordering_items_and_blocks_recreates_nothing() {
     api.add_tenant("order", 1).await;
     let [a, b, c] = ["a", "b", "c"].map(|name| config_map(name, &[(name, "value")]));
     let blocks = json!([{"rawItems": [a, b]}, {"rawItems": [c]}]);
-    apply_ready(api, &global_resource("order", blocks)).await;
+    apply_ready(api, &global_resource("order", blocks), 3).await;
     let notes = CONFIG_MAP.within("order-0");
     let before = api.list(&notes).await;
     assert_eq!(before.len(), 3);
     let mut watch = api.watch(&notes).await;
 
     let blocks = json!([{"rawItems": [c]}, {"rawItems": [b, a, config_map("last", &[])]}]);
-    apply_ready(api, &global_resource("order", blocks)).await;
+    apply_ready(api, &global_resource("order", blocks), 4).await;
     // A write of the test's own ends the part of the stream that matters.
     api.delete(CONFIG_MAP, "order-0/last").await;
     loop {

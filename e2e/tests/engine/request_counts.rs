@@ -16,7 +16,7 @@ async fn a_replica_costs_one_request_and_neither_a_resync_nor_a_restart_writes_i
     let pull = PullSecret::prepare(api, "fleet", NAMESPACES).await;
     let resource = with_spec(pull.resource.clone(), json!({"resyncPeriod": "1s"}));
     let mut controller = plane.controller().start().await;
-    let live = apply_ready(api, &resource).await;
+    let live = apply_ready(api, &resource, NAMESPACES).await;
     assert_eq!(entries(&live).len(), NAMESPACES);
     assert_eq!(api.list(&replicas_of(SECRET)).await.len(), NAMESPACES);
     let requests = audit.since(Mark::default());
@@ -28,7 +28,7 @@ async fn a_replica_costs_one_request_and_neither_a_resync_nor_a_restart_writes_i
 
     let blocks = json!({"resources": [copy_of(SECRET, &pull.source), raw_note("note")]});
     let resource = with_spec(resource, blocks);
-    let live = apply_ready(api, &resource).await;
+    let live = apply_ready(api, &resource, 2 * NAMESPACES).await;
     assert_eq!(entries(&live).len(), 2 * NAMESPACES);
     // The Event that announces Ready follows the status.
     let idle = eventually("the controller's last request", async || {

@@ -28,6 +28,7 @@ async fn selectors_choose_the_tenants_the_namespaces_and_the_sources() {
     let live = apply_ready(
         api,
         &with_spec(global_resource("pick", json!([block])), spec),
+        4,
     )
     .await;
 
@@ -84,7 +85,7 @@ async fn only_the_two_placeholders_are_replaced_in_raw_items_and_additional_meta
         "annotations": {"example.com/target": "{{ namespace }}"},
     });
     let block = merged(raw_items(&[item]), json!({"additionalMetadata": metadata}));
-    apply_ready(api, &global_resource("fill", json!([block]))).await;
+    apply_ready(api, &global_resource("fill", json!([block])), 2).await;
 
     for target in targets {
         let replica = existing(api, CONFIG_MAP, &format!("{target}/fill-info")).await;
@@ -116,7 +117,7 @@ async fn a_custom_kind_installed_after_the_start_is_copied_and_followed() {
     ))
     .await;
     let blocks = json!([copy_of(GADGET, "custom-system/gadget")]);
-    apply_ready(api, &global_resource("custom", blocks)).await;
+    apply_ready(api, &global_resource("custom", blocks), 1).await;
     assert_eq!(existing(api, GADGET, "custom-0/gadget").await["spec"], spec);
 
     api.patch(
@@ -153,7 +154,7 @@ spec:
         - {apiVersion: v1, kind: ServiceAccount, metadata: {name: builder}}
 ",
     );
-    let live = apply_ready(api, &resource[0]).await;
+    let live = apply_ready(api, &resource[0], 2).await;
     assert_eq!(live["spec"]["resyncPeriod"], "1m0s");
     existing(api, SECRET, "old-0/regcred").await;
     existing(api, SERVICE_ACCOUNT, "old-0/builder").await;

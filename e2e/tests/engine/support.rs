@@ -27,7 +27,7 @@ impl PullSecret {
 
     pub async fn replicate(api: &Client, name: &str, namespaces: usize) -> Self {
         let this = Self::prepare(api, name, namespaces).await;
-        apply_ready(api, &this.resource).await;
+        apply_ready(api, &this.resource, namespaces).await;
         this
     }
 
@@ -36,9 +36,16 @@ impl PullSecret {
     }
 }
 
-pub async fn apply_ready(api: &Client, resource: &Value) -> Value {
+/// Waits for the size too: on a busy machine, the controller may see a resource well before the
+/// namespaces that were created ahead of it.
+pub async fn apply_ready(api: &Client, resource: &Value, size: usize) -> Value {
     api.apply(resource).await;
-    api.wait_ready(resource).await
+    api.wait_for(Kind::of(resource), &key_of(resource), |live| {
+        live["status"]["observedGeneration"] == live["metadata"]["generation"]
+            && live["status"]["size"] == size
+            && condition(live, "Ready")["status"] == "True"
+    })
+    .await
 }
 
 pub async fn delete_and_wait(api: &Client, resource: &Value) {
