@@ -56,6 +56,17 @@ async fn pull_secrets_are_attached_to_the_default_account_which_outlives_the_rec
     })
     .await;
 
+    let own = json!({"imagePullSecrets": [{"name": "own"}]});
+    api.patch(SERVICE_ACCOUNT, "standard-late/default", &own)
+        .await;
+    let attach = object(GLOBAL_TENANT_RESOURCE, "attach-pull-secret", json!({}));
+    api.wait_failed(&attach, "conflict").await;
+    let force = json!({"spec": {"settings": {"force": true}}});
+    api.patch(GLOBAL_TENANT_RESOURCE, "attach-pull-secret", &force)
+        .await;
+    api.wait_for(SERVICE_ACCOUNT, "standard-late/default", attached)
+        .await;
+
     let before = api
         .wait_for(SERVICE_ACCOUNT, "standard-0/default", attached)
         .await;
