@@ -154,7 +154,7 @@ fn room_for_every_resource(instrument: &Instrument) -> Option<Stream> {
 /// or the first rotation after a restart would never show.
 fn add_idle_triggers(families: &mut Vec<MetricFamily>) {
     let position = families.iter().position(|family| family.name() == LATENCY);
-    let mut family = position.map_or_else(MetricFamily::new, |at| families.remove(at));
+    let mut family = position.map_or_else(MetricFamily::default, |at| families.remove(at));
     family.set_name(LATENCY.to_owned());
     family.set_help(LATENCY_HELP.to_owned());
     family.set_field_type(proto::MetricType::HISTOGRAM);
@@ -171,15 +171,15 @@ fn add_idle_triggers(families: &mut Vec<MetricFamily>) {
 }
 
 fn empty_histogram(trigger: &str) -> proto::Metric {
-    let mut label = proto::LabelPair::new();
+    let mut label = proto::LabelPair::default();
     label.set_name("trigger".to_owned());
     label.set_value(trigger.to_owned());
     let buckets = LATENCY_BOUNDS.map(|bound| {
-        let mut bucket = proto::Bucket::new();
+        let mut bucket = proto::Bucket::default();
         bucket.set_upper_bound(bound);
         bucket
     });
-    let mut histogram = proto::Histogram::new();
+    let mut histogram = proto::Histogram::default();
     histogram.set_bucket(buckets.to_vec());
     let mut metric = proto::Metric::from_label(vec![label]);
     metric.set_histogram(histogram);
