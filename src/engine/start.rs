@@ -259,7 +259,7 @@ async fn follow<T: Send + Sync + 'static>(
 ) -> anyhow::Result<AbortOnDropHandle<()>> {
     let (kind, shared) = (collection.kind.clone(), engine.clone());
     // Rights are checked before existence, so an absent kind can look forbidden.
-    let mut absent = role == "capsule" && engine.discovery.find(&kind.name, false).await?.is_none();
+    let mut absent = role == "capsule" && !is_served(engine, &kind).await?;
     let (listed, first) = oneshot::channel();
     let mut listed = Some(listed);
     let notify = move |update: Update<T>| {
@@ -297,6 +297,20 @@ async fn follow<T: Send + Sync + 'static>(
         .await
         .context("a watch ended before its first list")??;
     Ok(feed)
+}
+
+/// The server has answered before, so an outage is waited out, as the watches do.
+async fn is_served(engine: &Engine, kind: &Kind) -> anyhow::Result<bool> {
+    loop {
+        match engine.discovery.find(&kind.name, false).await {
+            Ok(found) => return Ok(found.is_some()),
+            Err(error) if error.is_transient() && error.code != 401 => {
+                tracing::warn!(kind = %kind.name, cause = %error, "cannot look up a kind");
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+            Err(error) => return Err(error).context(format!("cannot look up kind {}", kind.name)),
+        }
+    }
 }
 
 fn configure(engine: &Arc<Engine>, all: &Objects<Value>, _: &[Pair<Value>]) {
