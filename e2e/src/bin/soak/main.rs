@@ -142,7 +142,10 @@ async fn judge_idleness(plane: &ControlPlane, options: &Options) -> Verdict {
     let mark = plane.audit().mark();
     sleep(Duration::from_secs(options.idle_seconds)).await;
     let writes = plane.audit().since(mark).writes();
-    let retries = writes.matching(|write| write.name.starts_with("bad-") && write.code >= 400);
+    let retries = writes.matching(|write| match write.resource.as_str() {
+        "events" => write.namespace == "refused-0" || write.name.starts_with("refused-"),
+        _ => write.name.starts_with("bad-") && write.code >= 400,
+    });
     let others = writes.len() - retries.len();
     let figures = format!(
         "{others} writes in {} s, and {} retries of invalid objects {writes:?}",

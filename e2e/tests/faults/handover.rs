@@ -1,0 +1,147 @@
+//! Tenants that move between resources, and namespaces that move between tenants.
+
+use crate::rig::*;
+
+#[tokio::test]
+async fn an_object_handed_between_resources_keeps_its_uid_and_is_never_absent() {
+    let rig = Rig::new("handover", 4).await;
+    for plan in ["basic", "premium"] {
+        rig.api
+            .apply(&global_resource(
+                plan,
+                json!([raw(SECRET, "regcred", plan)]),
+            ))
+            .await;
+    }
+    let move_to = async |plan: &str| {
+        rig.api
+            .patch(TENANT, "handover", &set_labels(json!({"team": plan})))
+            .await;
+    };
+    move_to("basic").await;
+    let mut controller = rig.start(&[]).await;
+    rig.wait_copies("basic").await;
+    let mut changes = rig.api.watch(&SECRET.all().named("regcred")).await;
+
+    for plan in ["premium", "basic"].repeat(3) {
+        move_to(plan).await;
+        rig.wait_copies(plan).await;
+    }
+    controller.kill();
+    move_to("premium").await;
+    let _controller = rig.start(&[]).await;
+    rig.wait_copies("premium").await;
+    rig.api.delete(GLOBAL_TENANT_RESOURCE, "basic").await;
+    rig.api.wait_absent(GLOBAL_TENANT_RESOURCE, "basic").await;
+    rig.stays_exactly(&rig.copies("premium")).await;
+
+    let changes = changes.drain();
+    assert!(changes.len() >= 7 * 4);
+    for change in changes {
+        assert_eq!(change.change, "MODIFIED");
+        assert!(
+            secret_value(&change.object, "value").is_some(),
+            "{change:?}"
+        );
+    }
+}
+
+/// The rig's tenant gets `regcred`, and the tenant `<name>-next` gets `welcome`.
+async fn with_next_tenant(rig: &Rig) -> Value {
+    let next = format!("{}-next", rig.name);
+    rig.api
+        .apply(&global_resource(
+            &next,
+            json!([raw(SECRET, "welcome", "next")]),
+        ))
+        .await;
+    rig.api.apply(&tenant(&next)).await
+}
+
+async fn move_namespace(rig: &Rig, name: &str, tenant: &Value) {
+    rig.api
+        .patch(NAMESPACE, name, &tenant_namespace(name, tenant))
+        .await;
+}
+
+#[tokio::test]
+async fn a_moved_namespace_loses_the_first_tenants_secrets_even_if_rendering_fails() {
+    let rig = Rig::new("moved", 2).await;
+    let next = with_next_tenant(&rig).await;
+    let _controller = rig.replicating(&[]).await;
+    let broken = rig.resource("moved", generator(r#"{{ fail "broken" }}"#));
+    rig.api.apply(&broken).await;
+    rig.api.wait_failed(&broken, "broken").await;
+
+    move_namespace(&rig, &rig.targets[0], &next).await;
+    let wanted = Contents::default().with(SECRET, &rig.targets[..1], "welcome", "next");
+    rig.wait_exactly(&wanted.with(SECRET, &rig.targets[1..], "regcred", "one"))
+        .await;
+}
+
+#[tokio::test]
+async fn a_retry_never_delivers_to_a_namespace_that_changed_hands() {
+    let rig = Rig::new("retaken", 2).await;
+    let next = with_next_tenant(&rig).await;
+    let outage = rig.proxy.inject(Fault::Refuse(500), |call| {
+        call.is_write() && call.touches("regcred")
+    });
+    rig.rotate("one").await;
+    rig.api.apply(&rig.copier()).await;
+    let _controller = rig.start(&[]).await;
+    outage.wait_hits(2).await;
+    let mut deliveries = rig.api.watch(&SECRET.all().named("regcred")).await;
+
+    move_namespace(&rig, &rig.targets[0], &next).await;
+    rig.destroy_namespace(&rig.targets[1]).await;
+    rig.api
+        .create(&tenant_namespace(&rig.targets[1], &next))
+        .await;
+    let wanted = Contents::default().with(SECRET, &rig.targets, "welcome", "next");
+    rig.wait_exactly(&wanted).await;
+    drop(outage);
+
+    // Nothing is left to retry once the failures are off the books.
+    rig.api.wait_ready(&rig.copier()).await;
+    rig.stays_exactly(&wanted).await;
+    assert_eq!(deliveries.drain().len(), 0);
+}
+
+#[tokio::test]
+async fn a_namespace_recreated_unseen_is_served_as_its_new_tenants() {
+    let rig = Rig::new("reborn", 2).await;
+    let next = with_next_tenant(&rig).await;
+    let _controller = rig.replicating(&[]).await;
+    let mut deliveries = rig
+        .api
+        .watch(&SECRET.within(&rig.targets[0]).named("regcred"))
+        .await;
+
+    // The namespace watch alone lags, so the replicas are seen to vanish while the namespaces
+    // still seem to be the first tenant's.
+    let lag = rig.proxy.inject(Fault::Refuse(503), |call| {
+        call.path.ends_with("/namespaces")
+    });
+    rig.proxy.set_network(Network::Cut).await;
+    for name in &rig.targets {
+        rig.destroy_namespace(name).await;
+    }
+    rig.api
+        .create(&tenant_namespace(&rig.targets[0], &next))
+        .await;
+    rig.api.add_namespace(&rig.targets[1], "reborn").await;
+    let _expiry = rig.proxy.expire_history();
+    rig.proxy.set_network(Network::Up).await;
+    lag.wait_hits(3).await;
+    drop(lag);
+
+    let wanted = Contents::default().with(SECRET, &rig.targets[..1], "welcome", "next");
+    rig.wait_exactly(&wanted.with(SECRET, &rig.targets[1..], "regcred", "one"))
+        .await;
+    let seen: Vec<_> = deliveries
+        .drain()
+        .into_iter()
+        .map(|event| event.change)
+        .collect();
+    assert_eq!(seen, ["DELETED"]);
+}

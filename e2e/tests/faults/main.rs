@@ -1,0 +1,17 @@
+//! The controller under crashes, outages, refusals and hostile input.
+
+mod containment;
+mod crashes;
+mod failover;
+mod handover;
+mod incidents;
+mod kinds;
+mod load;
+mod model;
+mod outages;
+mod ownership;
+mod proxy;
+mod refusals;
+mod rig;
+mod secrecy;
+mod sources;
