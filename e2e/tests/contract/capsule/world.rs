@@ -59,7 +59,7 @@ pub async fn build(plane: &ControlPlane) {
     for (tenant, namespaces) in tenants {
         let tenant = api.apply(&tenant).await;
         let name = key_of(&tenant);
-        let status = json!({"size": 0, "state": "Active", "owners": tenant["spec"]["owners"]});
+        let status = json!({"size": 0, "state": "Active", "conditions": [], "owners": tenant["spec"]["owners"]});
         api.patch_status(TENANT, &name, &json!({"status": status}))
             .await;
         api.apply(&namespace(&format!("tenant-{name}-system")))
