@@ -154,10 +154,13 @@ impl Mover {
                 patch["spec"] = new()?.overridden().into();
                 self.to.patch(new()?, patch).await
             }
-            Step::RequestPass => {
-                let now = jiff::Timestamp::now().to_string();
-                let patch = annotation(REQUESTED_AT, now.into());
-                self.to.patch(new()?, patch).await
+            Step::RequestPass => self.request_pass(new()?).await,
+            // Capsule's first pass over our replicas can fail, and only its timer would repeat it.
+            Step::AwaitReady if self.route.back && new()?.has_failed_and_rests() => {
+                match self.request_pass(new()?).await {
+                    Ok(()) => return Ok(None),
+                    refused => refused,
+                }
             }
             Step::AwaitNewController
             | Step::AwaitOldController
@@ -165,6 +168,12 @@ impl Mover {
             | Step::AwaitReady
             | Step::AwaitPass => return Ok(None),
         }))
+    }
+
+    async fn request_pass(&self, resource: &Resource) -> kube::Result<()> {
+        let now = jiff::Timestamp::now().to_string();
+        let patch = annotation(REQUESTED_AT, now.into());
+        self.to.patch(resource, patch).await
     }
 
     fn copy_of(&self, old: &Resource) -> Resource {

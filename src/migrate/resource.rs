@@ -110,6 +110,11 @@ impl Resource {
                 .is_some_and(|ready| ready["status"] == "True")
     }
 
+    /// Whether its last pass failed and no other is requested.
+    pub fn has_failed_and_rests(&self) -> bool {
+        self.is_observed() == Some(true) && !self.is_ready() && !self.has_annotation(REQUESTED_AT)
+    }
+
     pub fn dependencies(&self) -> impl Iterator<Item = Id> {
         elements(&self.spec()["dependsOn"])
             .iter()

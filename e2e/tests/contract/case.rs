@@ -306,3 +306,12 @@ impl Drop for Case {
             .for_each(|line| eprintln!("{line}"));
     }
 }
+
+/// Sets the request annotation, and returns the resource once that is gone again.
+pub async fn request_pass(api: &Client, resource: &Value) -> Value {
+    let (kind, key) = (Kind::of(resource), key_of(resource));
+    let request = json!({"metadata": {"annotations": {REQUESTED_AT: "now"}}});
+    api.patch(kind, &key, &request).await;
+    let answered = |live: &Value| live["metadata"]["annotations"].get(REQUESTED_AT).is_none();
+    api.wait_for(kind, &key, answered).await
+}

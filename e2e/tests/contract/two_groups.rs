@@ -104,8 +104,7 @@ pub async fn assert_round_trip_keeps_every_replica(plane: &ControlPlane) {
         adopting(depending_on("trip-main", dependant)),
         case.other_kind()
             .resource_named("own", json!([generated_map("made", "a: b")])),
-    ]
-    .map(|resource| with_spec(resource, json!({"resyncPeriod": "2s"})));
+    ];
     let mut originals = Vec::new();
     for resource in &resources {
         originals.push(case.ready(resource).await);
@@ -142,6 +141,7 @@ pub async fn assert_round_trip_keeps_every_replica(plane: &ControlPlane) {
         );
     }
     case.apply(&source("3")).await;
+    request_pass(&case, &resources[0]).await;
     case.wait_data_everywhere("copied", json!({"v": "3"})).await;
 
     for event in changes.drain() {

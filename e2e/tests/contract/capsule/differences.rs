@@ -64,6 +64,18 @@ async fn sources(plane: &ControlPlane) {
     case.assert_data_stays("sources-1/sources", json!({"v": "1"}))
         .await;
 
+    let bare = labelled(
+        config_map("sources-system/bare", &[]),
+        json!({"share": "yes"}),
+    );
+    case.apply(&bare).await;
+    let block = copies_of(CONFIG_MAP, "sources-system", json!({"share": "yes"}));
+    let selecting = case.resource_named("selecting", json!([block]));
+    case.fails(&selecting, "applying of 3 resources failed")
+        .await;
+    request_pass(&case, &selecting).await;
+    case.wait_ready(&selecting).await;
+
     let tenant = case.other_kind();
     case.apply(&config_map("sources-1/sibling", &[])).await;
     let sibling = tenant.resource(json!([copy_of(CONFIG_MAP, "sources-1/sibling")]));

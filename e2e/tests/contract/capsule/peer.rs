@@ -20,7 +20,9 @@ pub async fn start() -> Option<(ControlPlane, RunningCapsule)> {
 /// Capsule's owner reference.
 async fn outcome(api: &Client, resource: &Value) -> BTreeMap<String, Value> {
     api.apply(resource).await;
-    let live = world::verdict(api, resource).await;
+    world::verdict(api, resource).await;
+    // Capsule can fail in the pass that creates an object, and succeed in the next.
+    let live = request_pass(api, resource).await;
     let summary = json!({
         "ready": condition(&live, "Ready")["status"],
         "size": live["status"]["size"],
@@ -66,6 +68,12 @@ fn comparable(replica: Value) -> Value {
     let metadata = json!({"labels": labels_of(&replica), "annotations": annotations, "appliers": appliers(&replica)});
     let mut content = merged(replica, json!({"status": null}));
     content["metadata"] = metadata;
+    // This one ranges over a context list, which Capsule does not sort.
+    if let Some(Value::String(text)) = content.pointer_mut("/data/overrides.yaml") {
+        let mut lines: Vec<_> = text.lines().collect();
+        lines.sort_unstable();
+        *text = lines.join("\n");
+    }
     content
 }
 
