@@ -1,14 +1,25 @@
 //! The command line.
 
+mod completions;
 mod crds;
+mod explain;
+mod output;
+mod plan;
 mod run;
+mod status;
+mod wait;
 
 use std::{io::ErrorKind, path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::{api::CAPSULE_GROUP, client::load_config, migrate};
+use crate::{
+    api::CAPSULE_GROUP,
+    client::load_config,
+    inspect::{Connection, Settings},
+    migrate,
+};
 
 /// Above 1, which `plan` uses for "there are changes".
 const ERROR: u8 = 2;
@@ -24,6 +35,14 @@ struct Cli {
 enum Command {
     /// Run the controller
     Run(run::Args),
+    /// Show what applying manifests would create, change, delete or be refused
+    Plan(plan::Args),
+    /// Show progress, and failures by their cause
+    Status(status::Args),
+    /// Show which resources reach a namespace, and what stops the others
+    Explain(explain::Args),
+    /// Wait until a namespace has its replicas
+    Wait(wait::Args),
     /// Move resources from Capsule's API group to ours, or back, keeping their replicas
     Migrate {
         #[command(flatten)]
@@ -38,6 +57,8 @@ enum Command {
         #[command(flatten)]
         args: crds::Args,
     },
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(clap::Args)]
@@ -65,6 +86,30 @@ struct ClusterArgs {
     group: GroupArgs,
 }
 
+/// For the commands that plan as the controller does, and so take its flags.
+#[derive(clap::Args)]
+struct InspectArgs {
+    #[command(flatten)]
+    cluster: ClusterArgs,
+    #[command(flatten, next_help_heading = "As the controller was started")]
+    planning: run::PlanningArgs,
+}
+
+impl InspectArgs {
+    fn settings(&self) -> Settings {
+        Settings {
+            api_group: self.cluster.group.api_group.clone(),
+            strip_keys: self.planning.strip_keys(),
+            capsule_configuration: self.planning.capsule_configuration.clone(),
+            default_accounts: self.planning.default_accounts(),
+        }
+    }
+
+    async fn connect(&self) -> anyhow::Result<Connection> {
+        Connection::open(&self.cluster.config().await?)
+    }
+}
+
 impl ConnectionArgs {
     async fn config(&self) -> anyhow::Result<kube::Config> {
         load_config(self.kubeconfig.as_deref(), self.context.as_deref()).await
@@ -89,7 +134,19 @@ fn api_group(text: &str) -> Result<String, String> {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let cli = match completions::program_name().as_str() {
+        completions::PLUGIN => Cli::command().bin_name("kubectl replicator"),
+        completions::PLUGIN_COMPLETER => {
+            let words = std::env::args_os()
+                .skip(1)
+                .map(|word| word.to_string_lossy().into_owned());
+            let answer = completions::for_kubectl(&Cli::command(), &words.collect::<Vec<_>>());
+            return output::print(&answer).map_or(ERROR.into(), |_| ExitCode::SUCCESS);
+        }
+        _ => Cli::command(),
+    };
+    let parsed = Cli::from_arg_matches(&cli.get_matches());
+    let command = parsed.unwrap_or_else(|error| error.exit()).command;
     let failure = if matches!(command, Command::Run(_)) {
         ExitCode::FAILURE
     } else {
@@ -122,6 +179,11 @@ pub fn main() -> ExitCode {
 async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Run(args) => run::run(args).await?,
+        Command::Plan(args) => return plan::run(args).await,
+        Command::Status(args) => return status::run(args).await,
+        Command::Explain(args) => explain::run(args).await?,
+        Command::Wait(args) => return wait::run(args).await,
+        Command::Completions { shell } => completions::script(Cli::command(), shell)?,
         Command::Migrate { connection, args } => {
             migrate::run(connection.config().await?.try_into()?, args).await?
         }

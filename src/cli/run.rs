@@ -175,7 +175,7 @@ fn rate(text: &str) -> Result<f64, String> {
         .ok_or_else(|| "expected requests per second, or 0 for no limit".into())
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, String> {
     parse_duration(text).map(Option::unwrap_or_default)
 }
 

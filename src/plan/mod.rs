@@ -24,6 +24,7 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 
+pub use blueprint::json;
 pub use copy::StripKeys;
 pub use item::Item;
 pub use program::Program;

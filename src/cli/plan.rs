@@ -1,0 +1,215 @@
+//! `plan`: what applying some manifests would make the controller do.
+
+use std::{collections::BTreeMap, path::PathBuf, process::ExitCode};
+
+use anyhow::{bail, ensure};
+use serde_json::{Value, json};
+
+use super::{
+    ERROR, InspectArgs,
+    output::{self, BOLD, Format, OutputArgs},
+};
+use crate::{
+    api::{BESIDE_GROUP, CAPSULE_GROUP, GLOBAL_KIND, TENANT_KIND},
+    inspect::{
+        Depth, Files, Secrecy, World, assess,
+        groups::{Group, Verb, Verdict, gather},
+        outcome::Assessment,
+        rendered,
+    },
+    manifests, yaml,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A file or folder of manifests, or - for standard input; may be repeated
+    #[arg(short, long, required = true, value_name = "FILE|DIR|-", value_hint = clap::ValueHint::AnyPath)]
+    filename: Vec<PathBuf>,
+    /// Read folders within folders too
+    #[arg(short = 'R', long)]
+    recursive: bool,
+    /// The namespace of objects that name none [default: the context's]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Use no cluster: Tenants, namespaces and sources come from the files too
+    #[arg(long)]
+    offline: bool,
+    /// Print the rendered objects instead of the changes
+    #[arg(long, requires = "offline")]
+    render: bool,
+    /// Do not mask Secret values in the rendered objects
+    #[arg(long, requires = "render")]
+    show_secrets: bool,
+    /// Send no dry runs, and so foresee no refusal by the server
+    #[arg(long)]
+    reads_only: bool,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    inspect: InspectArgs,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let settings = args.inspect.settings();
+    let manifests = manifests::read(&args.filename, args.recursive, &settings.api_group)?;
+    let connection = match args.offline {
+        true => None,
+        false => Some(args.inspect.connect().await?),
+    };
+    let own_namespace = connection
+        .as_ref()
+        .map_or("default", |connection| &connection.namespace);
+    let files = Files::new(
+        manifests,
+        args.namespace.as_deref().unwrap_or(own_namespace),
+    );
+    let (no_files, mut before) = (Files::default(), Vec::new());
+    let mut world = World::load(connection.as_ref(), &settings, &files).await?;
+    check_group(&world, &files, &settings.api_group)?;
+    if args.offline {
+        ensure!(
+            !world.places.is_empty(),
+            "the files hold no {GLOBAL_KIND} or {TENANT_KIND}"
+        );
+        if world.cluster.tenants.is_empty() {
+            world.note("the files hold no Tenant, so no namespace is selected");
+        }
+    } else {
+        let now = World::load(connection.as_ref(), &settings, &no_files).await?;
+        before = assess(&now, Depth::Glance, None, Some(&[])).await?;
+        world = world.following(&now);
+    }
+    let depth = match (args.render, args.reads_only) {
+        (true, _) => Depth::Glance,
+        (_, true) => Depth::Reads,
+        _ => Depth::DryRun,
+    };
+    let after = assess(&world, depth, None, Some(&before)).await?;
+    let changes = after.iter().flat_map(|assessment| {
+        let id = &assessment.program.id;
+        let old = before.binary_search_by(|old| old.program.id.cmp(id)).ok();
+        assessment.changes(
+            old.map(|at| &before[at])
+                .filter(|_| !world.places.contains_key(id)),
+        )
+    });
+    let groups = gather(changes.collect());
+    let errors: Vec<_> = groups
+        .iter()
+        .filter(|group| group.verb == Verb::Is(Verdict::Error))
+        .collect();
+    let notes = world.notes();
+    if args.render {
+        output::print(&render(&after, &args)?)?;
+        for error in &errors {
+            output::tell(&format!(
+                "error: {}: {}",
+                origin(&world, error),
+                error.detail
+            ));
+        }
+    } else {
+        let data = json!({"changes": groups, "summary": summary(&groups), "notes": notes});
+        output::print(&args.output.render(&data, || text(&world, &groups))?)?;
+    }
+    output::tell_notes(&notes);
+    let changes = !args.render
+        && groups
+            .iter()
+            .any(|group| group.verb != Verb::Is(Verdict::Warning));
+    Ok(if errors.is_empty() {
+        u8::from(changes)
+    } else {
+        ERROR
+    }
+    .into())
+}
+
+/// "No changes" must not be the answer to manifests that were meant for the other mode.
+fn check_group(world: &World, files: &Files, group: &str) -> anyhow::Result<()> {
+    for other in [CAPSULE_GROUP, BESIDE_GROUP]
+        .into_iter()
+        .filter(|other| *other != group)
+    {
+        if files.has(other, GLOBAL_KIND) || files.has(other, TENANT_KIND) {
+            if world.places.is_empty() {
+                bail!(
+                    "the resources in the files are of the API group {other}; pass --api-group {other}"
+                );
+            }
+            world.note(format!(
+                "the resources of the API group {other} are left out; see --api-group"
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// The resource, and for an error also where the files have it.
+fn origin(world: &World, group: &Group) -> String {
+    match world.places.get(&group.resource) {
+        Some(place) if group.verb == Verb::Is(Verdict::Error) => {
+            format!("{}, {place}", group.resource)
+        }
+        _ => group.resource.to_string(),
+    }
+}
+
+fn summary(groups: &[Group]) -> BTreeMap<Verb, usize> {
+    let mut counts = BTreeMap::new();
+    for group in groups {
+        let count = if group.kind.is_empty() {
+            1
+        } else {
+            group.objects.len()
+        };
+        *counts.entry(group.verb).or_default() += count;
+    }
+    counts
+}
+
+fn text(world: &World, groups: &[Group]) -> String {
+    if groups.is_empty() {
+        return "No changes.\n".into();
+    }
+    let counts =
+        summary(groups)
+            .into_iter()
+            .map(|(verb, count)| match (verb, output::word(verb).0) {
+                (Verb::Does(_), word) => format!("{} to {word}", output::number(count)),
+                (Verb::Is(Verdict::Error | Verdict::Warning), word) => output::counted(count, word),
+                (_, word) => format!("{} {word}", output::number(count)),
+            });
+    let total = format!("Plan: {}.", counts.collect::<Vec<_>>().join(", "));
+    let groups = groups.iter().map(|group| {
+        output::group(group, "", &format!("  ({})", origin(world, group)), false) + "\n"
+    });
+    groups
+        .chain([output::paint(BOLD, &total), "\n".into()])
+        .collect()
+}
+
+fn render(assessments: &[Assessment], args: &Args) -> anyhow::Result<String> {
+    let objects = assessments.iter().flat_map(|assessment| {
+        let items = assessment.plans.values().flat_map(|plan| &plan.items);
+        items.map(|item| {
+            let secrecy = if args.show_secrets {
+                Secrecy::Open
+            } else {
+                Secrecy::of(item, assessment)
+            };
+            rendered(&assessment.program, item, secrecy)
+        })
+    });
+    Ok(match args.output.output {
+        Some(Format::Json) => {
+            let items: Value = objects.collect();
+            serde_json::to_string_pretty(
+                &json!({"apiVersion": "v1", "kind": "List", "items": items}),
+            )? + "\n"
+        }
+        Some(Format::Yaml) | None => objects
+            .map(|object| format!("---\n{}", yaml::to_string(&object)))
+            .collect(),
+    })
+}

@@ -1,0 +1,182 @@
+//! `wait`: returns when a namespace has its replicas.
+
+use std::{process::ExitCode, time::Duration};
+
+use anyhow::ensure;
+use serde::Serialize;
+use serde_json::json;
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use super::{
+    InspectArgs,
+    output::{self, OutputArgs},
+};
+use crate::{
+    client::Call,
+    inspect::{
+        Connection, Depth, Files, Settings, World, assess,
+        groups::{Verb, Verdict},
+        names::{Named, ObjectName},
+    },
+    model::{is_path_segment, marks, observed::Metadata},
+};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The replicas to wait for, which needs only the right to get them [default: all that are
+    /// meant for the namespace, which needs an administrator's rights]
+    #[arg(value_name = "KIND/NAME")]
+    objects: Vec<ObjectName>,
+    /// The namespace to wait for [default: the context's]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Give up after this long, with exit code 1; 0 looks once
+    #[arg(long, default_value = "30s", value_name = "DURATION", value_parser = super::run::duration)]
+    timeout: Duration,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    inspect: InspectArgs,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Sight {
+    in_place: Vec<String>,
+    missing: Vec<Missing>,
+}
+
+#[derive(Serialize)]
+struct Missing {
+    object: String,
+    cause: String,
+}
+
+impl Sight {
+    fn add(&mut self, object: String, cause: Option<String>) {
+        match cause {
+            Some(cause) => self.missing.push(Missing { object, cause }),
+            None => self.in_place.push(object),
+        }
+    }
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let deadline = Instant::now() + args.timeout;
+    let (settings, connection) = (args.inspect.settings(), args.inspect.connect().await?);
+    let namespace = args.namespace.as_ref().unwrap_or(&connection.namespace);
+    ensure!(
+        is_path_segment(namespace),
+        "{namespace:?} is not the name of a namespace"
+    );
+    let mut named = Vec::new();
+    for object in &args.objects {
+        named.push(object.resolve(&connection).await?);
+    }
+    let look = async || match named.as_slice() {
+        [] => look_at_all(&connection, &settings, namespace).await,
+        named => Ok(look_at(&connection, namespace, named).await),
+    };
+    let (mut sight, mut pause) = (look().await?, FIRST_PAUSE);
+    while !sight.missing.is_empty() && Instant::now() < deadline {
+        sleep_until(deadline.min(Instant::now() + pause)).await;
+        let started = Instant::now();
+        // Once the cluster has answered, a failure may pass, and the last sight stands meanwhile.
+        if let Ok(Ok(newer)) = timeout_at(deadline + LONGEST_PAUSE, look()).await {
+            sight = newer;
+        }
+        pause = LONGEST_PAUSE.min(2 * pause).max(started.elapsed());
+    }
+    let data = json!({"namespace": namespace, "inPlace": sight.in_place, "missing": sight.missing});
+    output::print(&args.output.render(&data, || {
+        match (sight.in_place.as_slice(), sight.missing.is_empty()) {
+            ([], true) => format!("Nothing is meant for namespace {namespace}.\n"),
+            (objects, _) => objects
+                .iter()
+                .map(|object| output::indented(&format!("{object} is in place"), ""))
+                .collect(),
+        }
+    })?)?;
+    if !sight.missing.is_empty() {
+        output::tell(&format!(
+            "error: timed out after {:?}; namespace {namespace} still lacks:",
+            args.timeout
+        ));
+        for Missing { object, cause } in &sight.missing {
+            output::tell(&format!("  {object}: {cause}"));
+        }
+    }
+    Ok(u8::from(!sight.missing.is_empty()).into())
+}
+
+/// A refusal is waited out as well: the right to read may itself be a replica.
+async fn look_at(connection: &Connection, namespace: &str, named: &[Named]) -> Sight {
+    let mut sight = Sight::default();
+    for object in named {
+        let call = Call::get(&object.kind, namespace, &object.name).metadata_only();
+        let cause = match connection.api.find(call).await {
+            Err(error) => Some(
+                error
+                    .failure(object.kind.group_kind.is_secret())
+                    .to_string(),
+            ),
+            Ok(None) => Some("it does not exist".into()),
+            Ok(Some(found)) => match Metadata::of(&found) {
+                Ok(metadata) if metadata.deletion_timestamp.is_some() => {
+                    Some("it is being deleted".into())
+                }
+                Ok(metadata) if metadata.has_mark(marks::MANAGED_BY) => None,
+                _ => Some("it exists, but is not a replica".into()),
+            },
+        };
+        sight.add(object.to_string(), cause);
+    }
+    sight
+}
+
+async fn look_at_all(
+    connection: &Connection,
+    settings: &Settings,
+    name: &str,
+) -> anyhow::Result<Sight> {
+    let (files, mut sight) = (Files::default(), Sight::default());
+    let world = World::load(Some(connection), settings, &files).await?;
+    let Some(namespace) = world.cluster.open_namespace(name) else {
+        sight.add(
+            format!("Namespace/{name}"),
+            Some("it does not exist, or is being deleted".into()),
+        );
+        return Ok(sight);
+    };
+    let assessments = assess(&world, Depth::Glance, Some(name), None).await?;
+    for assessment in assessments
+        .iter()
+        .filter(|assessment| assessment.passes_over(&world.cluster, namespace).is_none())
+    {
+        let (_, groups) =
+            assessment.standing(|finding| finding.wanted && *finding.key.namespace == *name);
+        for group in groups.iter().filter(|group| group.concerns(namespace)) {
+            let cause = format!("{} ({})", group.detail, group.resource);
+            match group.verb {
+                Verb::Is(Verdict::Warning) => {}
+                Verb::Is(Verdict::Error) => sight.add(
+                    format!("objects of {}", group.resource),
+                    Some(group.detail.to_string()),
+                ),
+                verb => {
+                    for place in &group.objects {
+                        let is_there = matches!(verb, Verb::Is(Verdict::InPlace | Verdict::Kept));
+                        sight.add(
+                            format!("{}/{}", group.kind, place.name),
+                            (!is_there).then(|| cause.clone()),
+                        );
+                    }
+                }
+            }
+        }
+    }
+    Ok(sight)
+}

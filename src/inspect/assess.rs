@@ -1,0 +1,520 @@
+//! Plans every resource, finds the objects concerned, and follows each to where it would end.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
+
+use anyhow::anyhow;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{
+    World,
+    case::{Case, Scene},
+    connection::CONCURRENCY,
+    inputs::Account,
+    objects::Objects,
+    outcome::{Assessment, Obstacle},
+};
+use crate::{
+    api::spec::Scope,
+    index::{Outlook, Trouble},
+    model::{Failure, Name, ObjectKey, ResourceId, TypeName, resource::Resource},
+    plan::{
+        Program, TargetPlan,
+        decide::{Memory, Wanted},
+        dependencies,
+        fate::{Progress, Unclaimed, is_released},
+        listed::Listed,
+        rivalry::Want,
+    },
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    /// Only whether each object is in place, and its next step. There are no diffs.
+    Glance,
+    /// Every step, taken on a copy.
+    Reads,
+    /// Every step, with each apply also tried as a dry run.
+    DryRun,
+}
+
+/// One resource while it is assessed.
+struct Work {
+    assessment: Assessment,
+    account: Account,
+    cases: BTreeMap<ObjectKey, Case>,
+}
+
+/// Assesses every resource, or what they do to the namespace `focus` and to what it waits for.
+///
+/// `before` is the cluster without the files. With it, the answer is where things end. Without it,
+/// the answer is where they are now, and an object may be queued behind a dependency.
+pub async fn assess(
+    world: &World<'_>,
+    depth: Depth,
+    focus: Option<&str>,
+    before: Option<&[Assessment]>,
+) -> anyhow::Result<Vec<Assessment>> {
+    let planned =
+        stream::iter(world.resources.values()).map(|resource| Work::plan(world, resource, focus));
+    let mut works: Vec<_> = planned.buffered(CONCURRENCY).collect().await;
+    let objects = find_objects(world, &mut works, focus).await?;
+    introduce_rivals(&mut works);
+    let earlier: HashMap<_, _> = before
+        .into_iter()
+        .flatten()
+        .map(|old| (&old.program.id, old))
+        .collect();
+    for work in &mut works {
+        if let Some(old) = earlier.get(&work.assessment.program.id) {
+            work.release(old);
+        }
+    }
+    let assessments = works
+        .iter()
+        .map(|work| &work.assessment)
+        .chain(before.into_iter().flatten());
+    let secret_owners: HashSet<_> = assessments
+        .filter(|assessment| assessment.reads_secrets)
+        .map(|assessment| assessment.program.owner)
+        .collect();
+    let mut works = in_order(world, works);
+    let mut outlooks: HashMap<ResourceId, Outlook> = HashMap::new();
+    // Applies come first. The second round prunes, and lets rivals settle.
+    for first in [true, false] {
+        for Work {
+            assessment,
+            account,
+            cases,
+        } in &mut works
+        {
+            let progress = Standing::of(assessment, cases, &objects, first);
+            let scene = Scene {
+                world,
+                objects: &objects,
+                progress: &progress,
+                secret_owners: &secret_owners,
+                assessment,
+                account,
+                depth,
+            };
+            let due = cases
+                .values_mut()
+                .filter(|case| case.open && !(first && case.wanted.is_empty()));
+            let steps = stream::iter(due).map(async |case| {
+                let hold = hold(world, assessment, case, &outlooks)
+                    .filter(|hold| before.is_none() || matches!(hold, Obstacle::Held(_)));
+                case.advance(&scene, hold).await
+            });
+            steps
+                .buffer_unordered(CONCURRENCY)
+                .try_collect::<()>()
+                .await?;
+            outlooks.insert(
+                assessment.program.id.clone(),
+                outlook(world, assessment, cases),
+            );
+        }
+    }
+    let mut assessments: Vec<_> = works.into_iter().map(|work| work.finish(world)).collect();
+    assessments.sort_by(|a, b| a.program.id.cmp(&b.program.id));
+    Ok(assessments)
+}
+
+impl Work {
+    async fn plan(world: &World<'_>, resource: &Arc<Resource>, focus: Option<&str>) -> Self {
+        let (program, cluster) = (Program::compile(resource), &world.cluster);
+        let account = world
+            .accounts
+            .account_of(&program.id, program.service_account.as_ref());
+        let names = match focus {
+            _ if resource.deleting => Vec::new(),
+            Some(namespace) if program.scope == Scope::Namespace => vec![namespace.into()],
+            _ => program.candidates(cluster),
+        };
+        let targets = names
+            .iter()
+            .filter_map(|name| program.target(cluster, name));
+        let plans = world.plan(&program, &account, targets.collect()).await;
+        let mut cases: BTreeMap<ObjectKey, Case> = BTreeMap::new();
+        for item in plans
+            .values()
+            .flat_map(|plan| &plan.items)
+            .filter(|item| is_in_focus(world, focus, &item.key))
+        {
+            let case = cases
+                .entry(item.key.clone())
+                .or_insert_with(|| Case::new(item.key.clone()));
+            case.wanted.push(Wanted::new(item.clone()));
+        }
+        for case in cases.values_mut() {
+            case.wanted.sort_by(|a, b| a.position().cmp(&b.position()));
+        }
+        let blocks = resource
+            .spec()
+            .map(|parsed| parsed.spec.resources)
+            .unwrap_or_default();
+        let mut context = blocks
+            .iter()
+            .flat_map(|block| &block.context)
+            .flat_map(|context| &context.resources);
+        let problems = [
+            account.clone().err(),
+            program.own_tenant(cluster).and_then(Result::err),
+        ];
+        Self {
+            assessment: Assessment {
+                reads_secrets: context.any(|entry| entry.reference.kind == "Secret"),
+                problems: problems.into_iter().flatten().collect(),
+                resource: resource.clone(),
+                findings: Vec::new(),
+                program,
+                plans,
+            },
+            account: account.unwrap_or_default(),
+            cases,
+        }
+    }
+
+    /// Marks what the files drop for a reason of its own.
+    fn release(&mut self, old: &Assessment) {
+        for (name, plan) in &self.assessment.plans {
+            let old_items = old.plans.get(name).map_or(&[][..], |old| &old.items);
+            let old_keys: HashSet<_> = old_items.iter().map(|item| &item.key).collect();
+            let added = plan
+                .items
+                .iter()
+                .filter(|item| !old_keys.contains(&item.key));
+            let added: HashSet<_> = added.map(|item| &item.key.group_kind).collect();
+            for was in old_items {
+                if let Some(case) = self.cases.get_mut(&was.key) {
+                    case.released =
+                        is_released(was, &old.program, plan, added.contains(&was.key.group_kind));
+                }
+            }
+        }
+    }
+
+    fn finish(self, world: &World) -> Assessment {
+        let findings = self
+            .cases
+            .into_values()
+            .map(|case| case.into_finding(world));
+        let matters = |finding: &super::outcome::Finding| {
+            finding.wanted || !finding.effects.is_empty() || finding.obstacle.is_some()
+        };
+        Assessment {
+            findings: findings.filter(matters).collect(),
+            ..self.assessment
+        }
+    }
+}
+
+/// The namespace under which `dependsOn` counts an object. All outside tenants count as one.
+fn place_of<'k>(world: &World, namespace: &'k str) -> &'k str {
+    world.cluster.tenant_of(namespace).map_or("", |_| namespace)
+}
+
+fn is_in_focus(world: &World, focus: Option<&str>, key: &ObjectKey) -> bool {
+    focus.is_none_or(|namespace| {
+        *key.namespace == *namespace || place_of(world, &key.namespace).is_empty()
+    })
+}
+
+/// Reads the objects, and opens a case for each that a resource claims or lists but does not want.
+async fn find_objects(
+    world: &World<'_>,
+    works: &mut [Work],
+    focus: Option<&str>,
+) -> anyhow::Result<Objects> {
+    let mut objects = Objects::default();
+    for work in works.iter() {
+        for wanted in work.cases.values().flat_map(|case| &case.wanted) {
+            locate(world, &mut objects, &wanted.item.content.kind.name).await?;
+        }
+    }
+    for Work {
+        assessment, cases, ..
+    } in works.iter_mut()
+    {
+        for name in &assessment.resource.stored_kinds {
+            locate(world, &mut objects, name).await?;
+        }
+        let entries = assessment.resource.status().processed_items;
+        for listed in entries
+            .iter()
+            .filter_map(|entry| Listed::of(entry, &assessment.program))
+        {
+            locate(world, &mut objects, &listed.type_name).await?;
+            let key = ObjectKey {
+                namespace: listed.namespace,
+                group_kind: Arc::new(listed.type_name.group_kind()),
+                name: listed.name,
+            };
+            let kind = objects.kinds.get(&key.group_kind);
+            if kind.is_some_and(|(kind, _)| kind.namespaced != key.namespace.is_empty())
+                && is_in_focus(world, focus, &key)
+            {
+                let case = cases.entry(key.clone()).or_insert_with(|| Case::new(key));
+                case.memory = Memory::Listed {
+                    created: listed.created,
+                };
+            }
+        }
+    }
+    let keys: Vec<_> = works.iter().flat_map(|work| work.cases.keys()).collect();
+    objects.find(world, &keys, focus).await?;
+    let mut by_id: HashMap<_, _> = works
+        .iter_mut()
+        .map(|work| (work.assessment.program.id.clone(), &mut work.cases))
+        .collect();
+    for (id, key) in objects.claims() {
+        if let Some(cases) = by_id
+            .get_mut(&id)
+            .filter(|_| is_in_focus(world, focus, &key))
+        {
+            cases.entry(key.clone()).or_insert_with(|| Case::new(key));
+        }
+    }
+    // What is in a namespace that is going goes with it.
+    for cases in by_id.into_values() {
+        cases.retain(|key, _| {
+            key.namespace.is_empty() || world.cluster.open_namespace(&key.namespace).is_some()
+        });
+    }
+    Ok(objects)
+}
+
+async fn locate(world: &World<'_>, objects: &mut Objects, name: &TypeName) -> anyhow::Result<()> {
+    if objects.kinds.contains_key(&name.group_kind()) {
+        return Ok(());
+    }
+    let found = match (world.kind(name).await, world.connection) {
+        (Err(_), Some(connection)) => {
+            let found = connection.discovery.find_any_version(name, false).await;
+            let found = found.map_err(|error| anyhow!("cannot look up kind {name}: {error}"))?;
+            found.map(|kind| (kind, true))
+        }
+        (found, _) => found.ok(),
+    };
+    objects
+        .kinds
+        .extend(found.map(|found| (found.0.group_kind.clone(), found)));
+    Ok(())
+}
+
+fn introduce_rivals(works: &mut [Work]) {
+    let mut wants: HashMap<ObjectKey, Vec<Want>> = HashMap::new();
+    for Work {
+        assessment, cases, ..
+    } in works.iter()
+    {
+        for case in cases.values().filter(|case| !case.wanted.is_empty()) {
+            wants.entry(case.key.clone()).or_default().push(Want {
+                rank: assessment.program.rank.clone(),
+                digests: case
+                    .wanted
+                    .iter()
+                    .map(|wanted| wanted.item.content.digest)
+                    .collect(),
+                stalled: assessment.program.cordoned,
+            });
+        }
+    }
+    for Work {
+        assessment, cases, ..
+    } in works
+    {
+        for case in cases.values_mut() {
+            let all = wants.get(&case.key).into_iter().flatten();
+            case.rivals = all
+                .filter(|want| want.rank.id != assessment.program.id)
+                .cloned()
+                .collect();
+        }
+    }
+}
+
+/// Dependencies before their dependants, and otherwise the stronger first.
+fn in_order(world: &World, mut works: Vec<Work>) -> Vec<Work> {
+    let depends_on: HashMap<_, _> = works
+        .iter()
+        .map(|work| &work.assessment.program)
+        .map(|program| (program.id.clone(), program.depends_on.clone()))
+        .collect();
+    for Work { assessment, .. } in &mut works {
+        let problem = dependencies::problem(&assessment.program, |id| depends_on.get(id).cloned());
+        assessment
+            .problems
+            .extend(problem.filter(|_| !assessment.resource.deleting));
+    }
+    works.sort_by(|a, b| {
+        let (a, b) = (&a.assessment.program.rank, &b.assessment.program.rank);
+        b.beats(a).cmp(&a.beats(b))
+    });
+    let (mut ordered, mut done) = (Vec::new(), HashSet::new());
+    while !works.is_empty() {
+        let is_free = |work: &mut Work| {
+            let mut dependencies = work.assessment.program.depends_on.iter();
+            dependencies.all(|id| done.contains(id) || !world.has_resource(id))
+        };
+        let mut free: Vec<_> = works.extract_if(.., is_free).collect();
+        if free.is_empty() {
+            free = std::mem::take(&mut works);
+        }
+        done.extend(free.iter().map(|work| work.assessment.program.id.clone()));
+        ordered.extend(free);
+    }
+    ordered
+}
+
+/// What keeps the resource from writing this object.
+fn hold(
+    world: &World,
+    assessment: &Assessment,
+    case: &Case,
+    outlooks: &HashMap<ResourceId, Outlook>,
+) -> Option<Obstacle> {
+    let (program, held) = (&assessment.program, |why: String| {
+        Some(Obstacle::Held(Failure::new(why)))
+    });
+    if world
+        .capsule_owners
+        .as_ref()
+        .is_some_and(|owners| owners.contains(&program.owner))
+    {
+        return held(
+            "Capsule has a resource of this name; move it with `tenant-replicator migrate`".into(),
+        );
+    }
+    if let Err(failure) = world
+        .accounts
+        .account_of(&program.id, program.service_account.as_ref())
+    {
+        return Some(Obstacle::Held(failure));
+    }
+    if assessment.resource.deleting {
+        return None;
+    }
+    if program.cordoned {
+        return held("the resource is cordoned".into());
+    }
+    if case.wanted.is_empty() && !assessment.plans.contains_key(&case.key.namespace) {
+        return None;
+    }
+    let place = place_of(world, &case.key.namespace);
+    let trouble = |id| {
+        outlooks
+            .get(id)
+            .map_or(Some(Trouble::Failed), |outlook| outlook.trouble(place))
+    };
+    let unready = program
+        .depends_on
+        .iter()
+        .rev()
+        .filter_map(|id| Some((id, trouble(id)?)));
+    match unready.max_by_key(|(_, trouble)| *trouble)? {
+        (id, _) if !world.has_resource(id) => held(format!("dependency {} not found", id.name())),
+        (id, Trouble::Failed) => held(format!("dependency {} is not ready", id.name())),
+        (id, Trouble::Pending) => Some(Obstacle::Queued(Failure::new(format_args!(
+            "waits for dependency {}",
+            id.name()
+        )))),
+    }
+}
+
+fn outlook(world: &World, assessment: &Assessment, cases: &BTreeMap<ObjectKey, Case>) -> Outlook {
+    let program = &assessment.program;
+    let unusable = assessment.resource.deleting
+        || !assessment.problems.is_empty()
+        || !program.knows_its_targets();
+    let incomplete = assessment
+        .plans
+        .values()
+        .filter(|plan| !plan.incomplete.is_empty());
+    let targets = incomplete.map(|plan| {
+        (
+            plan.target
+                .namespace
+                .as_ref()
+                .map_or("", |namespace| &*namespace.name),
+            Trouble::Failed,
+        )
+    });
+    let objects = cases.values().filter_map(|case| {
+        let trouble = match case.obstacle {
+            Some(Obstacle::Refused(_) | Obstacle::Held(_)) => Trouble::Failed,
+            _ if case.effects.is_empty() => return None,
+            _ => Trouble::Pending,
+        };
+        Some((place_of(world, &case.key.namespace), trouble))
+    });
+    let mut outlook = Outlook {
+        everywhere: unusable.then_some(Trouble::Failed),
+        ..Outlook::default()
+    };
+    for (place, trouble) in targets.chain(objects) {
+        let worst = outlook.places.entry(place.into()).or_insert(trouble);
+        *worst = trouble.max(*worst);
+        outlook.failed_places += usize::from(trouble == Trouble::Failed);
+    }
+    outlook
+}
+
+/// How far one resource has got, at the start of a round.
+struct Standing<'a> {
+    plans: &'a BTreeMap<Name, TargetPlan>,
+    unclaimed: HashMap<ObjectKey, Unclaimed>,
+}
+
+impl<'a> Standing<'a> {
+    fn of(
+        assessment: &'a Assessment,
+        cases: &BTreeMap<ObjectKey, Case>,
+        objects: &Objects,
+        first: bool,
+    ) -> Self {
+        let unclaimed = cases.values().filter_map(|case| {
+            let state = match case.obstacle {
+                _ if objects.observed(&case.key).is_some_and(|observed| {
+                    observed.claim_of(&assessment.program.id).is_some()
+                }) =>
+                {
+                    return None;
+                }
+                _ if first => Unclaimed::Pending,
+                Some(Obstacle::Refused(_) | Obstacle::Held(_)) => Unclaimed::Failed,
+                _ => return None,
+            };
+            Some((case.key.clone(), state))
+        });
+        Self {
+            plans: &assessment.plans,
+            unclaimed: unclaimed.collect(),
+        }
+    }
+}
+
+impl Progress for Standing<'_> {
+    fn all_planned(&self) -> bool {
+        true
+    }
+
+    fn all_complete(&self) -> bool {
+        self.plans.values().all(|plan| plan.incomplete.is_empty())
+    }
+
+    fn is_dirty(&self, _: &str) -> bool {
+        false
+    }
+
+    fn plan(&self, target: &str) -> Option<&TargetPlan> {
+        self.plans.get(target)
+    }
+
+    fn unclaimed(&self, key: &ObjectKey) -> Option<Unclaimed> {
+        self.unclaimed.get(key).copied()
+    }
+}

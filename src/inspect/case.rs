@@ -1,0 +1,477 @@
+//! One resource and one object: asks `decide` for each step, and takes it on a copy.
+
+use std::{collections::HashSet, sync::Arc};
+
+use serde_json::{Value, json};
+
+use super::{
+    Depth, Secrecy, World, diff, fields,
+    inputs::Account,
+    objects::{Objects, observe},
+    outcome::{Action, Assessment, Effect, Finding, Obstacle},
+};
+use crate::{
+    client::{ApiError, Call},
+    model::{
+        Failure, FailureKind, ObjectKey,
+        marks::{self, Owner},
+        observed::Observed,
+    },
+    plan::{
+        Item,
+        decide::{Fate, Memory, Seen, Situation, Step, Wanted, decide, is_replaceable},
+        fate::{Leftover, Progress},
+        rivalry::{Conflict, Want},
+    },
+};
+
+/// The admission policy that keeps everyone but the controller from changing replicas.
+const GUARD: &str = "-replicas'";
+
+pub struct Case {
+    pub key: ObjectKey,
+    pub wanted: Vec<Wanted>,
+    pub memory: Memory,
+    pub released: bool,
+    pub rivals: Vec<Want>,
+    pub effects: Vec<Effect>,
+    pub obstacle: Option<Obstacle>,
+    /// Whether what other objects or resources do may give it another step.
+    pub open: bool,
+}
+
+/// What the cases of one resource share.
+pub struct Scene<'a> {
+    pub world: &'a World<'a>,
+    pub objects: &'a Objects,
+    pub assessment: &'a Assessment,
+    pub account: &'a Account,
+    pub progress: &'a dyn Progress,
+    /// The resources whose generators read a Secret, now or before.
+    pub secret_owners: &'a HashSet<Owner>,
+    pub depth: Depth,
+}
+
+/// The object while its steps are taken.
+struct Draft {
+    observed: Option<Arc<Observed>>,
+    /// `None` until a step needs more than the metadata. Null if there is no object.
+    object: Option<Value>,
+    /// Whether the cluster has it like this, so that a dry run tells the truth.
+    real: bool,
+}
+
+enum Applied {
+    Done(Value),
+    Replaced(Value),
+    Conflicts(Vec<(String, String)>),
+    Refused(Failure),
+}
+
+impl Case {
+    pub fn new(key: ObjectKey) -> Self {
+        Self {
+            key,
+            wanted: Vec::new(),
+            memory: Memory::Nothing,
+            released: false,
+            rivals: Vec::new(),
+            effects: Vec::new(),
+            obstacle: None,
+            open: true,
+        }
+    }
+
+    pub fn into_finding(mut self, world: &World) -> Finding {
+        if let Some(heir) = self
+            .rivals
+            .first()
+            .filter(|_| self.open && self.wanted.is_empty() && self.effects.is_empty())
+        {
+            let why = Failure::new(format_args!(
+                "it is kept for {}, which wants it",
+                heir.rank.id
+            ));
+            self.obstacle.get_or_insert(Obstacle::Kept(why));
+        }
+        let tenant = self.wanted.first().map(|wanted| &wanted.item.tenant);
+        Finding {
+            tenant: tenant
+                .or(world.cluster.tenant_of(&self.key.namespace))
+                .cloned()
+                .unwrap_or_default(),
+            wanted: !self.wanted.is_empty(),
+            digests: self
+                .wanted
+                .iter()
+                .map(|wanted| wanted.item.content.digest)
+                .collect(),
+            key: self.key,
+            effects: self.effects,
+            obstacle: self.obstacle,
+        }
+    }
+
+    /// Takes every step that can be taken. With a `hold`, the first write is reported as held up.
+    pub async fn advance(
+        &mut self,
+        scene: &Scene<'_>,
+        hold: Option<Obstacle>,
+    ) -> anyhow::Result<()> {
+        let object = scene.objects.imagined(&self.key);
+        let mut draft = Draft {
+            observed: scene.objects.observed(&self.key),
+            real: object.is_none(),
+            object,
+        };
+        self.trust_digests(scene, &mut draft).await?;
+        let secrecy = self.secrecy(scene, draft.observed.as_deref());
+        let mut first: Option<(Action, Value)> = None;
+        self.open = false;
+        self.obstacle
+            .take_if(|obstacle| matches!(obstacle, Obstacle::Kept(_)));
+        let parts = draft
+            .observed
+            .as_ref()
+            .map_or(0, |observed| observed.parts.len());
+        // Each item can conflict once and apply once, and each part be withdrawn once.
+        for _ in 0..2 * self.wanted.len() + parts + 4 {
+            let step = self.decide(scene, &draft);
+            let Some(action) = self.action_of(&step, scene, &draft) else {
+                if matches!(step, Step::Refuse { .. }) {
+                    continue;
+                }
+                break;
+            };
+            if let Some(hold) = hold.clone().filter(|_| self.obstacle.is_none()) {
+                self.obstacle = Some(hold);
+            }
+            if matches!(hold, Some(Obstacle::Held(_))) {
+                break;
+            }
+            if scene.depth == Depth::Glance {
+                self.effects.push(Effect {
+                    action,
+                    diff: Arc::default(),
+                });
+                break;
+            }
+            let before = match action {
+                Action::Delete => Value::Null,
+                _ => draft.whole(scene, &self.key).await?.clone(),
+            };
+            let Some((action, after)) = self.take(step, action, &before, scene, &draft).await
+            else {
+                continue;
+            };
+            draft = Draft {
+                observed: observe(&after),
+                object: Some(after),
+                real: false,
+            };
+            self.acknowledge(scene, &draft);
+            first = Some(match first {
+                // It makes way for another tenant's object of the same name.
+                Some((Action::Delete, _)) => (Action::Replace, Value::Null),
+                Some((earlier, before)) if action != Action::Delete => (earlier, before),
+                _ => (action, before),
+            });
+        }
+        if let Some(((action, before), after)) = first.zip(draft.object) {
+            let diff = diff::between(&before, &after, secrecy).into();
+            self.effects.push(Effect { action, diff });
+            self.open |= !self.rivals.is_empty();
+            if self.open
+                || draft
+                    .observed
+                    .is_some_and(|observed| observed.claims.len() > 1)
+                || self.wanted.is_empty()
+            {
+                scene.objects.imagine(&self.key, &after);
+            }
+        }
+        Ok(())
+    }
+
+    fn decide(&self, scene: &Scene, draft: &Draft) -> Step {
+        let Assessment {
+            program, resource, ..
+        } = scene.assessment;
+        let leftover = Leftover {
+            program,
+            cluster: &scene.world.cluster,
+            key: &self.key,
+            deleting: resource.deleting,
+            released: self.released,
+            // The outcome is what counts here, and a grace only delays it.
+            in_grace: false,
+        };
+        decide(&Situation {
+            program,
+            key: &self.key,
+            wanted: &self.wanted,
+            seen: &draft.observed.clone().map_or(Seen::Absent, Seen::Present),
+            memory: self.memory,
+            rivals: &self.rivals,
+            settled: true,
+            prune: program.prune && !resource.orphaning(),
+            deleting: resource.deleting,
+            capsule_owners: scene.world.capsule_owners.as_ref(),
+            fate: &|part| leftover.fate(part, scene.progress),
+        })
+    }
+
+    /// What a step would do to the object. A step that writes nothing is recorded instead.
+    fn action_of(&mut self, step: &Step, scene: &Scene, draft: &Draft) -> Option<Action> {
+        let id = &scene.assessment.program.id;
+        match step {
+            Step::Apply { created, .. } => {
+                return Some(match &draft.observed {
+                    None => Action::Create,
+                    Some(observed) if !created && observed.claim_of(id).is_none() => Action::Adopt,
+                    Some(_) => Action::Update,
+                });
+            }
+            Step::TakeOver { .. } if self.wanted.is_empty() => return Some(Action::Disown),
+            Step::TakeOver { .. } => return Some(Action::Update),
+            Step::Withdraw { .. } => return Some(Action::Withdraw),
+            Step::Delete => return Some(Action::Delete),
+            Step::Disown => return Some(Action::Disown),
+            Step::Refuse { item, failure, .. } => self.refuse(*item, failure.clone()),
+            Step::KeepFor(failure) => self.obstacle = Some(Obstacle::Kept(failure.clone())),
+            Step::Keep(Fate::Held) => {
+                let why = Failure::new("what should take its place cannot be rendered or applied");
+                self.obstacle.get_or_insert(Obstacle::Kept(why));
+            }
+            Step::Keep(_) | Step::AwaitRival | Step::AwaitPlans => self.open = true,
+            Step::Rest | Step::Forget | Step::Read => {}
+        }
+        None
+    }
+
+    fn refuse(&mut self, item: usize, failure: Failure) {
+        self.wanted[item].resting = true;
+        self.obstacle = Some(Obstacle::Refused(failure));
+    }
+
+    /// The object after the step. `None` if the step did not get through.
+    async fn take(
+        &mut self,
+        step: Step,
+        action: Action,
+        before: &Value,
+        scene: &Scene<'_>,
+        draft: &Draft,
+    ) -> Option<(Action, Value)> {
+        let program = &scene.assessment.program;
+        let patched = |metadata: Value| {
+            let mut object = before.clone();
+            fields::merge(&mut object, &json!({"metadata": metadata}));
+            object
+        };
+        let after = match step {
+            Step::Apply {
+                item,
+                force,
+                created,
+                ..
+            } => {
+                let applied = self
+                    .apply(
+                        &self.wanted[item].item,
+                        force,
+                        created,
+                        before,
+                        scene,
+                        draft,
+                    )
+                    .await;
+                let (action, after) = match applied {
+                    Applied::Done(after) => (action, after),
+                    Applied::Replaced(after) => (Action::Replace, after),
+                    Applied::Conflicts(fields) => {
+                        let version = draft
+                            .observed
+                            .as_ref()
+                            .map_or(0, |observed| observed.version);
+                        self.wanted[item].conflict = Some(Box::new(Conflict { version, fields }));
+                        return None;
+                    }
+                    Applied::Refused(failure) => {
+                        self.refuse(item, failure);
+                        return None;
+                    }
+                };
+                self.wanted[item].acknowledged = Some(0);
+                self.wanted[item].conflict = None;
+                return Some((action, after));
+            }
+            Step::TakeOver { .. } if before["metadata"]["labels"][marks::LEGACY].is_null() => {
+                patched(json!({"ownerReferences": null}))
+            }
+            Step::TakeOver { .. } => patched(json!({"ownerReferences": null, "labels": {
+                marks::LEGACY: null, marks::CREATED_BY: marks::REPLICATIONS, marks::MANAGED_BY: marks::REPLICATIONS,
+            }})),
+            Step::Withdraw { manager } => fields::withdraw(before, &manager),
+            Step::Disown => {
+                self.memory = Memory::Nothing;
+                patched(json!({"annotations": {marks::claim_key(&program.id): null}}))
+            }
+            _ => Value::Null,
+        };
+        Some((action, after))
+    }
+
+    /// By a dry run where the server can tell, and else on the copy.
+    async fn apply(
+        &self,
+        item: &Item,
+        force: bool,
+        created: bool,
+        before: &Value,
+        scene: &Scene<'_>,
+        draft: &Draft,
+    ) -> Applied {
+        let program = &scene.assessment.program;
+        let (manager, body) = (
+            item.manager(program.owner),
+            diff::body(program, item, created),
+        );
+        let imagined = |before: &Value, force| {
+            fields::apply(before, &manager, &body, force)
+                .map_or_else(Applied::Conflicts, Applied::Done)
+        };
+        let served = matches!(
+            scene.objects.kinds.get(&self.key.group_kind),
+            Some((_, true))
+        );
+        let Some(connection) = scene
+            .world
+            .connection
+            .filter(|_| scene.depth == Depth::DryRun && draft.real && served)
+        else {
+            return imagined(before, force);
+        };
+        let account = scene
+            .account
+            .clone()
+            .or_else(|| scene.world.controller.clone());
+        let call = Call::apply(
+            &item.content.kind,
+            &self.key.namespace,
+            &self.key.name,
+            &manager,
+            crate::plan::json(&body).into(),
+        )
+        .with("force", if force { "true" } else { "" })
+        .with("dryRun", "All");
+        let reply = connection.api.acting_as(account.clone()).send(call).await;
+        let error = match reply
+            .and_then(|after| serde_json::from_str(&after).map_err(ApiError::unreadable))
+        {
+            // What the server allocates to each new object would make equal changes differ.
+            Ok(_) if before.is_null() => return imagined(before, force),
+            Ok(after) => return Applied::Done(after),
+            Err(error) => error,
+        };
+        let failure = error.failure(item.content.secret);
+        let replaceable = |observed: &Arc<Observed>| {
+            self.rivals.is_empty() && is_replaceable(program, &self.key, observed)
+        };
+        if !error.conflicts().is_empty() {
+            Applied::Conflicts(error.conflicts())
+        } else if error.is_immutable() && draft.observed.as_ref().is_some_and(replaceable) {
+            Applied::Replaced(
+                fields::apply(&Value::Null, &manager, &body, true).unwrap_or_default(),
+            )
+        } else if error.is_namespace_closed() || scene.world.discounts(&failure, &account) {
+            imagined(before, force)
+        } else if account.is_none()
+            && (failure.kind == FailureKind::Forbidden || failure.message.contains(GUARD))
+        {
+            scene.world.note(
+                "you may not write these replicas yourself, so the server has not checked them",
+            );
+            imagined(before, force)
+        } else {
+            Applied::Refused(failure)
+        }
+    }
+
+    /// An item that was applied stays acknowledged while it keeps its fields.
+    fn acknowledge(&mut self, scene: &Scene, draft: &Draft) {
+        for wanted in self
+            .wanted
+            .iter_mut()
+            .filter(|wanted| wanted.acknowledged.is_some())
+        {
+            let observed = draft.observed.as_ref();
+            wanted.acknowledged =
+                observed.map(|observed| wanted.fingerprint(&scene.assessment.program, observed));
+        }
+    }
+
+    /// The controller learns from its own apply how the server records keyed lists and atomic maps.
+    /// Here the digest has to do, except for the kinds whose content can simply be compared.
+    async fn trust_digests(&mut self, scene: &Scene<'_>, draft: &mut Draft) -> anyhow::Result<()> {
+        let Some(observed) = draft
+            .observed
+            .clone()
+            .filter(|observed| observed.managed_label)
+        else {
+            return Ok(());
+        };
+        let program = &scene.assessment.program;
+        let Some(claim) = observed.claim_of(&program.id) else {
+            return Ok(());
+        };
+        let comparable = self.key.group_kind.is_secret() || self.key.group_kind.is("", "ConfigMap");
+        for wanted in &mut self.wanted {
+            let digest = observed
+                .part(wanted.item.token)
+                .and_then(|part| part.digest);
+            if digest != Some(wanted.item.content.digest) || wanted.is_intact(program, &observed) {
+                continue;
+            }
+            if !comparable
+                || fields::contains(
+                    draft.whole(scene, &self.key).await?,
+                    &diff::body(program, &wanted.item, claim.created),
+                )
+            {
+                wanted.acknowledged = Some(wanted.fingerprint(program, &observed));
+            }
+        }
+        Ok(())
+    }
+
+    /// A diff shows what others, and earlier versions, put into the object as well.
+    fn secrecy(&self, scene: &Scene, observed: Option<&Observed>) -> Secrecy {
+        let mut parts = observed.iter().flat_map(|observed| &observed.parts);
+        let there = if parts.any(|part| {
+            scene.secret_owners.contains(&part.owner) && diff::is_generated(&part.manager)
+        }) {
+            Secrecy::Everything
+        } else if self.key.group_kind.is_secret() {
+            Secrecy::Values
+        } else {
+            Secrecy::Open
+        };
+        let wanted = self
+            .wanted
+            .iter()
+            .map(|wanted| Secrecy::of(&wanted.item, scene.assessment));
+        wanted.fold(there, Secrecy::max)
+    }
+}
+
+impl Draft {
+    async fn whole(&mut self, scene: &Scene<'_>, key: &ObjectKey) -> anyhow::Result<&Value> {
+        let object = match self.object.take() {
+            Some(object) => object,
+            None if self.observed.is_none() => Value::Null,
+            None => scene.objects.read(scene.world, key).await?,
+        };
+        Ok(self.object.insert(object))
+    }
+}

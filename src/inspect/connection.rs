@@ -1,0 +1,70 @@
+//! A cluster that is only looked at.
+
+use std::sync::Arc;
+
+use anyhow::anyhow;
+
+use crate::{
+    client::{
+        Api, ApiError, Collection, Options,
+        discovery::Discovery,
+        gate::{Gate, Hold},
+    },
+    engine::preflight,
+    telemetry::Metrics,
+};
+
+/// How many requests are in flight at once.
+pub(super) const CONCURRENCY: usize = 16;
+
+pub struct Connection {
+    pub api: Api,
+    pub(super) discovery: Discovery,
+    /// The context's namespace.
+    pub namespace: String,
+    server: http::Uri,
+}
+
+impl Connection {
+    pub fn open(config: &kube::Config) -> anyhow::Result<Self> {
+        let gate = Arc::new(Gate::default());
+        gate.set(Hold::ReadOnly, Some("this command only reads".into()));
+        let api = Api::new(config, &Options::default(), gate, Metrics::default())?;
+        Ok(Self {
+            discovery: Discovery::new(api.clone()),
+            namespace: config.default_namespace.clone(),
+            server: config.cluster_url.clone(),
+            api,
+        })
+    }
+
+    pub(super) async fn kinds(&self, group: &str) -> anyhow::Result<preflight::Kinds> {
+        preflight::kinds(&self.discovery, group, &self.server).await
+    }
+
+    pub(super) async fn list<T>(
+        &self,
+        collection: &Collection,
+        decode: impl Fn(&str) -> serde_json::Result<T>,
+    ) -> anyhow::Result<Vec<T>> {
+        let mut decoded = Vec::new();
+        let listed = self
+            .api
+            .list(collection, |object| decoded.push(decode(object)))
+            .await;
+        listed
+            .and_then(|_| {
+                decoded
+                    .into_iter()
+                    .collect::<Result<_, _>>()
+                    .map_err(ApiError::unreadable)
+            })
+            .map_err(|error| {
+                anyhow!(
+                    "cannot list {}: {}",
+                    collection.kind.plural,
+                    error.failure(false)
+                )
+            })
+    }
+}

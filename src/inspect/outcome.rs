@@ -1,0 +1,71 @@
+//! What an assessment finds.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::Serialize;
+
+use crate::{
+    model::{Digest, Failure, Name, ObjectKey, resource::Resource},
+    plan::{Program, TargetPlan},
+};
+
+pub struct Assessment {
+    pub resource: Arc<Resource>,
+    pub program: Program,
+    pub plans: BTreeMap<Name, TargetPlan>,
+    /// What is wrong apart from the spec and single targets: the tenant, the account, `dependsOn`.
+    pub problems: Vec<Failure>,
+    /// Sorted by key.
+    pub findings: Vec<Finding>,
+    /// Whether a generator has a Secret as context.
+    pub(super) reads_secrets: bool,
+}
+
+/// One object that a resource wants, or has to let go of.
+pub struct Finding {
+    pub key: ObjectKey,
+    pub tenant: Name,
+    pub wanted: bool,
+    /// Of what is wanted.
+    pub(super) digests: Vec<Digest>,
+    pub effects: Vec<Effect>,
+    pub obstacle: Option<Obstacle>,
+}
+
+#[derive(PartialEq)]
+pub struct Effect {
+    pub action: Action,
+    /// Masked, and empty where the content stays or goes whole.
+    pub diff: Arc<str>,
+}
+
+/// In the order of what they can break.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Delete,
+    Replace,
+    Withdraw,
+    Disown,
+    Update,
+    Adopt,
+    Create,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Obstacle {
+    /// The write fails.
+    Refused(Failure),
+    /// The write is not tried: the resource is paused, or a dependency has failed.
+    Held(Failure),
+    /// The write comes after a dependency's.
+    Queued(Failure),
+    /// The object is unwanted, but stays.
+    Kept(Failure),
+}
+
+impl Finding {
+    pub fn is_in_place(&self) -> bool {
+        self.wanted && self.effects.is_empty() && self.obstacle.is_none()
+    }
+}

@@ -1,0 +1,168 @@
+//! Why a resource gives a namespace nothing. The verdicts are the planner's; this puts them in words.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
+use super::outcome::Assessment;
+use crate::{
+    api::spec::{Reference, Scope},
+    model::{
+        Labels, Selector,
+        cluster::{Cluster, Member},
+        marks,
+    },
+};
+
+impl Assessment {
+    /// Why the namespace is none of its targets, or `None` if it is one.
+    pub fn passes_over(&self, cluster: &Cluster, namespace: &Member) -> Option<String> {
+        let program = &self.program;
+        if self.resource.deleting {
+            return Some("the resource is being deleted".into());
+        }
+        if namespace.terminating {
+            return Some("the namespace is being deleted".into());
+        }
+        let spec = self
+            .resource
+            .spec()
+            .ok()
+            .filter(|_| program.knows_its_targets());
+        let Some(spec) = spec.map(|parsed| parsed.spec) else {
+            return Some("its spec is not valid".into());
+        };
+        let mut items = self.plans.values().flat_map(|plan| &plan.items);
+        if items.any(|item| item.key.namespace == namespace.name)
+            || program.scope == Scope::Namespace && !self.plans.is_empty()
+        {
+            return None;
+        }
+        if let Some(Err(failure)) = program.own_tenant(cluster) {
+            return Some(failure.to_string());
+        }
+        let elsewhere = || {
+            format!(
+                "its scope is {:?}, and none of its objects names this namespace",
+                program.scope
+            )
+        };
+        Some(match (&namespace.tenant, program.scope) {
+            (_, Scope::None) | (None, Scope::Tenant) => elsewhere(),
+            (None, _) => format!("the namespace has no label {}", marks::TENANT_LABEL),
+            (Some(name), scope) => match cluster.tenants.get(name) {
+                None => format!("Tenant {name}, which the namespace's label names, does not exist"),
+                Some(tenant) if tenant.terminating => format!("Tenant {name} is being deleted"),
+                Some(tenant) if !program.selects(cluster, tenant) => match program.id.is_global() {
+                    true => format!(
+                        "tenantSelector {}",
+                        mismatch(
+                            spec.tenant_selector.as_ref(),
+                            &format!("Tenant {name}"),
+                            &tenant.labels
+                        )
+                    ),
+                    false => "it belongs to another tenant".into(),
+                },
+                Some(_) if scope == Scope::Tenant => elsewhere(),
+                Some(_) if spec.resources.is_empty() => "spec.resources is empty".into(),
+                Some(_) => self.blocks_passing_over(namespace).join("\n"),
+            },
+        })
+    }
+
+    /// What could have given the namespace an object of `kind`, or of any kind, and did not.
+    pub fn idle_parts(&self, namespace: &Member, kind: Option<&str>) -> Vec<String> {
+        let blocks = self
+            .resource
+            .spec()
+            .map(|parsed| parsed.spec.resources)
+            .unwrap_or_default();
+        let reaching = blocks
+            .iter()
+            .enumerate()
+            .filter(|(_, block)| matches(block.namespace_selector.as_ref(), &namespace.labels));
+        let references = reaching.flat_map(|(at, block)| {
+            let references = block.namespaced_items.iter().enumerate();
+            references
+                .filter(|(_, reference)| kind.is_none_or(|kind| reference.kind == kind))
+                .map(move |(position, reference)| {
+                    format!(
+                        "resources[{at}].namespacedItems[{position}] looks for {}",
+                        sought(reference)
+                    )
+                })
+        });
+        references
+            .chain(self.blocks_passing_over(namespace))
+            .collect()
+    }
+
+    fn blocks_passing_over(&self, namespace: &Member) -> Vec<String> {
+        let blocks = self
+            .resource
+            .spec()
+            .map(|parsed| parsed.spec.resources)
+            .unwrap_or_default();
+        let selectors = blocks
+            .iter()
+            .map(|block| block.namespace_selector.as_ref())
+            .enumerate();
+        selectors
+            .filter(|(_, selector)| !matches(*selector, &namespace.labels))
+            .map(|(at, selector)| {
+                format!(
+                    "resources[{at}].namespaceSelector {}",
+                    mismatch(selector, "the namespace", &namespace.labels)
+                )
+            })
+            .collect()
+    }
+}
+
+fn matches(selector: Option<&LabelSelector>, labels: &Labels) -> bool {
+    Selector::parse(selector).map_or(true, |selector| selector.matches(labels))
+}
+
+/// The selector, and the labels that it looks at.
+fn mismatch(selector: Option<&LabelSelector>, holder: &str, labels: &Labels) -> String {
+    let equal = selector
+        .iter()
+        .flat_map(|selector| &selector.match_labels)
+        .flat_map(Labels::keys);
+    let expressions = selector
+        .iter()
+        .flat_map(|selector| &selector.match_expressions)
+        .flatten();
+    let keys: std::collections::BTreeSet<_> = equal
+        .chain(expressions.map(|expression| &expression.key))
+        .collect();
+    let has = keys.into_iter().map(|key| {
+        labels.get(key).map_or_else(
+            || format!("no label {key}"),
+            |value| format!("{key}={value}"),
+        )
+    });
+    let selector = Selector::parse(selector).unwrap_or_default();
+    format!(
+        "\"{}\" does not match {holder}, which has {}",
+        selector.as_str(),
+        has.collect::<Vec<_>>().join(" and ")
+    )
+}
+
+fn sought(reference: &Reference) -> String {
+    let what = match (
+        &reference.name,
+        Selector::parse(reference.selector.as_ref()),
+    ) {
+        (Some(name), _) => format!("{}/{name}", reference.kind),
+        (None, Ok(selector)) if selector.as_str().is_empty() => format!("any {}", reference.kind),
+        (None, Ok(selector)) => {
+            format!("any {} labelled \"{}\"", reference.kind, selector.as_str())
+        }
+        (None, Err(_)) => format!("any {} that its selector matches", reference.kind),
+    };
+    match reference.namespace.as_deref() {
+        None | Some("") => what,
+        Some(namespace) => format!("{what} in {namespace}"),
+    }
+}

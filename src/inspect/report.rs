@@ -1,0 +1,208 @@
+//! An assessment as groups: what would change, or how things stand.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use serde::Serialize;
+
+use super::{
+    groups::{Group, Place, Verb, Verdict, gather},
+    outcome::{Action, Assessment, Finding, Obstacle},
+};
+use crate::{
+    api::{
+        spec::Scope,
+        status::{READY, Truth},
+    },
+    model::{Failure, Name, ObjectKey},
+};
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Counts {
+    pub wanted: usize,
+    pub in_place: usize,
+    /// Includes what is yet to be pruned.
+    pub pending: usize,
+    pub held: usize,
+    pub failed: usize,
+    /// Failures that belong to no single object.
+    pub errors: usize,
+}
+
+impl Counts {
+    pub fn is_well(&self) -> bool {
+        self.held + self.failed + self.errors == 0
+    }
+}
+
+impl Assessment {
+    /// What cannot be rendered, or is wrong with the resource as a whole.
+    fn complaints(&self) -> Vec<Group> {
+        let group = |verdict, failure: &Failure, objects| Group {
+            verb: Verb::Is(verdict),
+            resource: self.program.id.clone(),
+            kind: Name::default(),
+            detail: failure.message.clone(),
+            objects,
+        };
+        let own = self.program.problems.iter().chain(&self.problems);
+        let mut groups: Vec<_> = own
+            .map(|failure| group(Verdict::Error, failure, Vec::new()))
+            .collect();
+        for plan in self.plans.values() {
+            let place = Place {
+                namespace: plan
+                    .target
+                    .namespace
+                    .as_ref()
+                    .map(|namespace| namespace.name.clone())
+                    .unwrap_or_default(),
+                tenant: plan.target.tenant.name.clone(),
+                name: Name::default(),
+            };
+            let places =
+                || Vec::from_iter((self.program.scope != Scope::None).then(|| place.clone()));
+            groups.extend(
+                plan.failures
+                    .iter()
+                    .map(|failure| group(Verdict::Error, failure, places())),
+            );
+            groups.extend(
+                plan.clashes
+                    .iter()
+                    .map(|failure| group(Verdict::Warning, failure, places())),
+            );
+        }
+        groups
+    }
+
+    /// What the controller would do. What `unless` has to do already is no doing of the files.
+    pub fn changes(&self, unless: Option<&Self>) -> Vec<Group> {
+        let id = &self.program.id;
+        let mut groups = self.complaints();
+        let known = unless.map(Self::complaints).unwrap_or_default();
+        let known: HashSet<_> = known
+            .iter()
+            .map(|group| (&group.detail, &group.objects))
+            .collect();
+        groups.retain(|group| !known.contains(&(&group.detail, &group.objects)));
+        for finding in &self.findings {
+            let old = unless.and_then(|old| old.finding(&finding.key));
+            if old.is_some_and(|old| {
+                !old.is_in_place()
+                    && old.digests == finding.digests
+                    && (old.obstacle.is_none() || finding.obstacle.is_some())
+            }) {
+                continue;
+            }
+            let effects = finding.effects.iter();
+            groups.extend(
+                effects
+                    .map(|effect| Group::of(Verb::Does(effect.action), id, finding, &effect.diff)),
+            );
+            let (verdict, cause) = match &finding.obstacle {
+                Some(Obstacle::Refused(cause)) => (Verdict::Refused, cause),
+                Some(Obstacle::Held(cause)) => (Verdict::Held, cause),
+                Some(Obstacle::Kept(cause)) => (Verdict::Kept, cause),
+                Some(Obstacle::Queued(_)) | None => continue,
+            };
+            groups.push(Group::of(Verb::Is(verdict), id, finding, &cause.message));
+        }
+        groups
+    }
+
+    fn finding(&self, key: &ObjectKey) -> Option<&Finding> {
+        let at = self
+            .findings
+            .binary_search_by(|finding| finding.key.cmp(key));
+        at.ok().map(|at| &self.findings[at])
+    }
+
+    /// How the chosen objects stand. Where the controller has recorded a cause, that one is given.
+    pub fn standing(&self, chosen: impl Fn(&Finding) -> bool) -> (Counts, Vec<Group>) {
+        let status = self.resource.status();
+        let current = status.observed_generation == Some(self.resource.generation);
+        let failed = status.processed_items.iter().filter_map(|entry| {
+            let state = entry.status.as_ref().filter(|state| {
+                current && state.status == Truth::False && !state.message.is_empty()
+            })?;
+            let namespace = if state.cluster_scoped {
+                ""
+            } else {
+                &entry.namespace
+            };
+            Some(((namespace, &*entry.kind, &*entry.name), &*state.message))
+        });
+        let recorded: HashMap<_, _> = failed.collect();
+        let mut groups = self.complaints();
+        let mut counts = Counts {
+            errors: groups
+                .iter()
+                .filter(|group| group.verb == Verb::Is(Verdict::Error))
+                .count(),
+            ..Counts::default()
+        };
+        for finding in self.findings.iter().filter(|finding| chosen(finding)) {
+            let key = &finding.key;
+            let recorded = recorded.get(&(&*key.namespace, &*key.group_kind.kind, &*key.name));
+            let (verdict, cause): (_, Arc<str>) =
+                match (&finding.obstacle, finding.effects.first(), recorded) {
+                    (None, None, _) => (Verdict::InPlace, Arc::default()),
+                    (Some(Obstacle::Held(cause)), ..) => (Verdict::Held, cause.message.clone()),
+                    (Some(Obstacle::Kept(cause)), ..) => (Verdict::Kept, cause.message.clone()),
+                    (Some(Obstacle::Refused(cause)), ..) => {
+                        (Verdict::Failed, cause.message.clone())
+                    }
+                    (.., Some(cause)) => (Verdict::Failed, (*cause).into()),
+                    (Some(Obstacle::Queued(cause)), ..) => {
+                        (Verdict::Pending, cause.message.clone())
+                    }
+                    (None, Some(effect), None) => (Verdict::Pending, to_be(effect.action).into()),
+                };
+            counts.wanted += usize::from(finding.wanted);
+            match verdict {
+                Verdict::InPlace => counts.in_place += 1,
+                Verdict::Pending => counts.pending += 1,
+                Verdict::Held => counts.held += 1,
+                Verdict::Failed => counts.failed += 1,
+                _ => {}
+            }
+            groups.push(Group::of(
+                Verb::Is(verdict),
+                &self.program.id,
+                finding,
+                &cause,
+            ));
+        }
+        (counts, gather(groups))
+    }
+
+    /// Whether the controller may have met more failures than its status has room for.
+    pub fn has_unlisted_failures(&self) -> bool {
+        let status = self.resource.status();
+        let mut states = status
+            .processed_items
+            .iter()
+            .filter_map(|entry| entry.status.as_ref());
+        status
+            .condition(READY)
+            .is_some_and(|ready| ready.status == Truth::False)
+            && (status.processed_items.len() as i64) < status.size
+            && states.all(|state| state.status != Truth::True)
+    }
+}
+
+fn to_be(action: Action) -> &'static str {
+    match action {
+        Action::Delete => "yet to be deleted",
+        Action::Replace => "yet to be replaced",
+        Action::Withdraw => "its fields are yet to be withdrawn",
+        Action::Disown => "yet to be disowned",
+        Action::Update => "yet to be updated",
+        Action::Adopt => "yet to be adopted",
+        Action::Create => "yet to be created",
+    }
+}

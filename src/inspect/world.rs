@@ -1,0 +1,306 @@
+//! Resources, Tenants and namespaces, as they are or as the manifests would leave them.
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet, HashSet},
+    sync::Arc,
+};
+
+use anyhow::Context;
+use serde_json::Value;
+
+use super::{
+    Connection, Files,
+    files::{known_scope, stored},
+};
+use crate::{
+    api::{CAPSULE_GROUP, GLOBAL_KIND, TENANT_KIND, VERSION, spec::ServiceAccount},
+    client::{Call, Collection},
+    engine::preflight::Kinds,
+    model::{
+        Failure, Kind, ResourceId, TypeName,
+        cluster::{Cluster, Member, Namespaces},
+        marks::Owner,
+        resource::Resource,
+    },
+    plan::StripKeys,
+    watch::capsule::{self, DefaultAccounts},
+};
+
+/// The controller's flags that change what is planned.
+pub struct Settings {
+    pub api_group: String,
+    pub strip_keys: StripKeys,
+    pub capsule_configuration: String,
+    pub default_accounts: DefaultAccounts,
+}
+
+pub struct World<'a> {
+    /// `None` offline.
+    pub(super) connection: Option<&'a Connection>,
+    pub(super) settings: &'a Settings,
+    pub(super) files: &'a Files,
+    pub cluster: Cluster,
+    pub(super) resources: BTreeMap<ResourceId, Arc<Resource>>,
+    /// Where the files have each resource that they have.
+    pub places: BTreeMap<ResourceId, String>,
+    pub(super) accounts: DefaultAccounts,
+    /// The controller's own account, if a status tells it.
+    pub(super) controller: Option<Arc<ServiceAccount>>,
+    /// Beside Capsule, the resources that it serves.
+    pub(super) capsule_owners: Option<HashSet<Owner>>,
+    notes: RefCell<BTreeSet<String>>,
+}
+
+impl<'a> World<'a> {
+    pub async fn load(
+        connection: Option<&'a Connection>,
+        settings: &'a Settings,
+        files: &'a Files,
+    ) -> anyhow::Result<Self> {
+        let group = &settings.api_group;
+        let kinds = match connection {
+            Some(connection) => connection.kinds(group).await?,
+            None => kinds_in(group),
+        };
+        let mut world = Self {
+            cluster: Cluster::default(),
+            resources: BTreeMap::new(),
+            places: BTreeMap::new(),
+            accounts: settings.default_accounts.clone(),
+            controller: None,
+            capsule_owners: None,
+            notes: RefCell::default(),
+            connection,
+            settings,
+            files,
+        };
+        let namespace = Kind::namespace();
+        let resource = |object: &str| Resource::decode(group, object).map(Arc::new);
+        let (global, local, tenants, members) = futures::try_join!(
+            world.all(&kinds.global, resource),
+            world.all(&kinds.local, resource),
+            world.all(&kinds.tenant, |object| Member::decode(
+                &kinds.tenant,
+                object
+            )
+            .map(Arc::new)),
+            world.all(&namespace, |object| Member::decode(&namespace, object)
+                .map(Arc::new)),
+        )?;
+        let mut namespaces = Namespaces::default();
+        for member in members {
+            namespaces.set(&member.name.clone(), Some(member));
+        }
+        world.cluster = Cluster {
+            tenants: Arc::new(
+                tenants
+                    .into_iter()
+                    .map(|tenant| (tenant.name.clone(), tenant))
+                    .collect(),
+            ),
+            namespaces: Arc::new(namespaces),
+        };
+        let resources = global.into_iter().chain(local);
+        world.resources = resources
+            .map(|resource| (resource.id.clone(), resource))
+            .collect();
+        for (key, manifest) in files
+            .of_kind(&kinds.global)
+            .chain(files.of_kind(&kinds.local))
+        {
+            let namespace = Some(&*key.namespace).filter(|namespace| !namespace.is_empty());
+            world.places.insert(
+                ResourceId::new(group, namespace, &key.name),
+                manifest.place.clone(),
+            );
+        }
+        world.read_capsule().await?;
+        world.controller = world.controller_account();
+        Ok(world)
+    }
+
+    pub fn has_resource(&self, id: &ResourceId) -> bool {
+        self.resources.contains_key(id)
+    }
+
+    /// What was assumed or could not be checked, so far.
+    pub fn notes(&self) -> Vec<String> {
+        self.notes.borrow().iter().cloned().collect()
+    }
+
+    pub fn note(&self, note: impl Into<String>) {
+        self.notes.borrow_mut().insert(note.into());
+    }
+
+    /// The kind, and whether the cluster serves it already.
+    pub(super) async fn kind(&self, name: &TypeName) -> Result<(Arc<Kind>, bool), Failure> {
+        let defined = self.files.defined_kind(name).map(|kind| (kind, false));
+        if let Some(connection) = self.connection {
+            let served = connection.discovery.resolve(name, false).await;
+            return served
+                .map(|kind| (kind, true))
+                .or_else(|failure| defined.ok_or(failure));
+        }
+        Ok(defined.unwrap_or_else(|| {
+            let namespaced = known_scope(name, &self.settings.api_group).unwrap_or_else(|| {
+                self.note(format!(
+                    "{name} is assumed to be namespaced; add its CRD to the files to be sure"
+                ));
+                true
+            });
+            (
+                Kind::new(&name.api_version, &name.kind, "", namespaced),
+                false,
+            )
+        }))
+    }
+
+    /// Every object of a kind. Those of the files come last, so that they replace the cluster's.
+    async fn all<T>(
+        &self,
+        kind: &Arc<Kind>,
+        decode: impl Fn(&str) -> serde_json::Result<T>,
+    ) -> anyhow::Result<Vec<T>> {
+        let mut written: BTreeMap<_, _> = (self.files.of_kind(kind))
+            .map(|(key, manifest)| {
+                (
+                    (key.namespace.to_string(), key.name.to_string()),
+                    (key, manifest, None),
+                )
+            })
+            .collect();
+        let mut all = Vec::new();
+        if let Some(connection) = self.connection {
+            let texts = connection
+                .list(&Collection::all(kind.clone()), |object| {
+                    Ok(object.to_owned())
+                })
+                .await?;
+            for text in texts {
+                let metadata = crate::model::observed::Metadata::of(&text)?;
+                match written.get_mut(&(metadata.namespace.into(), metadata.name.into())) {
+                    Some((_, _, live)) => *live = Some(serde_json::from_str::<Value>(&text)?),
+                    None => all.push(decode(&text)?),
+                }
+            }
+        }
+        for (key, manifest, live) in written.values() {
+            let mut object = stored(key, manifest, live.as_ref());
+            // A selector is replaced whole, and what is created now is the youngest.
+            if let Some(selector) = manifest.object["spec"]
+                .get("tenantSelector")
+                .filter(|selector| !selector.is_null())
+            {
+                object["spec"]["tenantSelector"] = selector.clone();
+            }
+            if object["metadata"]["creationTimestamp"].is_null() {
+                object["metadata"]["creationTimestamp"] =
+                    format!("{:.0}", jiff::Timestamp::now()).into();
+            }
+            all.push(decode(&object.to_string()).with_context(|| manifest.place.clone())?);
+        }
+        Ok(all)
+    }
+
+    async fn read_capsule(&mut self) -> anyhow::Result<()> {
+        let name = &self.settings.capsule_configuration;
+        let kind = capsule::configuration(name).kind;
+        let mut live = None;
+        if let Some(connection) = self.connection {
+            match connection.api.send(Call::get(&kind, "", name)).await {
+                Ok(object) => live = serde_json::from_str(&object).ok(),
+                Err(error) if error.code == 404 => {}
+                Err(_)
+                    if matches!(connection.discovery.find(&kind.name, false).await, Ok(None)) => {}
+                Err(error) => self.note(format!(
+                    "Capsule's default accounts are ignored: {}",
+                    error.failure(false)
+                )),
+            }
+            if self.settings.api_group == CAPSULE_GROUP {
+                // Only a hint, so a user who may not list Leases goes without it.
+                let leases = connection
+                    .list(&capsule::leases(), |lease| serde_json::from_str(lease))
+                    .await;
+                if leases
+                    .iter()
+                    .flatten()
+                    .any(|lease| !capsule::lease_remaining(None, lease).is_zero())
+                {
+                    self.note("Capsule is running, so tenant-replicator holds still in this API group; see --api-group");
+                }
+            } else {
+                self.capsule_owners = Some(capsule_owners(connection).await?);
+            }
+        }
+        let written = self
+            .files
+            .of_kind(&kind)
+            .find(|(key, _)| *key.name == **name);
+        let configuration = written.map(|(key, manifest)| stored(&key, manifest, live.as_ref()));
+        self.accounts = self.accounts.under(configuration.or(live).as_ref());
+        Ok(())
+    }
+
+    /// A resource that impersonates nobody reports the controller's own account.
+    fn controller_account(&self) -> Option<Arc<ServiceAccount>> {
+        self.resources.values().find_map(|resource| {
+            let named = resource.spec().ok()?.spec.service_account;
+            let account = self
+                .accounts
+                .account_of(&resource.id, named.as_ref())
+                .ok()?;
+            // A manifest may have just taken the account out of the spec.
+            if account.is_some() || self.places.contains_key(&resource.id) {
+                return None;
+            }
+            let status = resource.status();
+            let current = status.observed_generation == Some(resource.generation);
+            status.service_account.filter(|_| current).map(Arc::new)
+        })
+    }
+
+    /// Takes over what only the cluster as it is can tell.
+    pub fn following(self, before: &World) -> Self {
+        Self {
+            controller: before.controller.clone(),
+            ..self
+        }
+    }
+}
+
+fn kinds_in(group: &str) -> Kinds {
+    let kind = |group: &str, kind: &str| {
+        let plural = format!("{}s", kind.to_lowercase());
+        Kind::new(
+            &format!("{group}/{VERSION}"),
+            kind,
+            &plural,
+            kind == TENANT_KIND,
+        )
+    };
+    Kinds {
+        global: kind(group, GLOBAL_KIND),
+        local: kind(group, TENANT_KIND),
+        tenant: kind(CAPSULE_GROUP, "Tenant"),
+    }
+}
+
+async fn capsule_owners(connection: &Connection) -> anyhow::Result<HashSet<Owner>> {
+    let (kinds, mut owners) = (kinds_in(CAPSULE_GROUP), HashSet::new());
+    for kind in [kinds.global, kinds.local] {
+        if matches!(connection.discovery.find(&kind.name, false).await, Ok(None)) {
+            continue;
+        }
+        let collection = Collection {
+            metadata_only: true,
+            ..Collection::all(kind)
+        };
+        let owner = |object: &str| {
+            Resource::decode(CAPSULE_GROUP, object).map(|resource| Owner::of(&resource.id))
+        };
+        owners.extend(connection.list(&collection, owner).await?);
+    }
+    Ok(owners)
+}
