@@ -28,6 +28,25 @@ impl Contents {
         self
     }
 
+    /// Drops the objects and keys of one kind and namespace that `wanted` does not have.
+    pub fn forgive_surplus(&mut self, kind: &str, namespace: &str, wanted: &Self) {
+        let prefix = format!("{kind} {namespace}/");
+        self.0.retain(|object, data| {
+            if !object.starts_with(&prefix) {
+                return true;
+            }
+            let Some(right) = wanted.0.get(object) else {
+                return false;
+            };
+            data.retain(|key, _| right.contains_key(key));
+            true
+        });
+    }
+
+    pub fn has(&self, kind: Kind<'_>, object: &str) -> bool {
+        self.0.contains_key(&format!("{} {object}", kind.name))
+    }
+
     pub fn count(&self) -> usize {
         self.0.len()
     }

@@ -69,17 +69,24 @@ async fn settle(rig: &Rig, world: &World) {
                 "someone else's object was touched"
             );
         }
-        rig.api.has_contents(FAMILY, &expected.contents).await?;
-        let mut labelled = 0;
-        for kind in [SECRET, CONFIG_MAP] {
-            labelled += rig
-                .api
-                .list(&kind.all().labelled(MANAGED_BY).metadata_only())
-                .await
-                .len();
+        let mut found = rig.api.contents(FAMILY).await.unwrap();
+        for (kind, namespace) in &expected.blocked {
+            found.forgive_surplus(kind, namespace, &expected.contents);
         }
-        if labelled + world.foreign.len() != expected.contents.count() {
-            return Err("a replica lacks its label".to_owned());
+        found.must_equal(&expected.contents)?;
+        for kind in [SECRET, CONFIG_MAP] {
+            for bare in rig
+                .api
+                .list(&kind.all().labelled(&format!("!{MANAGED_BY}")))
+                .await
+            {
+                let key = key_of(&bare);
+                if expected.contents.has(kind, &key)
+                    && !world.foreign.contains_key(&(kind.name, key.clone()))
+                {
+                    return Err(format!("{} {key} lacks its label", kind.name));
+                }
+            }
         }
 
         let mut ready = std::collections::BTreeMap::new();

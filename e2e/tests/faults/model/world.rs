@@ -1,6 +1,6 @@
 //! What has been declared, and the state that should follow. It shares no code with the engine.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::rig::*;
 
@@ -67,6 +67,9 @@ pub struct World {
 pub struct Expectation {
     pub contents: Contents,
     pub ready: BTreeMap<String, bool>,
+    /// The kinds and namespaces in which a wanted name is taken. What the refused object may be
+    /// meant to replace can stay there, because apply comes before prune.
+    pub blocked: BTreeSet<(&'static str, String)>,
 }
 
 /// One key of one object.
@@ -83,7 +86,7 @@ impl World {
         for ((_, key), object) in &self.foreign {
             contents.set(Kind::of(object), key, "theirs", "theirs");
         }
-        let mut ready = BTreeMap::new();
+        let (mut ready, mut blocked) = (BTreeMap::new(), BTreeSet::new());
         for (name, resource) in &self.resources {
             let mut sound = match &resource.audience {
                 Audience::Tier(_) => true,
@@ -97,13 +100,21 @@ impl World {
             } in self.fields(name, resource)
             {
                 match self.foreign.contains_key(&(kind.name, object.clone())) {
-                    true => sound = false,
+                    true => {
+                        sound = false;
+                        let (namespace, _) = object.split_once('/').unwrap();
+                        blocked.insert((kind.name, namespace.to_owned()));
+                    }
                     false => contents.set(kind, &object, &key, &value),
                 }
             }
             ready.insert(name.clone(), sound);
         }
-        Expectation { contents, ready }
+        Expectation {
+            contents,
+            ready,
+            blocked,
+        }
     }
 
     fn tenant_of(&self, namespace: &str) -> Option<&String> {
