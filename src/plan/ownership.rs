@@ -35,8 +35,11 @@ pub(super) fn standing(situation: &Situation, observed: &Observed) -> Result<boo
         (None, Memory::Claimed { uid, created }) if *uid == quick_hash(&observed.uid) => *created,
         _ if marked_created => true,
         (None, Memory::Listed { created }) if has_our_manager => *created,
-        // With every mark and the entry gone, only the spec can tell. `managed-by` alone means adopted.
-        _ if has_our_manager => !program.settings.adopt && !observed.managed_label,
+        // With every mark and the entry gone, it may be one that we adopted and then disowned.
+        // It counts as created only if nothing points to that, not even another manager.
+        _ if has_our_manager => {
+            !program.settings.adopt && !observed.managed_label && observed.last_editor.is_none()
+        }
         _ if program.settings.adopt => false,
         _ => return refuse("exists and cannot be adopted"),
     };

@@ -15,7 +15,6 @@ use crate::{
     plan::{
         decide::{Step, is_replaceable},
         item::Guard,
-        program::Home,
     },
     telemetry::report::Trigger,
     worker::{Action, Apply, Job, Lane, Outcome, Slot},
@@ -181,24 +180,24 @@ impl Reconciler {
             Step::Disown => (Action::Disown(observed?), Purpose::Disown),
             _ => (Action::Read, Purpose::Read),
         };
-        let mut parts = entry
+        let own_tenant = self
+            .program
+            .own_tenant(&self.cluster)
+            .and_then(Result::ok)
+            .map(|tenant| &tenant.name);
+        let outside = own_tenant.is_none() || self.cluster.tenant_of(&key.namespace) != own_tenant;
+        let claimed = entry
             .observed
-            .iter()
-            .flat_map(|observed| observed.parts_of(self.program.owner));
-        let mut moved =
-            || parts.any(|part| self.program.home(&self.cluster, key, Some(part)) == Home::Moved);
+            .as_ref()
+            .is_some_and(|observed| observed.claim_of(&self.program.id).is_some());
         let job = Job {
             api: self.engine.api.acting_as(self.account.clone().ok()?),
             resource: self.program.id.clone(),
             key: key.clone(),
             namespace: self.cluster.namespace(&key.namespace).cloned(),
             verify_namespace: entry.verify_namespace,
-            confined_to: self
-                .program
-                .own_tenant(&self.cluster)
-                .and_then(Result::ok)
-                .map(|tenant| tenant.name.clone()),
-            evicts: !self.program.id.is_global() && entry.wanted.is_empty() && moved(),
+            confined_to: own_tenant.cloned(),
+            evicts: !self.program.id.is_global() && entry.wanted.is_empty() && claimed && outside,
             kind,
             action,
         };
@@ -293,8 +292,7 @@ impl Reconciler {
         if failed {
             self.tell_tenant(&key);
         }
-        let outside = self.cluster.tenant_of(&key.namespace).is_none();
-        self.ledger.set_state(&key, State::Waiting, outside);
+        self.set_state(&key, State::Waiting);
         self.review(&key);
     }
 }

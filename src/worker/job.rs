@@ -29,7 +29,8 @@ pub struct Job {
     pub verify_namespace: bool,
     /// The tenant that a `TenantResource` is confined to.
     pub confined_to: Option<Name>,
-    /// The namespace has left the tenant, and the account's rights with it, but its secrets must go.
+    /// The namespace and the resource no longer share a tenant. The account may have lost its
+    /// rights there, but what it put there must go.
     pub evicts: bool,
 }
 

@@ -149,3 +149,30 @@ fn a_delete_is_decided_exactly_when_every_part_of_its_proof_holds() {
     }
     assert!(deletes > 100);
 }
+
+#[test]
+fn an_unmarked_object_with_our_manager_counts_as_created_only_if_nobody_else_wrote_it() {
+    let case = Case::new("mine");
+    let mut object = case.replica(false);
+    object["metadata"]
+        .as_object_mut()
+        .unwrap()
+        .retain(|key, _| key != "labels" && key != "annotations");
+    assert!(matches!(
+        case.step(&object),
+        Step::Apply { created: true, .. }
+    ));
+    let author = json!({"manager": "kubectl-create", "operation": "Update", "fieldsV1": {"f:data": {"f:theirs": {}}}});
+    object["metadata"]["managedFields"]
+        .as_array_mut()
+        .unwrap()
+        .push(author);
+    assert!(matches!(
+        case.step(&object),
+        Step::Apply {
+            created: false,
+            force: false,
+            ..
+        }
+    ));
+}
