@@ -26,6 +26,8 @@ impl Reconciler {
         let everywhere =
             (self.resource.deleting || self.dependency_problem.is_some() || unusable || never_ran)
                 .then_some(Trouble::Failed);
+        // A dependant that has waited for us passed the barrier before this spec was seen.
+        let everywhere = everywhere.or((!self.targets.spec_planned()).then_some(Trouble::Pending));
         let outlook = &mut self.outlook;
         let published = self.handle.outlook.load();
         let wholly =

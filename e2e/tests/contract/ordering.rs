@@ -123,3 +123,19 @@ async fn a_request_reads_the_sources_again_as_the_account() {
     .await;
     case.wait_failed(&resource, "forbidden").await;
 }
+
+#[tokio::test]
+async fn a_dependency_that_is_still_being_planned_releases_nobody() {
+    let case = Case::global("unplanned").await;
+    let dependant = depending_on("unplanned-base", case.settings_resource("main", &[]));
+    case.fails(&dependant, "not found").await;
+    let slow_failure =
+        r#"{{ range until 300 }}{{ range until 100 }}{{ end }}{{ end }}{{ fail "late" }}"#;
+    case.fails(
+        &case.resource_named("base", json!([generated(slow_failure)])),
+        "late",
+    )
+    .await;
+    case.wait_failed(&dependant, "not ready").await;
+    case.assert_absent_everywhere(CONFIG_MAP, "settings").await;
+}
