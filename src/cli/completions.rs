@@ -22,7 +22,10 @@ pub fn program_name() -> String {
 pub fn script(mut command: Command, shell: Shell) -> anyhow::Result<()> {
     let (name, mut script) = (command.get_name().to_owned(), Vec::new());
     clap_complete::generate(shell, &mut command, name, &mut script);
-    output::print(&String::from_utf8(script)?).map(drop)
+    // For bash, clap_complete spells a name with a hyphen in two ways, and then finds no flags.
+    let script =
+        String::from_utf8(script)?.replace("tenant__subcmd__replicator", "tenant__replicator");
+    output::print(&script).map(drop)
 }
 
 /// Answers kubectl: a candidate for the last of `words` on each line, then whether files are too.

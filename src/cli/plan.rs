@@ -63,8 +63,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         manifests,
         args.namespace.as_deref().unwrap_or(own_namespace),
     );
-    let (no_files, mut before) = (Files::default(), Vec::new());
-    let mut world = World::load(connection.as_ref(), &settings, &files).await?;
+    let no_files = Files::default();
+    let now = World::load(connection.as_ref(), &settings, &no_files).await?;
+    let world = now.with_files(&files).await?;
     check_group(&world, &files, &settings.api_group)?;
     if args.offline {
         ensure!(
@@ -74,11 +75,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         if world.cluster.tenants.is_empty() {
             world.note("the files hold no Tenant, so no namespace is selected");
         }
-    } else {
-        let now = World::load(connection.as_ref(), &settings, &no_files).await?;
-        before = assess(&now, Depth::Glance, None, Some(&[])).await?;
-        world = world.following(&now);
     }
+    let before = assess(&now, Depth::Glance, None, Some(&[])).await?;
     let depth = match (args.render, args.reads_only) {
         (true, _) => Depth::Glance,
         (_, true) => Depth::Reads,

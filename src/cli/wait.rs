@@ -2,7 +2,7 @@
 
 use std::{process::ExitCode, time::Duration};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use serde::Serialize;
 use serde_json::json;
 use tokio::time::{Instant, sleep_until, timeout_at};
@@ -76,9 +76,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     for object in &args.objects {
         named.push(object.resolve(&connection).await?);
     }
-    let look = async || match named.as_slice() {
-        [] => look_at_all(&connection, &settings, namespace).await,
+    let look = async || {
+        match named.as_slice() {
+        [] => look_at_all(&connection, &settings, namespace).await.context("cannot tell what is meant for the namespace; to need fewer rights, name the objects"),
         named => Ok(look_at(&connection, namespace, named).await),
+    }
     };
     let (mut sight, mut pause) = (look().await?, FIRST_PAUSE);
     while !sight.missing.is_empty() && Instant::now() < deadline {

@@ -14,12 +14,14 @@ mod diff;
 mod fields;
 mod files;
 pub mod groups;
+mod holds;
 mod inputs;
 pub mod names;
 mod objects;
 pub mod outcome;
 mod reach;
 mod report;
+mod steps;
 mod world;
 
 pub use assess::{Depth, assess};

@@ -134,17 +134,14 @@ impl Assessment {
             } else {
                 &entry.namespace
             };
-            Some(((namespace, &*entry.kind, &*entry.name), &*state.message))
+            Some((
+                (namespace, &*entry.kind, &*entry.name),
+                without_item(&state.message),
+            ))
         });
         let recorded: HashMap<_, _> = failed.collect();
         let mut groups = self.complaints();
-        let mut counts = Counts {
-            errors: groups
-                .iter()
-                .filter(|group| group.verb == Verb::Is(Verdict::Error))
-                .count(),
-            ..Counts::default()
-        };
+        let mut counts = Counts::default();
         for finding in self.findings.iter().filter(|finding| chosen(finding)) {
             let key = &finding.key;
             let recorded = recorded.get(&(&*key.namespace, &*key.group_kind.kind, &*key.name));
@@ -177,7 +174,12 @@ impl Assessment {
                 &cause,
             ));
         }
-        (counts, gather(groups))
+        let groups = gather(groups);
+        counts.errors = groups
+            .iter()
+            .filter(|group| group.verb == Verb::Is(Verdict::Error))
+            .count();
+        (counts, groups)
     }
 
     /// Whether the controller may have met more failures than its status has room for.
@@ -193,6 +195,13 @@ impl Assessment {
             && (status.processed_items.len() as i64) < status.size
             && states.all(|state| state.status != Truth::True)
     }
+}
+
+/// A status leads each cause with its item, which would split one cause into many.
+fn without_item(message: &str) -> &str {
+    let rest = message.strip_prefix("apply failed for item ");
+    rest.and_then(|rest| rest.split_once(": "))
+        .map_or(message, |(_, cause)| cause)
 }
 
 fn to_be(action: Action) -> &'static str {

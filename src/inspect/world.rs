@@ -21,6 +21,7 @@ use crate::{
         Failure, Kind, ResourceId, TypeName,
         cluster::{Cluster, Member, Namespaces},
         marks::Owner,
+        observed::Metadata,
         resource::Resource,
     },
     plan::StripKeys,
@@ -50,13 +51,36 @@ pub struct World<'a> {
     /// Beside Capsule, the resources that it serves.
     pub(super) capsule_owners: Option<HashSet<Owner>>,
     notes: RefCell<BTreeSet<String>>,
+    lists: Lists,
 }
+
+type Lists = RefCell<BTreeMap<TypeName, Arc<[String]>>>;
 
 impl<'a> World<'a> {
     pub async fn load(
         connection: Option<&'a Connection>,
         settings: &'a Settings,
         files: &'a Files,
+    ) -> anyhow::Result<Self> {
+        let mut world = Self::build(connection, settings, files, Lists::default()).await?;
+        world.controller = world.controller_account();
+        Ok(world)
+    }
+
+    /// The same reading of the cluster, so that the two differ by the files alone.
+    pub async fn with_files(&self, files: &'a Files) -> anyhow::Result<Self> {
+        let world = Self::build(self.connection, self.settings, files, self.lists.clone()).await?;
+        Ok(Self {
+            controller: self.controller.clone(),
+            ..world
+        })
+    }
+
+    async fn build(
+        connection: Option<&'a Connection>,
+        settings: &'a Settings,
+        files: &'a Files,
+        lists: Lists,
     ) -> anyhow::Result<Self> {
         let group = &settings.api_group;
         let kinds = match connection {
@@ -71,6 +95,7 @@ impl<'a> World<'a> {
             controller: None,
             capsule_owners: None,
             notes: RefCell::default(),
+            lists,
             connection,
             settings,
             files,
@@ -116,7 +141,6 @@ impl<'a> World<'a> {
             );
         }
         world.read_capsule().await?;
-        world.controller = world.controller_account();
         Ok(world)
     }
 
@@ -172,16 +196,24 @@ impl<'a> World<'a> {
             .collect();
         let mut all = Vec::new();
         if let Some(connection) = self.connection {
-            let texts = connection
-                .list(&Collection::all(kind.clone()), |object| {
-                    Ok(object.to_owned())
-                })
-                .await?;
-            for text in texts {
-                let metadata = crate::model::observed::Metadata::of(&text)?;
+            let known = self.lists.borrow().get(&kind.name).cloned();
+            let texts = match known {
+                Some(texts) => texts,
+                None => connection
+                    .list(&Collection::all(kind.clone()), |object| {
+                        Ok(object.to_owned())
+                    })
+                    .await?
+                    .into(),
+            };
+            self.lists
+                .borrow_mut()
+                .insert(kind.name.clone(), texts.clone());
+            for text in texts.iter() {
+                let metadata = Metadata::of(text)?;
                 match written.get_mut(&(metadata.namespace.into(), metadata.name.into())) {
-                    Some((_, _, live)) => *live = Some(serde_json::from_str::<Value>(&text)?),
-                    None => all.push(decode(&text)?),
+                    Some((_, _, live)) => *live = Some(serde_json::from_str::<Value>(text)?),
+                    None => all.push(decode(text)?),
                 }
             }
         }
@@ -251,22 +283,13 @@ impl<'a> World<'a> {
                 .accounts
                 .account_of(&resource.id, named.as_ref())
                 .ok()?;
-            // A manifest may have just taken the account out of the spec.
-            if account.is_some() || self.places.contains_key(&resource.id) {
+            if account.is_some() {
                 return None;
             }
             let status = resource.status();
             let current = status.observed_generation == Some(resource.generation);
             status.service_account.filter(|_| current).map(Arc::new)
         })
-    }
-
-    /// Takes over what only the cluster as it is can tell.
-    pub fn following(self, before: &World) -> Self {
-        Self {
-            controller: before.controller.clone(),
-            ..self
-        }
     }
 }
 

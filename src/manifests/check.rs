@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::locate::Segment;
 use crate::{
     api::{BESIDE_GROUP, CAPSULE_GROUP, GLOBAL_KIND, TENANT_KIND, VERSION, crd},
-    model::{TypeName, is_path_segment},
+    model::{Selector, TypeName},
 };
 
 pub struct Flaw {
@@ -111,12 +113,7 @@ impl Checker {
             Some(schema) => conforms(object, schema)?,
             None => return self.check_unrelated(&name).map(|()| name),
         }
-        if !object["metadata"]["name"]
-            .as_str()
-            .is_some_and(is_path_segment)
-        {
-            return Err(Flaw::new("not a valid name").at("name").at("metadata"));
-        }
+        check_metadata(&name, &object["metadata"]).map_err(|flaw| flaw.at("metadata"))?;
         Ok(name)
     }
 
@@ -139,6 +136,49 @@ impl Checker {
         }
         Ok(())
     }
+}
+
+/// A name or label that the server would refuse could silently match nothing here.
+fn check_metadata(kind: &TypeName, metadata: &Value) -> Result<(), Flaw> {
+    let is_word = |word: &str| {
+        let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+        !word.is_empty() && word.trim_matches('-') == word && word.chars().all(allowed)
+    };
+    let namespace = metadata["namespace"]
+        .as_str()
+        .filter(|name| !name.is_empty());
+    let names = [
+        (
+            "name",
+            metadata["name"].as_str(),
+            &*kind.kind == "Namespace",
+        ),
+        ("namespace", namespace, true),
+    ];
+    for (field, name, is_namespace) in names {
+        let (valid, rule) = match is_namespace {
+            true => (
+                name.is_none_or(|name| name.len() <= 63 && is_word(name)),
+                "63 of a-z, 0-9 and -",
+            ),
+            false => (
+                name.is_none_or(|name| name.len() <= 253 && name.split('.').all(is_word)),
+                "253 of a-z, 0-9, - and .",
+            ),
+        };
+        if !valid {
+            let cause =
+                format!("not a valid name: use at most {rule}, with a letter or digit at each end");
+            return Err(Flaw::new(cause).at(field));
+        }
+    }
+    let labels = LabelSelector {
+        match_labels: Deserialize::deserialize(&metadata["labels"]).ok(),
+        match_expressions: None,
+    };
+    Selector::parse(Some(&labels))
+        .map(drop)
+        .map_err(|cause| Flaw::new(cause).at("labels"))
 }
 
 fn conforms(value: &Value, schema: &Value) -> Result<(), Flaw> {

@@ -77,7 +77,9 @@ fn gather(folder: &Path, recursive: bool, files: &mut Vec<PathBuf>) -> anyhow::R
 
 fn parse(name: &str, text: &str, checker: &Checker) -> anyhow::Result<Vec<Manifest>> {
     let mut manifests = Vec::new();
-    for document in yaml::documents(text).map_err(|error| anyhow!("{name}: {error}"))? {
+    for document in yaml::documents(text)
+        .map_err(|error| anyhow!("{name}: {error}{}", hint(text, error.line())))?
+    {
         let mut objects = Vec::new();
         unpack(document.value, Vec::new(), &mut objects);
         for (mut path, object) in objects {
@@ -98,6 +100,17 @@ fn parse(name: &str, text: &str, checker: &Checker) -> anyhow::Result<Vec<Manife
         }
     }
     Ok(manifests)
+}
+
+/// For what gets into a file when it is copied from a web page or a chat.
+fn hint(text: &str, line: usize) -> String {
+    let nearby = text.lines().zip(1..=line).skip(line.saturating_sub(3));
+    let mut hints = nearby.filter_map(|(text, at)| match text {
+        _ if text.starts_with("```") => Some(format!("; remove the Markdown fence on line {at}")),
+        _ if text.contains('\u{a0}') => Some(format!("; line {at} has a no-break space")),
+        _ => None,
+    });
+    hints.next().unwrap_or_default()
 }
 
 /// Replaces each list by its items, and remembers where in the document they were.

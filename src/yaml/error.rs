@@ -13,6 +13,10 @@ pub struct YamlError {
 }
 
 impl YamlError {
+    pub fn line(&self) -> usize {
+        self.line
+    }
+
     /// Whether the text was refused for its size or depth.
     pub fn is_limit(&self) -> bool {
         matches!(

@@ -1,0 +1,119 @@
+use std::os::unix::fs::symlink;
+
+use e2e::prelude::*;
+use e2e::process::Scratch;
+
+use crate::support::*;
+
+#[tokio::test]
+async fn the_context_gives_the_cluster_and_the_namespace() {
+    let cluster = shared().await;
+    let mut config =
+        manifests(&std::fs::read_to_string(User::admin(&cluster).0).unwrap()).remove(0);
+    let other = merged(
+        config["contexts"][0].clone(),
+        json!({"name": "other", "context": {"namespace": "kube-public"}}),
+    );
+    config["contexts"].as_array_mut().unwrap().push(other);
+    let file = cluster.files().write("two-contexts", config.to_string());
+    let ran = run(
+        replicator("explain --context other -o yaml").env("KUBECONFIG", &file),
+        "",
+    )
+    .await;
+    assert_eq!(
+        manifests(&ran.exits(0).stdout)[0]["namespace"],
+        "kube-public"
+    );
+    User(file)
+        .run("status --context missing")
+        .await
+        .exits(2)
+        .says(&["--context"]);
+}
+
+#[tokio::test]
+async fn colour_is_for_terminals_only() {
+    offline("", sample()).await.exits(1).never_says(&["\x1b"]);
+    let Some(script) = tools::find_or_skip("script") else {
+        return;
+    };
+    let plan = format!(
+        "'{}' plan --offline -f '{}'",
+        tools::controller_binary().display(),
+        sample_path().display()
+    );
+    let mut terminal = program(script, "-q /dev/null -c");
+    terminal.arg(plan);
+    run(&mut terminal, "").await.says(&["\x1b[32m+ data:"]);
+    run(terminal.env("NO_COLOR", "1"), "")
+        .await
+        .says(&["3 to create"])
+        .never_says(&["\x1b"]);
+}
+
+#[tokio::test]
+async fn a_closed_pipe_is_no_error_and_changes_no_exit_code() {
+    let plan = format!("plan --offline -f {}", sample_path().display());
+    for (arguments, code) in [(plan.as_str(), 1), ("completions bash", 0)] {
+        let (_, closed) = std::io::pipe()
+            .map(|(reader, writer)| (drop(reader), writer))
+            .unwrap();
+        let ran = run(replicator(arguments).stdout(closed), "")
+            .await
+            .exits(code);
+        assert_eq!(ran.stderr, "");
+    }
+}
+
+#[tokio::test]
+async fn the_completion_scripts_know_the_commands() {
+    for shell in ["zsh", "fish", "powershell"] {
+        run(&mut replicator(&format!("completions {shell}")), "")
+            .await
+            .exits(0)
+            .says(&["offline"]);
+    }
+    let script = run(&mut replicator("completions bash"), "").await.stdout;
+    let ask = r#"
+        COMP_WORDS=(tenant-replicator plan --off) COMP_CWORD=2
+        read -ra spec < <(complete -p tenant-replicator)
+        "${spec[-2]}" tenant-replicator --off plan
+        echo "${COMPREPLY[*]}""#;
+    let ran = run(&mut program(tools::expect("bash"), ""), script + ask).await;
+    assert_eq!(ran.stdout, "--offline\n");
+}
+
+#[tokio::test]
+async fn it_runs_and_completes_as_a_kubectl_plugin() {
+    let Some(kubectl) = tools::find_or_skip("kubectl") else {
+        return;
+    };
+    let folder = Scratch::new();
+    for name in ["kubectl-replicator", "kubectl_complete-replicator"] {
+        symlink(tools::controller_binary(), folder.path().join(name)).unwrap();
+    }
+    let kubectl = async |arguments, input| {
+        run(
+            program(&kubectl, arguments).env("PATH", folder.path()),
+            input,
+        )
+        .await
+    };
+    kubectl("replicator plan --offline -f -", sample())
+        .await
+        .exits(1)
+        .says(&["3 to create"]);
+    kubectl("replicator wait --help", String::new())
+        .await
+        .says(&["Usage: kubectl replicator wait"]);
+    kubectl("__complete replicator ex", String::new())
+        .await
+        .says(&["explain\n"]);
+    kubectl("__complete replicator plan --off", String::new())
+        .await
+        .says(&["--offline\n"]);
+    kubectl("__complete replicator status -o j", String::new())
+        .await
+        .says(&["json\n"]);
+}

@@ -1,0 +1,10 @@
+//! `plan`, `status`, `explain`, `wait`, completions and the kubectl plugin, as a user runs them.
+
+mod explain;
+mod files;
+mod habits;
+mod offline;
+mod plan;
+mod status;
+mod support;
+mod wait;
