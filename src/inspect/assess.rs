@@ -115,7 +115,7 @@ pub async fn assess(
                 .await?;
             outlooks.insert(
                 assessment.program.id.clone(),
-                outlook(world, assessment, cases),
+                outlook(world, assessment, cases, before.is_none()),
             );
         }
     }

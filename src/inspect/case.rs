@@ -162,7 +162,9 @@ impl Case {
             });
         }
         if let Some(((action, before), after)) = first.zip(draft.object) {
-            let diff = diff::between(&before, &after, secrecy).into();
+            let diff = scene
+                .objects
+                .share(&diff::between(&before, &after, secrecy));
             self.effects.push(Effect { action, diff });
             self.open |= !self.rivals.is_empty();
             if self.open

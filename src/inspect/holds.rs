@@ -72,11 +72,14 @@ pub fn hold(
     }
 }
 
+/// With `as_it_is`, what the controller has failed at counts as failed, and not as yet to be done.
 pub fn outlook(
     world: &World,
     assessment: &Assessment,
     cases: &BTreeMap<ObjectKey, Case>,
+    as_it_is: bool,
 ) -> Outlook {
+    let recorded = as_it_is.then(|| assessment.recorded_failures());
     let program = &assessment.program;
     let unusable = assessment.resource.deleting
         || !assessment.problems.is_empty()
@@ -98,6 +101,12 @@ pub fn outlook(
         let trouble = match case.obstacle {
             Some(Obstacle::Refused(_) | Obstacle::Held(_)) => Trouble::Failed,
             _ if case.effects.is_empty() => return None,
+            _ if recorded
+                .as_ref()
+                .is_some_and(|failed| failed.contains_key(&case.key)) =>
+            {
+                Trouble::Failed
+            }
             _ => Trouble::Pending,
         };
         Some((place_of(world, &case.key.namespace), trouble))

@@ -2,7 +2,7 @@
 
 use std::{
     cell::RefCell,
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -28,6 +28,7 @@ pub struct Objects {
     /// Each kind in use, and whether the cluster serves it.
     pub kinds: BTreeMap<Arc<GroupKind>, (Arc<Kind>, bool)>,
     known: RefCell<HashMap<ObjectKey, Known>>,
+    diffs: RefCell<HashSet<Arc<str>>>,
 }
 
 struct Known {
@@ -61,6 +62,14 @@ impl Objects {
             ),
             None => known.remove(key),
         };
+    }
+
+    /// The one copy of a diff that thousands of objects may have.
+    pub fn share(&self, diff: &str) -> Arc<str> {
+        let mut diffs = self.diffs.borrow_mut();
+        let shared = diffs.get(diff).cloned().unwrap_or_else(|| diff.into());
+        diffs.insert(shared.clone());
+        shared
     }
 
     pub fn claims(&self) -> Vec<(ResourceId, ObjectKey)> {

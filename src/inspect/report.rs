@@ -16,7 +16,7 @@ use crate::{
         spec::Scope,
         status::{READY, Truth},
     },
-    model::{Failure, Name, ObjectKey},
+    model::{Failure, GroupKind, Name, ObjectKey},
 };
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]
@@ -123,28 +123,11 @@ impl Assessment {
 
     /// How the chosen objects stand. Where the controller has recorded a cause, that one is given.
     pub fn standing(&self, chosen: impl Fn(&Finding) -> bool) -> (Counts, Vec<Group>) {
-        let status = self.resource.status();
-        let current = status.observed_generation == Some(self.resource.generation);
-        let failed = status.processed_items.iter().filter_map(|entry| {
-            let state = entry.status.as_ref().filter(|state| {
-                current && state.status == Truth::False && !state.message.is_empty()
-            })?;
-            let namespace = if state.cluster_scoped {
-                ""
-            } else {
-                &entry.namespace
-            };
-            Some((
-                (namespace, &*entry.kind, &*entry.name),
-                without_item(&state.message),
-            ))
-        });
-        let recorded: HashMap<_, _> = failed.collect();
+        let recorded = self.recorded_failures();
         let mut groups = self.complaints();
         let mut counts = Counts::default();
         for finding in self.findings.iter().filter(|finding| chosen(finding)) {
-            let key = &finding.key;
-            let recorded = recorded.get(&(&*key.namespace, &*key.group_kind.kind, &*key.name));
+            let recorded = recorded.get(&finding.key);
             let (verdict, cause): (_, Arc<str>) =
                 match (&finding.obstacle, finding.effects.first(), recorded) {
                     (None, None, _) => (Verdict::InPlace, Arc::default()),
@@ -153,7 +136,7 @@ impl Assessment {
                     (Some(Obstacle::Refused(cause)), ..) => {
                         (Verdict::Failed, cause.message.clone())
                     }
-                    (.., Some(cause)) => (Verdict::Failed, (*cause).into()),
+                    (.., Some(cause)) => (Verdict::Failed, cause.clone()),
                     (Some(Obstacle::Queued(cause)), ..) => {
                         (Verdict::Pending, cause.message.clone())
                     }
@@ -180,6 +163,32 @@ impl Assessment {
             .filter(|group| group.verb == Verb::Is(Verdict::Error))
             .count();
         (counts, groups)
+    }
+
+    /// The causes in a status that is current.
+    pub(super) fn recorded_failures(&self) -> HashMap<ObjectKey, Arc<str>> {
+        let status = self.resource.status();
+        let current = status.observed_generation == Some(self.resource.generation);
+        let failed = status.processed_items.iter().filter_map(|entry| {
+            let state = entry.status.as_ref().filter(|state| {
+                current && state.status == Truth::False && !state.message.is_empty()
+            })?;
+            let key = ObjectKey {
+                namespace: if state.cluster_scoped {
+                    ""
+                } else {
+                    &entry.namespace
+                }
+                .into(),
+                group_kind: Arc::new(GroupKind {
+                    group: entry.group.as_str().into(),
+                    kind: entry.kind.as_str().into(),
+                }),
+                name: entry.name.as_str().into(),
+            };
+            Some((key, without_item(&state.message).into()))
+        });
+        failed.collect()
     }
 
     /// Whether the controller may have met more failures than its status has room for.

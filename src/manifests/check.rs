@@ -109,6 +109,11 @@ impl Checker {
             })
         };
         let name = TypeName::new(text("apiVersion")?, text("kind")?);
+        for (field, word) in [("apiVersion", &name.api_version), ("kind", &name.kind)] {
+            if !word.chars().all(|c| c.is_ascii_graphic()) {
+                return Err(Flaw::new("has a space, or a character that is not ASCII").at(field));
+            }
+        }
         match self.schemas.get(&name) {
             Some(schema) => conforms(object, schema)?,
             None => return self.check_unrelated(&name).map(|()| name),

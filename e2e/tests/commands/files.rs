@@ -102,6 +102,12 @@ async fn a_mistake_is_reported_with_its_file_place_and_cause() {
     // Each: what is replaced, by what, the line that is then at fault, and the cause.
     let mistakes = [
         (
+            "kind: Tenant\n",
+            "kind: Ｔｅｎａｎｔ\n",
+            "Ｔ",
+            "kind: has a space, or a character that is not ASCII",
+        ),
+        (
             "  name: wind\n",
             "  name: ｗind\n",
             "ｗind",

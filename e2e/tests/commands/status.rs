@@ -118,3 +118,26 @@ async fn watching_shows_a_bar_until_nothing_is_pending_and_drift_counts_as_pendi
         "yet to be updated",
     ]);
 }
+
+#[tokio::test]
+async fn watching_ends_when_a_dependency_is_refused_by_the_server() {
+    let cluster = shared().await;
+    let (api, user) = (&cluster.admin, User::admin(&cluster));
+    api.add_tenant("chain", 1).await;
+    let first = giving("chain", &[config_map("odd", &[("no spaces", "x")])]);
+    let second = named(giving("chain", &[note("note", "x")]), "chain-next");
+    api.apply_all(&[
+        first,
+        with_spec(second, json!({"dependsOn": [{"name": "chain"}]})),
+    ])
+    .await;
+    let watch = tokio::time::timeout(
+        Duration::from_secs(60),
+        user.run("status chain-next --watch"),
+    )
+    .await;
+    watch
+        .expect("the watch ends")
+        .exits(1)
+        .says(&["1 held", "dependency chain is not ready"]);
+}
