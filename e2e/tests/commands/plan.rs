@@ -400,3 +400,29 @@ async fn a_narrower_selector_deletes_only_what_no_other_resource_wants() {
         ["ConfigMap narrow-0/both", "ConfigMap narrow-1/both"]
     );
 }
+
+#[tokio::test]
+async fn beside_capsule_a_resource_is_held_while_capsule_has_one_of_its_name() {
+    let cluster = shared().await;
+    let (api, user) = (&cluster.admin, User::admin(&cluster));
+    cluster
+        .install_crds(&read_manifests(&tools::repository("crds/beside-capsule")))
+        .await;
+    api.add_tenant("twin", 1).await;
+    let capsules = giving("twin", &[note("note", "x")]);
+    let ours = [merged(
+        capsules.clone(),
+        json!({"apiVersion": "tenant-replicator.dev/v1beta2"}),
+    )];
+    let plan = async || {
+        user.plan("--api-group tenant-replicator.dev", &ours)
+            .await
+            .exits(1)
+    };
+    plan().await.says(&["1 to create"]);
+    api.apply(&with_spec(capsules, json!({"cordoned": true})))
+        .await;
+    plan()
+        .await
+        .says(&["held ", "Capsule has a resource of this name"]);
+}
