@@ -9,6 +9,7 @@ use super::resource::{Id, MIGRATING, Pair, Resource};
 use super::selection::Selection;
 use super::spec;
 use super::step::Route;
+use crate::model::marks;
 
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
@@ -61,8 +62,8 @@ fn reason_to_leave(pair: &Pair) -> Option<&'static str> {
 }
 
 fn is_replica(resource: &Resource) -> bool {
-    let managed_by = resource.0.labels().get("projectcapsule.dev/managed-by");
-    managed_by.is_some_and(|value| value == "replications")
+    let managed_by = resource.0.labels().get(marks::MANAGED_BY);
+    managed_by.is_some_and(|value| value == marks::REPLICATIONS)
 }
 
 fn obstacle(route: Route, old: &Resource, new: Option<&Resource>) -> Option<String> {

@@ -9,11 +9,10 @@ use kube::api::{
 use kube::{Client, ResourceExt};
 use serde_json::{Value, json};
 
-use super::CAPSULE_GROUP;
 use super::resource::{Id, Resource};
+use crate::api::{CAPSULE_GROUP, GLOBAL_KIND, TENANT_KIND, VERSION};
 
-const VERSION: &str = "v1beta2";
-const KINDS: [&str; 2] = ["GlobalTenantResource", "TenantResource"];
+const KINDS: [&str; 2] = [GLOBAL_KIND, TENANT_KIND];
 /// The controller takes a status written under any other prefix for a rival's.
 const FIELD_MANAGER: &str = "tenant-replicator-migrate";
 

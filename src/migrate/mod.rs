@@ -30,10 +30,8 @@ use self::mover::Mover;
 use self::resource::{Id, Pair};
 use self::selection::Selection;
 use self::step::{Route, Step};
+use crate::api::{BESIDE_GROUP, CAPSULE_GROUP};
 
-const CAPSULE_GROUP: &str = "capsule.clastix.io";
-
-/// Move resources from Capsule's API group to ours, or back, keeping their replicas.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Resources to move: NAME for a GlobalTenantResource, NAMESPACE/NAME for a
@@ -54,7 +52,7 @@ pub struct Args {
     back: bool,
 
     /// The API group that tenant-replicator serves beside Capsule.
-    #[arg(long, default_value = "tenant-replicator.dev")]
+    #[arg(long, default_value = BESIDE_GROUP)]
     api_group: String,
 
     /// The controller that gives the resources up is not running: do not wait

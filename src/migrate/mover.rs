@@ -9,9 +9,10 @@ use serde_json::{Map, Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::group::{Group, plain};
-use super::resource::{Id, MIGRATING, Pair, REQUESTED_AT, Resource};
+use super::resource::{Id, MIGRATING, Pair, Resource};
 use super::step::{Route, Step};
 use super::{checks, entries, say, spec};
+use crate::model::{cluster::LAST_APPLIED, marks::REQUESTED_AT};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -185,9 +186,7 @@ impl Mover {
         }
         let mut annotations = old.0.annotations().clone();
         annotations.retain(|key, _| {
-            !key.starts_with("tenant-replicator.dev/")
-                && key != REQUESTED_AT
-                && key != "kubectl.kubernetes.io/last-applied-configuration"
+            !key.starts_with("tenant-replicator.dev/") && key != REQUESTED_AT && key != LAST_APPLIED
         });
         annotations.insert(MIGRATING.to_owned(), Value::from(overridden).to_string());
         let metadata = &old.0.metadata;

@@ -7,10 +7,12 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::{Map, Value};
 
+use crate::api::{GLOBAL_KIND, TENANT_KIND};
+use crate::model::marks::REQUESTED_AT;
+
 /// Present while a move is under way. Its value is a JSON object with the
 /// original values of the spec fields that the move has overridden.
 pub const MIGRATING: &str = "tenant-replicator.dev/migrating";
-pub const REQUESTED_AT: &str = "reconcile.projectcapsule.dev/requestedAt";
 
 /// Names a resource in both groups. Only a TenantResource has a namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,8 +24,8 @@ pub struct Id {
 impl Id {
     pub fn kind(&self) -> &'static str {
         match self.namespace {
-            Some(_) => "TenantResource",
-            None => "GlobalTenantResource",
+            Some(_) => TENANT_KIND,
+            None => GLOBAL_KIND,
         }
     }
 }

@@ -3,11 +3,8 @@
 use kube::ResourceExt;
 
 use super::entries;
-use super::resource::{MIGRATING, Pair, REQUESTED_AT, Resource};
-
-const FINALIZER: &str = "controller.projectcapsule.dev/finalize";
-/// Capsule 0.7.2 removes this one only after pruning, which a move has turned off.
-const LEGACY_FINALIZER: &str = "capsule.clastix.io/resources";
+use super::resource::{MIGRATING, Pair, Resource};
+use crate::model::marks::{FINALIZER, LEGACY, REQUESTED_AT};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Route {
@@ -26,7 +23,8 @@ impl Route {
 
     /// Whether nobody else is going to remove this finalizer from the old resource.
     pub fn abandons(self, finalizer: &str) -> bool {
-        finalizer == LEGACY_FINALIZER || (self.old_controller_stopped && finalizer == FINALIZER)
+        // Capsule 0.7.2 removes its own only after pruning, which a move has turned off.
+        finalizer == LEGACY || (self.old_controller_stopped && finalizer == FINALIZER)
     }
 }
 

@@ -144,7 +144,7 @@ async fn a_move_that_was_interrupted_at_any_step_is_continued() {
         assert_moved(&case, &capsules, &capsules, &ours).await;
         assert_eq!(case.uids(CONFIG_MAP, "settings").await, uids);
     };
-    futures::future::join_all((1..=4).map(|writes| continued(writes))).await;
+    futures::future::join_all((1..=4).map(continued)).await;
 }
 
 #[tokio::test]
