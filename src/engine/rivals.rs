@@ -10,7 +10,10 @@ use crate::{
     api::{BESIDE_GROUP, CAPSULE_GROUP},
     client::gate::Hold,
     model::{parse_duration, resource::Resource},
-    watch::capsule::{lease_remaining, on_lapse},
+    watch::{
+        Pair,
+        capsule::{lease_remaining, on_lapse},
+    },
 };
 
 /// Capsule writes a status at each resync, so a silence of two says that it has stopped.
@@ -41,11 +44,7 @@ impl Watchman {
         }
     }
 
-    pub fn compare_leases(
-        &self,
-        engine: &Engine,
-        pairs: &[(Option<Arc<Value>>, Option<Arc<Value>>)],
-    ) {
+    pub fn compare_leases(&self, engine: &Engine, pairs: &[Pair<Value>]) {
         let Some(remaining) = pairs
             .iter()
             .map(|(old, new)| {

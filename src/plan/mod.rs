@@ -16,6 +16,7 @@ mod ownership;
 mod placeholders;
 pub mod program;
 mod reference;
+mod render;
 pub mod rivalry;
 pub mod source;
 pub mod target;

@@ -118,10 +118,7 @@ impl Reconciler {
     }
 
     fn set_resync_timer(&mut self) {
-        let period = self
-            .program
-            .resync
-            .filter(|_| !self.program.cordoned || self.resource.deleting);
+        let period = self.program.resync.filter(|_| !self.is_cordoned());
         self.next_resync = period.and_then(|period| {
             Instant::now().checked_add(period.mul_f64(rand::random_range(1.0..1.1)))
         });

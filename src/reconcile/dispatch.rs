@@ -33,8 +33,13 @@ pub(super) struct Finished {
 }
 
 impl Reconciler {
+    /// A deletion goes ahead in spite of `spec.cordoned`.
+    pub(super) fn is_cordoned(&self) -> bool {
+        self.program.cordoned && !self.resource.deleting
+    }
+
     fn is_paused(&self) -> bool {
-        !self.may_write || self.program.cordoned && !self.resource.deleting
+        !self.may_write || self.is_cordoned()
     }
 
     fn lane_with_work(&self) -> Option<Lane> {

@@ -95,7 +95,7 @@ enum Done {
     Job(Box<Finished>),
     Input(inputs::Loaded),
     KindLocated(Arc<GroupKind>, Result<Option<Arc<Kind>>, ApiError>),
-    Written(scribe::Written),
+    Written(Box<scribe::Written>),
 }
 
 enum Wake {
@@ -205,7 +205,7 @@ impl Reconciler {
                 Done::Job(finished) => self.merge(*finished),
                 Done::Input(loaded) => self.input_loaded(loaded),
                 Done::KindLocated(group_kind, found) => self.kind_located(&group_kind, found),
-                Done::Written(written) => self.written(written),
+                Done::Written(written) => self.written(*written),
             }
         }
         // Again, because a message may have started a deletion.

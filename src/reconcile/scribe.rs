@@ -146,8 +146,8 @@ impl Reconciler {
             .kinds
             .values()
             .any(|tracked| !tracked.is_searched() && tracked.problem().is_none());
-        let working = !(self.program.cordoned && !self.resource.deleting)
-            && (self.ledger.total(Trouble::Pending) > 0 || self.running > 0);
+        let working =
+            !self.is_cordoned() && (self.ledger.total(Trouble::Pending) > 0 || self.running > 0);
         !self.targets.all_planned() || searching || working
     }
 
@@ -241,7 +241,7 @@ impl Reconciler {
             .filter(in_use)
             .map(|(_, tracked)| &tracked.name)
             .collect();
-        let acts = resource.deleting || !self.program.cordoned;
+        let acts = !self.is_cordoned();
         let finished =
             idle && self.kinds.values().all(super::Tracked::is_searched) && self.ledger.is_clear()
                 || self.gives_up();
@@ -387,7 +387,7 @@ impl Reconciler {
             let result = reply.and_then(|object| {
                 Resource::decode(id.group(), &object).map_err(ApiError::unreadable)
             });
-            Done::Written(Written { status, result })
+            Done::Written(Box::new(Written { status, result }))
         };
         self.tasks.spawn(write.instrument(span));
     }

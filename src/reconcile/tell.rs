@@ -60,7 +60,7 @@ impl Reconciler {
                 .collect(),
             selected_tenants: tenants.unwrap_or_default(),
             service_account: account.cloned(),
-            cordoned: program.cordoned && !self.resource.deleting,
+            cordoned: self.is_cordoned(),
             behind: self.is_behind(),
         })
     }

@@ -44,13 +44,15 @@ struct Cache {
     rewinds: AtomicU64,
     by_claimant: scc::HashMap<ResourceId, HashSet<ObjectKey>>,
     health: ArcSwap<Health>,
-    subscribers: Roster<Arc<Handle>>,
+    subscribers: Roster<Subscriber>,
 }
+
+struct Subscriber(Arc<Handle>);
 
 /// Keeps a watch running, and its messages coming.
 pub struct ReplicaWatch {
     watch: Arc<Watch>,
-    _subscription: Arc<Arc<Handle>>,
+    _subscription: Arc<Subscriber>,
 }
 
 pub enum Sighting {
@@ -90,7 +92,7 @@ impl ReplicaWatches {
             }
         });
         ReplicaWatch {
-            _subscription: watch.cache.subscribers.add(handle.clone()),
+            _subscription: watch.cache.subscribers.add(Subscriber(handle.clone())),
             watch,
         }
     }
@@ -205,7 +207,9 @@ impl Writer {
     fn announce(&self, health: Health) {
         self.cache.health.store(Arc::new(health));
         for subscriber in self.cache.subscribers.snapshot() {
-            subscriber.send(Message::Replicas(self.kind.group_kind.clone()));
+            subscriber
+                .0
+                .send(Message::Replicas(self.kind.group_kind.clone()));
         }
     }
 }

@@ -3,6 +3,8 @@
 //! Watches run as the controller. For a resource that impersonates they only say when to
 //! read: what it gets is what its account was given, by a read made after the change.
 
+mod reading;
+
 use std::{
     collections::{BTreeSet, HashMap, HashSet, VecDeque},
     sync::Arc,
@@ -19,7 +21,7 @@ use crate::{
     index::Handle,
     model::{Failure, Kind, Name, TypeName},
     plan::{
-        Inputs, Lookup,
+        Lookup,
         source::{Query, Selection, Sources},
     },
     watch::{
@@ -82,23 +84,6 @@ struct QueryState {
     /// message arrives, and the message would then seem to bring no news.
     awaited: bool,
     failures: u32,
-}
-
-/// The inputs of one plan.
-pub(super) struct TargetInputs<'a> {
-    cache: &'a mut InputCache,
-    since: Instant,
-    urgent: bool,
-    used: Vec<Input>,
-    usage: Usage,
-}
-
-#[derive(Default)]
-pub(super) struct Usage {
-    /// When one of its sources last vanished.
-    pub vanished_at: Option<Instant>,
-    /// A source has changed again since it was read.
-    pub outdated: bool,
 }
 
 impl QueryState {
@@ -185,16 +170,6 @@ impl InputCache {
 
     pub fn impersonates(&self) -> bool {
         self.account.is_some()
-    }
-
-    pub fn for_target(&mut self, since: Instant, urgent: bool) -> TargetInputs<'_> {
-        TargetInputs {
-            cache: self,
-            since,
-            urgent,
-            used: Vec::new(),
-            usage: Usage::default(),
-        }
     }
 
     pub fn consulting(&self, namespace: &Name) -> Vec<Name> {
@@ -455,90 +430,5 @@ impl InputCache {
                 }
             }
         }
-    }
-}
-
-impl TargetInputs<'_> {
-    fn uses(&mut self, input: Input) {
-        if !self.used.contains(&input) {
-            self.used.push(input);
-        }
-    }
-
-    /// Records what `target` has read, in place of what it read before.
-    pub fn finish(self, target: &Name) -> Usage {
-        let Self {
-            cache,
-            mut used,
-            usage,
-            ..
-        } = self;
-        let before = cache.by_target.remove(target).unwrap_or_default();
-        for input in used.iter().filter(|input| !before.contains(input)) {
-            cache
-                .readers
-                .entry(input.clone())
-                .or_default()
-                .insert(target.clone());
-        }
-        for input in before.iter().filter(|input| !used.contains(input)) {
-            if cache
-                .readers
-                .get_mut(input)
-                .is_some_and(|readers| readers.remove(target) && readers.is_empty())
-            {
-                cache.forget(input);
-            }
-        }
-        if !used.is_empty() {
-            used.shrink_to_fit();
-            cache.by_target.insert(target.clone(), used);
-        }
-        usage
-    }
-}
-
-impl Inputs for TargetInputs<'_> {
-    fn kind(&mut self, name: &TypeName) -> Lookup<Arc<Kind>> {
-        self.uses(Input::Kind(name.clone()));
-        let lookup = self
-            .cache
-            .kinds
-            .entry(name.clone())
-            .or_insert(Lookup::Pending)
-            .clone();
-        if lookup == Lookup::Pending {
-            self.cache.load(Input::Kind(name.clone()), true);
-        }
-        lookup
-    }
-
-    fn objects(&mut self, query: &Query) -> Lookup<Sources> {
-        let query = self.cache.register(query);
-        self.uses(Input::Query(query.clone()));
-        let cache = &mut *self.cache;
-        let (Some(state), Some(watched)) = (
-            cache.queries.get_mut(&query),
-            cache.watches.get(&query.watched),
-        ) else {
-            return Lookup::Pending;
-        };
-        let from_watch = cache.account.is_none()
-            && !matches!(watched.watch.snapshot().health, Health::Denied(_));
-        if from_watch && matches!(state.result, Lookup::Pending) {
-            state.set(watched.lookup(&query).unwrap_or(Lookup::Pending));
-            state.awaited |= matches!(state.result, Lookup::Pending);
-        }
-        if !from_watch && state.read_at.is_none_or(|at| at < self.since) {
-            cache.load(Input::Query(query), self.urgent);
-            return Lookup::Pending;
-        }
-        self.usage.outdated |= !from_watch && state.doubted_at > state.read_at;
-        self.usage.vanished_at = self.usage.vanished_at.max(state.vanished_at);
-        state.result.clone()
-    }
-
-    fn consults(&mut self, namespace: &Name) {
-        self.uses(Input::Namespace(namespace.clone()));
     }
 }
