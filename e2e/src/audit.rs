@@ -114,10 +114,6 @@ impl Requests {
         self.matching(|request| request.resource == resource)
     }
 
-    pub fn with_verb(&self, verb: &str) -> Self {
-        self.matching(|request| request.verb == verb)
-    }
-
     pub fn writes(&self) -> Self {
         self.matching(|request| !matches!(request.verb.as_str(), "get" | "list" | "watch"))
     }

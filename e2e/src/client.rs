@@ -1,7 +1,6 @@
 //! A small Kubernetes client over JSON values, independent of the controller's own.
 
 use std::fmt::{self, Write};
-use std::path::Path;
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
@@ -9,7 +8,7 @@ use http::{Method, Request};
 use http_body_util::Full;
 use serde_json::{Value, json};
 
-use crate::fixtures::{key_of, read_manifests};
+use crate::fixtures::key_of;
 use crate::kind::{Collection, Kind, SERVICE_ACCOUNT};
 use crate::transport::Transport;
 
@@ -192,11 +191,6 @@ impl Client {
         for object in objects {
             self.apply(object).await;
         }
-    }
-
-    /// Applies a YAML file, or every YAML file directly in a folder.
-    pub async fn apply_path(&self, path: &Path) {
-        self.apply_all(&read_manifests(path)).await;
     }
 
     /// Creates many objects at once, in no order.

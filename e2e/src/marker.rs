@@ -52,7 +52,7 @@ impl Detector {
         }
         for (address, path) in [
             (&controller.http_address, "metrics"),
-            (&controller.page_address, ""),
+            (&controller.page_address, "state.json"),
         ] {
             let url = format!("http://{address}/{path}");
             leaks.extend(match http_get(&url).await {

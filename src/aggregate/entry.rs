@@ -57,6 +57,8 @@ pub struct Entry {
     pub grace_until: Option<Instant>,
     /// It was dropped for a reason of its own, so no failure beside it holds it.
     pub released: bool,
+    /// It is unwanted, and stays for another resource that wants it.
+    pub awaits_heir: bool,
     /// It has work left from a change of the spec.
     pub behind: bool,
     /// The hash of what the index has been told that we want.
@@ -102,6 +104,7 @@ impl Default for Entry {
             round: 0,
             grace_until: None,
             released: false,
+            awaits_heir: false,
             behind: false,
             published_want: None,
             standing: Standing::default(),
@@ -154,6 +157,7 @@ impl Entry {
         }
         if changed {
             self.wake();
+            self.awaits_heir = false;
             (
                 self.failure,
                 self.attempts,

@@ -36,7 +36,17 @@ pub enum State {
 pub struct Standing {
     state: State,
     trouble: Option<Trouble>,
-    outside_tenants: bool,
+    place: Place,
+}
+
+/// Where an entry's trouble holds up dependants.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Place {
+    #[default]
+    OwnNamespace,
+    OutsideTenants,
+    /// It waits for another resource, which may be a dependant.
+    Nowhere,
 }
 
 #[derive(Default)]
@@ -139,12 +149,17 @@ impl Ledger {
             _ => Some(Trouble::Pending),
         };
         entry.behind &= trouble == Some(Trouble::Pending);
+        let place = match (entry.awaits_heir, outside_tenants) {
+            (true, _) => Place::Nowhere,
+            (_, true) => Place::OutsideTenants,
+            _ => Place::OwnNamespace,
+        };
         self.count(
             key,
             Standing {
                 state,
                 trouble,
-                outside_tenants,
+                place,
             },
         );
     }
@@ -152,13 +167,8 @@ impl Ledger {
     /// Counts trouble that belongs to no entry, or with `present` false takes it back.
     pub fn tally(&mut self, place: &Name, trouble: Trouble, present: bool) {
         let counts = self.unfinished.entry(place.clone()).or_default();
-        let step = if present { 1 } else { -1 };
-        for count in [
-            &mut counts[trouble as usize],
-            &mut self.totals[trouble as usize],
-        ] {
-            *count = count.saturating_add_signed(step);
-        }
+        step(&mut counts[trouble as usize], present);
+        step(&mut self.totals[trouble as usize], present);
         if counts[trouble as usize] == usize::from(present) {
             self.moved.push(place.clone());
         }
@@ -188,21 +198,22 @@ impl Ledger {
         let old = std::mem::replace(&mut entry.standing, new);
         self.dormant = self.dormant + usize::from(new.state == State::Dormant)
             - usize::from(old.state == State::Dormant);
-        if (old.trouble, old.outside_tenants) == (new.trouble, new.outside_tenants) {
+        if (old.trouble, old.place) == (new.trouble, new.place) {
             return;
         }
         for (standing, present) in [(new, true), (old, false)] {
-            if let Some(trouble) = standing.trouble {
-                self.tally(
-                    &if standing.outside_tenants {
-                        Name::default()
-                    } else {
-                        key.namespace.clone()
-                    },
-                    trouble,
-                    present,
-                );
+            let Some(trouble) = standing.trouble else {
+                continue;
+            };
+            match standing.place {
+                Place::OwnNamespace => self.tally(&key.namespace, trouble, present),
+                Place::OutsideTenants => self.tally(&Name::default(), trouble, present),
+                Place::Nowhere => step(&mut self.totals[trouble as usize], present),
             }
         }
     }
+}
+
+fn step(count: &mut usize, up: bool) {
+    *count = count.saturating_add_signed(if up { 1 } else { -1 });
 }

@@ -1,5 +1,5 @@
 //! The one step that merges outcomes into a resource's ledger, and the ledger into its status.
-//! The result does not depend on the order in which workers finish.
+//! Any order of outcomes gives the same status.
 
 mod entry;
 mod items;

@@ -6,7 +6,7 @@ use crate::{
     api::spec::ServiceAccount,
     client::{HttpVersion, Options},
     engine::{self, Addresses, Settings},
-    model::parse_duration,
+    model::{parse_duration, positive_duration},
     plan::StripKeys,
     telemetry::{LogFormat, LogLevel, Telemetry},
     watch::capsule::DefaultAccounts,
@@ -177,10 +177,6 @@ fn rate(text: &str) -> Result<f64, String> {
 
 pub fn duration(text: &str) -> Result<Duration, String> {
     parse_duration(text).map(Option::unwrap_or_default)
-}
-
-pub fn positive_duration(text: &str) -> Result<Duration, String> {
-    parse_duration(text)?.ok_or_else(|| "must be more than zero".into())
 }
 
 fn account(text: &str) -> Result<ServiceAccount, String> {

@@ -106,7 +106,6 @@ impl Engine {
         };
         self.events.publish(Notice {
             regarding,
-            warning: true,
             reason,
             note,
         });

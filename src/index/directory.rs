@@ -70,6 +70,18 @@ impl Outlook {
     }
 }
 
+/// The first of the dependencies with the worst trouble. `trouble` gives `None` for one that is missing.
+pub fn worst_dependency(
+    dependencies: &[ResourceId],
+    trouble: impl Fn(&ResourceId) -> Option<Option<Trouble>>,
+) -> Option<(&ResourceId, Trouble)> {
+    let unready = dependencies
+        .iter()
+        .rev()
+        .filter_map(|id| Some((id, trouble(id).unwrap_or(Some(Trouble::Failed))?)));
+    unready.max_by_key(|(_, trouble)| *trouble)
+}
+
 impl Handle {
     pub fn new(resource: Arc<Resource>) -> (Arc<Self>, mpsc::UnboundedReceiver<Message>) {
         let (mailbox, messages) = mpsc::unbounded_channel();

@@ -7,7 +7,7 @@ mod message;
 mod wants;
 
 pub use barrier::Barrier;
-pub use directory::{Directory, Handle, Outlook, Trouble};
+pub use directory::{Directory, Handle, Outlook, Trouble, worst_dependency};
 pub use message::{Cause, Change, Message};
 pub use wants::{Turn, Wants};
 

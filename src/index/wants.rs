@@ -15,7 +15,8 @@ pub struct Wants {
 
 struct Wanter {
     handle: Arc<Handle>,
-    want: Want,
+    /// `None` if it only waits for what the others do.
+    want: Option<Want>,
 }
 
 /// The right to have a job in flight for one object.
@@ -27,23 +28,35 @@ pub struct Turn {
 impl Wants {
     /// Records what `handle` wants of an object, and tells the others who want it of a change.
     pub fn set(&self, key: &ObjectKey, handle: &Arc<Handle>, want: Option<Want>) {
+        self.replace(key, handle, want, false);
+    }
+
+    /// Wants nothing of an object, but is told when the wants of others change.
+    pub fn listen(&self, key: &ObjectKey, handle: &Arc<Handle>) {
+        self.replace(key, handle, None, true);
+        // They may have changed since the caller looked.
+        handle.send(Message::Rival(key.clone()));
+    }
+
+    fn replace(&self, key: &ObjectKey, handle: &Arc<Handle>, want: Option<Want>, listens: bool) {
         let is_own = |wanter: &Wanter| Arc::ptr_eq(&wanter.handle, handle);
         let mut entry = self.by_object.entry_sync(key.clone()).or_default();
         let wanters = entry.get_mut();
         let changed = wanters
             .iter()
             .find(|wanter| is_own(wanter))
-            .map(|wanter| &wanter.want)
+            .and_then(|wanter| wanter.want.as_ref())
             != want.as_ref();
-        let mut others = Vec::new();
-        if changed {
-            wanters.retain(|wanter| !is_own(wanter));
-            others.extend(wanters.iter().map(|wanter| wanter.handle.clone()));
-            wanters.extend(want.map(|want| {
-                Box::new(Wanter {
-                    handle: handle.clone(),
-                    want,
-                })
+        wanters.retain(|wanter| !is_own(wanter));
+        let others: Vec<_> = wanters
+            .iter()
+            .filter(|_| changed)
+            .map(|wanter| wanter.handle.clone())
+            .collect();
+        if want.is_some() || listens {
+            wanters.push(Box::new(Wanter {
+                handle: handle.clone(),
+                want,
             }));
         }
         if wanters.is_empty() {
@@ -61,7 +74,7 @@ impl Wants {
             wanters
                 .iter()
                 .filter(|wanter| wanter.handle.id != handle.id)
-                .map(|wanter| wanter.want.clone())
+                .filter_map(|wanter| wanter.want.clone())
                 .collect()
         };
         self.by_object.read_sync(key, others).unwrap_or_default()

@@ -12,7 +12,7 @@ use super::{
     World,
     case::{Case, Scene},
     connection::CONCURRENCY,
-    holds::{hold, outlook, place_of},
+    holds::{hold, outlook},
     inputs::Account,
     objects::Objects,
     outcome::{Assessment, Finding, Obstacle},
@@ -105,8 +105,9 @@ pub async fn assess(
                 .values_mut()
                 .filter(|case| case.open && !(first && case.wanted.is_empty()));
             let steps = stream::iter(due).map(async |case| {
-                let hold = hold(world, assessment, case, &outlooks)
-                    .filter(|hold| before.is_none() || matches!(hold, Obstacle::Held(_)));
+                let hold = hold(world, assessment, case, &outlooks).filter(|hold| {
+                    before.is_none() || matches!(hold.obstacle(), Obstacle::Held(_))
+                });
                 case.advance(&scene, hold).await
             });
             steps
@@ -188,11 +189,10 @@ impl Work {
                 .items
                 .iter()
                 .filter(|item| !old_keys.contains(&item.key));
-            let added: HashSet<_> = added.map(|item| &item.key.group_kind).collect();
+            let added: Vec<_> = added.map(|item| &item.key).collect();
             for was in old_items {
                 if let Some(case) = self.cases.get_mut(&was.key) {
-                    case.released =
-                        is_released(was, &old.program, plan, added.contains(&was.key.group_kind));
+                    case.released = is_released(was, &old.program, plan, &added);
                 }
             }
         }
@@ -215,7 +215,7 @@ impl Work {
 
 fn is_in_focus(world: &World, focus: Option<&str>, key: &ObjectKey) -> bool {
     focus.is_none_or(|namespace| {
-        *key.namespace == *namespace || place_of(world, &key.namespace).is_empty()
+        *key.namespace == *namespace || world.cluster.place_of(&key.namespace).is_empty()
     })
 }
 

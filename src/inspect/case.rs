@@ -6,12 +6,17 @@ use serde_json::Value;
 
 use super::{
     Depth, Secrecy, World, diff, fields,
+    holds::Hold,
     inputs::Account,
     objects::{Objects, observe},
     outcome::{Action, Assessment, Effect, Finding, Obstacle},
 };
 use crate::{
-    model::{Failure, ObjectKey, marks::Owner, observed::Observed},
+    model::{
+        Failure, ObjectKey,
+        marks::{self, Owner},
+        observed::Observed,
+    },
     plan::{
         decide::{Fate, Memory, Seen, Situation, Step, Wanted, decide},
         fate::{Leftover, Progress},
@@ -97,11 +102,7 @@ impl Case {
     }
 
     /// Takes every step that can be taken. With a `hold`, the first write is reported as held up.
-    pub async fn advance(
-        &mut self,
-        scene: &Scene<'_>,
-        hold: Option<Obstacle>,
-    ) -> anyhow::Result<()> {
+    pub async fn advance(&mut self, scene: &Scene<'_>, hold: Option<Hold>) -> anyhow::Result<()> {
         let object = scene.objects.imagined(&self.key);
         let mut draft = Draft {
             observed: scene.objects.observed(&self.key),
@@ -118,14 +119,27 @@ impl Case {
             .observed
             .as_ref()
             .map_or(0, |observed| observed.parts.len());
+        let blocked = matches!(hold, Some(Hold::Dependency(Obstacle::Held(_))));
         // Each item can conflict once and apply once, and each part be withdrawn once.
         for _ in 0..2 * self.wanted.len() + parts + 4 {
-            let step = self.decide(scene, &draft);
+            let step = self.decide(scene, &draft, blocked);
             let Some(action) = self.action_of(&step, scene, &draft) else {
                 if matches!(step, Step::Refuse { .. }) {
                     continue;
                 }
                 break;
+            };
+            let evicts = |observed: &Arc<Observed>| {
+                step.evicts(
+                    &scene.assessment.program,
+                    &scene.world.cluster,
+                    &self.key,
+                    observed,
+                )
+            };
+            let hold = match &hold {
+                Some(Hold::Dependency(_)) if draft.observed.as_ref().is_some_and(evicts) => None,
+                hold => hold.as_ref().map(|hold| hold.obstacle().clone()),
             };
             if let Some(hold) = hold.clone().filter(|_| self.obstacle.is_none()) {
                 self.obstacle = Some(hold);
@@ -179,7 +193,7 @@ impl Case {
         Ok(())
     }
 
-    fn decide(&self, scene: &Scene, draft: &Draft) -> Step {
+    fn decide(&self, scene: &Scene, draft: &Draft, blocked: bool) -> Step {
         let Assessment {
             program, resource, ..
         } = scene.assessment;
@@ -200,6 +214,7 @@ impl Case {
             memory: self.memory,
             rivals: &self.rivals,
             settled: true,
+            blocked,
             prune: program.prune && !resource.orphaning(),
             deleting: resource.deleting,
             capsule_owners: scene.world.capsule_owners.as_ref(),
@@ -291,7 +306,7 @@ impl Case {
     fn secrecy(&self, scene: &Scene, observed: Option<&Observed>) -> Secrecy {
         let mut parts = observed.iter().flat_map(|observed| &observed.parts);
         let there = if parts.any(|part| {
-            scene.secret_owners.contains(&part.owner) && diff::is_generated(&part.manager)
+            scene.secret_owners.contains(&part.owner) && marks::is_generated(&part.manager)
         }) {
             Secrecy::Everything
         } else if self.key.group_kind.is_secret() {

@@ -27,15 +27,13 @@ pub enum Secrecy {
 impl Secrecy {
     pub fn of(item: &Item, assessment: &Assessment) -> Self {
         match item.content.secret {
-            true if assessment.reads_secrets && is_generated(&item.origin) => Self::Everything,
+            true if assessment.reads_secrets && marks::is_generated(&item.origin) => {
+                Self::Everything
+            }
             _ if item.key.group_kind.is_secret() => Self::Values,
             _ => Self::Open,
         }
     }
-}
-
-pub(super) fn is_generated(origin: &str) -> bool {
-    origin.contains("generator")
 }
 
 /// The body that the controller applies for `item`, with its namespace.

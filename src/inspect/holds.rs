@@ -8,13 +8,23 @@ use super::{
     outcome::{Assessment, Obstacle},
 };
 use crate::{
-    index::{Outlook, Trouble},
+    api::status::{READY, Truth},
+    index::{Outlook, Trouble, worst_dependency},
     model::{Failure, ObjectKey, ResourceId},
+    plan::dependencies,
 };
 
-/// The namespace under which `dependsOn` counts an object. All outside tenants count as one.
-pub fn place_of<'k>(world: &World, namespace: &'k str) -> &'k str {
-    world.cluster.tenant_of(namespace).map_or("", |_| namespace)
+pub enum Hold {
+    /// Nothing of the resource is written.
+    Resource(Obstacle),
+    Dependency(Obstacle),
+}
+
+impl Hold {
+    pub fn obstacle(&self) -> &Obstacle {
+        let (Self::Resource(obstacle) | Self::Dependency(obstacle)) = self;
+        obstacle
+    }
 }
 
 /// What keeps the resource from writing this object.
@@ -23,53 +33,44 @@ pub fn hold(
     assessment: &Assessment,
     case: &Case,
     outlooks: &HashMap<ResourceId, Outlook>,
-) -> Option<Obstacle> {
-    let (program, held) = (&assessment.program, |why: String| {
-        Some(Obstacle::Held(Failure::new(why)))
-    });
+) -> Option<Hold> {
+    let program = &assessment.program;
+    let held = |why: Failure| Some(Hold::Resource(Obstacle::Held(why)));
     if world
         .capsule_owners
         .as_ref()
         .is_some_and(|owners| owners.contains(&program.owner))
     {
-        return held(
-            "Capsule has a resource of this name; move it with `tenant-replicator migrate`".into(),
-        );
+        return held(Failure::new(
+            "Capsule has a resource of this name; move it with `tenant-replicator migrate`",
+        ));
     }
     if let Err(failure) = world
         .accounts
         .account_of(&program.id, program.service_account.as_ref())
     {
-        return Some(Obstacle::Held(failure));
+        return held(failure);
     }
     if assessment.resource.deleting {
         return None;
     }
     if program.cordoned {
-        return held("the resource is cordoned".into());
+        return held(Failure::new("the resource is cordoned"));
     }
     if case.wanted.is_empty() && !assessment.plans.contains_key(&case.key.namespace) {
         return None;
     }
-    let place = place_of(world, &case.key.namespace);
-    let trouble = |id| {
-        outlooks
-            .get(id)
-            .map_or(Some(Trouble::Failed), |outlook| outlook.trouble(place))
-    };
-    let unready = program
-        .depends_on
-        .iter()
-        .rev()
-        .filter_map(|id| Some((id, trouble(id)?)));
-    match unready.max_by_key(|(_, trouble)| *trouble)? {
-        (id, _) if !world.has_resource(id) => held(format!("dependency {} not found", id.name())),
-        (id, Trouble::Failed) => held(format!("dependency {} is not ready", id.name())),
-        (id, Trouble::Pending) => Some(Obstacle::Queued(Failure::new(format_args!(
+    let place = world.cluster.place_of(&case.key.namespace);
+    let trouble = |id: &ResourceId| Some(outlooks.get(id)?.trouble(place));
+    let (id, trouble) = worst_dependency(&program.depends_on, trouble)?;
+    Some(Hold::Dependency(match trouble {
+        _ if !world.has_resource(id) => Obstacle::Held(dependencies::not_found(id)),
+        Trouble::Failed => Obstacle::Held(dependencies::not_ready(id)),
+        Trouble::Pending => Obstacle::Queued(Failure::new(format_args!(
             "waits for dependency {}",
             id.name()
-        )))),
-    }
+        ))),
+    }))
 }
 
 /// With `as_it_is`, what the controller has failed at counts as failed, and not as yet to be done.
@@ -81,7 +82,14 @@ pub fn outlook(
 ) -> Outlook {
     let recorded = as_it_is.then(|| assessment.recorded_failures());
     let program = &assessment.program;
+    let verdict = assessment
+        .resource
+        .status()
+        .condition(READY)
+        .map(|ready| ready.status);
+    let never_ran = program.cordoned && verdict.is_none_or(|verdict| verdict == Truth::Unknown);
     let unusable = assessment.resource.deleting
+        || never_ran
         || !assessment.problems.is_empty()
         || !program.knows_its_targets();
     let incomplete = assessment
@@ -109,7 +117,7 @@ pub fn outlook(
             }
             _ => Trouble::Pending,
         };
-        Some((place_of(world, &case.key.namespace), trouble))
+        Some((world.cluster.place_of(&case.key.namespace), trouble))
     });
     let mut outlook = Outlook {
         everywhere: unusable.then_some(Trouble::Failed),

@@ -7,7 +7,7 @@ use std::{
 
 use futures::{StreamExt, stream};
 
-use super::{World, connection::CONCURRENCY, files::stored};
+use super::{Connection, World, connection::CONCURRENCY, files::stored};
 use crate::{
     api::spec::ServiceAccount,
     client::{Api, Call},
@@ -16,15 +16,13 @@ use crate::{
         Inputs, Lookup, Planner, Program, TargetPlan,
         item::Contents,
         program::Target,
+        runaways::Runaways,
         source::{Query, Selection, Source, Sources},
     },
     watch::sources,
 };
 
 pub type Account = Option<Arc<ServiceAccount>>;
-
-/// After this many renders in a row have run into a limit, the other targets are taken to as well.
-const MAX_RUNAWAYS: usize = 3;
 
 #[derive(Default)]
 struct Fetched {
@@ -70,22 +68,18 @@ impl World<'_> {
             strip_keys: &self.settings.strip_keys,
             contents: &mut Contents::default(),
         };
-        let mut runaways: Vec<Failure> = Vec::new();
+        let mut runaways = Runaways::default();
         while !targets.is_empty() {
             targets.retain(|target| {
-                let started = std::time::Instant::now();
-                let plan = match account.as_ref().err().or(runaways.get(MAX_RUNAWAYS - 1)) {
-                    Some(failure) => Some(TargetPlan::failed(target.clone(), failure.clone())),
-                    None => planner.plan(target.clone(), &mut fetched),
-                };
-                let mut failures = plan.iter().flat_map(|plan| &plan.failures);
-                match failures.find(|failure| failure.kind == FailureKind::Limit) {
-                    _ if runaways.len() == MAX_RUNAWAYS => {}
-                    Some(limit) if started.elapsed().as_millis() > 40 => {
-                        runaways.push(limit.clone())
+                let plan = match account.clone().err().or(runaways.verdict()) {
+                    Some(failure) => Some(TargetPlan::failed(target.clone(), failure)),
+                    None => {
+                        let started = std::time::Instant::now();
+                        let plan = planner.plan(target.clone(), &mut fetched);
+                        runaways.note(plan.as_ref(), started.elapsed());
+                        plan
                     }
-                    _ => runaways.clear(),
-                }
+                };
                 plan.map(|plan| plans.insert(target.name.clone(), plan))
                     .is_none()
             });
@@ -120,19 +114,36 @@ impl World<'_> {
         true
     }
 
+    async fn live_sources(
+        &self,
+        connection: &Connection,
+        selection: &Selection,
+        account: &Account,
+    ) -> Result<Sources, Failure> {
+        let key = (selection.clone(), account.clone());
+        if let Some(known) = self.reading.borrow().sources.get(&key) {
+            return Ok(known.clone());
+        }
+        let account = account.clone().or_else(|| self.controller.clone());
+        let live = match sources::read(&connection.api.acting_as(account.clone()), selection).await
+        {
+            Err(failure) if self.discounts(&failure, &account) => {
+                sources::read(&connection.api, selection).await
+            }
+            read => read,
+        };
+        // A refusal is judged by the files, so only a success holds for both worlds.
+        let live = live?;
+        self.reading.borrow_mut().sources.insert(key, live.clone());
+        Ok(live)
+    }
+
     /// What a selection gives to `account`, with the files in place of the cluster's objects.
     async fn sources(&self, selection: &Selection, account: &Account) -> Result<Sources, Failure> {
         let kind = &selection.kind;
         let (mut found, mut own_api) = (BTreeMap::new(), None);
         if let (Some(connection), (_, true)) = (self.connection, self.kind(&kind.name).await?) {
-            let account = account.clone().or_else(|| self.controller.clone());
-            let live =
-                match sources::read(&connection.api.acting_as(account.clone()), selection).await {
-                    Err(failure) if self.discounts(&failure, &account) => {
-                        sources::read(&connection.api, selection).await
-                    }
-                    read => read,
-                };
+            let live = self.live_sources(connection, selection, account).await;
             found.extend(live?.iter().map(|source| {
                 (
                     (source.namespace.clone(), source.name.clone()),

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::Connection;
 use crate::{
     client::Call,
-    model::{Kind, ObjectKey, is_path_segment},
+    model::{Kind, ObjectKey, elements, is_path_segment},
 };
 
 #[derive(Clone)]
@@ -47,7 +47,7 @@ impl ObjectName {
         };
         let (word, group) = self.kind.split_once('.').unwrap_or((&self.kind, ""));
         let found_in = |api_version: &str, list: &Value| {
-            let entry = elements(&list["resources"]).find(|entry| {
+            let entry = elements(&list["resources"]).iter().find(|entry| {
                 let words = ["name", "singularName", "kind"].map(|field| &entry[field]);
                 let mut words = words
                     .into_iter()
@@ -98,8 +98,4 @@ impl fmt::Display for Named {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.kind.name.kind, self.name)
     }
-}
-
-fn elements(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }

@@ -2,7 +2,7 @@
 
 use std::{
     cell::RefCell,
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet, hash_map::Entry},
     sync::Arc,
 };
 
@@ -10,7 +10,7 @@ use anyhow::anyhow;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
-use super::{World, connection::CONCURRENCY, files::stored, inputs::read_whole};
+use super::{Connection, World, connection::CONCURRENCY, files::stored, inputs::read_whole};
 use crate::{
     client::{ApiError, Call, Collection},
     model::{
@@ -104,91 +104,46 @@ impl Objects {
         keys: &[&ObjectKey],
         focus: Option<&str>,
     ) -> anyhow::Result<()> {
-        for (kind, served) in self.kinds.values() {
-            if *served {
+        let served = self.kinds.values().filter(|(_, served)| *served);
+        for ((kind, _), connection) in served.flat_map(|kind| Some(kind).zip(world.connection)) {
+            if world
+                .reading
+                .borrow_mut()
+                .replicas_listed
+                .insert(kind.group_kind.clone())
+            {
                 let namespace = focus.unwrap_or_default().into();
-                self.list(
-                    world,
-                    Collection {
-                        namespace,
-                        ..replicas::collection(kind)
-                    },
-                )
-                .await?;
-                self.find_unmarked(world, kind, keys).await?;
+                let replicas = Collection {
+                    namespace,
+                    ..replicas::collection(kind)
+                };
+                connection
+                    .list(&replicas, |object| note(world, kind, object))
+                    .await?;
             }
-            self.add_written(world, kind);
+            find_unmarked(world, connection, kind, keys).await?;
         }
-        Ok(())
-    }
-
-    async fn find_unmarked(
-        &self,
-        world: &World<'_>,
-        kind: &Arc<Kind>,
-        keys: &[&ObjectKey],
-    ) -> anyhow::Result<()> {
-        let mut by_name: BTreeMap<&Name, Vec<&ObjectKey>> = BTreeMap::new();
-        for key in keys
-            .iter()
-            .filter(|key| key.group_kind == kind.group_kind && self.observed(key).is_none())
-        {
-            by_name.entry(&key.name).or_default().push(key);
-        }
-        let mut single = Vec::new();
-        for (name, keys) in by_name {
-            if keys.len() < LIST_FROM {
-                single.extend(keys);
-                continue;
-            }
-            let named = Collection {
-                name: Some(name.clone()),
-                metadata_only: true,
-                ..Collection::all(kind.clone())
-            };
-            self.list(world, named).await?;
-        }
-        let Some(connection) = world.connection else {
-            return Ok(());
+        let known = |(key, observed): (&ObjectKey, &Option<Arc<Observed>>)| {
+            Some((
+                key.clone(),
+                Known {
+                    observed: observed.clone()?,
+                    imagined: None,
+                },
+            ))
         };
-        let reads = stream::iter(single).map(async |key| {
-            let call = Call::get(kind, &key.namespace, &key.name).metadata_only();
-            let found = connection.api.find(call).await?;
-            found.map_or(Ok(()), |object| {
-                self.add(kind, &object).map_err(ApiError::unreadable)
-            })
-        });
-        let read = reads
-            .buffer_unordered(CONCURRENCY)
-            .try_collect::<()>()
-            .await;
-        read.map_err(|error| anyhow!("cannot read {}: {}", kind.plural, error.failure(false)))
-    }
-
-    async fn list(&self, world: &World<'_>, collection: Collection) -> anyhow::Result<()> {
-        if let Some(connection) = world.connection {
-            connection
-                .list(&collection, |object| self.add(&collection.kind, object))
-                .await?;
-        }
-        Ok(())
-    }
-
-    fn add(&self, kind: &Kind, object: &str) -> serde_json::Result<()> {
-        let metadata = Metadata::of(object)?;
-        let key = ObjectKey {
-            namespace: metadata.namespace.as_ref().into(),
-            group_kind: kind.group_kind.clone(),
-            name: metadata.name.as_ref().into(),
-        };
-        let observed = Arc::new(Observed::new(&metadata));
-        self.known.borrow_mut().insert(
-            key,
-            Known {
-                observed,
-                imagined: None,
-            },
+        self.known.borrow_mut().extend(
+            world
+                .reading
+                .borrow()
+                .objects
+                .iter()
+                .filter(|(key, _)| self.kinds.contains_key(&key.group_kind))
+                .filter_map(known),
         );
+        self.kinds
+            .values()
+            .for_each(|(kind, _)| self.add_written(world, kind));
         Ok(())
     }
 
@@ -204,6 +159,66 @@ impl Objects {
             }
         }
     }
+}
+
+/// Reads those of `keys` that have not been seen: someone else's object may have the name.
+async fn find_unmarked(
+    world: &World<'_>,
+    connection: &Connection,
+    kind: &Arc<Kind>,
+    keys: &[&ObjectKey],
+) -> anyhow::Result<()> {
+    let mut by_name: BTreeMap<&Name, Vec<&ObjectKey>> = BTreeMap::new();
+    for key in keys.iter().filter(|key| key.group_kind == kind.group_kind) {
+        if let Entry::Vacant(unseen) = world.reading.borrow_mut().objects.entry((*key).clone()) {
+            unseen.insert(None);
+            by_name.entry(&key.name).or_default().push(key);
+        }
+    }
+    let mut single = Vec::new();
+    for (name, keys) in by_name {
+        if keys.len() < LIST_FROM {
+            single.extend(keys);
+            continue;
+        }
+        let named = Collection {
+            name: Some(name.clone()),
+            metadata_only: true,
+            ..Collection::all(kind.clone())
+        };
+        connection
+            .list(&named, |object| note(world, kind, object))
+            .await?;
+    }
+    let reads = stream::iter(single).map(async |key| {
+        let call = Call::get(kind, &key.namespace, &key.name).metadata_only();
+        let found = connection.api.find(call).await?;
+        found.map_or(Ok(()), |object| {
+            note(world, kind, &object).map_err(ApiError::unreadable)
+        })
+    });
+    let read = reads
+        .buffer_unordered(CONCURRENCY)
+        .try_collect::<()>()
+        .await;
+    read.map_err(|error| anyhow!("cannot read {}: {}", kind.plural, error.failure(false)))
+}
+
+/// The first sight of an object stands.
+fn note(world: &World<'_>, kind: &Kind, object: &str) -> serde_json::Result<()> {
+    let metadata = Metadata::of(object)?;
+    let key = ObjectKey {
+        namespace: metadata.namespace.as_ref().into(),
+        group_kind: kind.group_kind.clone(),
+        name: metadata.name.as_ref().into(),
+    };
+    let mut reading = world.reading.borrow_mut();
+    reading
+        .objects
+        .entry(key)
+        .or_default()
+        .get_or_insert_with(|| Arc::new(Observed::new(&metadata)));
+    Ok(())
 }
 
 pub fn observe(object: &Value) -> Option<Arc<Observed>> {

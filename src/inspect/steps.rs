@@ -12,12 +12,13 @@ use super::{
 };
 use crate::{
     client::{ApiError, Call},
-    model::{Failure, FailureKind, marks, observed::Observed},
+    model::{Failure, FailureKind, observed::Observed},
     plan::{
         Item,
         decide::{Memory, Step, is_replaceable},
         rivalry::Conflict,
     },
+    worker::patches,
 };
 
 /// Ends the name of the admission policy that keeps everyone but the controller from changing replicas.
@@ -84,16 +85,12 @@ impl Case {
                 self.wanted[item].conflict = None;
                 return Some((action, after));
             }
-            Step::TakeOver { .. } if before["metadata"]["labels"][marks::LEGACY].is_null() => {
-                patched(json!({"ownerReferences": null}))
-            }
-            Step::TakeOver { .. } => patched(json!({"ownerReferences": null, "labels": {
-                marks::LEGACY: null, marks::CREATED_BY: marks::REPLICATIONS, marks::MANAGED_BY: marks::REPLICATIONS,
-            }})),
+            Step::TakeOver { manager } => patches::take_over(before, manager.as_deref())
+                .map_or_else(|| before.clone(), patched),
             Step::Withdraw { manager } => fields::withdraw(before, &manager),
             Step::Disown => {
                 self.memory = Memory::Nothing;
-                patched(json!({"annotations": {marks::claim_key(&program.id): null}}))
+                patched(patches::disown(draft.observed.as_ref()?, &program.id))
             }
             _ => Value::Null,
         };

@@ -2,7 +2,8 @@
 
 use std::{
     cell::RefCell,
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    rc::Rc,
     sync::Arc,
 };
 
@@ -12,19 +13,23 @@ use serde_json::Value;
 use super::{
     Connection, Files,
     files::{known_scope, stored},
+    inputs::Account,
 };
 use crate::{
     api::{CAPSULE_GROUP, GLOBAL_KIND, TENANT_KIND, VERSION, spec::ServiceAccount},
     client::{Call, Collection},
     engine::preflight::Kinds,
     model::{
-        Failure, Kind, ResourceId, TypeName,
+        Failure, GroupKind, Kind, ObjectKey, ResourceId, TypeName,
         cluster::{Cluster, Member, Namespaces},
         marks::Owner,
-        observed::Metadata,
+        observed::{Metadata, Observed},
         resource::Resource,
     },
-    plan::StripKeys,
+    plan::{
+        StripKeys,
+        source::{Selection, Sources},
+    },
     watch::capsule::{self, DefaultAccounts},
 };
 
@@ -51,10 +56,18 @@ pub struct World<'a> {
     /// Beside Capsule, the resources that it serves.
     pub(super) capsule_owners: Option<HashSet<Owner>>,
     notes: RefCell<BTreeSet<String>>,
-    lists: Lists,
+    pub(super) reading: Rc<RefCell<Reading>>,
 }
 
-type Lists = RefCell<BTreeMap<TypeName, Arc<[String]>>>;
+/// What has been read of the cluster. Reading it twice would pass others' changes off as the files'.
+#[derive(Default)]
+pub(super) struct Reading {
+    lists: BTreeMap<TypeName, Arc<[String]>>,
+    pub sources: HashMap<(Selection, Account), Sources>,
+    pub replicas_listed: HashSet<Arc<GroupKind>>,
+    /// `None` where there is no object.
+    pub objects: HashMap<ObjectKey, Option<Arc<Observed>>>,
+}
 
 impl<'a> World<'a> {
     pub async fn load(
@@ -62,14 +75,15 @@ impl<'a> World<'a> {
         settings: &'a Settings,
         files: &'a Files,
     ) -> anyhow::Result<Self> {
-        let mut world = Self::build(connection, settings, files, Lists::default()).await?;
+        let mut world = Self::build(connection, settings, files, Rc::default()).await?;
         world.controller = world.controller_account();
         Ok(world)
     }
 
     /// The same reading of the cluster, so that the two differ by the files alone.
     pub async fn with_files(&self, files: &'a Files) -> anyhow::Result<Self> {
-        let world = Self::build(self.connection, self.settings, files, self.lists.clone()).await?;
+        let world =
+            Self::build(self.connection, self.settings, files, self.reading.clone()).await?;
         Ok(Self {
             controller: self.controller.clone(),
             ..world
@@ -80,7 +94,7 @@ impl<'a> World<'a> {
         connection: Option<&'a Connection>,
         settings: &'a Settings,
         files: &'a Files,
-        lists: Lists,
+        reading: Rc<RefCell<Reading>>,
     ) -> anyhow::Result<Self> {
         let group = &settings.api_group;
         let kinds = match connection {
@@ -95,7 +109,7 @@ impl<'a> World<'a> {
             controller: None,
             capsule_owners: None,
             notes: RefCell::default(),
-            lists,
+            reading,
             connection,
             settings,
             files,
@@ -196,7 +210,7 @@ impl<'a> World<'a> {
             .collect();
         let mut all = Vec::new();
         if let Some(connection) = self.connection {
-            let known = self.lists.borrow().get(&kind.name).cloned();
+            let known = self.reading.borrow().lists.get(&kind.name).cloned();
             let texts = match known {
                 Some(texts) => texts,
                 None => connection
@@ -206,8 +220,9 @@ impl<'a> World<'a> {
                     .await?
                     .into(),
             };
-            self.lists
+            self.reading
                 .borrow_mut()
+                .lists
                 .insert(kind.name.clone(), texts.clone());
             for text in texts.iter() {
                 let metadata = Metadata::of(text)?;

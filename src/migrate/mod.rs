@@ -31,6 +31,7 @@ use self::resource::{Id, Pair};
 use self::selection::Selection;
 use self::step::{Route, Step};
 use crate::api::{BESIDE_GROUP, CAPSULE_GROUP};
+use crate::model::positive_duration;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -63,15 +64,6 @@ pub struct Args {
     /// How long to wait for a controller at each step.
     #[arg(long, default_value = "2m", value_parser = positive_duration)]
     timeout: Duration,
-}
-
-fn positive_duration(text: &str) -> Result<Duration, String> {
-    match text.parse::<kube::core::Duration>() {
-        Ok(parsed) if !parsed.is_negative() && !Duration::from(parsed).is_zero() => {
-            Ok(parsed.into())
-        }
-        _ => Err("expected a positive duration such as 90s or 2m".to_owned()),
-    }
 }
 
 pub async fn run(client: kube::Client, args: Args) -> anyhow::Result<()> {

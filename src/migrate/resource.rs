@@ -7,8 +7,8 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::{Map, Value};
 
-use crate::api::{GLOBAL_KIND, TENANT_KIND};
-use crate::model::marks::REQUESTED_AT;
+use crate::api::{GLOBAL_KIND, TENANT_KIND, status::READY};
+use crate::model::{elements, marks::REQUESTED_AT};
 
 /// Present while a move is under way. Its value is a JSON object with the
 /// original values of the spec fields that the move has overridden.
@@ -102,7 +102,7 @@ impl Resource {
 
     pub fn ready_condition(&self) -> Option<&Value> {
         let conditions = elements(&self.status()["conditions"]);
-        conditions.iter().find(|found| found["type"] == "Ready")
+        conditions.iter().find(|found| found["type"] == READY)
     }
 
     pub fn is_ready(&self) -> bool {
@@ -126,10 +126,6 @@ impl Resource {
                 name: name.to_owned(),
             })
     }
-}
-
-fn elements(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// What one name stands for in the group that it leaves and the group that it joins.

@@ -136,6 +136,11 @@ impl Cluster {
         self.namespace(namespace)?.tenant.as_ref()
     }
 
+    /// The name under which `dependsOn` counts a namespace. All outside tenants share the empty one.
+    pub fn place_of<'n>(&self, namespace: &'n str) -> &'n str {
+        self.tenant_of(namespace).map_or("", |_| namespace)
+    }
+
     pub fn namespaces_of(&self, tenant: &str) -> impl Iterator<Item = &Name> + use<'_> {
         self.namespaces.by_tenant.get(tenant).into_iter().flatten()
     }

@@ -95,7 +95,7 @@ impl Kind {
     }
 }
 
-/// An object is its group, kind, namespace and name. Keys sort by namespace first.
+/// It has no API version, so changing that recreates nothing. Keys sort by namespace first.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ObjectKey {
     /// Empty for a cluster-scoped object.

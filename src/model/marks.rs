@@ -99,6 +99,11 @@ pub fn stands_for(part: &str, name: &str) -> bool {
     part == name || is_shortened(part) && part == shortened(name)
 }
 
+/// Whether an origin, or the field manager that ends in it, is a generator's.
+pub fn is_generated(origin: &str) -> bool {
+    origin.contains("generator")
+}
+
 pub fn is_shortened(part: &str) -> bool {
     part.starts_with('~')
 }

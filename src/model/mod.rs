@@ -27,3 +27,13 @@ pub fn parse_duration(text: &str) -> Result<Option<std::time::Duration>, String>
     Ok(Some(std::time::Duration::from(parsed))
         .filter(|duration| !parsed.is_negative() && !duration.is_zero()))
 }
+
+/// For a flag that must not be zero.
+pub fn positive_duration(text: &str) -> Result<std::time::Duration, String> {
+    parse_duration(text)?.ok_or_else(|| "must be more than zero".into())
+}
+
+/// The elements of a JSON array. Anything else has none.
+pub fn elements(list: &serde_json::Value) -> &[serde_json::Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}

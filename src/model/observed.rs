@@ -195,6 +195,18 @@ impl Observed {
         self.parts.iter().filter(move |part| part.owner == owner)
     }
 
+    /// Whether a resource other than `owner` has applied to it since it was like `before`.
+    pub fn has_another_apply(&self, before: &Self, owner: Owner) -> bool {
+        self.parts
+            .iter()
+            .filter(|part| part.owner != owner)
+            .any(|part| {
+                before.part(part.token).is_none_or(|old| {
+                    (old.digest, old.applied_at) != (part.digest, part.applied_at)
+                })
+            })
+    }
+
     /// Whether the two differ in nothing that a decision reads.
     pub fn same_state(&self, other: &Self) -> bool {
         let flags = |o: &Self| {

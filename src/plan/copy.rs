@@ -9,7 +9,7 @@ use crate::model::{Failure, GroupKind};
 pub struct StripKeys(pub Vec<String>);
 
 impl StripKeys {
-    /// The tracking keys of Argo CD, Flux, Helm and kapp, which would prune a copy as theirs.
+    /// With these, a deployment tool would take a copy for its own, and prune it.
     pub const DEFAULT: &str = "argocd.argoproj.io/*,app.kubernetes.io/instance,app.kubernetes.io/managed-by,kustomize.toolkit.fluxcd.io/*,helm.toolkit.fluxcd.io/*,meta.helm.sh/*,kapp.k14s.io/*";
 
     pub fn matches(&self, key: &str) -> bool {
@@ -21,6 +21,7 @@ impl StripKeys {
     }
 }
 
+#[cfg(test)]
 impl Default for StripKeys {
     fn default() -> Self {
         Self(Self::DEFAULT.split(',').map(str::to_owned).collect())
@@ -93,5 +94,62 @@ pub fn drop_allocated(kind: &GroupKind, object: &mut Value) -> Result<(), Failur
 pub fn remove(object: &mut Value, pointer: &str, unwanted: impl Fn(&str) -> bool) {
     if let Some(fields) = object.pointer_mut(pointer).and_then(Value::as_object_mut) {
         fields.retain(|key, _| !unwanted(key));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::TypeName;
+
+    #[test]
+    fn what_was_allocated_to_the_source_is_dropped_and_the_rest_stays() {
+        let annotated = |keys: Value| json!({"metadata": {"annotations": keys}});
+        let job = |labels: Value| json!({"template": {"metadata": {"labels": labels}}});
+        let mut selecting = job(json!({"controller-uid": "u", "app": "a"}));
+        selecting["selector"] = json!({"matchLabels": {"controller-uid": "u"}});
+        for (api_version, kind, mut source, copy) in [
+            (
+                "v1",
+                "PersistentVolumeClaim",
+                json!({"spec": {"volumeName": "v", "storageClassName": "s"}}),
+                json!({"spec": {"storageClassName": "s"}}),
+            ),
+            (
+                "v1",
+                "PersistentVolumeClaim",
+                annotated(json!({"pv.kubernetes.io/bind-completed": "yes", "a": "b"})),
+                annotated(json!({"a": "b"})),
+            ),
+            (
+                "v1",
+                "ServiceAccount",
+                json!({"metadata": {"name": "ci"}, "secrets": [{"name": "ci-token-x"}, {"name": "key"}]}),
+                json!({"metadata": {"name": "ci"}, "secrets": [{"name": "key"}]}),
+            ),
+            (
+                "v1",
+                "Pod",
+                json!({"spec": {"nodeName": "n", "hostname": "h"}}),
+                json!({"spec": {"hostname": "h"}}),
+            ),
+            (
+                "apps/v1",
+                "Deployment",
+                annotated(json!({"deployment.kubernetes.io/revision": "2", "a": "b"})),
+                annotated(json!({"a": "b"})),
+            ),
+            (
+                "batch/v1",
+                "Job",
+                json!({"spec": selecting}),
+                json!({"spec": job(json!({"app": "a"}))}),
+            ),
+        ] {
+            drop_allocated(&TypeName::new(api_version, kind).group_kind(), &mut source).unwrap();
+            assert_eq!(source, copy, "{kind}");
+        }
     }
 }

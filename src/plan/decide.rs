@@ -4,7 +4,8 @@
 //!
 //! - An intact object needs no step.
 //! - [`Step::Delete`] needs our proof that we created the object, no other claim on it, no
-//!   other resource wanting it, and every resource having planned what we have seen.
+//!   other resource wanting it, and every resource having planned what we have seen. A
+//!   `TenantResource` that cannot write the object does not keep a global resource from it.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -12,10 +13,12 @@ use super::{
     Program,
     item::{Guard, Item},
     ownership,
+    program::Home,
     rivalry::{self, Conflict, Verdict, Want},
 };
 use crate::model::{
     Failure, ObjectKey,
+    cluster::Cluster,
     marks::Owner,
     observed::{Observed, Part},
     quick_hash,
@@ -83,6 +86,8 @@ pub struct Situation<'a> {
     /// False with `pruningOnDelete: false`, and while the resource is orphaning.
     pub prune: bool,
     pub deleting: bool,
+    /// A dependency has failed here, so nothing will be applied.
+    pub blocked: bool,
     /// Beside Capsule, the resources that it serves.
     pub capsule_owners: Option<&'a HashSet<Owner>>,
     pub fate: &'a dyn Fn(Option<&Part>) -> Fate,
@@ -127,6 +132,22 @@ pub enum Step {
     Keep(Fate),
     /// It is unwanted, but stays for a resource that cannot write it yet.
     KeepFor(Failure),
+}
+
+impl Step {
+    /// Whether it takes away what another tenant left behind. That waits for no dependency.
+    pub fn evicts(
+        &self,
+        program: &Program,
+        cluster: &Cluster,
+        key: &ObjectKey,
+        observed: &Observed,
+    ) -> bool {
+        matches!(self, Self::Delete | Self::Withdraw { .. })
+            && observed
+                .parts_of(program.owner)
+                .any(|part| program.home(cluster, key, Some(part)) == Home::Moved)
+    }
 }
 
 impl Wanted {
@@ -281,7 +302,11 @@ impl Situation<'_> {
         } else if let Some((item, _)) =
             awake().find(|(_, wanted)| !wanted.is_intact(self.program, observed))
         {
-            self.apply(observed, item, created)
+            // The apply would have replaced another tenant's part, which must not wait with it.
+            let eviction = self.blocked.then(|| self.tidy(observed, created));
+            eviction
+                .filter(|step| *step != Step::Rest)
+                .unwrap_or_else(|| self.apply(observed, item, created))
         } else {
             self.tidy(observed, created)
         };
@@ -421,9 +446,13 @@ impl Situation<'_> {
         if !self.settled {
             return Step::AwaitPlans;
         }
+        // Naming an object must not be enough for a tenant to keep what the platform revokes.
+        let counts =
+            |heir: &&Want| !heir.stalled || heir.rank.id.is_global() || !program.id.is_global();
         let heirs = || {
             self.rivals
                 .iter()
+                .filter(counts)
                 .filter(|_| deletes || self.overlord().is_some())
         };
         if heirs().any(|heir| !heir.stalled) {

@@ -12,8 +12,7 @@ pub fn problem(
 ) -> Option<Failure> {
     let mut dependencies = program.depends_on.iter();
     if let Some(missing) = dependencies.find(|dependency| depends_on(dependency).is_none()) {
-        let name = missing.name();
-        return Some(Failure::new(format_args!("dependency {name} not found")));
+        return Some(not_found(missing));
     }
     let cycle = cycle(&program.id, depends_on)?;
     let names: Vec<_> = cycle.iter().map(ResourceId::name).collect();
@@ -21,6 +20,14 @@ pub fn problem(
         "dependency cycle: {}",
         names.join(" -> ")
     )))
+}
+
+pub fn not_found(dependency: &ResourceId) -> Failure {
+    Failure::new(format_args!("dependency {} not found", dependency.name()))
+}
+
+pub fn not_ready(dependency: &ResourceId) -> Failure {
+    Failure::new(format_args!("dependency {} not ready", dependency.name()))
 }
 
 /// A chain of dependencies from `id` back to itself.

@@ -63,28 +63,39 @@ impl Leftover<'_> {
 
     /// Apply comes before prune: what may be its successor has to be in place first.
     fn fate_beside(&self, plan: &TargetPlan, progress: &dyn Progress) -> Fate {
-        let siblings = plan.items.iter().filter(|item| item.key != *self.key);
-        let fates = siblings.map(|item| match progress.unclaimed(&item.key) {
-            Some(Unclaimed::Pending) => Fate::Lingers,
-            Some(Unclaimed::Failed)
-                if !self.released && item.key.group_kind == self.key.group_kind =>
-            {
-                Fate::Held
+        let mut fate = Fate::Goes;
+        // From the back, where pending items are: this runs for each leftover after each write.
+        for item in plan.items.iter().rev().filter(|item| item.key != *self.key) {
+            match progress.unclaimed(&item.key) {
+                Some(Unclaimed::Pending) => return Fate::Lingers,
+                Some(Unclaimed::Failed) if !self.released && may_replace(&item.key, self.key) => {
+                    fate = Fate::Held
+                }
+                _ => {}
             }
-            _ => Fate::Goes,
-        });
-        fates.max().unwrap_or(Fate::Goes)
+        }
+        fate
     }
 }
 
+/// An edit changes an object's name or its kind. With both changed, it is another object.
+fn may_replace(new: &ObjectKey, old: &ObjectKey) -> bool {
+    new.group_kind == old.group_kind || new.name == old.name
+}
+
 /// Whether `was`, an item of `old_program`, is missing from `new` for a reason of its own, so
-/// that no failure beside it holds it. `kind_added` says that `new` adds an object of its kind.
-pub fn is_released(was: &Item, old_program: &Program, new: &TargetPlan, kind_added: bool) -> bool {
+/// that no failure beside it holds it. `added` are the objects that only `new` has.
+pub fn is_released(
+    was: &Item,
+    old_program: &Program,
+    new: &TargetPlan,
+    added: &[&ObjectKey],
+) -> bool {
     // A failing block holds it only if that block made it, or could now.
     let unrelated = |(block, copies): &(u64, bool)| {
         old_program.has_block(*block)
             && *block != was.block
             && !(*copies && *was.origin == *COPY_ORIGIN)
     };
-    !kind_added && new.incomplete.iter().all(unrelated)
+    !added.iter().any(|key| may_replace(key, &was.key)) && new.incomplete.iter().all(unrelated)
 }

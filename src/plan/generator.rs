@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::limits;
 use crate::{
     api::spec,
-    model::{Failure, FailureKind, cluster::Member},
+    model::{Failure, FailureKind, cluster::Member, elements},
     template::{MissingKey, Template, TemplateError},
     yaml,
 };
@@ -93,10 +93,11 @@ pub fn tenant_data(tenant: &Member) -> &Value {
         let mut data: Value = serde_json::from_str(&tenant.json).unwrap_or_default();
         let mut roles: BTreeMap<(&str, &str), BTreeSet<&str>> = BTreeMap::new();
         for owner in elements(&data["status"]["owners"]) {
-            roles
-                .entry(subject(owner))
-                .or_default()
-                .extend(elements(&owner["clusterRoles"]).filter_map(Value::as_str));
+            roles.entry(subject(owner)).or_default().extend(
+                elements(&owner["clusterRoles"])
+                    .iter()
+                    .filter_map(Value::as_str),
+            );
         }
         for binding in elements(&data["spec"]["additionalRoleBindings"]) {
             for bound in elements(&binding["subjects"]) {
@@ -113,10 +114,6 @@ pub fn tenant_data(tenant: &Member) -> &Value {
         data["rbac"] = rbac;
         data
     })
-}
-
-fn elements(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 fn subject(holder: &Value) -> (&str, &str) {

@@ -3,6 +3,7 @@
 //! A spec compiles to a [`Program`]. [`Planner`] renders one target of it into items, and
 //! [`decide`](decide::decide) compares the items for one object with what is there.
 
+mod block;
 mod blueprint;
 mod copy;
 pub mod decide;
@@ -18,6 +19,7 @@ pub mod program;
 mod reference;
 mod render;
 pub mod rivalry;
+pub mod runaways;
 pub mod source;
 pub mod target;
 #[cfg(test)]

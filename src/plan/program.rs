@@ -2,19 +2,20 @@
 
 use std::{sync::Arc, time::Duration};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
-    blueprint::Blueprint, generator::Generator, placeholders, reference::Reference, rivalry::Rank,
+    block::{Block, RawBody, keep},
+    rivalry::Rank,
 };
 use crate::{
-    api::spec::{self, Scope, ServiceAccount, Settings},
+    api::spec::{Scope, ServiceAccount, Settings},
     model::{
         Failure, Name, ObjectKey, ResourceId, Selector,
         cluster::{Cluster, Member},
         marks::{self, Owner},
-        observed::Part,
-        parse_duration, quick_hash,
+        observed::{Observed, Part},
+        parse_duration,
         resource::{ParsedSpec, Resource},
     },
 };
@@ -22,6 +23,9 @@ use crate::{
 /// The one target, and the tenant, of scope `None`.
 pub const NO_TENANT: &str = "None";
 const DEFAULT_RESYNC: Duration = Duration::from_secs(60);
+/// A shorter period would be a busy loop, and a longer one could overflow the clock.
+const MIN_RESYNC: Duration = Duration::from_secs(1);
+const MAX_RESYNC: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Debug)]
 pub struct Program {
@@ -41,34 +45,6 @@ pub struct Program {
     /// `None` if we cannot tell which tenants are meant. Then nothing is written or pruned.
     tenant_selector: Option<Selector>,
     pub(super) blocks: Vec<Block>,
-}
-
-#[derive(Debug)]
-pub(super) struct Block {
-    pub index: usize,
-    pub fingerprint: u64,
-    /// `None` if it is invalid.
-    pub namespace_selector: Option<Selector>,
-    pub copies: Vec<Reference>,
-    pub raw_items: Vec<RawItem>,
-    pub generators: Vec<Generator>,
-    pub context: Vec<(String, Reference)>,
-    pub additional_metadata: spec::AdditionalMetadata,
-    /// Whether a part of it did not compile, so that its output is incomplete.
-    pub broken: bool,
-}
-
-#[derive(Debug)]
-pub(super) struct RawItem {
-    pub path: String,
-    pub origin: Name,
-    pub body: RawBody,
-}
-
-#[derive(Debug)]
-pub(super) enum RawBody {
-    Fixed(Blueprint),
-    WithPlaceholders(Value),
 }
 
 /// A namespace, a tenant, or the cluster, by the resource's scope.
@@ -138,7 +114,9 @@ impl Program {
             generation: resource.generation,
             prune: spec.is_some_and(|spec| spec.pruning_on_delete),
             cordoned: spec.is_some_and(|spec| spec.cordoned),
-            resync: resync.unwrap_or(Some(DEFAULT_RESYNC)),
+            resync: resync
+                .unwrap_or(Some(DEFAULT_RESYNC))
+                .map(|period| period.clamp(MIN_RESYNC, MAX_RESYNC)),
             depends_on: spec
                 .iter()
                 .flat_map(|spec| &spec.depends_on)
@@ -317,6 +295,24 @@ impl Program {
         }
     }
 
+    /// Whether an object is what an earlier `TenantResource` of this name left in another tenant.
+    pub fn is_a_namesakes(&self, cluster: &Cluster, key: &ObjectKey, observed: &Observed) -> bool {
+        let Some(namespace) = self.id.namespace() else {
+            return false;
+        };
+        let tenant = cluster.tenant_of(namespace);
+        let created_at = || self.rank.created_at.parse::<jiff::Timestamp>().ok();
+        let foreign = |part: &Part| {
+            let own_tenants = part
+                .parsed()
+                .zip(tenant)
+                .is_some_and(|(manager, tenant)| marks::stands_for(manager.tenant, tenant));
+            !own_tenants && part.applied_at < created_at()
+        };
+        (tenant.is_none() || cluster.tenant_of(&key.namespace) != tenant)
+            && observed.parts_of(self.owner).any(foreign)
+    }
+
     /// Without a part, as for a replica of Capsule 0.7, only the object's namespace can tell.
     pub fn home(&self, cluster: &Cluster, key: &ObjectKey, part: Option<&Part>) -> Home {
         let manager = part
@@ -345,111 +341,4 @@ impl Program {
         name.filter(|_| self.knows_its_targets())
             .map_or(Home::Unknown, Home::Target)
     }
-}
-
-impl Block {
-    fn compile(
-        index: usize,
-        block: &spec::Block,
-        scope: Scope,
-        problems: &mut Vec<Failure>,
-    ) -> Self {
-        let before = problems.len();
-        let path =
-            |field: &str, position: usize| format!("spec.resources[{index}].{field}[{position}]");
-        let per_namespace = scope == Scope::Namespace;
-        let namespace_selector = Selector::parse(
-            block.namespace_selector.as_ref().filter(|_| per_namespace),
-        )
-        .map_err(|cause| {
-            Failure::new(format_args!(
-                "spec.resources[{index}].namespaceSelector: {cause}"
-            ))
-        });
-        let namespace_selector = keep(problems, namespace_selector);
-        let copies = block
-            .namespaced_items
-            .iter()
-            .enumerate()
-            .filter(|_| per_namespace);
-        let copies = copies
-            .filter_map(|(at, reference)| {
-                keep(
-                    problems,
-                    Reference::for_copies(path("namespacedItems", at), reference),
-                )
-            })
-            .collect();
-        let raw_items = block.raw_items.iter().enumerate().filter_map(|(at, item)| {
-            let path = path("rawItems", at);
-            let body = if placeholders::occur_in(item) {
-                RawBody::WithPlaceholders(item.clone())
-            } else {
-                RawBody::Fixed(keep(
-                    problems,
-                    Blueprint::new(item.clone()).map_err(|failure| failure.within(&path)),
-                )?)
-            };
-            Some(RawItem {
-                path,
-                origin: format!("{index}/raw-{at}").into(),
-                body,
-            })
-        });
-        let raw_items = raw_items.collect();
-        let context = block
-            .context
-            .iter()
-            .flat_map(|context| &context.resources)
-            .enumerate()
-            .map(|(at, entry)| {
-                let key = entry
-                    .index
-                    .clone()
-                    .filter(|key| !key.is_empty())
-                    .unwrap_or_else(|| at.to_string());
-                Some((
-                    key,
-                    keep(
-                        problems,
-                        Reference::new(path("context.resources", at), &entry.reference),
-                    )?,
-                ))
-            });
-        let context: Vec<Option<_>> = context.collect();
-        // A template must not run on part of its context.
-        let context: Option<Vec<_>> = context.into_iter().collect();
-        let generators = block.generators.iter().enumerate();
-        let generators = generators.filter_map(|(at, generator)| {
-            keep(
-                problems,
-                Generator::new(at, path("generators", at), generator),
-            )
-        });
-        let generators = generators.filter(|_| context.is_some()).collect();
-        Self {
-            fingerprint: quick_hash(serde_json::to_string(block).unwrap_or_default()),
-            additional_metadata: block.additional_metadata.clone().unwrap_or_default(),
-            context: context.unwrap_or_default(),
-            broken: problems.len() > before,
-            index,
-            namespace_selector,
-            copies,
-            raw_items,
-            generators,
-        }
-    }
-
-    /// A block with an invalid selector may mean any namespace.
-    pub fn reaches(&self, target: &Target) -> bool {
-        let selector = self
-            .namespace_selector
-            .as_ref()
-            .zip(target.namespace.as_ref());
-        selector.is_none_or(|(selector, namespace)| selector.matches(&namespace.labels))
-    }
-}
-
-fn keep<T>(problems: &mut Vec<Failure>, result: Result<T, Failure>) -> Option<T> {
-    result.map_err(|failure| problems.push(failure)).ok()
 }

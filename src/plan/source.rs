@@ -7,7 +7,9 @@ use serde_json::Value;
 use super::{blueprint::Blueprint, copy};
 use crate::client::Collection;
 use crate::model::{
-    Digest, Failure, Kind, Labels, Name, ResourceId, Selector, cluster::LAST_APPLIED, marks,
+    Digest, Failure, Kind, Labels, Name, ResourceId, Selector,
+    cluster::LAST_APPLIED,
+    marks::{self, Claim},
     observed::Metadata,
 };
 
@@ -59,7 +61,7 @@ pub struct Source {
     pub labels: Labels,
     /// Whether we, or Capsule, created it.
     pub is_replica: bool,
-    pub created_by: Vec<ResourceId>,
+    pub claims: Vec<Claim>,
     /// Of all that a copy or a template can read.
     pub digest: Digest,
     kind: Arc<Kind>,
@@ -79,17 +81,17 @@ impl Source {
             name: metadata.name.as_ref().into(),
             is_replica: metadata.has_mark(marks::CREATED_BY)
                 || metadata.labels.contains_key(marks::LEGACY),
-            created_by: metadata
-                .claims()
-                .filter(|claim| claim.created)
-                .map(|claim| claim.resource)
-                .collect(),
+            claims: metadata.claims().collect(),
             labels: metadata.labels,
             digest: Digest::of(&[json.as_deref().unwrap_or_default().as_bytes()]),
             kind: kind.clone(),
             json,
             blueprint: OnceLock::new(),
         })
+    }
+
+    pub fn claim_of(&self, resource: &ResourceId) -> Option<&Claim> {
+        self.claims.iter().find(|claim| claim.resource == *resource)
     }
 
     /// The object as templates see it.

@@ -11,7 +11,7 @@ use crate::{
     api::spec::Scope,
     index::{Cause, Change, Message},
     model::{Name, ObjectKey, resource::Resource},
-    plan::Program,
+    plan::{Program, runaways::Runaways},
     telemetry::report::Trigger,
 };
 
@@ -89,7 +89,7 @@ impl Reconciler {
             .load()
             .account_of(&self.program.id, self.program.service_account.as_ref());
         self.inputs.act_as(self.account.clone().ok().flatten());
-        self.targets.runaways = 0;
+        self.targets.runaways = Runaways::default();
         self.mark_all(change, true);
         self.targets.behind = true;
         self.check_dependencies();
@@ -111,7 +111,7 @@ impl Reconciler {
     }
 
     pub(super) fn resync(&mut self) {
-        self.targets.runaways = 0;
+        self.targets.runaways = Runaways::default();
         self.mark_all(&Change::own(Trigger::Source), true);
         self.doubt_polled_kinds();
         self.set_resync_timer();
@@ -183,6 +183,7 @@ impl Reconciler {
             return;
         }
         let was_in_place = !is_new && entry.state() == State::Idle && entry.trouble().is_none();
+        let before = entry.observed.clone();
         if !entry.sight(&self.program, sighting) && !is_new {
             return;
         }
@@ -205,10 +206,9 @@ impl Reconciler {
             );
             entry.cause = Some(cause.clone());
             // A rival's write is settled by rank, and is no fight.
-            if entry
-                .observed
-                .as_ref()
-                .is_none_or(|observed| observed.claims.len() <= 1)
+            let sightings = before.as_ref().zip(entry.observed.as_ref());
+            if !sightings
+                .is_some_and(|(before, now)| now.has_another_apply(before, self.program.owner))
             {
                 entry.drifted(Instant::now());
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Reconciler;
 use crate::{
     aggregate::{Entry, State},
-    index::{Message, Trouble},
+    index::{Message, Trouble, worst_dependency},
     model::{Name, ObjectKey, ResourceId},
     plan::dependencies,
 };
@@ -96,23 +96,19 @@ impl Reconciler {
 
     /// The dependency that keeps an object waiting, and why.
     pub(super) fn unready_dependency(&self, key: &ObjectKey) -> Option<(&ResourceId, Trouble)> {
-        let place = if self.cluster.tenant_of(&key.namespace).is_some() {
-            &*key.namespace
-        } else {
-            ""
-        };
-        let trouble = |dependency| match self.engine.index.directory.get(dependency) {
-            Some(handle) if self.dependency_problem.is_none() => {
-                handle.outlook.load().trouble(place)
-            }
-            _ => Some(Trouble::Failed),
-        };
-        let unready = self
-            .program
-            .depends_on
-            .iter()
-            .rev()
-            .filter_map(|dependency| Some((dependency, trouble(dependency)?)));
-        unready.max_by_key(|(_, trouble)| *trouble)
+        worst_dependency(&self.program.depends_on, |id| {
+            let handle = self
+                .engine
+                .index
+                .directory
+                .get(id)
+                .filter(|_| self.dependency_problem.is_none())?;
+            Some(
+                handle
+                    .outlook
+                    .load()
+                    .trouble(self.cluster.place_of(&key.namespace)),
+            )
+        })
     }
 }

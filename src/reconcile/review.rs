@@ -6,7 +6,11 @@ use super::{Reconciler, kinds::Whereabouts};
 use crate::{
     aggregate::{Entry, State},
     index::{Cause, Trouble},
-    model::{Failure, Name, ObjectKey, marks, observed::Part, quick_hash},
+    model::{
+        Failure, Name, ObjectKey, marks,
+        observed::{Observed, Part},
+        quick_hash,
+    },
     plan::{
         TargetPlan,
         decide::{Fate, Situation, Step, decide},
@@ -76,6 +80,11 @@ impl Reconciler {
                     .is_some_and(|observed| observed.managed_label);
             return Err((watched || !entry.wanted.is_empty()).then_some(State::Dormant));
         }
+        let inherited =
+            |observed: &Arc<Observed>| self.program.is_a_namesakes(&self.cluster, key, observed);
+        if entry.wanted.is_empty() && entry.observed.as_ref().is_some_and(inherited) {
+            return Err(None);
+        }
         match (&tracked.whereabouts, &tracked.health) {
             (Whereabouts::Nowhere, _) => {
                 return Err((!entry.wanted.is_empty()).then_some(State::Waiting));
@@ -118,11 +127,15 @@ impl Reconciler {
                     self.park_leftover(key, fate)
                 }
                 Step::KeepFor(failure) => {
+                    entry.awaits_heir = true;
                     entry.failure = Some(failure.within("pruning failed for item"));
                     State::Kept
                 }
                 Step::AwaitPlans => State::Settling,
-                Step::AwaitRival => State::Waiting,
+                Step::AwaitRival => {
+                    entry.awaits_heir = entry.wanted.is_empty();
+                    State::Waiting
+                }
                 step => {
                     return self
                         .obstacle(key, &step)
@@ -147,6 +160,7 @@ impl Reconciler {
             prune: self.program.prune && !self.orphaning(),
             deleting: self.resource.deleting,
             capsule_owners: capsule_owners.as_deref(),
+            blocked: matches!(self.unready_dependency(key), Some((_, Trouble::Failed))),
             fate: &|part| self.fate(key, entry, part),
         }))
     }
@@ -174,12 +188,16 @@ impl Reconciler {
         let Some(entry) = self.ledger.get(key) else {
             return State::Kept;
         };
-        let parts = entry
+        let mut parts: Vec<_> = entry
             .observed
             .iter()
             .flat_map(|observed| observed.parts_of(self.program.owner))
-            .map(Some);
-        for part in parts.chain([None]) {
+            .map(Some)
+            .collect();
+        if parts.is_empty() {
+            parts.push(None);
+        }
+        for part in parts {
             let name = if let Home::Target(name) = self.program.home(&self.cluster, key, part) {
                 name
             } else {
@@ -239,7 +257,13 @@ impl Reconciler {
             return Some(State::Waiting);
         }
         let selected = !entry.wanted.is_empty() || self.targets.plan(&key.namespace).is_some();
-        if selected && !self.program.depends_on.is_empty() {
+        let evicts = || {
+            entry
+                .observed
+                .as_ref()
+                .is_some_and(|observed| step.evicts(&self.program, &self.cluster, key, observed))
+        };
+        if selected && !self.program.depends_on.is_empty() && !evicts() {
             if !self.is_settled(entry) {
                 return Some(State::Settling);
             }
@@ -309,7 +333,14 @@ impl Reconciler {
         let hash = want.as_ref().map(|want| {
             NonZeroU64::MIN | quick_hash((&want.digests, want.stalled, want.rank.force))
         });
-        if std::mem::replace(&mut entry.published_want, hash) != hash {
+        let listens = want.is_none() && entry.awaits_heir;
+        let hash = hash.or(listens.then_some(NonZeroU64::MAX));
+        if std::mem::replace(&mut entry.published_want, hash) == hash {
+            return;
+        }
+        if listens {
+            self.engine.index.wants.listen(key, &self.handle);
+        } else {
             self.engine.index.wants.set(key, &self.handle, want);
         }
     }

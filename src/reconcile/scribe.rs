@@ -50,6 +50,8 @@ pub(super) struct Scribe {
     /// A write to the resource that the server refuses.
     pub refusal: Option<Failure>,
     touched: bool,
+    /// The last report was made while targets were still to be planned.
+    provisional: bool,
     /// The first and the last change that the status does not have yet.
     stale: Option<(Instant, Instant)>,
     report_due: Option<Instant>,
@@ -82,6 +84,7 @@ impl Scribe {
             cause: None,
             refusal: None,
             touched: true,
+            provisional: false,
             stale: None,
             report_due: None,
             writing: false,
@@ -153,6 +156,8 @@ impl Reconciler {
 
     pub(super) fn keep_records(&mut self) {
         let now = Instant::now();
+        self.scribe.touched |=
+            self.targets.all_planned() && std::mem::take(&mut self.scribe.provisional);
         if std::mem::take(&mut self.scribe.touched) {
             self.scribe.stale = Some((self.scribe.stale.map_or(now, |(first, _)| first), now));
             // A report reads every entry, so a large ledger is read less often.
@@ -163,6 +168,7 @@ impl Reconciler {
         }
         if self.scribe.report_due.take_if(|due| *due <= now).is_some() {
             self.publish_report();
+            self.scribe.provisional = !self.targets.all_planned();
         }
         self.scribe.retry_at.take_if(|at| *at <= now);
         let mut status_due = None;

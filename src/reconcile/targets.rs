@@ -10,15 +10,16 @@ use super::{Reconciler, inputs::Loaded};
 use crate::{
     aggregate::State,
     index::{Change, Trouble},
-    model::{Failure, FailureKind, Name, ObjectKey},
-    plan::{Item, Planner, TargetPlan, fate::is_released, item::Contents, program::Target},
+    model::{Name, ObjectKey},
+    plan::{
+        Item, Planner, TargetPlan, fate::is_released, item::Contents, program::Target,
+        runaways::Runaways,
+    },
     telemetry::report::Trigger,
 };
 
 /// Short enough that a new namespace is served in the middle of planning ten thousand.
 const SLICE: Duration = Duration::from_millis(2);
-/// After this many renders in a row have run into a limit, the rest of that batch is not tried.
-const MAX_RUNAWAYS: u8 = 3;
 
 #[derive(Default)]
 pub(super) struct Targets {
@@ -27,8 +28,7 @@ pub(super) struct Targets {
     /// The dirty targets that wait for no input.
     ready: VecDeque<Name>,
     contents: Contents,
-    pub runaways: u8,
-    last_runaway: Option<Failure>,
+    pub runaways: Runaways,
     /// Whether a change of the spec is still being planned.
     pub behind: bool,
     from_spec: usize,
@@ -191,7 +191,7 @@ impl Reconciler {
             self.plan_target(name, since, urgent);
         }
         if self.targets.all_planned() {
-            self.targets.runaways = 0;
+            self.targets.runaways = Runaways::default();
             self.targets.dirty.shrink_to(16);
         }
     }
@@ -202,11 +202,7 @@ impl Reconciler {
             .target(&self.cluster, &name)
             .filter(|_| !self.resource.deleting);
         let mut inputs = self.inputs.for_target(since, urgent);
-        let runaway = self
-            .targets
-            .last_runaway
-            .clone()
-            .filter(|_| self.targets.runaways >= MAX_RUNAWAYS);
+        let runaway = self.targets.runaways.verdict();
         let plan = match (target, self.account.clone().err().or(runaway)) {
             (None, _) => Some(None),
             (Some(target), Some(failure)) => Some(Some(TargetPlan::failed(target, failure))),
@@ -220,16 +216,7 @@ impl Reconciler {
                 };
                 let started = Instant::now();
                 let plan = planner.plan(target, &mut inputs);
-                // Only slow failures are worth sparing the other targets.
-                let limit = plan.iter().flat_map(|plan| &plan.failures).find(|failure| {
-                    failure.kind == FailureKind::Limit && started.elapsed() > 20 * SLICE
-                });
-                self.targets.runaways = if limit.is_some() {
-                    self.targets.runaways + 1
-                } else {
-                    0
-                };
-                self.targets.last_runaway = limit.cloned();
+                self.targets.runaways.note(plan.as_ref(), started.elapsed());
                 plan.map(Some)
             }
         };
@@ -239,6 +226,9 @@ impl Reconciler {
             return;
         };
         self.targets.from_spec -= usize::from(dirty.from_spec);
+        if dirty.from_spec && self.targets.spec_planned() {
+            self.scribe.touch();
+        }
         let unchanged = |(old, new): (&TargetPlan, &TargetPlan)| {
             self.program.is_volatile() && !dirty.afresh && old.fingerprint == new.fingerprint
         };
@@ -292,10 +282,10 @@ impl Reconciler {
         new_items
             .iter()
             .for_each(|item| by_key.entry(&item.key).or_default().1.push(item));
-        let added_kinds: Vec<_> = by_key
+        let added: Vec<_> = by_key
             .iter()
             .filter(|(_, (old, _))| old.is_none())
-            .map(|(key, _)| &key.group_kind)
+            .map(|(key, _)| *key)
             .collect();
         let both = old.as_ref().zip(plan.as_ref());
         let only_sources_changed = both.is_some_and(|(old, new)| {
@@ -321,9 +311,8 @@ impl Reconciler {
             }
             if let Some(was) = was {
                 entry.grace_until = grace_until;
-                let kind_added = added_kinds.contains(&&key.group_kind);
                 entry.released =
-                    both.is_some_and(|(old, new)| is_released(was, &old.program, new, kind_added));
+                    both.is_some_and(|(old, new)| is_released(was, &old.program, new, &added));
             }
             entry.round = self.barrier.started + 1;
             entry.behind |= dirty.from_spec;

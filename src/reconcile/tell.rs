@@ -10,7 +10,7 @@ use crate::{
     api::status::{HOLDING_MESSAGE, READY, Status, Truth},
     index::Trouble,
     model::{Failure, Name, ObjectKey},
-    plan::TargetPlan,
+    plan::{TargetPlan, dependencies},
     telemetry::events::Notice,
 };
 
@@ -107,12 +107,10 @@ impl Reconciler {
                 .unready_dependency(key)
                 .map(|(dependency, _)| dependency)
                 .or(self.program.depends_on.first());
-            problems.extend(unready.map(|dependency| {
-                (
-                    key.namespace.clone(),
-                    Failure::new(format_args!("dependency {} not ready", dependency.name())),
-                )
-            }));
+            problems
+                .extend(unready.map(|dependency| {
+                    (key.namespace.clone(), dependencies::not_ready(dependency))
+                }));
         }
         problems.sort();
         problems.dedup();
@@ -199,7 +197,6 @@ impl Reconciler {
             };
             self.engine.events.publish(Notice {
                 regarding,
-                warning: true,
                 reason: FAILED,
                 note,
             });

@@ -1,4 +1,4 @@
-//! Watches, and the snapshots that they keep. Equal watches are shared, and unused ones stop.
+//! Watches, and the snapshots that they keep. A watch runs once, for as long as anyone holds it.
 
 pub mod capsule;
 pub mod cluster;
@@ -8,10 +8,15 @@ pub mod replicas;
 mod shared;
 pub mod sources;
 
+use std::time::{Duration, Instant};
+
 pub use feed::Feeds;
 pub use mirror::{Mirror, Objects, Pair, Update};
 
 use crate::{client::ApiError, model::Failure};
+
+/// Every delete waits for a plan that waits for a first list, so that must end somehow.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 /// How a watch that was started on demand is doing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -29,10 +34,13 @@ pub enum Health {
 }
 
 impl Health {
-    fn after(&self, error: &ApiError, secret: bool) -> Self {
+    fn after(&self, error: &ApiError, secret: bool, started: Instant) -> Self {
         match (error.code, self) {
             (403 | 405, _) => Self::Denied(error.failure(secret)),
             (404, _) => Self::Gone,
+            (410 | 429, Self::Syncing) if started.elapsed() > PATIENCE => {
+                Self::Failing(error.failure(secret))
+            }
             (410 | 429, _) | (_, Self::Synced | Self::Denied(_) | Self::Failing(_)) => self.clone(),
             _ => Self::Failing(error.failure(secret)),
         }

@@ -6,6 +6,7 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering},
     },
+    time::Instant,
 };
 
 use arc_swap::ArcSwap;
@@ -85,6 +86,7 @@ impl ReplicaWatches {
                 cache: cache.clone(),
                 index: index.clone(),
                 listed: HashSet::new(),
+                started: Instant::now(),
             };
             Watch {
                 _feed: feeds.start("replica", collection(kind), store),
@@ -132,6 +134,7 @@ struct Writer {
     index: Arc<Index>,
     /// Hashes of the keys in the list in progress.
     listed: HashSet<u64>,
+    started: Instant,
 }
 
 impl Writer {
@@ -252,7 +255,7 @@ impl Store for Writer {
 
     fn failed(&mut self, error: &ApiError) {
         let current = self.cache.health.load_full();
-        let health = current.after(error, false);
+        let health = current.after(error, false, self.started);
         if health != *current {
             self.cache.complete_through.store(0, Ordering::Release);
             self.forget_unless(|_| false);

@@ -1,6 +1,6 @@
 //! Watches on sources and context, narrowed by namespace, name and selector.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use arc_swap::ArcSwap;
 use tokio_util::task::AbortOnDropHandle;
@@ -94,10 +94,10 @@ impl Watch {
     fn start(feeds: &Feeds, index: &Arc<Index>, selection: &Selection, neighbour: Arc<()>) -> Self {
         let state = Arc::new(State::default());
         let (kind, writer, index) = (selection.kind.clone(), state.clone(), index.clone());
-        let secret = kind.group_kind.is_secret();
+        let (secret, started) = (kind.group_kind.is_secret(), Instant::now());
         let store = Mirror::new(
             move |object: &str| Source::decode(&kind, object),
-            move |update: Update<Source>| writer.update(&index, secret, update),
+            move |update: Update<Source>| writer.update(&index, secret, started, update),
         );
         Self {
             _feed: feeds.start("source", selection.collection(), store),
@@ -142,7 +142,7 @@ impl Snapshot {
 }
 
 impl State {
-    fn update(&self, index: &Index, secret: bool, update: Update<Source>) {
+    fn update(&self, index: &Index, secret: bool, started: Instant, update: Update<Source>) {
         let current = self.snapshot.load();
         // The versions of the one object that changed. None if anything may have.
         let mut touched = Vec::new();
@@ -163,7 +163,7 @@ impl State {
                     objects: all.clone(),
                 }
             }
-            Update::Failed(error) => match current.health.after(error, secret) {
+            Update::Failed(error) => match current.health.after(error, secret, started) {
                 health if health == current.health => return,
                 health => Snapshot {
                     health,

@@ -2,9 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::{Pool, takeover};
+use super::{Pool, patches};
 use crate::{
     client::{Api, ApiError, Call},
     model::{
@@ -95,14 +95,11 @@ impl Job {
         if let Err(failure) = self.check_boundary() {
             return Outcome::Failed(Setback::lasting(failure));
         }
-        let item = if let Action::Apply(apply) = &self.action {
-            Some(apply.item.clone())
-        } else {
-            None
+        let size = match &self.action {
+            Action::Apply(apply) => apply.item.content.size(),
+            _ => 0,
         };
-        let _room = pool
-            .room_for(item.as_ref().map_or(0, |item| item.content.size()))
-            .await;
+        let _room = pool.room_for(size).await;
         let mut result = self.act().await;
         if self.evicts && matches!(&result, Err(error) if error.code == 403) {
             self.api = self.api.acting_as(None);
@@ -117,15 +114,28 @@ impl Job {
         };
         result.unwrap_or_else(|error| {
             Outcome::Failed(Setback {
-                failure: error.failure(
-                    self.key.group_kind.is_secret() || item.is_some_and(|item| item.content.secret),
-                ),
+                failure: error.failure(self.may_meet_a_secret()),
                 transient: error.is_transient() || error.is_namespace_closed(),
                 uncertain: error.is_transient() && error.code != 429,
                 namespace_closed: error.is_namespace_closed(),
                 retry_after: error.retry_after(),
             })
         })
+    }
+
+    /// Whether a refusal could quote a Secret's value. What a generator once read is not recorded.
+    fn may_meet_a_secret(&self) -> bool {
+        self.key.group_kind.is_secret()
+            || match &self.action {
+                Action::Apply(apply) => apply.item.content.secret,
+                Action::Withdraw { observed, .. }
+                | Action::Delete(observed)
+                | Action::Disown(observed) => observed
+                    .parts
+                    .iter()
+                    .any(|part| marks::is_generated(&part.manager)),
+                Action::Read | Action::TakeOver { .. } => false,
+            }
     }
 
     /// The one check that keeps a `TenantResource` inside its tenant, whatever was planned.
@@ -167,7 +177,7 @@ impl Job {
                     .await?;
                 let current = observe(&object)?;
                 let object = serde_json::from_str(&object).map_err(ApiError::unreadable)?;
-                match takeover::metadata_patch(&object, manager.as_deref()) {
+                match patches::take_over(&object, manager.as_deref()) {
                     Some(patch) => self.patch_metadata(&current, patch).await,
                     None => Ok(Outcome::Read(Some(current))),
                 }
@@ -293,24 +303,9 @@ impl Job {
         Ok((&live.uid, &live.tenant, live.terminating) == (&drawn.uid, &drawn.tenant, false))
     }
 
-    /// A patch, because an apply without the content would erase it.
     async fn disown(&self, observed: &Observed) -> Result<Outcome, ApiError> {
-        let items = observed
-            .parts_of(Owner::of(&self.resource))
-            .map(|part| marks::item_key(&part.manager));
-        let annotations: Map<_, _> = items
-            .chain([marks::claim_key(&self.resource)])
-            .map(|key| (key, Value::Null))
-            .collect();
-        let mut metadata = json!({"annotations": annotations});
-        if observed
-            .claims
-            .iter()
-            .all(|claim| claim.resource == self.resource)
-        {
-            metadata["labels"] = json!({marks::MANAGED_BY: null});
-        }
-        self.patch_metadata(observed, metadata).await
+        self.patch_metadata(observed, patches::disown(observed, &self.resource))
+            .await
     }
 
     async fn patch_metadata(

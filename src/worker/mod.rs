@@ -2,8 +2,8 @@
 //! it writes to no shared state.
 
 mod job;
+pub mod patches;
 mod pool;
-mod takeover;
 
 pub use job::{Action, Apply, Job, Outcome, Setback};
 pub use pool::{Lane, Pool, Slot};

@@ -18,7 +18,7 @@ spec:
         operations: ["*"]
         resources: [events, leases, endpointslices, nodes, nodes/status, pods/status]
   matchConditions:
-    # The admin role may impersonate the accounts of its namespace, so an impersonated
+    # A tenant owner can act as any account in their namespace, so an impersonated
     # account's name proves nothing. Only the controller may set the extra.
     - name: not-the-controller
       expression: >-

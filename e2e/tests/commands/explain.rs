@@ -34,7 +34,7 @@ async fn each_resource_that_gives_nothing_says_what_stops_it() {
             "after",
             json!({"dependsOn": [{"name": "why-taken"}]}),
             true,
-            "dependency why-taken is not ready",
+            "dependency why-taken not ready",
         ),
         (
             "orphan",

@@ -117,3 +117,11 @@ async fn it_runs_and_completes_as_a_kubectl_plugin() {
         .await
         .says(&["json\n"]);
 }
+
+#[tokio::test]
+async fn the_demo_rotates_a_secret_and_exits() {
+    let mut demo = tokio::process::Command::new(env!("CARGO_BIN_EXE_demo"));
+    let output = demo.output().await.unwrap();
+    assert!(output.status.success(), "{output:?}");
+    assert!(String::from_utf8_lossy(&output.stdout).contains("The rotation reached 3 namespaces"));
+}

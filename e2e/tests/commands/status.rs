@@ -139,5 +139,26 @@ async fn watching_ends_when_a_dependency_is_refused_by_the_server() {
     watch
         .expect("the watch ends")
         .exits(1)
-        .says(&["1 held", "dependency chain is not ready"]);
+        .says(&["1 held", "dependency chain not ready"]);
+}
+
+#[tokio::test]
+async fn a_dependency_that_never_ran_holds_its_dependant_everywhere() {
+    let cluster = shared().await;
+    let (api, user) = (&cluster.admin, User::admin(&cluster));
+    api.add_tenant("dormant", 1).await;
+    api.apply(&with_spec(
+        giving("dormant-elsewhere", &[]),
+        json!({"cordoned": true}),
+    ))
+    .await;
+    let dependant = with_spec(
+        giving("dormant", &[note("note", "x")]),
+        json!({"dependsOn": [{"name": "dormant-elsewhere"}]}),
+    );
+    let cause = "dependency dormant-elsewhere not ready";
+    user.plan("", std::slice::from_ref(&dependant))
+        .await
+        .says(&["held", cause]);
+    api.wait_failed(&api.apply(&dependant).await, cause).await;
 }

@@ -53,8 +53,13 @@ async fn a_name_is_never_a_path() {
     let reading = copy_of(SECRET, "paths-0/../../paths-system/secrets/private");
     let mut item = config_map("x", &[]);
     item["metadata"]["name"] = "../../paths-system/configmaps/planted".into();
-    let resource = case.resource(json!([reading, raw_items(&[item])]));
-    case.fails(&resource, "").await;
+    for (name, block, cause) in [
+        ("read", reading, "not a valid name"),
+        ("write", raw_items(&[item]), "contain / or %"),
+    ] {
+        case.fails(&case.resource_named(name, json!([block])), cause)
+            .await;
+    }
     case.assert_absent_everywhere(SECRET, "private").await;
     case.assert_absent(CONFIG_MAP, "paths-system/planted").await;
 }
@@ -79,15 +84,19 @@ async fn neither_a_namespace_field_nor_a_list_smuggles_a_cluster_scoped_object()
         "apiVersion": "v1", "kind": "List", "metadata": {"name": "list"},
         "items": [cluster_role("smuggled-role")],
     });
-    for (name, item) in [
-        ("placed", cluster_role("smuggled-0/smuggled-role")),
-        ("listed", list),
+    for (name, item, cause) in [
+        (
+            "placed",
+            cluster_role("smuggled-0/smuggled-role"),
+            "ClusterRole is not allowed",
+        ),
+        ("listed", list, "v1/List"),
     ] {
         let blocks = json!([
             raw_items(std::slice::from_ref(&item)),
             generated(&item.to_string())
         ]);
-        case.fails(&case.resource_named(name, blocks), "").await;
+        case.fails(&case.resource_named(name, blocks), cause).await;
     }
     case.assert_absent(CLUSTER_ROLE, "smuggled-role").await;
 }
@@ -188,7 +197,7 @@ async fn a_tenant_resource_never_overrides_a_global_one() {
 async fn a_tenant_resource_outside_any_tenant_is_not_ready() {
     let case = Case::tenant("homeless").await;
     let resource = tenant_resource("homeless-system/main", json!([raw_map("settings", &[])]));
-    case.fails(&resource, "enant").await;
+    case.fails(&resource, "does not belong to a tenant").await;
     case.assert_absent(CONFIG_MAP, "homeless-system/settings")
         .await;
 }
@@ -199,7 +208,7 @@ async fn a_tenant_resource_is_cleaned_up_after_its_tenant_is_gone() {
     let resource = case.settings_resource("main", &[]);
     case.ready(&resource).await;
     case.remove(&tenant("bereft")).await;
-    case.wait_failed(&resource, "").await;
+    case.wait_failed(&resource, "Tenant bereft not found").await;
     case.remove(&resource).await;
     case.assert_absent_everywhere(CONFIG_MAP, "settings").await;
 }

@@ -230,7 +230,7 @@ async fn bad_input_is_refused_with_its_cause() {
             &["--api-group", "capsule.clastix.io"],
             "--api-group must name",
         ),
-        (&["--timeout", "0s"], "positive duration"),
+        (&["--timeout", "0s"], "more than zero"),
     ] {
         assert_migrate_refuses(plane, args, cause).await;
     }

@@ -119,10 +119,11 @@ async fn a_cluster_scoped_object_goes_with_its_last_target() {
 #[tokio::test]
 async fn of_two_forcing_resources_the_older_wins_and_the_other_reports_it() {
     let case = Case::global("both-force").await;
-    // Created within one second they count as equally old, and the name decides the same way.
-    let older = forcing(case.settings_resource("a", &[("k", "older")]));
+    let older = forcing(case.settings_resource("b", &[("k", "older")]));
     case.ready(&older).await;
-    let younger = forcing(case.settings_resource("b", &[("k", "younger")]));
+    // Ages are in seconds, and among equals the name would decide the other way.
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    let younger = forcing(case.settings_resource("a", &[("k", "younger")]));
     case.fails(&younger, "applying of").await;
     case.wait_data_everywhere("settings", json!({"k": "older"}))
         .await;

@@ -159,5 +159,5 @@ async fn a_huge_error_is_cut_to_fit_the_status() {
     let case = Case::global("wordy").await;
     let resource = case.resource(json!([generated(r#"{{ fail (repeat 50000 "wordy ") }}"#)]));
     let live = case.fails(&resource, "wordy wordy").await;
-    assert!(ready_message(&live).len() <= 32_768);
+    assert!(ready_message(&live).len() <= 1100);
 }

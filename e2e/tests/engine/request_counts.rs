@@ -30,7 +30,6 @@ async fn a_replica_costs_one_request_and_neither_a_resync_nor_a_restart_writes_i
     let resource = with_spec(resource, blocks);
     let live = apply_ready(api, &resource, 2 * NAMESPACES).await;
     assert_eq!(entries(&live).len(), 2 * NAMESPACES);
-    // The Event that announces Ready follows the status.
     let idle = eventually("the controller's last request", async || {
         let mark = audit.mark();
         tokio::time::sleep(Duration::from_millis(500)).await;

@@ -31,19 +31,19 @@ async fn a_resource_past_a_limit_fails_clearly_in_bounded_memory() {
         (
             "heavy",
             config_maps(20, r#"{{ repeat 900000 "x" }}"#),
-            "MiB",
+            "16 MiB",
         ),
         (
             "deep",
             raw_items(&[object(CONFIG_MAP, "deep", json!({"data": nested}))]),
-            "64",
+            "nested more than 64 deep",
         ),
-        ("doubling", generator(doubling), "error running generator"),
-        ("endless", generator(endless), "error running generator"),
+        ("doubling", generator(doubling), "exceeds 16 MiB"),
+        ("endless", generator(endless), "the render takes more than"),
         (
             "recursive",
             generator(r#"{{ define "a" }}{{ template "a" }}{{ end }}{{ template "a" }}"#),
-            "error running generator",
+            "template calls nest deeper",
         ),
     ];
     let mut controller = rig.replicating(&[]).await;

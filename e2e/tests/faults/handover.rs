@@ -145,3 +145,74 @@ async fn a_namespace_recreated_unseen_is_served_as_its_new_tenants() {
         .collect();
     assert_eq!(seen, ["DELETED"]);
 }
+
+#[tokio::test]
+async fn a_tenant_resource_prunes_a_namespace_that_left_although_its_account_may_not() {
+    let rig = Rig::new("left", 2).await;
+    let binding = rig.empower("left-0").await;
+    let resource = tenant_resource("left-0/main", json!([raw(SECRET, "regcred", "one")]));
+    rig.api.apply(&resource).await;
+    let _controller = rig.start(&[]).await;
+    rig.wait_copies("one").await;
+    rig.api.delete(CLUSTER_ROLE_BINDING, &binding).await;
+    let account = rig
+        .api
+        .impersonating("system:serviceaccount:left-0:default", &[]);
+    eventually("the refusal", async || {
+        account.try_list(&SECRET.all()).await.is_err()
+    })
+    .await;
+
+    move_namespace(&rig, "left-1", &rig.api.apply(&tenant("left-next")).await).await;
+    rig.wait_exactly(&Contents::default().with(SECRET, &rig.targets[..1], "regcred", "one"))
+        .await;
+}
+
+#[tokio::test]
+async fn a_tenant_resource_leaves_alone_what_its_namesake_left_in_another_tenant() {
+    let rig = Rig::new("namesake", 2).await;
+    rig.empower("namesake-0").await;
+    let resource = |name| tenant_resource("namesake-0/main", json!([raw(SECRET, name, "one")]));
+    rig.api.apply(&resource("regcred")).await;
+    let mut controller = rig.start(&[]).await;
+    rig.wait_copies("one").await;
+    controller.kill();
+    let released = json!({"metadata": {"finalizers": null}});
+    rig.api
+        .patch(TENANT_RESOURCE, "namesake-0/main", &released)
+        .await;
+    rig.destroy_namespace("namesake-0").await;
+    rig.api.delete(TENANT_RESOURCE, "namesake-0/main").await;
+    // Times are recorded in seconds.
+    tokio::time::sleep(MOMENT).await;
+
+    rig.api.apply(&tenant("namesake-next")).await;
+    rig.api.add_namespace("namesake-0", "namesake-next").await;
+    rig.api.apply(&resource("other")).await;
+    let _controller = rig.start(&[]).await;
+    rig.api.wait_ready(&resource("other")).await;
+    let wanted = Contents::default().with(SECRET, &rig.targets[..1], "other", "one");
+    rig.stays_exactly(&wanted.with(SECRET, &rig.targets[1..], "regcred", "one"))
+        .await;
+}
+
+#[tokio::test]
+async fn a_namespace_whose_label_and_owner_disagree_is_skipped_and_reported() {
+    let rig = Rig::new("disputed", 1).await;
+    let other = rig.api.apply(&tenant("disputed-other")).await;
+    let disputed = labelled(
+        tenant_namespace("disputed-1", &other),
+        json!({TENANT_LABEL: "disputed"}),
+    );
+    rig.api.create(&disputed).await;
+    rig.rotate("one").await;
+    rig.api.apply(&rig.copier()).await;
+    let _controller = rig.start(&[]).await;
+    rig.api
+        .wait_failed(
+            &rig.copier(),
+            "its label names tenant disputed, but Tenant disputed-other owns it",
+        )
+        .await;
+    rig.wait_copies("one").await;
+}

@@ -15,3 +15,4 @@ mod refusals;
 mod rig;
 mod secrecy;
 mod sources;
+mod waits;

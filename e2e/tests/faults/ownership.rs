@@ -78,7 +78,7 @@ async fn an_edit_creates_the_new_object_before_it_removes_the_old() {
     rig.api
         .apply(&rig.resource("renamed", raw(CONFIG_MAP, "regcred", "two")))
         .await;
-    outage.wait_hits(2).await;
+    rig.api.wait_failed(&rig.copier(), "500").await;
     rig.stays_exactly(&rig.copies("one")).await;
     drop(outage);
     rig.wait_exactly(&Contents::default().with(CONFIG_MAP, &rig.targets, "regcred", "two"))
@@ -218,4 +218,28 @@ async fn no_finalizer_outlives_its_tenant_or_holds_a_namespace() {
     rig.api.delete(TENANT_RESOURCE, &orphaned).await;
     rig.api.wait_absent(TENANT_RESOURCE, &orphaned).await;
     assert_eq!(rig.api.get(SECRET, "letting-go-2/from-1").await, None);
+}
+
+#[tokio::test]
+async fn another_api_version_of_an_item_recreates_nothing() {
+    let rig = Rig::new("versioned", 1).await;
+    let kind = |version| Kind::new(version, "HorizontalPodAutoscaler");
+    let resource = |version, max: u8| {
+        let spec = json!({"maxReplicas": max, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}});
+        rig.resource(
+            "versioned",
+            raw_items(&[object(kind(version), "web", json!({"spec": spec}))]),
+        )
+    };
+    let _controller = rig.start(&[]).await;
+    let mut uids = Vec::new();
+    for (version, max) in [("autoscaling/v1", 2), ("autoscaling/v2", 3)] {
+        rig.api
+            .wait_ready(&rig.api.apply(&resource(version, max)).await)
+            .await;
+        let live = rig.api.get(kind(version), "versioned-0/web").await.unwrap();
+        assert_eq!(live["spec"]["maxReplicas"], max);
+        uids.push(uid(&live).clone());
+    }
+    assert_eq!(uids[0], uids[1]);
 }

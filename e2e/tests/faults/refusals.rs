@@ -187,6 +187,22 @@ async fn a_terminating_namespace_is_skipped_and_touches_no_other() {
 async fn a_fight_with_another_controller_backs_off_and_names_it() {
     let rig = Rig::new("fight", 2).await;
     let _controller = rig.replicating(&[]).await;
+    fight(&rig).await;
+}
+
+#[tokio::test]
+async fn a_fight_over_an_object_that_two_resources_share_backs_off_too() {
+    let rig = Rig::new("brawl", 2).await;
+    let _controller = rig.replicating(&[]).await;
+    let sharer = rig.resource(
+        "sharer",
+        raw_items(&[labelled(secret("regcred", &[]), json!({"shared": "yes"}))]),
+    );
+    rig.api.wait_ready(&rig.api.apply(&sharer).await).await;
+    fight(&rig).await;
+}
+
+async fn fight(rig: &Rig) {
     let (rival, prize) = (rig.api.with_manager("other-operator"), rig.replica(0));
     let mut changes = rig.api.watch(&SECRET.within(&rig.targets[0])).await;
 
@@ -202,7 +218,7 @@ async fn a_fight_with_another_controller_backs_off_and_names_it() {
     assert!(repairs >= 5, "gave way after {repairs} repairs");
     let named = |live: &Value| failure_in(live, &rig.targets[0]).contains("other-operator");
     rig.api
-        .wait_for(GLOBAL_TENANT_RESOURCE, "fight", named)
+        .wait_for(GLOBAL_TENANT_RESOURCE, &rig.name, named)
         .await;
 
     // The rival has stopped, so the next attempt sticks.

@@ -61,3 +61,32 @@ async fn a_marker_in_secrets_appears_in_no_log_status_event_metric_or_page() {
     assert!(leaks.is_empty(), "{leaks:#?}");
     indiscreet.remove(&rig.api).await;
 }
+
+#[tokio::test]
+async fn a_refused_delete_does_not_quote_what_was_generated_from_a_secret() {
+    let rig = Rig::new("derived", 1).await;
+    rig.rotate(MARKER).await;
+    let template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: out}, data: {value: {{ (index .found 0).data.value }} }}";
+    let source = json!({"index": "found", "kind": "Secret", "namespace": "derived-system", "name": "regcred"});
+    let resource = rig.resource(
+        "derived",
+        merged(
+            generator(template),
+            json!({"context": {"resources": [source]}}),
+        ),
+    );
+    let controller = rig.start(&[]).await;
+    rig.api.wait_ready(&rig.api.apply(&resource).await).await;
+    let quote = |request: &Value| Verdict::Refuse(request["oldObject"]["data"].to_string());
+    let indiscreet = Webhook::install(rig.plane(), &rig.targets[0], quote).await;
+
+    rig.api.delete(GLOBAL_TENANT_RESOURCE, "derived").await;
+    rig.api
+        .wait_failed(&resource, "pruning of 1 resources failed")
+        .await;
+    let leaks = Detector::default()
+        .search_reports(&rig.api, &controller)
+        .await;
+    assert_eq!(leaks.unwrap(), [""; 0]);
+    indiscreet.remove(&rig.api).await;
+}

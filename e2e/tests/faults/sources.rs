@@ -112,7 +112,9 @@ async fn a_service_account_token_is_refused_and_a_service_gets_its_own_address()
         .await;
     let _controller = rig.start(&[]).await;
 
-    rig.api.wait_failed(&tokens, "token").await;
+    rig.api
+        .wait_failed(&tokens, "a service-account token cannot be copied")
+        .await;
     assert_eq!(rig.api.get(SECRET, "allocated-0/token").await, None);
     rig.api.wait_ready(&services).await;
     let copy = rig.api.get(service, "allocated-0/web").await.unwrap();
@@ -181,4 +183,84 @@ async fn targets_planned_before_their_source_was_listed_are_not_forgotten() {
         .apply(&with_spec(rig.copier(), json!({"resources": blocks})))
         .await;
     rig.wait_copies("one").await;
+}
+
+#[tokio::test]
+async fn a_random_template_that_reads_its_own_output_is_written_once() {
+    let rig = Rig::new("ouroboros", 1).await;
+    let template = "{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {value: a{{ randAlpha 8 }} }}";
+    let context = json!({"context": {"resources": [{"kind": "Secret", "name": "db"}]}});
+    let resource = rig.resource("ouroboros", merged(generator(template), context));
+    let _controller = rig.start(&[]).await;
+    rig.api.wait_ready(&rig.api.apply(&resource).await).await;
+    let writes = rig.wait_quiet().await;
+    assert_eq!(writes.iter().filter(|call| call.touches("db")).count(), 1);
+}
+
+#[tokio::test]
+async fn a_tenant_resource_starts_no_watch_on_the_whole_clusters_secrets() {
+    let rig = Rig::new("nosy", 2).await;
+    rig.empower("nosy-0").await;
+    let block = merged(
+        generator(""),
+        json!({"context": {"resources": [{"kind": "Secret"}]}}),
+    );
+    let _controller = rig.start(&[]).await;
+    rig.api
+        .wait_ready(
+            &rig.api
+                .apply(&tenant_resource("nosy-0/main", json!([block])))
+                .await,
+        )
+        .await;
+    let calls = rig.proxy.take_calls();
+    assert!(
+        calls
+            .iter()
+            .any(|call| call.path == "/api/v1/namespaces/nosy-1/secrets")
+    );
+    assert!(!calls.iter().any(|call| call.path == "/api/v1/secrets"));
+}
+
+#[tokio::test]
+async fn a_kind_that_may_not_be_watched_is_polled_and_a_condition_says_so() {
+    let rig = Rig::new("polled", 1).await;
+    let _refused = rig.proxy.inject(Fault::Refuse(403), |call| {
+        call.is_watch() && call.touches("secrets")
+    });
+    rig.rotate("one").await;
+    rig.api
+        .apply(&with_spec(rig.copier(), json!({"resyncPeriod": "1s"})))
+        .await;
+    let _controller = rig.start(&[]).await;
+    let polling = |live: &Value| condition(live, "Polling")["reason"] == "WatchRefused";
+    rig.api
+        .wait_for(GLOBAL_TENANT_RESOURCE, "polled", polling)
+        .await;
+    rig.wait_copies("one").await;
+
+    rig.rotate("two").await;
+    rig.wait_copies("two").await;
+    rig.api.delete(SECRET, &rig.replica(0)).await;
+    rig.wait_copies("two").await;
+    rig.api.delete(GLOBAL_TENANT_RESOURCE, "polled").await;
+    rig.wait_exactly(&Contents::default()).await;
+}
+
+#[tokio::test]
+async fn the_keys_to_strip_can_be_chosen() {
+    let rig = Rig::new("stripped", 1).await;
+    let labels =
+        json!({"example.com/a": "1", "exact": "1", "exactly": "1", "kapp.k14s.io/app": "1"});
+    let source = labelled(secret(&rig.source("regcred"), &[]), labels);
+    rig.api.with_manager("author").apply(&source).await;
+    let _controller = rig
+        .replicating(&["--strip-keys", "example.com/*,exact"])
+        .await;
+    let copy = rig.wait_value(&rig.replica(0), "one").await;
+    let ours = "replications";
+    assert_eq!(
+        copy["metadata"]["labels"],
+        json!({"exactly": "1", "kapp.k14s.io/app": "1", CREATED_BY: ours, MANAGED_BY: ours})
+    );
 }

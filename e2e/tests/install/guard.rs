@@ -9,8 +9,6 @@ use crate::support::*;
 const CLAIM: &str = "claim.tenant-replicator.dev/a";
 const ITEM: &str = "item.tenant-replicator.dev/a";
 const GUARDED: &str = "replica of GlobalTenantResource/pull-secrets";
-const FORGED: &str = "only tenant-replicator may set";
-const LABEL_GUARDED: &str = "needs the verb use or update on Tenant";
 
 static PLANE: OnceCell<ControlPlane> = OnceCell::const_new();
 
@@ -65,35 +63,7 @@ async fn guarded_plane() -> ControlPlane {
     let mut plane = ControlPlane::start().await;
     plane.start_controller_manager();
     run(&plane, "kubectl apply -k config/default");
-    // A policy takes effect about a second after it is stored.
-    let rules = json!({"rules": [{"apiGroups": [""], "resources": ["secrets", "namespaces"], "verbs": ["create"]}]});
-    let grant = [
-        object(CLUSTER_ROLE, "probe", rules),
-        cluster_role_binding("probe", "probe", "probe"),
-    ];
-    plane.admin.apply_all(&grant).await;
-    let probe = plane.admin.impersonating("probe", &[]);
-    for (path, body, cause) in [
-        (
-            "namespaces/default/secrets",
-            replica("default/probe", "created"),
-            FORGED,
-        ),
-        (
-            "namespaces",
-            labelled(namespace("probe"), json!({TENANT_LABEL: "probe"})),
-            LABEL_GUARDED,
-        ),
-    ] {
-        eventually("the policy to be enforced", async || {
-            let path = format!("/api/v1/{path}?dryRun=All");
-            match probe.request("POST", &path, Some((JSON, &body))).await {
-                Err(error) if error.message.contains(cause) => Ok(()),
-                other => Err(other),
-            }
-        })
-        .await;
-    }
+    wait_for_guards(&plane, true).await;
     plane
 }
 

@@ -1,5 +1,6 @@
 //! What `config/` installs, on a real API server.
 
+mod binary;
 mod guard;
 mod recipes;
 mod rights;

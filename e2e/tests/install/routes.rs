@@ -165,6 +165,7 @@ async fn use_and_uninstall(
     run(plane, uninstall);
     assert_eq!(api.get(DEPLOYMENT, deployment).await, None);
     assert_eq!(api.get(SECRET, &key).await, Some(replica));
+    wait_for_guards(plane, false).await;
 }
 
 #[tokio::test]

@@ -1,11 +1,14 @@
 use std::process::Command;
 
+use e2e::client::JSON;
 use e2e::controller::isolated;
 use e2e::prelude::*;
 use e2e::shared::{Shared, shared_with};
 
 pub const NAME: &str = "tenant-replicator";
 pub const SHIPPED_USER: &str = "system:serviceaccount:tenant-replicator:tenant-replicator";
+pub const FORGED: &str = "only tenant-replicator may set";
+pub const LABEL_GUARDED: &str = "needs the verb use or update on Tenant";
 pub const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment");
 
 /// Runs a command from the repository's root, and returns its standard output.
@@ -33,10 +36,43 @@ pub async fn installed() -> Option<Shared> {
         let mut plane = ControlPlane::start().await;
         plane.start_controller_manager();
         run(&plane, "kubectl apply -k config/default");
+        wait_for_guards(&plane, true).await;
         let controller = start_as_deployed(&plane, &format!("{NAME}/{NAME}")).await;
         (plane, controller)
     });
     Some(cluster.await)
+}
+
+/// A policy takes effect about a second after it is stored, and outlives its deletion as long.
+pub async fn wait_for_guards(plane: &ControlPlane, enforced: bool) {
+    let rules = json!({"rules": [{"apiGroups": [""], "resources": ["secrets", "namespaces"], "verbs": ["create"]}]});
+    let grant = [
+        object(CLUSTER_ROLE, "probe", rules),
+        cluster_role_binding("probe", "probe", "probe"),
+    ];
+    plane.admin.apply_all(&grant).await;
+    let probe = plane.admin.impersonating("probe", &[]);
+    let claim = json!({"claim.tenant-replicator.dev/a": "created capsule.clastix.io/GlobalTenantResource/a default/probe"});
+    let forgery = object(
+        SECRET,
+        "default/probe",
+        json!({"metadata": {"annotations": claim}}),
+    );
+    let intruder = labelled(namespace("probe"), json!({TENANT_LABEL: "probe"}));
+    for (path, body, cause) in [
+        ("namespaces/default/secrets", forgery, FORGED),
+        ("namespaces", intruder, LABEL_GUARDED),
+    ] {
+        eventually("the server to follow its policies", async || {
+            let path = format!("/api/v1/{path}?dryRun=All");
+            match probe.request("POST", &path, Some((JSON, &body))).await {
+                Err(error) if enforced && error.message.contains(cause) => Ok(()),
+                Ok(_) if !enforced => Ok(()),
+                other => Err(other),
+            }
+        })
+        .await;
+    }
 }
 
 /// Stands in for the kubelet: runs the controller with the account, arguments and environment

@@ -6,8 +6,8 @@ use super::{Render, Stop};
 use crate::{
     model::{Failure, Kind, Name},
     plan::{
+        block::Block,
         item::Copied,
-        program::Block,
         reference::{EmptyNamespace, Reference},
         source::Source,
     },

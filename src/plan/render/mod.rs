@@ -9,12 +9,13 @@ use serde_json::Value;
 use self::copies::Candidate;
 use super::{
     Inputs, Lookup, Planner, StripKeys, TargetPlan,
+    block::{Block, RawBody},
     blueprint::Blueprint,
     generator,
     item::{COPY_ORIGIN, Contents, Copied, Finish, Item},
     limits,
     placeholders::Placeholders,
-    program::{Block, Program, RawBody, Target},
+    program::{Program, Target},
     reference::{EmptyNamespace, Reference},
     source::Sources,
 };
@@ -242,7 +243,11 @@ impl<'a> Render<'a> {
         kind: Arc<Kind>,
         empty: EmptyNamespace,
     ) -> Result<Sources, Stop> {
-        let query = reference.query(kind, self.placeholders, empty)?;
+        let mut query = reference.query(kind, self.placeholders, empty)?;
+        // A tenant must not make us hold a whole kind of the whole cluster.
+        if !self.program.id.is_global() && query.watched.name.is_none() {
+            query.watched.namespace = query.exact.namespace.clone();
+        }
         let namespace = &query.exact.namespace;
         if !self.program.id.is_global() {
             self.inputs.consults(namespace);
@@ -256,8 +261,10 @@ impl<'a> Render<'a> {
         }
         self.plan.reads_sources = true;
         let sources = self.inputs.objects(&query).or_stop()?;
+        // If our own write counted as a changed input, a random template would never stop.
         self.plan.fingerprint = sources
             .iter()
+            .filter(|source| source.claim_of(&self.program.id).is_none())
             .fold(quick_hash(self.plan.fingerprint), |hash, source| {
                 quick_hash((hash, source.digest))
             });
@@ -287,9 +294,11 @@ impl<'a> Render<'a> {
         };
         let sources = self.read(reference, kind, empty)?;
         // Our own output as input would make each write cause another.
-        let others = sources
-            .iter()
-            .filter(|source| !source.created_by.contains(&self.program.id));
+        let others = sources.iter().filter(|source| {
+            !source
+                .claim_of(&self.program.id)
+                .is_some_and(|claim| claim.created)
+        });
         Ok(others
             .map(|source| source.value())
             .collect::<Result<_, _>>()?)
@@ -345,6 +354,7 @@ impl<'a> Render<'a> {
         if kind.namespaced && self.target.namespace.is_none() {
             self.inputs.consults(&namespace);
             if self.cluster.open_namespace(&namespace).is_none() {
+                self.wait_for(&namespace);
                 return Ok(());
             }
         }
@@ -355,6 +365,7 @@ impl<'a> Render<'a> {
                 .namespace(&blueprint.name)
                 .is_some_and(|namespace| namespace.terminating)
             {
+                self.wait_for(&blueprint.name);
                 return Ok(());
             }
         }
@@ -390,6 +401,11 @@ impl<'a> Render<'a> {
             content,
         }));
         Ok(())
+    }
+
+    /// Leaves an item out for want of its namespace, whose coming is then a changed input.
+    fn wait_for(&mut self, namespace: &str) {
+        self.plan.fingerprint = quick_hash((self.plan.fingerprint, namespace));
     }
 
     fn finish(mut self) -> Option<TargetPlan> {

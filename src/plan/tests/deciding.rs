@@ -47,6 +47,7 @@ impl Case {
             settled: true,
             prune: true,
             deleting: false,
+            blocked: false,
             capsule_owners: None,
             fate: &|_| Fate::Goes,
         }

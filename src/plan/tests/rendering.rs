@@ -110,3 +110,20 @@ fn a_tenant_resource_reaches_no_other_tenant() {
             && program.target(&world.cluster, "zone").is_none()
     );
 }
+
+#[test]
+fn the_resync_period_is_kept_between_a_second_and_a_year() {
+    for (period, seconds) in [
+        ("1ns", Some(1)),
+        ("90s", Some(90)),
+        ("18446744073000000000s", Some(31_536_000)),
+        ("0s", None),
+    ] {
+        let program = program("main", json!({"resources": [], "resyncPeriod": period}));
+        assert_eq!(
+            program.resync.map(|period| period.as_secs()),
+            seconds,
+            "{period}"
+        );
+    }
+}

@@ -28,7 +28,6 @@ const NOTE_BYTES: usize = 1024;
 pub struct Notice {
     /// The Event goes to this object's namespace, or to `default` if it has none.
     pub regarding: ObjectReference,
-    pub warning: bool,
     pub reason: &'static str,
     pub note: String,
 }
@@ -123,7 +122,7 @@ async fn send(client: kube::Client, notice: Notice) -> anyhow::Result<()> {
             ..ObjectMeta::default()
         },
         involved_object: notice.regarding,
-        type_: Some(if notice.warning { "Warning" } else { "Normal" }.to_owned()),
+        type_: Some("Warning".to_owned()),
         reason: Some(notice.reason.to_owned()),
         message: Some(notice.note),
         count: Some(1),
@@ -179,7 +178,6 @@ mod tests {
                     name: Some(index.to_string()),
                     ..ObjectReference::default()
                 },
-                warning: true,
                 reason: "Test",
                 note: String::new(),
             });

@@ -1,18 +1,42 @@
-//! The patch that makes one of Capsule's replicas ours without recreating it.
+//! Metadata patches by which a replica changes hands. An apply would need the whole content.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::{
     api::GLOBAL_KIND,
-    model::{marks, observed::refers_to},
+    model::{
+        ResourceId,
+        marks::{self, Owner},
+        observed::{Observed, refers_to},
+    },
 };
 
 const LABELS: &str = "/fieldsV1/f:metadata/f:labels";
 const ANNOTATIONS: &str = "/fieldsV1/f:metadata/f:annotations";
 
+/// Removes the marks of `resource`.
+pub fn disown(observed: &Observed, resource: &ResourceId) -> Value {
+    let items = observed
+        .parts_of(Owner::of(resource))
+        .map(|part| marks::item_key(&part.manager));
+    let annotations: Map<_, _> = items
+        .chain([marks::claim_key(resource)])
+        .map(|key| (key, Value::Null))
+        .collect();
+    let mut metadata = json!({"annotations": annotations});
+    if observed
+        .claims
+        .iter()
+        .all(|claim| claim.resource == *resource)
+    {
+        metadata["labels"] = json!({marks::MANAGED_BY: null});
+    }
+    metadata
+}
+
 /// Removes Capsule's owner references. With `manager`, it also replaces the old label, and
 /// hands that manager the old one's fields, so that its next apply drops those it does not name.
-pub(super) fn metadata_patch(object: &Value, manager: Option<&str>) -> Option<Value> {
+pub fn take_over(object: &Value, manager: Option<&str>) -> Option<Value> {
     let metadata = &object["metadata"];
     let mut patch = Value::Null;
     let owners = metadata["ownerReferences"]

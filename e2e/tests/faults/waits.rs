@@ -1,0 +1,175 @@
+//! Whatever a resource waits for, the wait ends.
+
+use crate::rig::*;
+
+fn depending_on(name: &str, resource: Value) -> Value {
+    with_spec(resource, json!({"dependsOn": [{"name": name}]}))
+}
+
+#[tokio::test]
+async fn a_deleted_resource_does_not_wait_for_an_heir_that_is_refused() {
+    let rig = Rig::new("heirless", 1).await;
+    let _controller = rig.start(&[]).await;
+    let typed = |name: &str, kind: &str| {
+        let item = merged(secret("regcred", &[]), json!({"type": kind}));
+        rig.resource(name, raw_items(&[item]))
+    };
+    let (first, second) = (
+        typed("first", "example.com/a"),
+        typed("second", "example.com/b"),
+    );
+    rig.api.wait_ready(&rig.api.apply(&first).await).await;
+    rig.api
+        .wait_failed(&rig.api.apply(&second).await, "conflict with")
+        .await;
+
+    rig.api.delete(GLOBAL_TENANT_RESOURCE, "first").await;
+    rig.api.wait_absent(GLOBAL_TENANT_RESOURCE, "first").await;
+}
+
+#[tokio::test]
+async fn an_object_kept_for_an_heir_goes_with_that_heir() {
+    let rig = Rig::new("bequest", 1).await;
+    let _controller = rig.replicating(&[]).await;
+    let heir = rig.resource("heir", raw(SECRET, "regcred", "two"));
+    rig.api
+        .apply(&with_spec(heir, json!({"cordoned": true})))
+        .await;
+    let emptied = rig
+        .api
+        .apply(&rig.resource("bequest", raw_items(&[])))
+        .await;
+    rig.api
+        .wait_failed(&emptied, "is kept for GlobalTenantResource heir")
+        .await;
+
+    rig.api.delete(GLOBAL_TENANT_RESOURCE, "heir").await;
+    rig.wait_exactly(&Contents::default()).await;
+    rig.api.wait_ready(&emptied).await;
+}
+
+#[tokio::test]
+async fn a_tenant_cannot_keep_what_the_platform_revokes_by_naming_it() {
+    let rig = Rig::new("revoked", 1).await;
+    let _controller = rig.replicating(&[]).await;
+    let squatter = tenant_resource(
+        "revoked-0/squatter",
+        json!([raw(SECRET, "regcred", "mine")]),
+    );
+    rig.api
+        .apply(&with_spec(squatter, json!({"cordoned": true})))
+        .await;
+    let seen = |live: &Value| condition(live, "Cordoned")["status"] == "True";
+    rig.api
+        .wait_for(TENANT_RESOURCE, "revoked-0/squatter", seen)
+        .await;
+
+    rig.api.delete(GLOBAL_TENANT_RESOURCE, "revoked").await;
+    rig.wait_exactly(&Contents::default()).await;
+}
+
+#[tokio::test]
+async fn an_object_can_be_handed_to_a_dependant() {
+    let rig = Rig::new("heirloom", 2).await;
+    let plan = |name: &str| global_resource(name, json!([raw(SECRET, "regcred", name)]));
+    rig.api
+        .apply_all(&[plan("heirloom"), depending_on("heirloom", plan("premium"))])
+        .await;
+    let _controller = rig.start(&[]).await;
+    rig.wait_copies("heirloom").await;
+    let before = rig.wait_value(&rig.replica(0), "heirloom").await;
+
+    rig.api
+        .patch(TENANT, "heirloom", &set_labels(json!({"team": "premium"})))
+        .await;
+    rig.wait_copies("premium").await;
+    assert_eq!(
+        uid(&rig.wait_value(&rig.replica(0), "premium").await),
+        uid(&before)
+    );
+}
+
+#[tokio::test]
+async fn a_failing_dependency_keeps_no_secret_of_the_previous_tenant() {
+    let rig = Rig::new("evicted", 1).await;
+    let next = labelled(tenant("evicted-next"), json!({"team": "evicted"}));
+    let next = rig.api.apply(&next).await;
+    let fussy = r#"{{ if ne .tenant.metadata.name "evicted" }}{{ fail "not here" }}{{ end }}"#;
+    let secrets = raw_items(&["regcred", "of-{{tenant.name}}"].map(|name| {
+        object(
+            SECRET,
+            name,
+            json!({"stringData": {"value": "{{tenant.name}}"}}),
+        )
+    }));
+    rig.api
+        .apply_all(&[
+            rig.resource("base", generator(fussy)),
+            depending_on("base", rig.resource("evicted", secrets)),
+        ])
+        .await;
+    let _controller = rig.start(&[]).await;
+    rig.wait_exactly(
+        &rig.copies("evicted")
+            .with(SECRET, &rig.targets, "of-evicted", "evicted"),
+    )
+    .await;
+
+    let name = &rig.targets[0];
+    rig.api
+        .patch(NAMESPACE, name, &tenant_namespace(name, &next))
+        .await;
+    rig.wait_exactly(&Contents::default()).await;
+}
+
+#[tokio::test]
+async fn a_source_that_is_always_throttled_holds_up_no_other_resources_deletes() {
+    let rig = Rig::new("throttled", 1).await;
+    let _controller = rig.replicating(&[]).await;
+    let refusals = rig.proxy.inject(Fault::Refuse(429), |call| {
+        call.touches("throttled-system") && call.touches("configmaps")
+    });
+    let stuck = rig.resource("stuck", copy_of(CONFIG_MAP, &rig.source("settings")));
+    rig.api.apply(&stuck).await;
+    refusals.wait_hits(1).await;
+
+    rig.api.delete(GLOBAL_TENANT_RESOURCE, "throttled").await;
+    rig.wait_exactly(&Contents::default()).await;
+    rig.api.wait_failed(&stuck, "429").await;
+    drop(refusals);
+    rig.api.wait_ready(&stuck).await;
+}
+
+#[tokio::test]
+async fn a_slowly_planned_edit_that_changes_no_replica_ends_ready() {
+    let rig = Rig::new("pondered", 1).await;
+    rig.empower("pondered-system").await;
+    let account = json!({"serviceAccount": {"namespace": "pondered-system", "name": "default"}});
+    let resource = with_spec(rig.copier(), account);
+    rig.rotate("one").await;
+    let _controller = rig.start(&[]).await;
+    rig.api.wait_ready(&rig.api.apply(&resource).await).await;
+
+    // An edit makes the account read its source again.
+    let _slow = rig
+        .proxy
+        .inject(Fault::Delay(Duration::from_secs(2)), |call| {
+            call.touches("pondered-system") && call.touches("regcred")
+        });
+    let edited = with_spec(resource, json!({"resyncPeriod": "1h"}));
+    rig.api.wait_ready(&rig.api.apply(&edited).await).await;
+}
+
+#[tokio::test]
+async fn a_random_item_is_written_when_its_namespace_comes() {
+    let rig = Rig::new("belated", 0).await;
+    let template = "{apiVersion: v1, kind: Secret, metadata: {name: key, namespace: belated-0}, stringData: {value: a{{ randAlpha 8 }} }}";
+    let resource = with_spec(
+        rig.resource("belated", generator(template)),
+        json!({"scope": "None"}),
+    );
+    let _controller = rig.start(&[]).await;
+    rig.api.wait_ready(&rig.api.apply(&resource).await).await;
+    rig.api.add_namespace("belated-0", "belated").await;
+    rig.api.wait_present(SECRET, "belated-0/key").await;
+}

@@ -1,0 +1,147 @@
+//! One entry of `spec.resources`, checked and compiled.
+
+use serde_json::Value;
+
+use super::{
+    blueprint::Blueprint, generator::Generator, placeholders, program::Target, reference::Reference,
+};
+use crate::{
+    api::spec::{self, Scope},
+    model::{Failure, Name, Selector, quick_hash},
+};
+
+#[derive(Debug)]
+pub(super) struct Block {
+    pub index: usize,
+    pub fingerprint: u64,
+    /// `None` if it is invalid.
+    pub namespace_selector: Option<Selector>,
+    pub copies: Vec<Reference>,
+    pub raw_items: Vec<RawItem>,
+    pub generators: Vec<Generator>,
+    pub context: Vec<(String, Reference)>,
+    pub additional_metadata: spec::AdditionalMetadata,
+    /// Whether a part of it did not compile, so that its output is incomplete.
+    pub broken: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct RawItem {
+    pub path: String,
+    pub origin: Name,
+    pub body: RawBody,
+}
+
+#[derive(Debug)]
+pub(super) enum RawBody {
+    Fixed(Blueprint),
+    WithPlaceholders(Value),
+}
+
+impl Block {
+    pub fn compile(
+        index: usize,
+        block: &spec::Block,
+        scope: Scope,
+        problems: &mut Vec<Failure>,
+    ) -> Self {
+        let before = problems.len();
+        let path =
+            |field: &str, position: usize| format!("spec.resources[{index}].{field}[{position}]");
+        let per_namespace = scope == Scope::Namespace;
+        let namespace_selector = Selector::parse(
+            block.namespace_selector.as_ref().filter(|_| per_namespace),
+        )
+        .map_err(|cause| {
+            Failure::new(format_args!(
+                "spec.resources[{index}].namespaceSelector: {cause}"
+            ))
+        });
+        let namespace_selector = keep(problems, namespace_selector);
+        let copies = block
+            .namespaced_items
+            .iter()
+            .enumerate()
+            .filter(|_| per_namespace);
+        let copies = copies
+            .filter_map(|(at, reference)| {
+                keep(
+                    problems,
+                    Reference::for_copies(path("namespacedItems", at), reference),
+                )
+            })
+            .collect();
+        let raw_items = block.raw_items.iter().enumerate().filter_map(|(at, item)| {
+            let path = path("rawItems", at);
+            let body = if placeholders::occur_in(item) {
+                RawBody::WithPlaceholders(item.clone())
+            } else {
+                RawBody::Fixed(keep(
+                    problems,
+                    Blueprint::new(item.clone()).map_err(|failure| failure.within(&path)),
+                )?)
+            };
+            Some(RawItem {
+                path,
+                origin: format!("{index}/raw-{at}").into(),
+                body,
+            })
+        });
+        let raw_items = raw_items.collect();
+        let context = block
+            .context
+            .iter()
+            .flat_map(|context| &context.resources)
+            .enumerate()
+            .map(|(at, entry)| {
+                let key = entry
+                    .index
+                    .clone()
+                    .filter(|key| !key.is_empty())
+                    .unwrap_or_else(|| at.to_string());
+                Some((
+                    key,
+                    keep(
+                        problems,
+                        Reference::new(path("context.resources", at), &entry.reference),
+                    )?,
+                ))
+            });
+        let context: Vec<Option<_>> = context.collect();
+        // A template must not run on part of its context.
+        let context: Option<Vec<_>> = context.into_iter().collect();
+        let generators = block.generators.iter().enumerate();
+        let generators = generators.filter_map(|(at, generator)| {
+            keep(
+                problems,
+                Generator::new(at, path("generators", at), generator),
+            )
+        });
+        let generators = generators.filter(|_| context.is_some()).collect();
+        Self {
+            fingerprint: quick_hash(serde_json::to_string(block).unwrap_or_default()),
+            additional_metadata: block.additional_metadata.clone().unwrap_or_default(),
+            context: context.unwrap_or_default(),
+            broken: problems.len() > before,
+            index,
+            namespace_selector,
+            copies,
+            raw_items,
+            generators,
+        }
+    }
+
+    /// A block with an invalid selector may mean any namespace.
+    pub fn reaches(&self, target: &Target) -> bool {
+        let selector = self
+            .namespace_selector
+            .as_ref()
+            .zip(target.namespace.as_ref());
+        selector.is_none_or(|(selector, namespace)| selector.matches(&namespace.labels))
+    }
+}
+
+/// The value, or else its failure goes among the problems.
+pub(super) fn keep<T>(problems: &mut Vec<Failure>, result: Result<T, Failure>) -> Option<T> {
+    result.map_err(|failure| problems.push(failure)).ok()
+}
