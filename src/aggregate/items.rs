@@ -19,6 +19,8 @@ use crate::{
 /// A list that is cut anyway is kept small, since each write of it stalls the API server.
 const CUT_FAILURES_BYTES: usize = 256 * 1024;
 const CUT_BYTES: usize = 32 * 1024;
+/// An entry's keys alone take more.
+const MIN_ENTRY_BYTES: usize = 64;
 
 /// One entry of the status, borrowed from the ledger.
 pub struct Row<'a> {
@@ -159,23 +161,20 @@ impl Row<'_> {
     }
 }
 
-/// All rows if they fit in `room` bytes, else failures first and then a sample. Sorted.
+/// All `count` rows if they fit in `room` bytes, else failures first and then a sample. Sorted.
 pub fn listed<'a, I: Iterator<Item = Row<'a>>>(
     rows: impl Fn() -> I,
+    failed: impl Iterator<Item = Row<'a>>,
+    count: usize,
     room: usize,
 ) -> Vec<ProcessedItem> {
     let (mut items, mut used) = (Vec::new(), 0);
-    if fill(&mut items, &mut used, rows(), room) {
+    if count * MIN_ENTRY_BYTES <= room && fill(&mut items, &mut used, rows(), room) {
         sort(&mut items);
         return items;
     }
     (items, used) = (Vec::new(), 0);
-    fill(
-        &mut items,
-        &mut used,
-        rows().filter(|row| row.failure.is_some()),
-        room.min(CUT_FAILURES_BYTES),
-    );
+    fill(&mut items, &mut used, failed, room.min(CUT_FAILURES_BYTES));
     let failures = items.len();
     fill(
         &mut items,

@@ -123,9 +123,14 @@ impl Ledger {
         self.entries.len()
     }
 
+    /// The entries whose namespace is not going.
+    pub fn live(&self) -> usize {
+        self.entries.len() - self.dormant
+    }
+
     /// Whether nothing is left that we would have to clean up.
     pub fn is_clear(&self) -> bool {
-        self.entries.len() == self.dormant
+        self.live() == 0
     }
 
     pub fn has_kind(&self, kind: &GroupKind) -> bool {

@@ -178,7 +178,12 @@ impl Facts<'_> {
         };
         let room = MAX_OBJECT_BYTES
             .saturating_sub(other_bytes + items::stored_size(&status) + MARGIN_BYTES);
-        status.processed_items = items::listed(|| self.rows(), room);
+        status.processed_items = items::listed(
+            || self.rows(),
+            self.failed_rows(),
+            status.size as usize,
+            room,
+        );
         status
             .conditions
             .extend(truncated(status.processed_items.len(), status.size));
@@ -227,6 +232,10 @@ impl Facts<'_> {
             ready,
             ..ResourceReport::default()
         };
+        if self.ledger.total(Trouble::Pending) + self.ledger.total(Trouble::Failed) == 0 {
+            report.replicas_ready = self.ledger.live();
+            return report;
+        }
         for (_, entry) in self
             .ledger
             .iter()

@@ -127,8 +127,7 @@ impl Call {
     }
 
     pub fn apply(kind: &Kind, namespace: &str, name: &str, manager: &str, body: Vec<u8>) -> Self {
-        let call = Self::new("patch", Method::PATCH, path(kind, namespace, Some(name)))
-            .with("fieldManager", manager);
+        let call = Self::patch_as(manager, path(kind, namespace, Some(name)));
         Self {
             body,
             content_type: "application/apply-patch+yaml",
@@ -141,13 +140,20 @@ impl Call {
             Patch::Merge => "application/merge-patch+json",
             Patch::Json => "application/json-patch+json",
         };
-        let call = Self::new("patch", Method::PATCH, path(kind, namespace, Some(name)))
-            .with("fieldManager", OWN_MANAGER);
+        let call = Self::patch_as(OWN_MANAGER, path(kind, namespace, Some(name)));
         Self {
             body,
             content_type,
             ..call
         }
+    }
+
+    /// By default the server parses a body twice, for warnings that we would not read. An apply
+    /// with an unknown field is refused either way.
+    fn patch_as(manager: &str, uri: String) -> Self {
+        Self::new("patch", Method::PATCH, uri)
+            .with("fieldManager", manager)
+            .with("fieldValidation", "Ignore")
     }
 
     /// Changes the metadata of one version of an object.

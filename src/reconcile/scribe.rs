@@ -29,6 +29,8 @@ const MAX_QUIET: Duration = Duration::from_secs(1);
 const MAX_DELAY: Duration = Duration::from_secs(5);
 /// Work that ends sooner is not announced as `Reconciling` first.
 const ANNOUNCE_AFTER: Duration = Duration::from_secs(1);
+/// News of progress would lengthen the line for the pool, so it waits this long for each in it.
+const PAUSE_PER_WAITER: Duration = Duration::from_millis(50);
 /// Watches are not ordered among each other: a namespace or source that was created just before
 /// a resource can reach us just after it. The verdict on a generation waits this long for those.
 const WATCH_LAG: Duration = Duration::from_millis(100);
@@ -323,11 +325,12 @@ impl Reconciler {
             || !self.program.problems.is_empty()
             || self.dependency_problem.is_some();
         let flips = unobserved || scribe.ready != Some(!failing);
+        let line = PAUSE_PER_WAITER * self.engine.pool.waiting() as u32;
         Some(match self.is_busy() {
             true if unobserved && !scribe.announced => {
-                (first + ANNOUNCE_AFTER + size).max(pause(1))
+                (first + ANNOUNCE_AFTER + size + line).max(pause(1))
             }
-            true => (first + MAX_DELAY).max(pause(1)),
+            true => (first + MAX_DELAY + line).max(pause(1)),
             false if unobserved => (first + WATCH_LAG).max(pause(4)),
             false if flips => pause(4),
             false => (last + MAX_QUIET.min(MIN_PAUSE + size))

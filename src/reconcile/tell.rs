@@ -20,9 +20,11 @@ impl Reconciler {
     /// Whether work from the last change of the spec, or from a restart, is left.
     pub(super) fn is_behind(&self) -> bool {
         let searching = self.kinds.values().any(|tracked| !tracked.is_searched());
-        let working = self.ledger.total(Trouble::Pending) > 0
-            && self.ledger.iter().any(|(_, entry)| entry.behind);
-        self.targets.behind && (!self.targets.spec_planned() || searching || working)
+        let working = || {
+            self.ledger.total(Trouble::Pending) > 0
+                && self.ledger.iter().any(|(_, entry)| entry.behind)
+        };
+        self.targets.behind && (!self.targets.spec_planned() || searching || working())
     }
 
     pub(super) fn with_facts<T>(&self, read: impl FnOnce(&Facts) -> T) -> T {

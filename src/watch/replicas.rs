@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     Feeds, Health,
     feed::Store,
-    shared::{Roster, Shared},
+    shared::{Names, Roster, Shared},
 };
 use crate::{
     client::{ApiError, Collection},
@@ -87,6 +87,7 @@ impl ReplicaWatches {
                 index: index.clone(),
                 listed: HashSet::new(),
                 started: Instant::now(),
+                names: Names::default(),
             };
             Watch {
                 _feed: feeds.start("replica", collection(kind), store),
@@ -135,14 +136,15 @@ struct Writer {
     /// Hashes of the keys in the list in progress.
     listed: HashSet<u64>,
     started: Instant,
+    names: Names,
 }
 
 impl Writer {
-    fn key(&self, metadata: &Metadata) -> ObjectKey {
+    fn key(&mut self, metadata: &Metadata) -> ObjectKey {
         ObjectKey {
-            namespace: metadata.namespace.as_ref().into(),
+            namespace: self.names.share(&metadata.namespace),
             group_kind: self.kind.group_kind.clone(),
-            name: metadata.name.as_ref().into(),
+            name: self.names.share(&metadata.name),
         }
     }
 
@@ -175,7 +177,7 @@ impl Writer {
         (!old.zip(new).is_some_and(|(old, new)| old.same_state(&new))).then_some(claimants)
     }
 
-    fn event(&self, metadata: &Metadata, new: Option<Observed>) {
+    fn event(&mut self, metadata: &Metadata, new: Option<Observed>) {
         let key = self.key(metadata);
         let claimants = self.set(&key, new);
         self.cache

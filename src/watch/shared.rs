@@ -1,12 +1,14 @@
 //! Sharing by weak reference: what nobody holds any more is gone.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     hash::Hash,
     sync::{Arc, Weak},
 };
 
 use parking_lot::Mutex;
+
+use crate::model::Name;
 
 /// Values that stay listed for as long as someone holds them.
 pub(super) struct Roster<T>(Mutex<Vec<Weak<T>>>);
@@ -60,5 +62,25 @@ impl<K: Eq + Hash + Clone, V> Shared<K, V> {
 impl<K, V> Default for Shared<K, V> {
     fn default() -> Self {
         Self(Mutex::default())
+    }
+}
+
+/// One copy of each name, for the thousands of objects that have it.
+#[derive(Default)]
+pub(super) struct Names(HashSet<Name>);
+
+impl Names {
+    pub fn share(&mut self, name: &str) -> Name {
+        if let Some(known) = self.0.get(name) {
+            return known.clone();
+        }
+        if self.0.len() == self.0.capacity() {
+            self.0.retain(|name| Arc::strong_count(name) > 1);
+            // Or the next name could fill it again.
+            self.0.reserve(self.0.len());
+        }
+        let name = Name::from(name);
+        self.0.insert(name.clone());
+        name
     }
 }

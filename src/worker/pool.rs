@@ -3,7 +3,10 @@
 //! Each resource waits for one slot at a time and slots go first come, first served, so
 //! resources take turns. Bulk work may not fill the pool: urgent work finds room at once.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -23,11 +26,20 @@ pub struct Pool {
     slots: Arc<Semaphore>,
     bulk: Arc<Semaphore>,
     bytes: Arc<Semaphore>,
+    line: Arc<AtomicUsize>,
 }
 
 pub struct Slot {
     _slot: OwnedSemaphorePermit,
     _bulk: Option<OwnedSemaphorePermit>,
+}
+
+struct InLine(Arc<AtomicUsize>);
+
+impl Drop for InLine {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
 }
 
 impl Pool {
@@ -39,6 +51,7 @@ impl Pool {
             slots: semaphore(size),
             bulk: semaphore(size - reserved),
             bytes: semaphore(BYTES_IN_FLIGHT),
+            line: Arc::default(),
         }
     }
 
@@ -50,7 +63,14 @@ impl Pool {
         self.size - self.slots.available_permits()
     }
 
+    /// How many wait for a slot.
+    pub fn waiting(&self) -> usize {
+        self.line.load(Ordering::Relaxed)
+    }
+
     pub async fn slot(self, lane: Lane) -> Slot {
+        self.line.fetch_add(1, Ordering::Relaxed);
+        let _in_line = InLine(self.line);
         let bulk = match lane {
             Lane::Urgent => None,
             Lane::Bulk => Some(acquire(self.bulk, 1).await),
@@ -99,5 +119,16 @@ mod tests {
         let urgent: Vec<_> = std::iter::from_fn(|| pool.free_slot(Lane::Urgent)).collect();
         assert_eq!((bulk.len(), urgent.len(), pool.busy()), (14, 2, 16));
         assert!(Pool::new(1).free_slot(Lane::Bulk).is_some());
+    }
+
+    #[test]
+    fn whoever_gives_up_waiting_leaves_the_line() {
+        let pool = Pool::new(1);
+        let _taken = pool.free_slot(Lane::Bulk);
+        let mut wait = Box::pin(pool.clone().slot(Lane::Bulk));
+        assert!(futures::FutureExt::now_or_never(&mut wait).is_none());
+        assert_eq!(pool.waiting(), 1);
+        drop(wait);
+        assert_eq!(pool.waiting(), 0);
     }
 }
