@@ -57,6 +57,8 @@ pub struct Entry {
     pub grace_until: Option<Instant>,
     /// It was dropped for a reason of its own, so no failure beside it holds it.
     pub released: bool,
+    /// It is certainly unwanted, and stays only until its successor is in place.
+    pub stands_in: bool,
     /// It is unwanted, and stays for another resource that wants it.
     pub awaits_heir: bool,
     /// It has work left from a change of the spec.
@@ -104,6 +106,7 @@ impl Default for Entry {
             round: 0,
             grace_until: None,
             released: false,
+            stands_in: false,
             awaits_heir: false,
             behind: false,
             published_want: None,

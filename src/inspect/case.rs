@@ -240,7 +240,7 @@ impl Case {
             Step::Disown => return Some(Action::Disown),
             Step::Refuse { item, failure, .. } => self.refuse(*item, failure.clone()),
             Step::KeepFor(failure) => self.obstacle = Some(Obstacle::Kept(failure.clone())),
-            Step::Keep(Fate::Held) => {
+            Step::Keep(Fate::StandsIn | Fate::Held) => {
                 let why = Failure::new("what should take its place cannot be rendered or applied");
                 self.obstacle.get_or_insert(Obstacle::Kept(why));
             }

@@ -68,7 +68,9 @@ pub enum Fate {
     Goes,
     /// It stays for a while: its source may come back, or its successor is on the way.
     Lingers,
-    /// It stays: what should replace it could not be rendered or applied.
+    /// It stays, but others may write it: what should replace it could not be applied.
+    StandsIn,
+    /// It stays: its block could not be rendered, so it may still be wanted.
     Held,
 }
 

@@ -69,7 +69,7 @@ impl Leftover<'_> {
             match progress.unclaimed(&item.key) {
                 Some(Unclaimed::Pending) => return Fate::Lingers,
                 Some(Unclaimed::Failed) if !self.released && may_replace(&item.key, self.key) => {
-                    fate = Fate::Held
+                    fate = Fate::StandsIn
                 }
                 _ => {}
             }

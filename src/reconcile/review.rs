@@ -124,6 +124,7 @@ impl Reconciler {
                 }
                 Step::Keep(fate) => {
                     entry.come_to_rest();
+                    entry.stands_in = fate == Fate::StandsIn;
                     self.park_leftover(key, fate)
                 }
                 Step::KeepFor(failure) => {
@@ -311,12 +312,15 @@ impl Reconciler {
         targets.iter().for_each(|target| self.unpark(target));
     }
 
-    /// An object that is kept counts as wanted, so that nobody takes its claim for given up.
+    /// An object that may still be wanted counts as such, so that nobody takes its claim for given up.
     fn publish_want(&mut self, key: &ObjectKey, state: State) {
         let Some(entry) = self.ledger.get_mut(key) else {
             return;
         };
-        let holds = entry.wanted.is_empty() && state == State::Kept && entry.failure.is_none();
+        let holds = entry.wanted.is_empty()
+            && state == State::Kept
+            && entry.failure.is_none()
+            && !entry.stands_in;
         let want = (holds || !entry.wanted.is_empty()).then(|| Want {
             rank: self.program.rank.clone(),
             digests: entry

@@ -173,3 +173,27 @@ async fn a_random_item_is_written_when_its_namespace_comes() {
     rig.api.add_namespace("belated-0", "belated").await;
     rig.api.wait_present(SECRET, "belated-0/key").await;
 }
+
+#[tokio::test]
+async fn an_object_that_stays_for_a_refused_successor_yields_to_a_resource_that_wants_it() {
+    let rig = Rig::new("interim", 1).await;
+    let _controller = rig.replicating(&[]).await;
+    rig.api
+        .create(&secret("interim-0/taken", &[("value", "theirs")]))
+        .await;
+    let renamed = rig
+        .api
+        .apply(&rig.resource("interim", raw(SECRET, "taken", "ours")))
+        .await;
+    rig.api.wait_failed(&renamed, "cannot be adopted").await;
+    rig.wait_value(&rig.replica(0), "one").await;
+
+    rig.api
+        .apply(&rig.resource("younger", raw(SECRET, "regcred", "two")))
+        .await;
+    rig.wait_exactly(
+        &rig.copies("two")
+            .with(SECRET, &rig.targets, "taken", "theirs"),
+    )
+    .await;
+}

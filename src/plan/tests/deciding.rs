@@ -127,7 +127,7 @@ fn a_delete_is_decided_exactly_when_every_part_of_its_proof_holds() {
         let fate = if goes {
             Fate::Goes
         } else {
-            [Fate::Lingers, Fate::Held][random.random_range(0..2)]
+            [Fate::Lingers, Fate::StandsIn, Fate::Held][random.random_range(0..3)]
         };
         let seen = Seen::Present(observed(&object));
         let step = decide(&Situation {
