@@ -37,6 +37,20 @@ impl Status {
             .iter()
             .find(|condition| condition.r#type == kind)
     }
+
+    /// Replaces `Ready` as of now, and leaves the rest alone.
+    pub fn set_ready(&mut self, status: Truth, reason: &str, message: &str) {
+        let ready = Condition {
+            r#type: READY.into(),
+            status,
+            reason: reason.into(),
+            message: message.into(),
+            last_transition_time: format!("{:.0}", jiff::Timestamp::now()),
+            observed_generation: None,
+        };
+        self.conditions.retain(|found| found.r#type != READY);
+        self.conditions.insert(0, ready);
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq, Eq, Hash)]

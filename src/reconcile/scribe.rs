@@ -13,7 +13,7 @@ use tracing::Instrument;
 use super::{Done, Reconciler};
 use crate::{
     aggregate::State,
-    api::status::{Condition, HOLDING_MESSAGE, HOLDING_REASON, READY, Status, Truth},
+    api::status::{HOLDING_MESSAGE, HOLDING_REASON, READY, Status, Truth},
     client::{ApiError, Call, Patch, back_off},
     index::{Cause, Change, Trouble},
     model::{Failure, FailureKind, Kind, marks, quick_hash, resource::Resource},
@@ -208,16 +208,7 @@ impl Reconciler {
             return;
         }
         let mut status = self.resource.status();
-        let ready = Condition {
-            r#type: READY.into(),
-            status: Truth::Unknown,
-            reason: HOLDING_REASON.into(),
-            message: HOLDING_MESSAGE.into(),
-            last_transition_time: format!("{:.0}", jiff::Timestamp::now()),
-            observed_generation: None,
-        };
-        status.conditions.retain(|found| found.r#type != READY);
-        status.conditions.insert(0, ready);
+        status.set_ready(Truth::Unknown, HOLDING_REASON, HOLDING_MESSAGE);
         let kind = self.engine.resource_kind(&self.program.id);
         let call = status_call(kind, &self.resource, &status);
         // Not the hash of a status that we gathered, so that its entries are read when the hold ends.

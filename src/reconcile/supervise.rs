@@ -11,7 +11,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::{Reconciler, scribe::status_call};
 use crate::{
-    api::status::{Condition, READY, Truth},
+    api::status::{READY, Truth},
     client::back_off,
     engine::Engine,
     index::{Change, Handle, Message, Outlook, Trouble},
@@ -86,19 +86,7 @@ async fn report_panic(engine: &Engine, handle: &Handle) {
     {
         return;
     }
-    let last_transition_time = format!("{:.0}", jiff::Timestamp::now());
-    let ready = Condition {
-        r#type: READY.into(),
-        status: Truth::False,
-        reason: "Failed".into(),
-        message: MESSAGE.into(),
-        last_transition_time,
-        observed_generation: None,
-    };
-    status
-        .conditions
-        .retain(|condition| condition.r#type != READY);
-    status.conditions.insert(0, ready);
+    status.set_ready(Truth::False, "Failed", MESSAGE);
     status.observed_generation = Some(resource.generation);
     if let Err(error) = engine
         .api

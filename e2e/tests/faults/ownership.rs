@@ -13,14 +13,8 @@ async fn a_taken_name_is_refused_reported_and_retried() {
     rig.api.apply(&rig.copier()).await;
     let _controller = rig.start(&[]).await;
 
-    let failed = rig
-        .api
-        .wait_failed(&rig.copier(), "applying of 1 resources failed")
-        .await;
-    assert!(
-        failure_in(&failed, &rig.targets[0]).contains("cannot be adopted"),
-        "{failed}"
-    );
+    let cause = rig.wait_one_failure(&rig.copier()).await;
+    assert!(cause.contains("cannot be adopted"), "{cause}");
     assert_eq!(rig.api.get(SECRET, &rig.replica(0)).await, Some(theirs));
     rig.api.delete(SECRET, &rig.replica(0)).await;
     rig.wait_copies("one").await;

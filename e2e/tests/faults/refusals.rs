@@ -17,14 +17,8 @@ async fn a_refusing_webhook_fails_its_target_alone_and_is_retried_with_back_off(
         .await;
     let _controller = rig.start(&[]).await;
 
-    let failed = rig
-        .api
-        .wait_failed(&resource, "applying of 1 resources failed")
-        .await;
-    assert!(
-        failure_in(&failed, &rig.targets[0]).contains("not today"),
-        "{failed}"
-    );
+    let cause = rig.wait_one_failure(&resource).await;
+    assert!(cause.contains("not today"), "{cause}");
     rig.wait_exactly(&Contents::default().with(CONFIG_MAP, &rig.targets[1..], "settings", "one"))
         .await;
     // Retries that did not slow down would never leave a quiet moment.
@@ -108,14 +102,8 @@ async fn a_full_quota_fails_its_target_alone_until_there_is_room() {
     rig.api.apply(&rig.copier()).await;
     let _controller = rig.start(&[]).await;
 
-    let failed = rig
-        .api
-        .wait_failed(&rig.copier(), "applying of 1 resources failed")
-        .await;
-    assert!(
-        failure_in(&failed, &rig.targets[0]).contains("quota"),
-        "{failed}"
-    );
+    let cause = rig.wait_one_failure(&rig.copier()).await;
+    assert!(cause.contains("quota"), "{cause}");
     rig.wait_exactly(&Contents::default().with(SECRET, &rig.targets[1..], "regcred", "one"))
         .await;
     rig.api.patch_status(QUOTA, &quota, &usage("0")).await;
@@ -146,16 +134,8 @@ async fn a_namespace_that_rbac_closes_fails_alone_until_it_opens() {
     rig.api.apply(&resource).await;
     let _controller = rig.start(&[]).await;
 
-    let failed = rig
-        .api
-        .wait_failed(&resource, "applying of 1 resources failed")
-        .await;
-    assert!(
-        failure_in(&failed, &rig.targets[0])
-            .to_lowercase()
-            .contains("forbidden"),
-        "{failed}"
-    );
+    let cause = rig.wait_one_failure(&resource).await;
+    assert!(cause.to_lowercase().contains("forbidden"), "{cause}");
     rig.wait_value(&rig.replica(1), "one").await;
     rig.api.apply(&grant(&rig.targets[0])).await;
     rig.wait_copies("one").await;

@@ -129,6 +129,15 @@ impl Rig {
         self.api.wait_for(SECRET, key, holds).await
     }
 
+    /// Waits until exactly one apply has failed, and returns the first target's failure.
+    pub async fn wait_one_failure(&self, resource: &Value) -> String {
+        let failed = self
+            .api
+            .wait_failed(resource, "applying of 1 resources failed")
+            .await;
+        failure_in(&failed, &self.targets[0]).to_owned()
+    }
+
     /// Waits for a [`MOMENT`] without writes, and returns the writes not yet taken before it.
     pub async fn wait_quiet(&self) -> Vec<Call> {
         let (mut writes, mut last) = (Vec::new(), Instant::now());
