@@ -4,8 +4,7 @@
 //!
 //! - An intact object needs no step.
 //! - [`Step::Delete`] needs our proof that we created the object, no other claim on it, no
-//!   other resource wanting it, and every resource having planned what we have seen. A
-//!   `TenantResource` that cannot write the object does not keep a global resource from it.
+//!   other resource wanting it, and every resource having planned what we have seen.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -448,13 +447,9 @@ impl Situation<'_> {
         if !self.settled {
             return Step::AwaitPlans;
         }
-        // Naming an object must not be enough for a tenant to keep what the platform revokes.
-        let counts =
-            |heir: &&Want| !heir.stalled || heir.rank.id.is_global() || !program.id.is_global();
         let heirs = || {
             self.rivals
                 .iter()
-                .filter(counts)
                 .filter(|_| deletes || self.overlord().is_some())
         };
         if heirs().any(|heir| !heir.stalled) {

@@ -49,7 +49,7 @@ async fn an_object_kept_for_an_heir_goes_with_that_heir() {
 }
 
 #[tokio::test]
-async fn a_tenant_cannot_keep_what_the_platform_revokes_by_naming_it() {
+async fn an_object_that_a_cordoned_tenant_resource_wants_outlives_the_global_one() {
     let rig = Rig::new("revoked", 1).await;
     let _controller = rig.replicating(&[]).await;
     let squatter = tenant_resource(
@@ -65,7 +65,8 @@ async fn a_tenant_cannot_keep_what_the_platform_revokes_by_naming_it() {
         .await;
 
     rig.api.delete(GLOBAL_TENANT_RESOURCE, "revoked").await;
-    rig.wait_exactly(&Contents::default()).await;
+    rig.api.wait_absent(GLOBAL_TENANT_RESOURCE, "revoked").await;
+    rig.stays_exactly(&rig.copies("one")).await;
 }
 
 #[tokio::test]
