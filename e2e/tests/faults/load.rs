@@ -63,7 +63,7 @@ async fn requests_are_bounded_and_a_newer_version_replaces_an_unsent_one() {
 
 #[tokio::test]
 async fn a_429_is_not_retried_before_the_server_allows() {
-    let rig = Rig::new("throttled", 1).await;
+    let rig = Rig::new("patient", 1).await;
     let _controller = rig.replicating(&[]).await;
     rig.proxy.take_calls();
     let _limit = rig

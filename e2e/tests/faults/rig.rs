@@ -11,6 +11,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 /// Starting a control plane costs more than most tests, so they are emptied and used again.
 static IDLE: Mutex<Vec<ControlPlane>> = Mutex::new(Vec::new());
 static ROOM: Semaphore = Semaphore::const_new(4);
+static NAMES: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 /// Long enough for a write that should not happen to show itself.
 pub const MOMENT: Duration = Duration::from_millis(1200);
@@ -27,6 +28,7 @@ pub struct Rig {
 
 impl Rig {
     pub async fn new(name: &str, namespaces: usize) -> Self {
+        reserve(name);
         let room = ROOM.acquire().await.unwrap();
         let idle = IDLE.lock().unwrap().pop();
         let plane = match idle {
@@ -183,6 +185,31 @@ impl Drop for Rig {
         if !std::thread::panicking() {
             IDLE.lock().unwrap().extend(self.plane.take());
         }
+    }
+}
+
+/// Namespaces, and the rights and webhooks that name them, stay on a control plane. Two tests with
+/// overlapping names must therefore fail on every run, and not only when they get the same one.
+fn reserve(name: &str) {
+    let prefix = format!("{name}-");
+    let mut taken = NAMES.lock().unwrap();
+    let overlaps = |other: &&String| other.starts_with(&prefix) || prefix.starts_with(*other);
+    let clash = taken.iter().find(overlaps).cloned();
+    taken.push(prefix);
+    drop(taken);
+    if let Some(other) = clash {
+        panic!("the namespaces {name}-* overlap with another test's {other}*: rename one rig");
+    }
+}
+
+#[test]
+fn a_rig_cannot_share_namespaces_with_another() {
+    reserve("reserved-twice");
+    reserve("reserved-twicer");
+    for name in ["reserved-twice", "reserved-twice-over", "reserved"] {
+        let refusal = std::panic::catch_unwind(|| reserve(name)).unwrap_err();
+        let message = refusal.downcast_ref::<String>().unwrap();
+        assert!(message.contains("reserved-twice-*"), "{message}");
     }
 }
 
