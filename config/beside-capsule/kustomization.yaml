@@ -6,4 +6,5 @@ resources:
   - ../base
   - controller-rbac.yaml
   - tenant-rbac.yaml
+  - orphan-guard.yaml
   - deployment.yaml

@@ -45,6 +45,8 @@ guard:
   replicas: true
   # Guards the tenant label of namespaces. Ignored beside Capsule, which does that itself.
   tenantLabel: true
+  # Makes --cascade=orphan keep the replicas even if no controller runs at that moment.
+  orphaning: true
 
 flowControl:
   enabled: true

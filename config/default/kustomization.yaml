@@ -7,4 +7,5 @@ resources:
   - controller-rbac.yaml
   - tenant-rbac.yaml
   - tenant-label-guard.yaml
+  - orphan-guard.yaml
   - deployment.yaml

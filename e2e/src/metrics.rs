@@ -1,5 +1,7 @@
 //! Reads the Prometheus text format.
 
+use crate::client::Client;
+
 /// One scrape.
 #[derive(Clone, Debug)]
 pub struct Metrics {
@@ -24,5 +26,16 @@ impl Metrics {
     /// Zero if there is no such series; `values` tells the two apart.
     pub fn sum(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
         self.values(name, labels).iter().sum()
+    }
+}
+
+impl Client {
+    /// The API server's own.
+    pub async fn server_metrics(&self) -> Metrics {
+        let reply = self.request("GET", "/metrics", None).await;
+        let text = reply.expect("the server's metrics can be read");
+        Metrics {
+            text: text.as_str().unwrap_or_default().to_owned(),
+        }
     }
 }

@@ -59,14 +59,6 @@ impl Scene {
     }
 }
 
-async fn guarded_plane() -> ControlPlane {
-    let mut plane = ControlPlane::start().await;
-    plane.start_controller_manager();
-    run(&plane, "kubectl apply -k config/default");
-    wait_for_guards(&plane, true).await;
-    plane
-}
-
 fn marks(key: &str, how: &str) -> Value {
     let claim = format!("{how} capsule.clastix.io/GlobalTenantResource/pull-secrets {key}");
     metadata(json!({

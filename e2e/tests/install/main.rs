@@ -2,6 +2,7 @@
 
 mod binary;
 mod guard;
+mod orphaning;
 mod recipes;
 mod rights;
 mod routes;

@@ -113,14 +113,7 @@ async fn the_controllers_requests_use_its_own_flow_schemas() {
         return;
     };
     eventually("requests in both schemas", async || {
-        let reply = cluster
-            .admin
-            .request("GET", "/metrics", None)
-            .await
-            .unwrap();
-        let metrics = e2e::metrics::Metrics {
-            text: text(&reply).to_owned(),
-        };
+        let metrics = cluster.admin.server_metrics().await;
         [
             (NAME, NAME),
             ("tenant-replicator-leader-election", "leader-election"),

@@ -29,14 +29,20 @@ pub fn run(plane: &ControlPlane, line: &str) -> String {
     output(command.args(words))
 }
 
-/// `config/default`, with aggregation and garbage collection. Absent if that cannot run here.
+/// `config/default`, with aggregation and garbage collection.
+pub async fn guarded_plane() -> ControlPlane {
+    let mut plane = ControlPlane::start().await;
+    plane.start_controller_manager();
+    run(&plane, "kubectl apply -k config/default");
+    wait_for_guards(&plane, true).await;
+    plane
+}
+
+/// The shared installation and its controller. Absent if that cannot run here.
 pub async fn installed() -> Option<Shared> {
     tools::find_or_skip("kube-controller-manager")?;
     let cluster = shared_with(async || {
-        let mut plane = ControlPlane::start().await;
-        plane.start_controller_manager();
-        run(&plane, "kubectl apply -k config/default");
-        wait_for_guards(&plane, true).await;
+        let plane = guarded_plane().await;
         let controller = start_as_deployed(&plane, &format!("{NAME}/{NAME}")).await;
         (plane, controller)
     });

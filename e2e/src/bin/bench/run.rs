@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use e2e::capsule::RunningCapsule;
-use e2e::metrics::Metrics;
 use e2e::prelude::*;
 use e2e::process::Process;
 
@@ -134,11 +133,7 @@ impl Run {
 
 /// All requests of the contenders so far, as the server counts them.
 pub async fn requests_served(plane: &ControlPlane) -> f64 {
-    let reply = plane.admin.request("GET", "/metrics", None).await;
-    let text = reply.expect("the server's metrics can be read");
-    let metrics = Metrics {
-        text: text.as_str().unwrap_or_default().to_owned(),
-    };
+    let metrics = plane.admin.server_metrics().await;
     let labels = [("flow_schema", "service-accounts")];
     metrics.sum("apiserver_flowcontrol_dispatched_requests_total", &labels)
 }
