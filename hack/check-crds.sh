@@ -5,7 +5,7 @@ set -euo pipefail
 generated=$(mktemp -d)
 trap 'rm -rf "$generated"' EXIT
 "$1" crds --write "$generated"
-if ! diff -ru -x kustomization.yaml "$2" "$generated"; then
+if ! diff -ru "$2" "$generated"; then
   echo "$2 is stale: run make crds" >&2
   exit 1
 fi

@@ -108,6 +108,11 @@ impl ControlPlaneBuilder {
             .flat_map(|path| read_manifests(path))
             .collect();
         plane.install_crds(&crds).await;
+        // A refusal before RBAC has caught up would be in every count of requests.
+        for user in [CONTROLLER_USER, UNAUDITED_USER] {
+            let attributes = json!({"group": "*", "resource": "*", "verb": "*"});
+            plane.admin.wait_allowed(user, attributes).await;
+        }
         plane
     }
 }

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use crate::client::Client;
 use crate::kind::*;
+use crate::wait::eventually;
 
 pub const TENANT_LABEL: &str = "capsule.clastix.io/tenant";
 pub const CREATED_BY: &str = "projectcapsule.dev/created-by";
@@ -153,6 +154,26 @@ impl Client {
         let namespaces = names.iter().map(|name| tenant_namespace(name, &tenant));
         self.create_all(namespaces).await;
         names
+    }
+
+    /// Registers an aggregated API with no server behind it, and returns its APIService.
+    pub async fn break_api_group(&self, group: &str) -> Value {
+        let spec = json!({"spec": {
+            "group": group, "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 100,
+            "service": {"namespace": "default", "name": "absent"},
+        }});
+        let kind = Kind::new("apiregistration.k8s.io/v1", "APIService");
+        let service = self
+            .create(&object(kind, &format!("v1.{group}"), spec))
+            .await;
+        eventually("the group to fail", async || {
+            let discovery = self
+                .request("GET", &format!("/apis/{group}/v1"), None)
+                .await;
+            discovery.is_err_and(|error| error.code == 503)
+        })
+        .await;
+        service
     }
 
     /// Adds one namespace to an existing Tenant.

@@ -80,5 +80,5 @@ pub mod prelude {
     pub use crate::kind::*;
     pub use crate::shared::shared;
     pub use crate::tools;
-    pub use crate::wait::{consistently, eventually, eventually_within};
+    pub use crate::wait::{apply_ready, consistently, eventually, eventually_within};
 }

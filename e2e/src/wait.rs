@@ -3,11 +3,11 @@
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::client::Client;
-use crate::fixtures::{condition, key_of};
+use crate::fixtures::{condition, key_of, object};
 use crate::kind::Kind;
 
 /// Generous, because only a failing test waits this long.
@@ -125,6 +125,17 @@ impl Client {
         self.wait_verdict(resource, "False", cause).await
     }
 
+    /// Waits until the server's RBAC cache grants `user` these `resourceAttributes`.
+    pub async fn wait_allowed(&self, user: &str, attributes: Value) {
+        let kind = Kind::new("authorization.k8s.io/v1", "SubjectAccessReview");
+        let spec = json!({"spec": {"user": user, "resourceAttributes": attributes}});
+        let review = object(kind, "", spec);
+        eventually(&format!("the rights of {user}"), async || {
+            self.create(&review).await["status"]["allowed"] == true
+        })
+        .await;
+    }
+
     async fn wait_verdict(&self, resource: &Value, status: &str, text: &str) -> Value {
         self.wait_for(Kind::of(resource), &key_of(resource), |live| {
             let ready = condition(live, "Ready");
@@ -134,6 +145,18 @@ impl Client {
         })
         .await
     }
+}
+
+/// Waits for `size` entries too: on a busy machine, the controller may see a resource well before
+/// the namespaces that were created ahead of it.
+pub async fn apply_ready(api: &Client, resource: &Value, size: usize) -> Value {
+    api.apply(resource).await;
+    api.wait_for(Kind::of(resource), &key_of(resource), |live| {
+        live["status"]["observedGeneration"] == live["metadata"]["generation"]
+            && live["status"]["size"] == size
+            && condition(live, "Ready")["status"] == "True"
+    })
+    .await
 }
 
 /// Leaves room in a failure message for the parts that explain it.

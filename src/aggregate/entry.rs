@@ -14,7 +14,8 @@ use crate::{
     model::{Digest, Failure, observed::Observed, quick_hash},
     plan::{
         Item, Program,
-        decide::{Memory, Seen, Wanted},
+        decide::{Memory, Seen},
+        wanted::Wanted,
     },
     watch::replicas::Sighting,
     worker::{Outcome, Setback},

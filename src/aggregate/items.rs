@@ -10,10 +10,7 @@ use crate::{
         marks::is_shortened,
         observed::{Observed, Part},
     },
-    plan::{
-        Program,
-        decide::{Memory, applier},
-    },
+    plan::{Program, decide::Memory, wanted::applier},
 };
 
 /// A list that is cut anyway is kept small, since each write of it stalls the API server.
@@ -127,7 +124,7 @@ fn leftover_rows<'a>(
         .iter()
         .flat_map(|observed| Observed::parts_of(observed, program.owner));
     let rows: Vec<_> = parts.map(|part| row(Some(part))).collect();
-    if rows.is_empty() && entry.memory != Memory::Nothing {
+    if rows.is_empty() && (entry.memory != Memory::Nothing || entry.failure.is_some()) {
         vec![row(None)]
     } else {
         rows

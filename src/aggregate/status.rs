@@ -40,6 +40,8 @@ pub struct Facts<'a> {
     pub cordoned: bool,
     /// Whether the work for this generation, or after a restart, is still under way.
     pub behind: bool,
+    /// The failure that the status reports is over, but not the work that it held up.
+    pub recovering: bool,
 }
 
 impl Facts<'_> {
@@ -123,7 +125,9 @@ impl Facts<'_> {
             }
             (_, None) if self.cordoned => (reconciling("is cordoned"), current),
             (Some(complaint), _) => (condition(READY, Truth::False, "Failed", complaint), current),
-            (None, Some(last)) if self.behind && previous.observed_generation == current => {
+            (None, Some(last))
+                if self.behind && !self.recovering && previous.observed_generation == current =>
+            {
                 (last, current)
             }
             (None, _) if self.behind => (reconciling("processing"), previous.observed_generation),

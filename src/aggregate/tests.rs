@@ -82,6 +82,7 @@ fn status(program: &Program, plans: &[TargetPlan], attempts: &[(ObjectKey, Attem
         service_account: None,
         cordoned: false,
         behind: false,
+        recovering: false,
     };
     facts.status(Status::default(), 1000, jiff::Timestamp::UNIX_EPOCH)
 }

@@ -12,6 +12,7 @@ use super::{
     output::{self, OutputArgs},
 };
 use crate::{
+    api::{BESIDE_GROUP, CAPSULE_GROUP},
     client::Call,
     inspect::{
         Connection, Depth, Files, Settings, World, assess,
@@ -23,6 +24,8 @@ use crate::{
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// The first look gets this long at least, so that a short time-out still has an answer.
+const FIRST_LOOK: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,11 +45,11 @@ pub struct Args {
     inspect: InspectArgs,
 }
 
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Default)]
 struct Sight {
     in_place: Vec<String>,
     missing: Vec<Missing>,
+    notes: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -72,17 +75,20 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         is_path_segment(namespace),
         "{namespace:?} is not the name of a namespace"
     );
+    let patience = args.timeout.max(FIRST_LOOK);
+    let first_deadline = deadline - args.timeout + patience;
+    let silent = || format!("the API server gave no full answer within {patience:?}");
     let mut named = Vec::new();
     for object in &args.objects {
-        named.push(object.resolve(&connection).await?);
+        let resolved = timeout_at(first_deadline, object.resolve(&connection)).await;
+        named.push(resolved.ok().with_context(silent)??);
     }
-    let look = async || {
-        match named.as_slice() {
-        [] => look_at_all(&connection, &settings, namespace).await.context("cannot tell what is meant for the namespace; to need fewer rights, name the objects"),
+    let look = async || match named.as_slice() {
+        [] => look_at_all(&connection, &settings, namespace).await,
         named => Ok(look_at(&connection, namespace, named).await),
-    }
     };
-    let (mut sight, mut pause) = (look().await?, FIRST_PAUSE);
+    let first = timeout_at(first_deadline, look()).await;
+    let (mut sight, mut pause) = (first.ok().with_context(silent)??, FIRST_PAUSE);
     while !sight.missing.is_empty() && Instant::now() < deadline {
         sleep_until(deadline.min(Instant::now() + pause)).await;
         let started = Instant::now();
@@ -92,7 +98,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         pause = LONGEST_PAUSE.min(2 * pause).max(started.elapsed());
     }
-    let data = json!({"namespace": namespace, "inPlace": sight.in_place, "missing": sight.missing});
+    let data = json!({
+        "namespace": namespace, "inPlace": sight.in_place, "missing": sight.missing,
+        "notes": sight.notes,
+    });
     output::print(&args.output.render(&data, || {
         match (sight.in_place.as_slice(), sight.missing.is_empty()) {
             ([], true) => format!("Nothing is meant for namespace {namespace}.\n"),
@@ -102,6 +111,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
                 .collect(),
         }
     })?)?;
+    output::tell_notes(&sight.notes);
     if !sight.missing.is_empty() {
         output::tell(&format!(
             "error: timed out after {:?}; namespace {namespace} still lacks:",
@@ -145,7 +155,11 @@ async fn look_at_all(
     name: &str,
 ) -> anyhow::Result<Sight> {
     let (files, mut sight) = (Files::default(), Sight::default());
-    let world = World::load(Some(connection), settings, &files).await?;
+    let unknown =
+        "cannot tell what is meant for the namespace; to need fewer rights, name the objects";
+    let world = World::load(Some(connection), settings, &files)
+        .await
+        .context(unknown)?;
     let Some(namespace) = world.cluster.open_namespace(name) else {
         sight.add(
             format!("Namespace/{name}"),
@@ -153,17 +167,29 @@ async fn look_at_all(
         );
         return Ok(sight);
     };
-    let assessments = assess(&world, Depth::Glance, Some(name), None).await?;
-    for assessment in assessments
-        .iter()
-        .filter(|assessment| assessment.passes_over(&world.cluster, namespace).is_none())
-    {
+    let assessments = assess(&world, Depth::Glance, Some(name), None)
+        .await
+        .context(unknown)?;
+    if assessments.is_empty() && settings.api_group == CAPSULE_GROUP {
+        check_other_group(connection).await?;
+    }
+    for assessment in &assessments {
+        let passes_over = assessment.passes_over(&world.cluster, namespace).is_some();
         let (_, groups) =
             assessment.standing(|finding| finding.wanted && *finding.key.namespace == *name);
         for group in groups.iter().filter(|group| group.concerns(namespace)) {
             let cause = format!("{} ({})", group.detail, group.resource);
             match group.verb {
                 Verb::Is(Verdict::Warning) => {}
+                // It may be meant for any namespace, and must not hold up every job in the cluster.
+                Verb::Is(Verdict::Error) if passes_over && group.objects.is_empty() => {
+                    if assessment.may_mean(&world.cluster, namespace) {
+                        world.note(format!(
+                            "{} is passed over: {}",
+                            group.resource, group.detail
+                        ));
+                    }
+                }
                 Verb::Is(Verdict::Error) => sight.add(
                     format!("objects of {}", group.resource),
                     Some(group.detail.to_string()),
@@ -180,5 +206,17 @@ async fn look_at_all(
             }
         }
     }
+    sight.notes = world.notes();
     Ok(sight)
+}
+
+/// Forgetting `--api-group` beside Capsule would let a job start without its secrets.
+async fn check_other_group(connection: &Connection) -> anyhow::Result<()> {
+    // Only a hint, so a user who may not list that group goes without it.
+    let others = connection.resources_in(BESIDE_GROUP).await;
+    ensure!(
+        others.unwrap_or_default().is_empty(),
+        "{CAPSULE_GROUP} has no resources, but {BESIDE_GROUP} has; pass --api-group {BESIDE_GROUP}"
+    );
+    Ok(())
 }

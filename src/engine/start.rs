@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Engine, Settings, preflight, probe::EngineProbe, resources, rivals::Watchman};
 use crate::{
-    api::{CAPSULE_GROUP, GLOBAL_KIND, TENANT_KIND, VERSION},
+    api::CAPSULE_GROUP,
     client::{
         Api, Collection,
         discovery::Discovery,
@@ -26,9 +26,7 @@ use crate::{
     },
     index::{Change, Message},
     leader::Election,
-    model::{
-        Kind, ResourceId, cluster::Member, marks::Owner, observed::Metadata, resource::Resource,
-    },
+    model::{Kind, ResourceId, cluster::Member, marks::Owner, resource::Resource},
     telemetry::{Telemetry, events::Events, report::Trigger},
     watch::{Feeds, Mirror, Objects, Pair, Update, capsule},
     worker::Pool,
@@ -201,23 +199,13 @@ async fn watch_all(engine: &Arc<Engine>) -> anyhow::Result<Vec<AbortOnDropHandle
             .await?,
         );
     } else {
-        for (kind, namespaced) in [(GLOBAL_KIND, false), (TENANT_KIND, true)] {
-            let kind = Kind::new(
-                &format!("{CAPSULE_GROUP}/{VERSION}"),
-                kind,
-                &format!("{}s", kind.to_lowercase()),
-                namespaced,
-            );
-            let collection = Collection {
-                metadata_only: true,
-                ..Collection::all(kind)
-            };
+        for collection in capsule::resources_in(CAPSULE_GROUP) {
             watches.push(
                 follow(
                     engine,
                     "capsule",
                     collection,
-                    capsule_resource,
+                    |object| capsule::resource_id(CAPSULE_GROUP, object),
                     |engine, _, pairs| note_capsule_resources(engine, pairs),
                 )
                 .await?,
@@ -326,15 +314,6 @@ fn configure(engine: &Arc<Engine>, all: &Objects<Value>, _: &[Pair<Value>]) {
             .directory
             .broadcast([Message::Settings(change)]);
     }
-}
-
-fn capsule_resource(object: &str) -> serde_json::Result<ResourceId> {
-    let metadata = Metadata::of(object)?;
-    Ok(ResourceId::new(
-        CAPSULE_GROUP,
-        Some(&*metadata.namespace).filter(|namespace| !namespace.is_empty()),
-        &metadata.name,
-    ))
 }
 
 fn note_capsule_resources(engine: &Engine, pairs: &[Pair<ResourceId>]) {

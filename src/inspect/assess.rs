@@ -5,8 +5,8 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::anyhow;
 use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::json;
 
 use super::{
     World,
@@ -16,18 +16,15 @@ use super::{
     inputs::Account,
     objects::Objects,
     outcome::{Assessment, Finding, Obstacle},
+    progress::Standing,
 };
 use crate::{
     api::spec::Scope,
     index::Outlook,
-    model::{Name, ObjectKey, ResourceId, TypeName, resource::Resource},
+    model::{Failure, GroupKind, Name, ObjectKey, ResourceId, TypeName, resource::Resource},
     plan::{
-        Program, TargetPlan,
-        decide::{Memory, Wanted},
-        dependencies,
-        fate::{Progress, Unclaimed, is_released},
-        listed::Listed,
-        rivalry::Want,
+        Program, TargetPlan, decide::Memory, dependencies, fate::is_released, listed::Listed,
+        rivalry::Want, wanted::Wanted,
     },
 };
 
@@ -58,16 +55,16 @@ pub async fn assess(
     focus: Option<&str>,
     before: Option<&[Assessment]>,
 ) -> anyhow::Result<Vec<Assessment>> {
-    let planned =
-        stream::iter(world.resources.values()).map(|resource| Work::plan(world, resource, focus));
-    let mut works: Vec<_> = planned.buffered(CONCURRENCY).collect().await;
-    let objects = find_objects(world, &mut works, focus).await?;
-    introduce_rivals(&mut works);
     let earlier: HashMap<_, _> = before
         .into_iter()
         .flatten()
         .map(|old| (&old.program.id, old))
         .collect();
+    let planned = stream::iter(world.resources.values())
+        .map(|resource| Work::plan(world, resource, focus, earlier.get(&resource.id).copied()));
+    let mut works: Vec<_> = planned.buffered(CONCURRENCY).collect().await;
+    let objects = find_objects(world, &mut works, focus).await?;
+    introduce_rivals(&mut works);
     for work in &mut works {
         if let Some(old) = earlier.get(&work.assessment.program.id) {
             work.release(old);
@@ -91,7 +88,8 @@ pub async fn assess(
             cases,
         } in &mut works
         {
-            let progress = Standing::of(assessment, cases, &objects, first);
+            let old = earlier.get(&assessment.program.id).copied();
+            let progress = Standing::of(assessment, old, cases, &objects, first);
             let scene = Scene {
                 world,
                 objects: &objects,
@@ -126,7 +124,12 @@ pub async fn assess(
 }
 
 impl Work {
-    async fn plan(world: &World<'_>, resource: &Arc<Resource>, focus: Option<&str>) -> Self {
+    async fn plan(
+        world: &World<'_>,
+        resource: &Arc<Resource>,
+        focus: Option<&str>,
+        old: Option<&Assessment>,
+    ) -> Self {
         let (program, cluster) = (Program::compile(resource), &world.cluster);
         let account = world
             .accounts
@@ -139,7 +142,8 @@ impl Work {
         let targets = names
             .iter()
             .filter_map(|name| program.target(cluster, name));
-        let plans = world.plan(&program, &account, targets.collect()).await;
+        let mut plans = world.plan(&program, &account, targets.collect()).await;
+        let standing = keep_renders(resource, &program, &mut plans, old);
         let mut cases: BTreeMap<ObjectKey, Case> = BTreeMap::new();
         for item in plans
             .values()
@@ -150,6 +154,9 @@ impl Work {
                 .entry(item.key.clone())
                 .or_insert_with(|| Case::new(item.key.clone()));
             case.wanted.push(Wanted::new(item.clone()));
+            if standing.contains(&item.target) && program.may_vary(item) {
+                case.any_render_will_do.push(item.token);
+            }
         }
         for case in cases.values_mut() {
             case.wanted.sort_by(|a, b| a.position().cmp(&b.position()));
@@ -177,6 +184,16 @@ impl Work {
             },
             account: account.unwrap_or_default(),
             cases,
+        }
+    }
+
+    /// A kind that cannot be searched fails the resources that use it, and no other.
+    fn pass_over(&mut self, kind: &GroupKind, failure: &Failure) {
+        let count = self.cases.len();
+        self.cases.retain(|key, _| *key.group_kind != *kind);
+        let mut stored = self.assessment.resource.stored_kinds.iter();
+        if self.cases.len() < count || stored.any(|name| name.group_kind() == *kind) {
+            self.assessment.problems.push(failure.clone());
         }
     }
 
@@ -213,6 +230,31 @@ impl Work {
     }
 }
 
+/// The controller runs a random or time function again only for a changed spec or input, so where
+/// the files change neither, the plan without them is kept. Returns the targets whose render stands.
+fn keep_renders(
+    resource: &Resource,
+    program: &Program,
+    plans: &mut BTreeMap<Name, TargetPlan>,
+    old: Option<&Assessment>,
+) -> HashSet<Name> {
+    let spec = |resource: &Resource| resource.spec().ok().map(|parsed| json!(parsed.spec));
+    let mut standing = HashSet::new();
+    if !program.is_volatile() || old.is_some_and(|old| spec(&old.resource) != spec(resource)) {
+        return standing;
+    }
+    let observed = resource.status().observed_generation == Some(resource.generation);
+    for (name, plan) in plans {
+        match old.map(|old| old.plans.get(name)) {
+            Some(Some(old)) if old.fingerprint == plan.fingerprint => plan.clone_from(old),
+            Some(_) => continue,
+            None => {}
+        }
+        standing.extend(observed.then(|| name.clone()));
+    }
+    standing
+}
+
 fn is_in_focus(world: &World, focus: Option<&str>, key: &ObjectKey) -> bool {
     focus.is_none_or(|namespace| {
         *key.namespace == *namespace || world.cluster.place_of(&key.namespace).is_empty()
@@ -228,7 +270,7 @@ async fn find_objects(
     let mut objects = Objects::default();
     for work in works.iter() {
         for wanted in work.cases.values().flat_map(|case| &case.wanted) {
-            locate(world, &mut objects, &wanted.item.content.kind.name).await?;
+            locate(world, &mut objects, &wanted.item.content.kind.name).await;
         }
     }
     for Work {
@@ -236,14 +278,14 @@ async fn find_objects(
     } in works.iter_mut()
     {
         for name in &assessment.resource.stored_kinds {
-            locate(world, &mut objects, name).await?;
+            locate(world, &mut objects, name).await;
         }
         let entries = assessment.resource.status().processed_items;
         for listed in entries
             .iter()
             .filter_map(|entry| Listed::of(entry, &assessment.program))
         {
-            locate(world, &mut objects, &listed.type_name).await?;
+            locate(world, &mut objects, &listed.type_name).await;
             let key = ObjectKey {
                 namespace: listed.namespace,
                 group_kind: Arc::new(listed.type_name.group_kind()),
@@ -262,6 +304,12 @@ async fn find_objects(
     }
     let keys: Vec<_> = works.iter().flat_map(|work| work.cases.keys()).collect();
     objects.find(world, &keys, focus).await?;
+    for (kind, failure) in &objects.unsearchable {
+        world.note(failure.to_string());
+        works
+            .iter_mut()
+            .for_each(|work| work.pass_over(kind, failure));
+    }
     let mut by_id: HashMap<_, _> = works
         .iter_mut()
         .map(|work| (work.assessment.program.id.clone(), &mut work.cases))
@@ -283,22 +331,23 @@ async fn find_objects(
     Ok(objects)
 }
 
-async fn locate(world: &World<'_>, objects: &mut Objects, name: &TypeName) -> anyhow::Result<()> {
-    if objects.kinds.contains_key(&name.group_kind()) {
-        return Ok(());
+async fn locate(world: &World<'_>, objects: &mut Objects, name: &TypeName) {
+    let group_kind = name.group_kind();
+    if objects.kinds.contains_key(&group_kind) || objects.unsearchable.contains_key(&group_kind) {
+        return;
     }
     let found = match (world.kind(name).await, world.connection) {
         (Err(_), Some(connection)) => {
-            let found = connection.discovery.find_any_version(name, false).await;
-            let found = found.map_err(|error| anyhow!("cannot look up kind {name}: {error}"))?;
-            found.map(|kind| (kind, true))
+            match connection.discovery.find_any_version(name, false).await {
+                Ok(found) => found.map(|kind| (kind, true)),
+                Err(error) => return objects.give_up(name, &error),
+            }
         }
         (found, _) => found.ok(),
     };
     objects
         .kinds
         .extend(found.map(|found| (found.0.group_kind.clone(), found)));
-    Ok(())
 }
 
 fn introduce_rivals(works: &mut [Work]) {
@@ -364,60 +413,4 @@ fn in_order(world: &World, mut works: Vec<Work>) -> Vec<Work> {
         ordered.extend(free);
     }
     ordered
-}
-
-/// How far one resource has got, at the start of a round.
-struct Standing<'a> {
-    plans: &'a BTreeMap<Name, TargetPlan>,
-    unclaimed: HashMap<ObjectKey, Unclaimed>,
-}
-
-impl<'a> Standing<'a> {
-    fn of(
-        assessment: &'a Assessment,
-        cases: &BTreeMap<ObjectKey, Case>,
-        objects: &Objects,
-        first: bool,
-    ) -> Self {
-        let unclaimed = cases.values().filter_map(|case| {
-            let state = match case.obstacle {
-                _ if objects.observed(&case.key).is_some_and(|observed| {
-                    observed.claim_of(&assessment.program.id).is_some()
-                }) =>
-                {
-                    return None;
-                }
-                _ if first => Unclaimed::Pending,
-                Some(Obstacle::Refused(_) | Obstacle::Held(_)) => Unclaimed::Failed,
-                _ => return None,
-            };
-            Some((case.key.clone(), state))
-        });
-        Self {
-            plans: &assessment.plans,
-            unclaimed: unclaimed.collect(),
-        }
-    }
-}
-
-impl Progress for Standing<'_> {
-    fn all_planned(&self) -> bool {
-        true
-    }
-
-    fn all_complete(&self) -> bool {
-        self.plans.values().all(|plan| plan.incomplete.is_empty())
-    }
-
-    fn is_dirty(&self, _: &str) -> bool {
-        false
-    }
-
-    fn plan(&self, target: &str) -> Option<&TargetPlan> {
-        self.plans.get(target)
-    }
-
-    fn unclaimed(&self, key: &ObjectKey) -> Option<Unclaimed> {
-        self.unclaimed.get(key).copied()
-    }
 }

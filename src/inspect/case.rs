@@ -18,15 +18,18 @@ use crate::{
         observed::Observed,
     },
     plan::{
-        decide::{Fate, Memory, Seen, Situation, Step, Wanted, decide},
+        decide::{Fate, Memory, Seen, Situation, Step, decide},
         fate::{Leftover, Progress},
         rivalry::Want,
+        wanted::Wanted,
     },
 };
 
 pub struct Case {
     pub key: ObjectKey,
     pub wanted: Vec<Wanted>,
+    /// The tokens of items with random content, of which the controller's own render stands.
+    pub any_render_will_do: Vec<u64>,
     pub memory: Memory,
     pub released: bool,
     pub rivals: Vec<Want>,
@@ -62,6 +65,7 @@ impl Case {
         Self {
             key,
             wanted: Vec::new(),
+            any_render_will_do: Vec::new(),
             memory: Memory::Nothing,
             released: false,
             rivals: Vec::new(),
@@ -287,10 +291,13 @@ impl Case {
             let digest = observed
                 .part(wanted.item.token)
                 .and_then(|part| part.digest);
-            if digest != Some(wanted.item.content.digest) || wanted.is_intact(program, &observed) {
+            let random = digest.is_some() && self.any_render_will_do.contains(&wanted.item.token);
+            let current = random || digest == Some(wanted.item.content.digest);
+            if !current || wanted.is_intact(program, &observed) {
                 continue;
             }
-            if !comparable
+            if random
+                || !comparable
                 || fields::contains(
                     draft.whole(scene, &self.key).await?,
                     &diff::body(program, &wanted.item, claim.created),

@@ -11,7 +11,9 @@ use crate::{
         gate::{Gate, Hold},
     },
     engine::preflight,
+    model::{Kind, ResourceId},
     telemetry::Metrics,
+    watch::capsule,
 };
 
 /// How many requests are in flight at once.
@@ -47,24 +49,39 @@ impl Connection {
         collection: &Collection,
         decode: impl Fn(&str) -> serde_json::Result<T>,
     ) -> anyhow::Result<Vec<T>> {
-        let mut decoded = Vec::new();
-        let listed = self
-            .api
-            .list(collection, |object| decoded.push(decode(object)))
-            .await;
-        listed
-            .and_then(|_| {
-                decoded
-                    .into_iter()
-                    .collect::<Result<_, _>>()
-                    .map_err(ApiError::unreadable)
-            })
-            .map_err(|error| {
-                anyhow!(
-                    "cannot list {}: {}",
-                    collection.kind.plural,
-                    error.failure(false)
-                )
-            })
+        let listed = self.try_list(collection, decode).await;
+        listed.map_err(|error| cannot_list(&collection.kind, &error))
     }
+
+    pub(super) async fn try_list<T>(
+        &self,
+        collection: &Collection,
+        decode: impl Fn(&str) -> serde_json::Result<T>,
+    ) -> Result<Vec<T>, ApiError> {
+        let mut decoded = Vec::new();
+        self.api
+            .list(collection, |object| decoded.push(decode(object)))
+            .await?;
+        let decoded: Result<_, _> = decoded.into_iter().collect();
+        decoded.map_err(ApiError::unreadable)
+    }
+
+    /// The resources of both kinds in `group`. None, if it is not served.
+    pub async fn resources_in(&self, group: &str) -> anyhow::Result<Vec<ResourceId>> {
+        let mut ids = Vec::new();
+        for collection in capsule::resources_in(group) {
+            if !matches!(
+                self.discovery.find(&collection.kind.name, false).await,
+                Ok(None)
+            ) {
+                let id = |object: &str| capsule::resource_id(group, object);
+                ids.extend(self.list(&collection, id).await?);
+            }
+        }
+        Ok(ids)
+    }
+}
+
+pub(super) fn cannot_list(kind: &Kind, error: &ApiError) -> anyhow::Error {
+    anyhow!("cannot list {}: {}", kind.plural, error.failure(false))
 }

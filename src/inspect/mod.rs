@@ -19,6 +19,7 @@ mod inputs;
 pub mod names;
 mod objects;
 pub mod outcome;
+mod progress;
 mod reach;
 mod report;
 mod steps;

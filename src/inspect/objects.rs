@@ -10,11 +10,16 @@ use anyhow::anyhow;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
-use super::{Connection, World, connection::CONCURRENCY, files::stored, inputs::read_whole};
+use super::{
+    Connection, World,
+    connection::{CONCURRENCY, cannot_list},
+    files::stored,
+    inputs::read_whole,
+};
 use crate::{
     client::{ApiError, Call, Collection},
     model::{
-        GroupKind, Kind, Name, ObjectKey, ResourceId, marks,
+        Failure, GroupKind, Kind, Name, ObjectKey, ResourceId, TypeName, marks,
         observed::{Metadata, Observed},
     },
     watch::replicas,
@@ -27,6 +32,7 @@ const LIST_FROM: usize = 8;
 pub struct Objects {
     /// Each kind in use, and whether the cluster serves it.
     pub kinds: BTreeMap<Arc<GroupKind>, (Arc<Kind>, bool)>,
+    pub unsearchable: BTreeMap<GroupKind, Failure>,
     known: RefCell<HashMap<ObjectKey, Known>>,
     diffs: RefCell<HashSet<Arc<str>>>,
 }
@@ -38,6 +44,12 @@ struct Known {
 }
 
 impl Objects {
+    pub fn give_up(&mut self, name: &TypeName, error: &ApiError) {
+        let failure = error.failure(false);
+        let failure = failure.within(format_args!("cannot look for replicas of kind {name}"));
+        self.unsearchable.insert(name.group_kind(), failure);
+    }
+
     pub fn observed(&self, key: &ObjectKey) -> Option<Arc<Observed>> {
         self.known
             .borrow()
@@ -99,27 +111,41 @@ impl Objects {
 
     /// Finds every replica, or those in `focus`, and whatever else has one of `keys`.
     pub async fn find(
-        &self,
+        &mut self,
         world: &World<'_>,
         keys: &[&ObjectKey],
         focus: Option<&str>,
     ) -> anyhow::Result<()> {
         let served = self.kinds.values().filter(|(_, served)| *served);
-        for ((kind, _), connection) in served.flat_map(|kind| Some(kind).zip(world.connection)) {
-            if world
+        let served: Vec<_> = served.map(|(kind, _)| kind.clone()).collect();
+        for (kind, connection) in served
+            .iter()
+            .flat_map(|kind| Some(kind).zip(world.connection))
+        {
+            if !world
                 .reading
-                .borrow_mut()
+                .borrow()
                 .replicas_listed
-                .insert(kind.group_kind.clone())
+                .contains(&kind.group_kind)
             {
                 let namespace = focus.unwrap_or_default().into();
                 let replicas = Collection {
                     namespace,
                     ..replicas::collection(kind)
                 };
-                connection
-                    .list(&replicas, |object| note(world, kind, object))
-                    .await?;
+                match connection
+                    .try_list(&replicas, |object| note(world, kind, object))
+                    .await
+                {
+                    // Nobody can list such a kind. Any other failure would spoil the whole answer.
+                    Err(error) if matches!(error.code, 404 | 405) => {
+                        self.give_up(&kind.name, &error);
+                        continue;
+                    }
+                    listed => listed.map_err(|error| cannot_list(kind, &error))?,
+                };
+                let mut reading = world.reading.borrow_mut();
+                reading.replicas_listed.insert(kind.group_kind.clone());
             }
             find_unmarked(world, connection, kind, keys).await?;
         }

@@ -69,6 +69,15 @@ impl Assessment {
         })
     }
 
+    /// Whether it is too broken to say that the namespace is not among its targets.
+    pub fn may_mean(&self, cluster: &Cluster, namespace: &Member) -> bool {
+        let program = &self.program;
+        let within_reach = (program.id.namespace())
+            .is_none_or(|home| cluster.tenant_of(home) == namespace.tenant.as_ref());
+        let aimless = !program.knows_its_targets() || program.scope == Scope::None;
+        within_reach && aimless && !self.resource.deleting
+    }
+
     /// What could have given the namespace an object of `kind`, or of any kind, and did not.
     pub fn idle_parts(&self, namespace: &Member, kind: Option<&str>) -> Vec<String> {
         let blocks = self

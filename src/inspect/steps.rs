@@ -15,8 +15,9 @@ use crate::{
     model::{Failure, FailureKind, observed::Observed},
     plan::{
         Item,
-        decide::{Memory, Step, is_replaceable},
+        decide::{Memory, Step},
         rivalry::Conflict,
+        wanted::is_replaceable,
     },
     worker::patches,
 };
@@ -151,7 +152,7 @@ impl Case {
         };
         let failure = error.failure(item.content.secret);
         let replaceable = |observed: &Arc<Observed>| {
-            self.rivals.is_empty() && is_replaceable(program, &self.key, observed)
+            self.rivals.is_empty() && is_replaceable(program, &self.wanted, item, observed)
         };
         if !error.conflicts().is_empty() {
             Applied::Conflicts(error.conflicts())

@@ -16,7 +16,7 @@ use super::{
     inputs::Account,
 };
 use crate::{
-    api::{CAPSULE_GROUP, GLOBAL_KIND, TENANT_KIND, VERSION, spec::ServiceAccount},
+    api::{CAPSULE_GROUP, VERSION, spec::ServiceAccount},
     client::{Call, Collection},
     engine::preflight::Kinds,
     model::{
@@ -278,7 +278,8 @@ impl<'a> World<'a> {
                     self.note("Capsule is running, so tenant-replicator holds still in this API group; see --api-group");
                 }
             } else {
-                self.capsule_owners = Some(capsule_owners(connection).await?);
+                let theirs = connection.resources_in(CAPSULE_GROUP).await?;
+                self.capsule_owners = Some(theirs.iter().map(Owner::of).collect());
             }
         }
         let written = self
@@ -309,36 +310,16 @@ impl<'a> World<'a> {
 }
 
 fn kinds_in(group: &str) -> Kinds {
-    let kind = |group: &str, kind: &str| {
-        let plural = format!("{}s", kind.to_lowercase());
-        Kind::new(
-            &format!("{group}/{VERSION}"),
-            kind,
-            &plural,
-            kind == TENANT_KIND,
-        )
-    };
+    let [global, local] = capsule::resources_in(group).map(|collection| collection.kind);
+    let tenant = Kind::new(
+        &format!("{CAPSULE_GROUP}/{VERSION}"),
+        "Tenant",
+        "tenants",
+        false,
+    );
     Kinds {
-        global: kind(group, GLOBAL_KIND),
-        local: kind(group, TENANT_KIND),
-        tenant: kind(CAPSULE_GROUP, "Tenant"),
+        global,
+        local,
+        tenant,
     }
-}
-
-async fn capsule_owners(connection: &Connection) -> anyhow::Result<HashSet<Owner>> {
-    let (kinds, mut owners) = (kinds_in(CAPSULE_GROUP), HashSet::new());
-    for kind in [kinds.global, kinds.local] {
-        if matches!(connection.discovery.find(&kind.name, false).await, Ok(None)) {
-            continue;
-        }
-        let collection = Collection {
-            metadata_only: true,
-            ..Collection::all(kind)
-        };
-        let owner = |object: &str| {
-            Resource::decode(CAPSULE_GROUP, object).map(|resource| Owner::of(&resource.id))
-        };
-        owners.extend(connection.list(&collection, owner).await?);
-    }
-    Ok(owners)
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use anyhow::bail;
 use kube::ResourceExt;
 
 use super::entries::{self, Object};
@@ -9,7 +10,10 @@ use super::resource::{Id, MIGRATING, Pair, Resource};
 use super::selection::Selection;
 use super::spec;
 use super::step::Route;
-use crate::model::marks;
+use crate::{
+    model::{self, marks},
+    plan::Program,
+};
 
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
@@ -74,6 +78,24 @@ fn obstacle(route: Route, old: &Resource, new: Option<&Resource>) -> Option<Stri
     Some(format!(
         "its {size} entries would not fit in Capsule's status; split it into smaller resources"
     ))
+}
+
+/// Fails if our controller would find fault with the spec, such as a function that only Capsule has.
+pub fn servable(group: &str, copy: &Resource) -> anyhow::Result<()> {
+    let copy = model::resource::Resource::decode(group, &serde_json::to_string(&copy.0)?)?;
+    match Program::compile(&copy).problems.first() {
+        Some(problem) => bail!("tenant-replicator could not serve it: {problem}"),
+        None => Ok(()),
+    }
+}
+
+/// The account that a TenantResource acts as, if it is one that it will not have with us.
+pub fn account_lost(old: &Resource) -> Option<String> {
+    let (home, account) = (old.0.namespace()?, &old.status()["serviceAccount"]);
+    let (namespace, name) = account["namespace"]
+        .as_str()
+        .zip(account["name"].as_str())?;
+    (namespace != home).then(|| format!("{namespace}/{name}"))
 }
 
 /// Why `new` cannot take the place of `old`.

@@ -136,6 +136,14 @@ async fn review(mover: &Mover, selection: &Selection) -> anyhow::Result<Vec<Pair
             },
         }
     }
+    for pair in moving.iter().filter(|_| !mover.route.back) {
+        if let Some(account) = pair.old.as_ref().and_then(checks::account_lost) {
+            say(format_args!(
+                "{}: warning: it acts as {account} now; the account of its own namespace that it will act as needs those rights",
+                pair.id
+            ));
+        }
+    }
     ensure!(
         refusals.is_empty(),
         "nothing was changed, because not every selected resource can move:\n  {}",

@@ -25,17 +25,20 @@ pub struct Mover {
 }
 
 impl Mover {
-    /// Has the server check the copy, without storing it.
+    /// Has the server, and our own planner, check the copy without storing it.
     pub async fn rehearse(&self, pair: &Pair) -> anyhow::Result<()> {
         let (Some(old), None) = (&pair.old, &pair.new) else {
             return Ok(());
         };
         let stored = self.to.create(self.copy_of(old), true).await;
         let stored = stored.map_err(plain).context("its copy is refused")?;
-        match spec::first_difference(&old.original_spec(), &stored.original_spec()) {
-            Some(path) => bail!("the CRD of {} cannot store {path}", self.to.name()),
-            None => Ok(()),
+        if let Some(path) = spec::first_difference(&old.original_spec(), &stored.original_spec()) {
+            bail!("the CRD of {} cannot store {path}", self.to.name());
         }
+        if !self.route.back {
+            checks::servable(self.to.name(), &stored)?;
+        }
+        Ok(())
     }
 
     /// Takes each step for all resources before the next, so that those which
@@ -63,7 +66,7 @@ impl Mover {
         }
         ensure!(
             unready.is_empty(),
-            "everything was moved, but not everything is Ready:\n  {}",
+            "everything was moved, but not everything is Ready:\n  {}\nRun the command again once that is mended.",
             unready.join("\n  ")
         );
         Ok(())
@@ -80,10 +83,11 @@ impl Mover {
             Step::Delete => format!("delete it from {from}, leaving its replicas"),
             Step::RemoveFinalizers => format!("remove its finalizer in {from}"),
             Step::AwaitGone => format!("see it leave {from}"),
-            Step::Restore => format!("mark the copy in {to} as moved"),
+            Step::Restore => format!("give the copy in {to} its original spec"),
             Step::AwaitReady => format!("see it become Ready in {to}"),
             Step::RequestPass => "ask Capsule to restore its labels".to_owned(),
             Step::AwaitPass => "see Capsule restore its labels".to_owned(),
+            Step::Finish => format!("mark the copy in {to} as moved"),
         }
     }
 
@@ -151,9 +155,14 @@ impl Mover {
                 self.from.patch(old()?, patch).await
             }
             Step::Restore => {
-                let mut patch = annotation(MIGRATING, Value::Null);
+                let mut patch = annotation(MIGRATING, "{}".into());
                 patch["spec"] = new()?.overridden().into();
                 self.to.patch(new()?, patch).await
+            }
+            Step::Finish => {
+                self.to
+                    .patch(new()?, annotation(MIGRATING, Value::Null))
+                    .await
             }
             Step::RequestPass => self.request_pass(new()?).await,
             // Capsule's first pass over our replicas can fail, and only its timer would repeat it.

@@ -46,12 +46,14 @@ pub enum Step {
     /// Capsule's first apply replaces ours and so drops the labels that ours carried.
     RequestPass,
     AwaitPass,
+    /// Until this step, another run continues the move.
+    Finish,
 }
 
 impl Step {
     /// Entries are carried twice, because the old controller may add or drop
     /// some until it has seen the release.
-    pub const ORDER: [Step; 13] = [
+    pub const ORDER: [Step; 14] = [
         Step::Copy,
         Step::AwaitNewController,
         Step::CarryEntries,
@@ -65,6 +67,7 @@ impl Step {
         Step::AwaitReady,
         Step::RequestPass,
         Step::AwaitPass,
+        Step::Finish,
     ];
 
     /// Whether there is something to do or to wait for, once the earlier steps are done.
@@ -93,12 +96,13 @@ impl Step {
                 old.is_some_and(|old| old.0.finalizers().iter().any(|name| route.abandons(name)))
             }
             Step::AwaitGone => old.is_some(),
-            Step::Restore => new.is_some_and(|new| new.has_annotation(MIGRATING)),
+            Step::Restore => new.is_some_and(|new| !new.overridden().is_empty()),
             Step::AwaitReady => working.is_some_and(|new| !new.is_ready()),
             Step::RequestPass => route.back && working.is_some(),
             Step::AwaitPass => {
                 route.back && working.is_some_and(|new| new.has_annotation(REQUESTED_AT))
             }
+            Step::Finish => new.is_some_and(|new| new.has_annotation(MIGRATING)),
         }
     }
 
@@ -112,7 +116,8 @@ impl Step {
             (Step::Release, false),
             (Step::Delete, false),
             (Step::RemoveFinalizers, false),
-            (Step::Restore, to_copy),
+            (Step::Restore, to_copy && route.cordons_the_copy()),
+            (Step::Finish, to_copy),
         ]
         .into_iter()
         .filter(move |(step, due_after_copy)| *due_after_copy || step.is_due(route, pair))

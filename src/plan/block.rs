@@ -39,6 +39,11 @@ pub(super) enum RawBody {
 }
 
 impl Block {
+    pub fn is_volatile(&self) -> bool {
+        let mut generators = self.generators.iter();
+        generators.any(|generator| generator.template.is_volatile())
+    }
+
     pub fn compile(
         index: usize,
         block: &spec::Block,

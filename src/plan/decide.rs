@@ -10,30 +10,18 @@ use std::{collections::HashSet, sync::Arc};
 
 use super::{
     Program,
-    item::{Guard, Item},
+    item::Guard,
     ownership,
     program::Home,
-    rivalry::{self, Conflict, Verdict, Want},
+    rivalry::{self, Verdict, Want},
+    wanted::{Wanted, applier},
 };
 use crate::model::{
     Failure, ObjectKey,
     cluster::Cluster,
-    marks::Owner,
+    marks::{self, Owner},
     observed::{Observed, Part},
-    quick_hash,
 };
-
-/// An item, and how applying it has gone.
-#[derive(Clone, Debug)]
-pub struct Wanted {
-    pub item: Arc<Item>,
-    /// The `fingerprint` of the object after our last apply of this content.
-    pub acknowledged: Option<u64>,
-    pub failure: Option<Failure>,
-    /// It failed, and is not due for another try.
-    pub resting: bool,
-    pub conflict: Option<Box<Conflict>>,
-}
 
 #[derive(Clone, Debug)]
 pub enum Seen {
@@ -151,84 +139,6 @@ impl Step {
     }
 }
 
-impl Wanted {
-    pub fn new(item: Arc<Item>) -> Self {
-        Self {
-            item,
-            acknowledged: None,
-            failure: None,
-            resting: false,
-            conflict: None,
-        }
-    }
-
-    pub fn position(&self) -> (u32, &str) {
-        (self.item.order, &self.item.target)
-    }
-
-    /// All that must stay as our apply left it.
-    pub fn fingerprint(&self, program: &Program, observed: &Observed) -> u64 {
-        let part = observed
-            .part(self.item.token)
-            .map(|part| (part.digest, part.fields, part.applied_at));
-        let claim = observed.claim_of(&program.id).map(|claim| claim.created);
-        quick_hash((
-            &observed.uid,
-            part,
-            claim,
-            observed.managed_label,
-            observed.created_label && claim != Some(false),
-        ))
-    }
-
-    pub fn is_intact(&self, program: &Program, observed: &Observed) -> bool {
-        // What a webhook made of our apply is as good as it gets, so that comes first.
-        if let Some(acknowledged) = self.acknowledged {
-            return acknowledged == self.fingerprint(program, observed);
-        }
-        let content = &self.item.content;
-        observed.managed_label
-            && observed
-                .claim_of(&program.id)
-                .is_some_and(|claim| observed.created_label || !claim.created)
-            && observed.part(self.item.token).is_some_and(|part| {
-                part.digest == Some(content.digest) && part.fields == content.fields
-            })
-    }
-}
-
-/// Many targets may want the same cluster-scoped object. The first of equal items applies for all.
-pub fn applier<'a>(wanted: &'a [Wanted], of: &'a Wanted) -> &'a Wanted {
-    let first_equal = || {
-        wanted
-            .iter()
-            .find(|other| other.item.content.digest == of.item.content.digest)
-    };
-    of.item
-        .key
-        .namespace
-        .is_empty()
-        .then(first_equal)
-        .flatten()
-        .unwrap_or(of)
-}
-
-/// Whether the object may be deleted and created again when a field of it cannot change.
-pub fn is_replaceable(program: &Program, key: &ObjectKey, observed: &Observed) -> bool {
-    const RECREATABLE: [(&str, &str); 3] = [
-        ("", "Secret"),
-        ("", "ConfigMap"),
-        ("rbac.authorization.k8s.io", "RoleBinding"),
-    ];
-    observed.claims.len() == 1
-        && observed
-            .claim_of(&program.id)
-            .is_some_and(|claim| claim.created)
-        && RECREATABLE
-            .iter()
-            .any(|(group, kind)| key.group_kind.is(group, kind))
-}
-
 pub fn decide(situation: &Situation) -> Step {
     match situation.seen {
         Seen::Unsure => Step::Read,
@@ -312,7 +222,7 @@ impl Situation<'_> {
             self.tidy(observed, created)
         };
         // A claim without a want is either given up or not planned yet.
-        let unexplained = |claim: &crate::model::marks::Claim| {
+        let unexplained = |claim: &marks::Claim| {
             claim.resource != self.program.id
                 && !self
                     .rivals
@@ -385,7 +295,7 @@ impl Situation<'_> {
             let superseded = observed
                 .parts_of(program.owner)
                 .any(|other| is_live(other) && other.fields == part.fields);
-            if fate == Fate::Moved && !in_place && self.prune {
+            if fate == Fate::Moved && !in_place && self.prune && !self.is_shared_beyond(part) {
                 let alone =
                     created && observed.claims.len() == 1 && !observed.parts.iter().any(is_live);
                 return if alone {
@@ -406,12 +316,12 @@ impl Situation<'_> {
             }
         }
         // What a tenant added must not loosen what the platform wants, as a second rule in a policy would.
-        let tenants = observed
-            .claims
-            .iter()
-            .filter(|claim| in_place && program.id.is_global() && !claim.resource.is_global());
-        let intruder = tenants
-            .flat_map(|claim| observed.parts_of(Owner::of(&claim.resource)))
+        // What it added under Capsule has no claim.
+        let claimants = observed.claims.iter().map(|claim| &claim.resource);
+        let intruder = claimants
+            .chain(self.rivals.iter().map(|rival| &rival.rank.id))
+            .filter(|other| in_place && program.id.is_global() && !other.is_global())
+            .flat_map(|other| observed.parts_of(Owner::of(other)))
             .next();
         intruder.map_or_else(
             || stays.map_or(Step::Rest, Step::Keep),
@@ -419,6 +329,13 @@ impl Situation<'_> {
                 manager: part.manager.clone(),
             },
         )
+    }
+
+    /// Whether a cluster-scoped object is wanted for a namespace other than that of `part`.
+    fn is_shared_beyond(&self, part: &Part) -> bool {
+        let own = part.parsed().map_or("", |manager| manager.namespace);
+        let mut places = self.wanted.iter().map(|wanted| &wanted.item.place);
+        self.key.namespace.is_empty() && places.any(|place| !marks::stands_for(own, place))
     }
 
     fn release(&self, observed: &Observed) -> Step {
@@ -446,6 +363,10 @@ impl Situation<'_> {
         }
         if !self.settled {
             return Step::AwaitPlans;
+        }
+        // It finds a tenant's part by its claim, so without one there is nothing to wait for.
+        if self.overlord().is_some() && observed.claim_of(&program.id).is_none() {
+            return Step::Forget;
         }
         let heirs = || {
             self.rivals

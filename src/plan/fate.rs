@@ -1,7 +1,7 @@
 //! What becomes of a piece of a replica that is no longer wanted.
 
 use super::{Item, Program, TargetPlan, decide::Fate, item::COPY_ORIGIN, program::Home};
-use crate::model::{ObjectKey, cluster::Cluster, observed::Part};
+use crate::model::{ObjectKey, cluster::Cluster, marks, observed::Part};
 
 /// How far a resource has got with everything around one unwanted object.
 pub trait Progress {
@@ -10,6 +10,8 @@ pub trait Progress {
     fn all_complete(&self) -> bool;
     fn is_dirty(&self, target: &str) -> bool;
     fn plan(&self, target: &str) -> Option<&TargetPlan>;
+    /// Whether a target that `counts` fails to render, and may have wanted this cluster-scoped object.
+    fn unrendered_may_want(&self, key: &ObjectKey, counts: &dyn Fn(&str) -> bool) -> bool;
     /// A wanted object that does not carry the resource's claim yet.
     fn unclaimed(&self, key: &ObjectKey) -> Option<Unclaimed>;
 }
@@ -35,6 +37,16 @@ impl Leftover<'_> {
     pub fn fate(&self, part: Option<&Part>, progress: &dyn Progress) -> Fate {
         if self.deleting {
             return Fate::Goes;
+        }
+        if self.key.namespace.is_empty() {
+            // The part is that of one target, and any number of others may share the object.
+            let own = part.and_then(Part::parsed).map(|manager| manager.namespace);
+            let is_another = |target: &str| !own.is_some_and(|own| marks::stands_for(own, target));
+            if !progress.all_planned() {
+                return Fate::Lingers;
+            } else if progress.unrendered_may_want(self.key, &is_another) {
+                return Fate::Held;
+            }
         }
         let name = match self.program.home(self.cluster, self.key, part) {
             Home::Moved => return Fate::Moved,

@@ -26,6 +26,7 @@ pub mod target;
 pub mod testing;
 #[cfg(test)]
 mod tests;
+pub mod wanted;
 
 pub use blueprint::json;
 pub use copy::StripKeys;

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use serde_json::json;
 
 use super::{
+    Item,
     block::{Block, RawBody, keep},
     rivalry::Rank,
 };
@@ -144,10 +145,14 @@ impl Program {
 
     /// Whether it renders differently each time.
     pub fn is_volatile(&self) -> bool {
-        self.blocks
-            .iter()
-            .flat_map(|block| &block.generators)
-            .any(|generator| generator.template.is_volatile())
+        self.blocks.iter().any(Block::is_volatile)
+    }
+
+    /// Whether the same inputs could give this item another content.
+    pub fn may_vary(&self, item: &Item) -> bool {
+        let made_it = |block: &&Block| block.fingerprint == item.block;
+        marks::is_generated(&item.origin)
+            && self.blocks.iter().filter(made_it).any(Block::is_volatile)
     }
 
     /// Whether one of its blocks has this fingerprint.

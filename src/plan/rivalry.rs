@@ -4,7 +4,7 @@ use std::{cmp::Reverse, sync::Arc};
 
 use smallvec::SmallVec;
 
-use super::decide::{Situation, Wanted};
+use super::{decide::Situation, wanted::Wanted};
 use crate::model::{
     Digest, Failure, ResourceId,
     marks::{self, Manager, Owner},

@@ -36,7 +36,7 @@ pub trait Inputs {
     fn consults(&mut self, _namespace: &Name) {}
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct TargetPlan {
     pub target: Target,
     pub items: Vec<Arc<Item>>,

@@ -75,8 +75,13 @@ impl Reconciler {
             self.review_where(|_, entry| entry.state() == State::Waiting);
         }
         if new.generation != old.generation || new.deleting != old.deleting || requested {
-            self.program = Arc::new(Program::compile(&new));
+            let old = std::mem::replace(&mut self.program, Arc::new(Program::compile(&new)));
             self.start_over(change);
+            // These decide what becomes of an object whose items stay the same.
+            let terms = |program: &Program| (program.rank.force, program.cordoned, program.prune);
+            if terms(&old) != terms(&self.program) {
+                self.review_where(|_, _| true);
+            }
         }
     }
 
@@ -195,7 +200,7 @@ impl Reconciler {
         }
         let intact = entry.observed.as_ref().is_some_and(|observed| {
             entry.wanted.iter().all(|wanted| {
-                crate::plan::decide::applier(&entry.wanted, wanted)
+                crate::plan::wanted::applier(&entry.wanted, wanted)
                     .is_intact(&self.program, observed)
             })
         });
@@ -261,6 +266,7 @@ impl Reconciler {
             }
             self.review(&key);
         }
+        self.remind_soon();
         self.scribe.touch();
     }
 

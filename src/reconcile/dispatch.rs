@@ -12,10 +12,7 @@ use crate::{
     aggregate::{Attempt, Entry, Purpose, State},
     index::{Cause, Change, Turn},
     model::{ObjectKey, cluster::Member},
-    plan::{
-        decide::{Step, is_replaceable},
-        item::Guard,
-    },
+    plan::{decide::Step, item::Guard, wanted::is_replaceable},
     telemetry::report::Trigger,
     worker::{Action, Apply, Job, Lane, Outcome, Slot},
 };
@@ -228,10 +225,9 @@ impl Reconciler {
         {
             *version = None;
         }
-        let replaceable = entry
-            .observed
-            .clone()
-            .filter(|observed| alone && is_replaceable(&self.program, key, observed));
+        let replaceable = entry.observed.clone().filter(|observed| {
+            alone && is_replaceable(&self.program, &entry.wanted, &wanted.item, observed)
+        });
         Apply {
             item: wanted.item.clone(),
             guard,

@@ -280,7 +280,9 @@ impl Reconciler {
             return;
         }
         for key in self.ledger.keys_where(|key, entry| {
-            polled.contains(&key.group_kind) && entry.state() != State::Running
+            // Where we have never written, a read that is refused must not hold up a deletion.
+            let may_exist = entry.observed.is_some() || entry.memory != Memory::Nothing;
+            polled.contains(&key.group_kind) && entry.state() != State::Running && may_exist
         }) {
             if let Some(entry) = self.ledger.get_mut(&key) {
                 entry.doubt();

@@ -5,6 +5,7 @@
 //! |---|---|
 //! | `changes` | turns messages into targets to plan and objects to look at |
 //! | `targets` | plans those targets, a slice at a time |
+//! | `unrendered` | remembers what a failing target shared with others |
 //! | `inputs` | reads the kinds and sources that plans ask for |
 //! | `kinds` | finds the replicas that exist |
 //! | `review` | gives each object its state |
@@ -23,6 +24,7 @@ mod scribe;
 mod supervise;
 mod targets;
 mod tell;
+mod unrendered;
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet, VecDeque},
@@ -77,6 +79,8 @@ struct Reconciler {
     scribe: Scribe,
     tasks: JoinSet<Done>,
     next_resync: Option<Instant>,
+    /// When tenants are next told of the failures that no retry reports.
+    next_reminder: Option<Instant>,
     /// Whether the gate was open when last looked at.
     may_write: bool,
 }
@@ -135,6 +139,7 @@ impl Reconciler {
             scribe: Scribe::new(&resource),
             tasks: JoinSet::new(),
             next_resync: None,
+            next_reminder: None,
             may_write: false,
             engine,
             handle,
@@ -240,6 +245,9 @@ impl Reconciler {
         if self.next_resync.is_some_and(|at| at <= now) {
             self.resync();
         }
+        if self.next_reminder.take_if(|at| *at <= now).is_some() {
+            self.remind_tenants();
+        }
     }
 
     fn next_timer(&self) -> Option<Instant> {
@@ -253,6 +261,7 @@ impl Reconciler {
             self.inputs.next_retry(),
             kinds,
             self.next_resync,
+            self.next_reminder,
             self.scribe.wake_at,
         ]
         .into_iter()

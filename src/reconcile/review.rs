@@ -116,6 +116,7 @@ impl Reconciler {
                     }
                     entry.refuse(item, Some(failure));
                     self.tell_tenant(key);
+                    self.remind_later();
                     continue;
                 }
                 Step::Rest => {
@@ -206,6 +207,10 @@ impl Reconciler {
             };
             self.parked.entry(name).or_default().insert(key.clone());
         }
+        if key.namespace.is_empty() {
+            let for_any_target = self.parked.entry(Name::default()).or_default();
+            for_any_target.insert(key.clone());
+        }
         let grace = entry.grace_until.filter(|until| *until > Instant::now());
         self.timers.extend(grace.map(|until| (until, key.clone())));
         if fate == Fate::Lingers && grace.is_none() {
@@ -292,6 +297,9 @@ impl Reconciler {
         self.timers.extend(entry.due.map(|due| (due, key.clone())));
         if state == State::Settling && before != state {
             self.barrier.waiting.push(key.clone());
+        }
+        if state == State::Blocked && before != state {
+            self.remind_soon();
         }
         self.ledger
             .set_state(key, state, self.cluster.tenant_of(&key.namespace).is_none());
@@ -431,6 +439,10 @@ impl Progress for Reconciler {
 
     fn plan(&self, target: &str) -> Option<&TargetPlan> {
         self.targets.plan(target)
+    }
+
+    fn unrendered_may_want(&self, key: &ObjectKey, counts: &dyn Fn(&str) -> bool) -> bool {
+        self.targets.unrendered.may_want(key, counts)
     }
 
     fn unclaimed(&self, key: &ObjectKey) -> Option<Unclaimed> {

@@ -40,6 +40,7 @@ pub(super) struct Scribe {
     /// The verdict and the generation that the status has.
     pub ready: Option<bool>,
     observed_generation: Option<i64>,
+    pub recovering: bool,
     announced: bool,
     hold_announced: bool,
     /// When this reconciler started, and the generation that had been observed by then.
@@ -78,6 +79,7 @@ impl Scribe {
             wake_at: None,
             ready: None,
             observed_generation: None,
+            recovering: false,
             announced: false,
             hold_announced: false,
             resumed_at: Some(Instant::now()),
@@ -118,6 +120,7 @@ impl Scribe {
         self.ready = ready
             .filter(|ready| *ready != Truth::Unknown)
             .map(|ready| ready == Truth::True);
+        self.recovering &= self.ready == Some(false);
         self.announced = ready == Some(Truth::Unknown);
         self.hold_announced = status
             .condition(READY)
@@ -169,6 +172,7 @@ impl Reconciler {
             );
         }
         if self.scribe.report_due.take_if(|due| *due <= now).is_some() {
+            self.notice_recovery();
             self.publish_report();
             self.scribe.provisional = !self.targets.all_planned();
         }
@@ -332,6 +336,7 @@ impl Reconciler {
 
     fn write_status(&mut self) {
         self.scribe.stale = None;
+        self.notice_recovery();
         self.targets.behind = self.is_behind();
         let now = jiff::Timestamp::now();
         let status = self.with_facts(|facts| {

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Reconciler, inputs::Loaded};
+use super::{Reconciler, inputs::Loaded, unrendered::Unrendered};
 use crate::{
     aggregate::State,
     index::{Change, Trouble},
@@ -29,6 +29,7 @@ pub(super) struct Targets {
     ready: VecDeque<Name>,
     contents: Contents,
     pub runaways: Runaways,
+    pub unrendered: Unrendered,
     /// Whether a change of the spec is still being planned.
     pub behind: bool,
     from_spec: usize,
@@ -94,6 +95,14 @@ impl Targets {
             }
         }
         true
+    }
+
+    /// Counts the targets that are due as if the spec had changed.
+    pub fn fall_behind(&mut self) {
+        self.dirty
+            .values_mut()
+            .for_each(|dirty| dirty.from_spec = true);
+        (self.behind, self.from_spec) = (true, self.dirty.len());
     }
 
     pub fn has_work(&self) -> bool {
@@ -263,6 +272,15 @@ impl Reconciler {
         if complaints(old.as_ref().map(|old| &old.plan)) != complaints(plan.as_ref()) {
             self.scribe.touch();
             self.tell_tenant_of_render_failure(plan.as_ref());
+            self.remind_later();
+        }
+        let incomplete = plan
+            .as_ref()
+            .is_some_and(|plan| !plan.incomplete.is_empty());
+        if !incomplete {
+            self.targets.unrendered.clear(name);
+        } else if old.is_none() && dirty.from_spec && self.scribe.resumed_generation.is_some() {
+            self.targets.unrendered.add_unknown(name);
         }
         for (plan, present) in [
             (plan.as_ref(), true),
@@ -313,6 +331,9 @@ impl Reconciler {
                 entry.grace_until = grace_until;
                 entry.released =
                     both.is_some_and(|(old, new)| is_released(was, &old.program, new, &added));
+                if incomplete && key.namespace.is_empty() && !entry.released {
+                    self.targets.unrendered.add(name, key);
+                }
             }
             entry.round = self.barrier.started + 1;
             entry.behind |= dirty.from_spec;

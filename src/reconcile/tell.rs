@@ -1,6 +1,9 @@
 //! What a reconciler tells the outside: its facts, its report, and Events.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use k8s_openapi::api::core::v1::ObjectReference;
 
@@ -15,6 +18,10 @@ use crate::{
 };
 
 const FAILED: &str = "ReplicationFailed";
+/// Spares tenants an Event when a dependency is merely applied after its dependant.
+const FIRST_REMINDER: Duration = Duration::from_secs(2);
+/// An Event expires after an hour, and a repeat is let through after half of one.
+const NEXT_REMINDER: Duration = Duration::from_secs(31 * 60);
 
 impl Reconciler {
     /// Whether work from the last change of the spec, or from a restart, is left.
@@ -25,6 +32,22 @@ impl Reconciler {
                 && self.ledger.iter().any(|(_, entry)| entry.behind)
         };
         self.targets.behind && (!self.targets.spec_planned() || searching || working())
+    }
+
+    /// A resource whose failure is over is not Ready until what that held up has been written.
+    pub(super) fn notice_recovery(&mut self) {
+        let over = self.scribe.ready == Some(false) && self.ledger.total(Trouble::Failed) == 0;
+        if !over || !self.is_busy() || self.is_behind() {
+            return;
+        }
+        self.scribe.recovering = true;
+        self.targets.fall_behind();
+        for key in self
+            .ledger
+            .keys_where(|_, entry| entry.trouble() == Some(Trouble::Pending))
+        {
+            self.ledger.open(&key).behind = true;
+        }
     }
 
     pub(super) fn with_facts<T>(&self, read: impl FnOnce(&Facts) -> T) -> T {
@@ -64,6 +87,7 @@ impl Reconciler {
             service_account: account.cloned(),
             cordoned: self.is_cordoned(),
             behind: self.is_behind(),
+            recovering: self.scribe.recovering,
         })
     }
 
@@ -148,15 +172,42 @@ impl Reconciler {
         }
     }
 
+    pub(super) fn remind_soon(&mut self) {
+        let soon = Instant::now() + FIRST_REMINDER;
+        self.next_reminder = Some(self.next_reminder.map_or(soon, |due| due.min(soon)));
+    }
+
+    pub(super) fn remind_later(&mut self) {
+        self.next_reminder
+            .get_or_insert_with(|| Instant::now() + NEXT_REMINDER);
+    }
+
+    /// Tells of every failure that stands. Not all are retried, and a standby has told of none.
+    pub(super) fn remind_tenants(&mut self) {
+        if self.ledger.total(Trouble::Failed) == 0 {
+            return;
+        }
+        self.targets
+            .plans()
+            .for_each(|plan| self.tell_tenant_of_render_failure(Some(plan)));
+        self.ledger
+            .iter()
+            .for_each(|(key, _)| self.tell_tenant(key));
+        self.remind_later();
+    }
+
     /// Tells a namespace's owner why an object is missing. An entry's failure speaks of that object alone.
     pub(super) fn tell_tenant(&self, key: &ObjectKey) {
         let Some((entry, tracked)) = self.ledger.get(key).zip(self.kinds.get(&key.group_kind))
         else {
             return;
         };
+        let blocked = (entry.state() == State::Blocked)
+            .then(|| Failure::new("it waits for a resource that it depends on"));
         if let Some(failure) = entry
             .failures()
             .next()
+            .or(blocked.as_ref())
             .filter(|_| self.cluster.tenant_of(&key.namespace).is_some())
         {
             self.warn_in(

@@ -6,9 +6,9 @@ use serde_json::Value;
 use tokio::{sync::watch, time::Instant};
 
 use crate::{
-    api::spec::ServiceAccount,
+    api::{GLOBAL_KIND, TENANT_KIND, VERSION, spec::ServiceAccount},
     client::Collection,
-    model::{Failure, Kind, ResourceId},
+    model::{Failure, Kind, ResourceId, observed::Metadata},
 };
 
 const LEASE: &str = "42c733ea.clastix.capsule.io";
@@ -31,6 +31,26 @@ pub fn configuration(name: &str) -> Collection {
         name: Some(name.into()),
         ..Collection::all(kind)
     }
+}
+
+/// The metadata of the resources in `group`, the global ones first.
+pub fn resources_in(group: &str) -> [Collection; 2] {
+    [GLOBAL_KIND, TENANT_KIND].map(|kind| {
+        let (api_version, plural) = (
+            format!("{group}/{VERSION}"),
+            format!("{}s", kind.to_lowercase()),
+        );
+        Collection {
+            metadata_only: true,
+            ..Collection::all(Kind::new(&api_version, kind, &plural, kind == TENANT_KIND))
+        }
+    })
+}
+
+pub fn resource_id(group: &str, object: &str) -> serde_json::Result<ResourceId> {
+    let metadata = Metadata::of(object)?;
+    let namespace = Some(&*metadata.namespace).filter(|namespace| !namespace.is_empty());
+    Ok(ResourceId::new(group, namespace, &metadata.name))
 }
 
 /// For how much longer the holder of a Lease may be at work. A renewal that we saw happen

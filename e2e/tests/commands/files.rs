@@ -81,7 +81,7 @@ async fn the_output_of_kubectl_get_is_read() {
     let cluster = shared().await;
     let user = User::admin(&cluster);
     cluster.admin.add_tenant("dump", 1).await;
-    apply_ready(&cluster.admin, &giving("dump", &[note("note", "x")])).await;
+    apply_ready(&cluster.admin, &giving("dump", &[note("note", "x")]), 1).await;
     let mut get = program(kubectl, "get -o yaml gtr/dump tenant/dump namespace/dump-0");
     let dump = run(get.env("KUBECONFIG", &user.0), "")
         .await

@@ -1,6 +1,7 @@
 use std::os::unix::fs::symlink;
 
 use e2e::prelude::*;
+use e2e::process::Process;
 use e2e::process::Scratch;
 
 use crate::support::*;
@@ -124,4 +125,32 @@ async fn the_demo_rotates_a_secret_and_exits() {
     let output = demo.output().await.unwrap();
     assert!(output.status.success(), "{output:?}");
     assert!(String::from_utf8_lossy(&output.stdout).contains("The rotation reached 3 namespaces"));
+}
+
+#[tokio::test]
+async fn a_kept_demo_serves_its_kubeconfig_and_leaves_nothing_running() {
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_demo"));
+    let mut demo = Process::spawn(command.arg("--keep"));
+    eventually("the prompt", async || demo.logs().contains("Ctrl-C")).await;
+    let printed = demo.logs();
+    let after = |lead| {
+        printed
+            .split_once(lead)
+            .unwrap()
+            .1
+            .split_whitespace()
+            .next()
+            .unwrap()
+    };
+    let user = User(after("KUBECONFIG=").into());
+    user.run("status").await.exits(0).says(&["3 of 3 in place"]);
+    let config = &read_manifests(&user.0)[0];
+    let server = config["clusters"][0]["cluster"]["server"].as_str().unwrap();
+    let addresses = [server, after("Status page: ")].map(|url| url.split('/').nth(2).unwrap());
+    let listening = || addresses.map(|address| std::net::TcpStream::connect(address).is_ok());
+    assert_eq!(listening(), [true; 2]);
+
+    assert!(demo.terminate().await.success());
+    assert_eq!(listening(), [false; 2]);
+    assert!(!user.0.exists());
 }

@@ -3,6 +3,7 @@
 mod explain;
 mod files;
 mod habits;
+mod odd_resources;
 mod offline;
 mod plan;
 mod status;

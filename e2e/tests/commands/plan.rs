@@ -142,6 +142,7 @@ async fn equal_changes_read_as_one_with_deletions_first_and_secrets_masked() {
                 note("gone", "x"),
             ],
         ),
+        27,
     )
     .await;
     let edited = giving(
@@ -189,7 +190,7 @@ async fn what_a_template_took_from_a_secret_stays_masked_when_it_no_longer_reads
         .exits(1)
         .says(&["text: '***'"])
         .never_says(&["hunter2"]);
-    apply_ready(api, &resource).await;
+    apply_ready(api, &resource, 1).await;
     let plain = user
         .plan("", &[giving("taint", &[note("dsn", "none")])])
         .await;
@@ -273,7 +274,7 @@ async fn nothing_is_pruned_for_a_block_that_fails_or_a_resource_that_is_cordoned
     let cluster = shared().await;
     let (api, user) = (&cluster.admin, User::admin(&cluster));
     api.add_tenant("stay", 1).await;
-    apply_ready(api, &giving("stay", &[note("note", "x")])).await;
+    apply_ready(api, &giving("stay", &[note("note", "x")]), 1).await;
     let broken = global_resource(
         "stay",
         json!([{"generators": [{"template": "{{ fail \"no\" }}"}]}]),
@@ -336,6 +337,7 @@ async fn a_user_who_may_only_read_gets_the_plan_and_is_told_what_was_not_checked
     apply_ready(
         api,
         &global_resource("reader", json!([copy_of(CONFIG_MAP, "reader-system/note")])),
+        2,
     )
     .await;
     let user = User::confined(&cluster, "reader-system", json!([])).await;
@@ -370,10 +372,11 @@ async fn a_narrower_selector_deletes_only_what_no_other_resource_wants() {
     let (api, user) = (&cluster.admin, User::admin(&cluster));
     let namespaces = api.add_tenant("narrow", 2).await;
     let wide = giving("narrow", &[note("alone", "x"), note("both", "x")]);
-    apply_ready(api, &wide).await;
+    apply_ready(api, &wide, 4).await;
     apply_ready(
         api,
         &named(giving("narrow", &[note("both", "x")]), "narrow-too"),
+        2,
     )
     .await;
     let narrow = with_spec(
@@ -393,7 +396,7 @@ async fn a_narrower_selector_deletes_only_what_no_other_resource_wants() {
         "withdraw ConfigMap narrow-1/both",
     ];
     assert_eq!(Vec::from_iter(said), expected);
-    apply_ready(api, &narrow).await;
+    apply_ready(api, &narrow, 0).await;
     let left = snapshot(api, &namespaces).await;
     assert_eq!(
         Vec::from_iter(left.keys()),

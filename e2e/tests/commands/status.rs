@@ -51,7 +51,7 @@ async fn a_name_or_a_namespace_picks_the_resources() {
     let cluster = shared().await;
     let (api, user) = (&cluster.admin, User::admin(&cluster));
     api.add_tenant("pick", 1).await;
-    apply_ready(api, &giving("pick", &[note("global", "x")])).await;
+    apply_ready(api, &giving("pick", &[note("global", "x")]), 1).await;
     let local = tenant_resource("pick-0/pick", json!([raw_items(&[note("local", "x")])]));
     api.apply(&local).await;
     api.wait_failed(&local, "forbidden").await;

@@ -170,11 +170,6 @@ pub fn named(resource: Value, name: &str) -> Value {
     merged(resource, json!({"metadata": {"name": name}}))
 }
 
-pub async fn apply_ready(api: &Client, resource: &Value) {
-    api.apply(resource).await;
-    api.wait_ready(resource).await;
-}
-
 /// A kind with a keyed list, which the server records unlike the body that was applied.
 pub fn service(name: &str) -> Value {
     let spec = json!({"clusterIP": "None", "selector": {"app": "web"}, "ports": [{"port": 80}]});

@@ -52,7 +52,7 @@ async fn without_names_it_waits_for_all_that_is_meant_for_the_namespace() {
             json!({"cordoned": cordoned}),
         )
     };
-    apply_ready(api, &resource("old", false)).await;
+    apply_ready(api, &resource("old", false), 2).await;
     let (waited, _) = tokio::join!(user.run("wait -n all-1"), api.add_namespace("all-1", "all"));
     waited
         .exits(0)

@@ -15,7 +15,7 @@ async fn is_holding(controller: &Controller) -> bool {
 fn capsule_lease(renewed: jiff::Timestamp) -> Value {
     let spec = json!({
         "holderIdentity": "capsule",
-        "leaseDurationSeconds": 2,
+        "leaseDurationSeconds": 6,
         "renewTime": format!("{renewed:.6}"),
     });
     object(
@@ -46,7 +46,7 @@ async fn the_controller_holds_still_while_capsule_renews_its_lease_or_writes_a_s
     case.apply(&config_map(&case.source("settings"), &[("v", "1")]))
         .await;
     let resource = case.resource(json!([copy_of(CONFIG_MAP, &case.source("settings"))]));
-    case.ready(&resource).await;
+    let first = case.ready(&resource).await;
     assert!(
         !is_holding(&controller).await,
         "an abandoned Lease is no rival"
@@ -71,6 +71,12 @@ async fn the_controller_holds_still_while_capsule_renews_its_lease_or_writes_a_s
     .await;
     case.wait_data_everywhere("settings", json!({"v": "2"}))
         .await;
+    // Our own status write for that rotation must not land after the rival's.
+    case.wait_until(&resource, |live| {
+        let mut pairs = entries(live).iter().zip(entries(&first));
+        pairs.all(|(now, then)| now["status"]["lastApply"] != then["status"]["lastApply"])
+    })
+    .await;
 
     let (rival, key) = (case.with_manager("manager"), key_of(&resource));
     let written = rival

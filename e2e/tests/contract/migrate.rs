@@ -161,6 +161,55 @@ async fn a_move_that_was_interrupted_is_undone_by_the_other_direction() {
 }
 
 #[tokio::test]
+async fn a_move_whose_copy_is_not_ready_fails_on_every_run_until_it_is() {
+    let Some(plane) = plane().await else { return };
+    let case = Case::seen_on(plane, "unready", true).await;
+    let taken = case.create(&config_map("unready-1/settings", &[])).await;
+    let resource = case.settings_resource("main", &[("a", "1")]);
+    let original = case.fails(&resource, "cannot be adopted").await;
+    for _ in 0..2 {
+        let args = ["--apply", "--timeout", "6s", "unready-main"];
+        assert_migrate_refuses(plane, &args, "not everything is Ready").await;
+    }
+    case.remove(&taken).await;
+    migrate(plane, &["--apply", "unready-main"]).await;
+    assert_moved(&case, &original, &in_our_group(&resource), &resource).await;
+}
+
+#[tokio::test]
+async fn without_the_old_controller_a_move_needs_the_flag_and_warns_of_a_lost_account() {
+    let crds = ["crds", "crds/standalone"].map(tools::repository);
+    let Some(plane) = start_plane(&crds).await else {
+        return;
+    };
+    let mut old_controller = plane.controller().start().await;
+    let case = Case::seen_on(&plane, "stopped", false).await;
+    let resource = case.settings_resource("main", &[("a", "1")]);
+    let original = case.ready(&resource).await;
+    let uids = case.uids(CONFIG_MAP, "settings").await;
+    old_controller.kill();
+    let account = json!({"serviceAccount": {"namespace": "capsule-system", "name": "capsule"}});
+    case.patch_status(
+        TENANT_RESOURCE,
+        &key_of(&resource),
+        &json!({"status": account}),
+    )
+    .await;
+    let _ours = start_beside(&plane).await;
+
+    let preview = migrate(&plane, &[]).await;
+    assert!(
+        preview.contains("acts as capsule-system/capsule"),
+        "{preview}"
+    );
+    let hint = "--old-controller-stopped";
+    assert_migrate_refuses(&plane, &["--apply", "--timeout", "6s"], hint).await;
+    migrate(&plane, &["--apply", hint]).await;
+    assert_moved(&case, &original, &in_our_group(&resource), &resource).await;
+    assert_eq!(case.uids(CONFIG_MAP, "settings").await, uids);
+}
+
+#[tokio::test]
 async fn a_closed_pipe_neither_stops_a_move_nor_is_reported() {
     let Some(plane) = plane().await else { return };
     let (case, capsules) = served(plane, "piped").await;
@@ -213,10 +262,16 @@ async fn bad_input_is_refused_with_its_cause() {
         &case.settings_resource("main", &[("a", "2")]),
     ))
     .await;
+    let keys = case.resource_named("keys", json!([generated(r#"{{ genCA "ca" 365 }}"#)]));
+    case.apply(&keys).await;
     for (args, cause) in [
         (
             &["--apply", "unlike-main"][..],
             "differs at spec.resources[0].rawItems[0].data.a",
+        ),
+        (
+            &["--apply", "unlike-keys"],
+            "could not serve it: error running generator",
         ),
         (
             &["nonesuch"],

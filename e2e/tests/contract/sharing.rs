@@ -137,6 +137,21 @@ async fn of_two_forcing_resources_the_older_wins_and_the_other_reports_it() {
 }
 
 #[tokio::test]
+async fn a_winner_that_gives_up_force_loses_the_field_at_once() {
+    let case = Case::global("unforced").await;
+    let first = case.settings_resource("a", &[("k", "first")]);
+    case.ready(&forcing(first.clone())).await;
+    let second = forcing(case.settings_resource("b", &[("k", "second")]));
+    case.fails(&second, "applying of 3").await;
+
+    case.apply(&first).await;
+    case.wait_data_everywhere("settings", json!({"k": "second"}))
+        .await;
+    case.wait_ready(&second).await;
+    case.wait_failed(&first, "conflict with").await;
+}
+
+#[tokio::test]
 async fn on_an_adopted_object_only_force_takes_a_field_from_its_owner() {
     let case = Case::global("contested").await;
     let key = case.key(1, "settings");

@@ -60,8 +60,9 @@ pub async fn leave_as_0_7_2(case: &Case) {
         .await;
 }
 
-fn manager_prefix(resource_name: &str) -> String {
-    let mut hash = (format!("Cluster\0{resource_name}").bytes())
+/// `home` is a namespace, or `Cluster`.
+fn manager_prefix(home: &str, resource_name: &str) -> String {
+    let mut hash = (format!("{home}\0{resource_name}").bytes())
         .fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
             (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
         });
@@ -92,7 +93,7 @@ async fn leave_as_0_14(case: &Case) {
         let (namespace, object) = key.split_once('/').unwrap();
         let manager = format!(
             "{}/{namespace}/{}/replica/",
-            manager_prefix(&name),
+            manager_prefix("Cluster", &name),
             case.name
         );
         case.with_manager(&manager)
@@ -163,4 +164,36 @@ async fn replicas_of_capsule_0_7_2_and_0_14_are_taken_over_in_place() {
     assert_taken_over(&new, &sharing_secrets(&new), &new_uids).await;
     bystander.remove(&sharing_secrets(&bystander)).await;
     assert_eq!(bystander.read(SECRET, &key_of(&own)).await, own);
+}
+
+#[tokio::test]
+async fn a_tenant_resource_loses_what_it_added_to_a_global_replica_and_can_be_deleted() {
+    let plane = ControlPlane::start().await;
+    let case = Case::on(&plane, "mixed", true).await;
+    leave_as_0_14(&case).await;
+    let mut locals = Vec::new();
+    for (index, name) in ["staying", "leaving"].into_iter().enumerate() {
+        let addition = secret(&case.key(index, "regcred"), &[(name, "x")]);
+        let local = (case.other_kind()).resource_named(name, json!([{"rawItems": [addition]}]));
+        let local = merged(local, json!({"metadata": {"finalizers": [FINALIZER]}}));
+        case.create(&local).await;
+        let prefix = manager_prefix("mixed-0", &format!("mixed-{name}"));
+        let manager = format!("{prefix}/mixed-{index}/mixed/0/raw-0/");
+        case.with_manager(&manager).apply(&addition).await;
+        let entry = json!({
+            "version": "v1", "kind": "Secret", "namespace": case.namespace(index), "name": "regcred",
+            "status": {"type": "Ready", "status": "True", "created": true},
+        });
+        let status = json!({"status": {"size": 1, "processedItems": [entry]}});
+        case.with_manager(CAPSULE)
+            .patch_status(TENANT_RESOURCE, &key_of(&local), &status)
+            .await;
+        locals.push(key_of(&local));
+    }
+    case.delete(TENANT_RESOURCE, &locals[1]).await;
+
+    let _controller = plane.controller().start().await;
+    case.wait_absent(TENANT_RESOURCE, &locals[1]).await;
+    let cleaned = |live: &Value| live["data"].get("staying").is_none();
+    case.wait_for(SECRET, "mixed-0/regcred", cleaned).await;
 }

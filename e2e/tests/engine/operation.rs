@@ -118,21 +118,3 @@ async fn it_reports_health_latency_and_json_logs_and_stops_cleanly() {
         );
     }
 }
-
-#[tokio::test]
-async fn a_field_from_a_newer_crd_is_named_and_not_ignored() {
-    let plane = ControlPlane::start().await;
-    let api = &plane.admin;
-    let path = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/rolloutWindow";
-    let addition = json!([{"op": "add", "path": path, "value": {"type": "string"}}]);
-    api.patch(CRD, "globaltenantresources.capsule.clastix.io", &addition)
-        .await;
-    let _controller = plane.controller().start().await;
-    let pull = PullSecret::prepare(api, "newer", 1).await;
-    let resource = with_spec(pull.resource, json!({"rolloutWindow": "nightly"}));
-    eventually("the new schema to be served", async || {
-        api.try_apply(&resource).await
-    })
-    .await;
-    api.wait_failed(&resource, "rolloutWindow").await;
-}

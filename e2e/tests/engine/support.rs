@@ -36,18 +36,6 @@ impl PullSecret {
     }
 }
 
-/// Waits for the size too: on a busy machine, the controller may see a resource well before the
-/// namespaces that were created ahead of it.
-pub async fn apply_ready(api: &Client, resource: &Value, size: usize) -> Value {
-    api.apply(resource).await;
-    api.wait_for(Kind::of(resource), &key_of(resource), |live| {
-        live["status"]["observedGeneration"] == live["metadata"]["generation"]
-            && live["status"]["size"] == size
-            && condition(live, "Ready")["status"] == "True"
-    })
-    .await
-}
-
 pub async fn delete_and_wait(api: &Client, resource: &Value) {
     api.delete(Kind::of(resource), &key_of(resource)).await;
     api.wait_absent(Kind::of(resource), &key_of(resource)).await;

@@ -2,8 +2,6 @@
 
 use crate::rig::*;
 
-const API_SERVICE: Kind = Kind::new("apiregistration.k8s.io/v1", "APIService");
-
 fn one_of(kind: Kind<'_>) -> Value {
     raw_items(&[object(kind, "thing", json!({"spec": {"size": 1}}))])
 }
@@ -65,26 +63,7 @@ async fn a_kind_that_goes_away_blocks_neither_other_work_nor_a_deletion() {
 #[tokio::test]
 async fn a_broken_aggregated_api_fails_only_the_resources_that_use_it() {
     let rig = Rig::new("aggregated", 2).await;
-    let spec = json!({
-        "group": "broken.example.com", "version": "v1",
-        "groupPriorityMinimum": 100, "versionPriority": 100,
-        "service": {"namespace": "aggregated-system", "name": "absent"},
-    });
-    rig.api
-        .create(&object(
-            API_SERVICE,
-            "v1.broken.example.com",
-            json!({"spec": spec}),
-        ))
-        .await;
-    eventually("the group to fail", async || {
-        let discovery = rig
-            .api
-            .request("GET", "/apis/broken.example.com/v1", None)
-            .await;
-        discovery.is_err_and(|error| error.code == 503)
-    })
-    .await;
+    let broken = rig.api.break_api_group("broken.example.com").await;
     let user = rig.resource("user", one_of(Kind::new("broken.example.com/v1", "Gizmo")));
     rig.api.apply(&user).await;
 
@@ -95,5 +74,5 @@ async fn a_broken_aggregated_api_fails_only_the_resources_that_use_it() {
         .wait_absent(GLOBAL_TENANT_RESOURCE, "aggregated")
         .await;
     rig.wait_exactly(&Contents::default()).await;
-    rig.api.delete(API_SERVICE, "v1.broken.example.com").await;
+    rig.api.delete(Kind::of(&broken), &key_of(&broken)).await;
 }

@@ -35,7 +35,7 @@ async fn neither_unrelated_secrets_nor_the_bodies_of_replicas_are_downloaded() {
 async fn requests_are_bounded_and_a_newer_version_replaces_an_unsent_one() {
     let rig = Rig::new("bounded", 30).await;
     let _controller = rig
-        .replicating(&["--workers", "3", "--request-timeout", "3s"])
+        .replicating(&["--workers", "3", "--request-timeout", "10s"])
         .await;
     rig.proxy.take_calls();
     let hole = rig
@@ -78,6 +78,20 @@ async fn a_429_is_not_retried_before_the_server_allows() {
         attempts[1].at - attempts[0].at >= Duration::from_secs(1),
         "{attempts:?}"
     );
+}
+
+#[tokio::test]
+async fn qps_spaces_the_requests() {
+    let rig = Rig::new("paced", 21).await;
+    let _controller = rig.replicating(&["--qps", "10"]).await;
+    rig.proxy.take_calls();
+    let start = std::time::Instant::now();
+    rig.rotate("two").await;
+    rig.wait_copies("two").await;
+    let calls = rig.proxy.take_calls();
+    let writes = calls.iter().filter(|call| call.writes("secrets"));
+    let last = writes.map(|call| call.at).max().unwrap();
+    assert!(last - start >= Duration::from_secs(2), "{calls:?}");
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! The controller under crashes, outages, refusals and hostile input.
 
+mod cluster_scoped;
 mod containment;
 mod crashes;
 mod failover;

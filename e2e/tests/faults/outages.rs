@@ -146,9 +146,9 @@ async fn writes_whose_replies_are_lost_are_still_owned() {
 #[tokio::test]
 async fn a_create_that_lands_after_its_deadline_leaves_no_orphan() {
     let rig = Rig::new("straggler", 1).await;
-    let _controller = rig.start(&["--request-timeout", "1s"]).await;
+    let _controller = rig.start(&["--request-timeout", "4s"]).await;
     let mut secrets = rig.api.watch(&SECRET.within(&rig.targets[0])).await;
-    let pause = Fault::Delay(Duration::from_secs(3));
+    let pause = Fault::Delay(Duration::from_secs(7));
     let late = rig.proxy.inject(pause, |call| {
         call.method == "PATCH" && call.touches("early")
     });
@@ -219,7 +219,7 @@ async fn readiness_waits_for_the_watches_and_liveness_does_not() {
     let mut controller = rig
         .proxy
         .controller()
-        .args(["--request-timeout", "1s"])
+        .args(["--request-timeout", "4s"])
         .spawn();
     // The second hit shows that a list has a deadline too.
     hole.wait_hits(2).await;

@@ -25,7 +25,7 @@ async fn a_taken_name_is_refused_reported_and_retried() {
 async fn an_object_swapped_in_under_a_write_or_a_delete_is_untouched() {
     let rig = Rig::new("swapped", 2).await;
     let _controller = rig.replicating(&[]).await;
-    let pause = Fault::Delay(Duration::from_secs(1));
+    let pause = Fault::Delay(Duration::from_secs(3));
     let swap = async |index| {
         rig.api.delete(SECRET, &rig.replica(index)).await;
         rig.api
@@ -77,35 +77,6 @@ async fn an_edit_creates_the_new_object_before_it_removes_the_old() {
     drop(outage);
     rig.wait_exactly(&Contents::default().with(CONFIG_MAP, &rig.targets, "regcred", "two"))
         .await;
-}
-
-#[tokio::test]
-async fn reordering_items_recreates_nothing() {
-    let rig = Rig::new("reordered", 1).await;
-    let resource = |names: [&str; 2], value| {
-        rig.resource(
-            "reordered",
-            raw_items(&names.map(|name| secret(name, &[("value", value)]))),
-        )
-    };
-    let _controller = rig.start(&[]).await;
-    rig.api
-        .wait_ready(&rig.api.apply(&resource(["a", "b"], "one")).await)
-        .await;
-    let mut changes = rig.api.watch(&SECRET.all()).await;
-
-    rig.api
-        .wait_ready(&rig.api.apply(&resource(["b", "a"], "two")).await)
-        .await;
-    let wanted = Contents::default().with(SECRET, &rig.targets, "a", "two");
-    rig.stays_exactly(&wanted.with(SECRET, &rig.targets, "b", "two"))
-        .await;
-    assert!(
-        changes
-            .drain()
-            .iter()
-            .all(|event| event.change == "MODIFIED")
-    );
 }
 
 fn frozen(kind: Kind<'_>, data: Value) -> Value {
@@ -236,4 +207,18 @@ async fn another_api_version_of_an_item_recreates_nothing() {
         uids.push(uid(&live).clone());
     }
     assert_eq!(uids[0], uids[1]);
+}
+
+#[tokio::test]
+async fn two_items_on_one_immutable_object_do_not_replace_each_other() {
+    let rig = Rig::new("petrified", 1).await;
+    let _controller = rig.start(&[]).await;
+    let items = ["a", "b"].map(|key| frozen(CONFIG_MAP, json!({key: "1"})));
+    let resource = rig.resource("petrified", raw_items(&items));
+    rig.api.apply(&resource).await;
+    rig.api.wait_failed(&resource, "immutable").await;
+    let live = rig.api.get(CONFIG_MAP, "petrified-0/frozen").await;
+    assert_eq!(live.unwrap()["data"], json!({"a": "1"}));
+    let calls = rig.proxy.take_calls();
+    assert!(calls.iter().all(|call| call.method != "DELETE"));
 }

@@ -1,7 +1,6 @@
 //! The faults are real: if they were not, the other tests would pass for no reason.
 
 use e2e::transport::Transport;
-use tokio::time::timeout;
 
 use crate::rig::*;
 
@@ -19,18 +18,23 @@ async fn the_proxy_loses_what_it_says_it_loses() {
             ("lost", Fault::LoseReply, Some(0), true),
         ] {
             let key = format!("proxy-0/{name}-{http2}");
-            let _injection = rig.proxy.inject(fault, Call::is_write);
-            let patience = if code.is_some() {
-                e2e::wait::PATIENCE
-            } else {
-                brief
+            let injection = rig.proxy.inject(fault, Call::is_write);
+            let settled = async {
+                injection.wait_hits(1).await;
+                let there = async || rig.api.get(SECRET, &key).await.is_some();
+                eventually(name, async || there().await == lands).await;
+                tokio::time::sleep(brief).await;
+                assert_eq!(there().await, lands, "{name}");
             };
-            let reply = timeout(patience, client.try_create(&secret(&key, &[]))).await;
-            assert_eq!(reply.ok().map(|reply| reply.unwrap_err().code), code);
-            eventually(name, async || {
-                rig.api.get(SECRET, &key).await.is_some() == lands
-            })
-            .await;
+            let body = secret(&key, &[]);
+            let create = client.try_create(&body);
+            match code {
+                Some(code) => assert_eq!(tokio::join!(create, settled).0.unwrap_err().code, code),
+                None => tokio::select! {
+                    reply = create => panic!("{name} was answered: {reply:?}"),
+                    () = settled => {}
+                },
+            }
         }
 
         let mut watch = client.watch(&CONFIG_MAP.within("proxy-0")).await;

@@ -185,6 +185,11 @@ async fn a_fight_over_an_object_that_two_resources_share_backs_off_too() {
 async fn fight(rig: &Rig) {
     let (rival, prize) = (rig.api.with_manager("other-operator"), rig.replica(0));
     let mut changes = rig.api.watch(&SECRET.within(&rig.targets[0])).await;
+    // The next repair clears the failure, so a poll could miss it.
+    let mut statuses = rig
+        .api
+        .watch(&GLOBAL_TENANT_RESOURCE.all().named(&rig.name))
+        .await;
 
     let mut repairs = 0;
     rival.patch(SECRET, &prize, &set_value("theirs")).await;
@@ -197,9 +202,7 @@ async fn fight(rig: &Rig) {
     }
     assert!(repairs >= 5, "gave way after {repairs} repairs");
     let named = |live: &Value| failure_in(live, &rig.targets[0]).contains("other-operator");
-    rig.api
-        .wait_for(GLOBAL_TENANT_RESOURCE, &rig.name, named)
-        .await;
+    while !named(&statuses.next().await.object) {}
 
     // The rival has stopped, so the next attempt sticks.
     rig.wait_copies("one").await;

@@ -35,6 +35,7 @@ async fn a_marker_in_secrets_appears_in_no_log_status_event_metric_or_page() {
     for resource in &failing {
         rig.api.wait_failed(resource, "").await;
     }
+    rig.wait_value(&rig.replica(0), &value).await;
     rig.api
         .patch(
             SECRET,

@@ -43,7 +43,7 @@ async fn a_copy_carries_no_tracking_marks_owners_or_finalizers() {
 #[tokio::test]
 async fn a_source_may_come_late_or_be_replaced_and_is_pruned_only_after_the_grace() {
     let rig = Rig::new("grace", 2).await;
-    let _controller = rig.start(&["--source-grace", "3s"]).await;
+    let _controller = rig.start(&["--source-grace", "6s"]).await;
     rig.api
         .wait_ready(&rig.api.apply(&rig.copier()).await)
         .await;
@@ -62,7 +62,7 @@ async fn a_source_may_come_late_or_be_replaced_and_is_pruned_only_after_the_grac
     let deleted = Instant::now();
     rig.api.delete(SECRET, &rig.source("regcred")).await;
     rig.wait_exactly(&Contents::default()).await;
-    assert!(deleted.elapsed() >= Duration::from_secs(3));
+    assert!(deleted.elapsed() >= Duration::from_secs(6));
 }
 
 #[tokio::test]

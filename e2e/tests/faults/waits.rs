@@ -198,3 +198,29 @@ async fn an_object_that_stays_for_a_refused_successor_yields_to_a_resource_that_
     )
     .await;
 }
+
+#[tokio::test]
+async fn a_resource_whose_failure_is_over_is_ready_only_once_its_replicas_are_written() {
+    let rig = Rig::new("recovering", 2).await;
+    let _controller = rig.start(&["--request-timeout", "8s"]).await;
+    let mut block = copy_of(SECRET, &rig.source("regcred"));
+    block["namespacedItems"][0]["optional"] = false.into();
+    let resource = rig.resource("recovering", block);
+    rig.api.apply(&resource).await;
+    rig.api.wait_failed(&resource, "not found").await;
+
+    let hole = rig
+        .proxy
+        .inject(Fault::Swallow, |call| call.writes("secrets"));
+    rig.rotate("one").await;
+    let verdict = |live: &Value| condition(live, "Ready")["status"].clone();
+    let moved_on = |live: &Value| verdict(live) != "False";
+    let live = (rig
+        .api
+        .wait_for(GLOBAL_TENANT_RESOURCE, "recovering", moved_on))
+    .await;
+    assert_eq!(verdict(&live), "Unknown");
+    drop(hole);
+    rig.api.wait_ready(&resource).await;
+    rig.stays_exactly(&rig.copies("one")).await;
+}

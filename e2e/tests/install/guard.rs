@@ -45,16 +45,7 @@ impl Scene {
             "namespace": namespace, "group": rule["apiGroups"][0], "resource": rule["resources"][0],
             "verb": rule["verbs"][0], "name": rule["resourceNames"][0],
         });
-        let kind = Kind::new("authorization.k8s.io/v1", "SubjectAccessReview");
-        let review = object(
-            kind,
-            "",
-            json!({"spec": {"user": name, "resourceAttributes": attributes}}),
-        );
-        eventually("the rule", async || {
-            self.admin.create(&review).await["status"]["allowed"] == true
-        })
-        .await;
+        self.admin.wait_allowed(name, attributes).await;
         self.admin.impersonating(name, &[])
     }
 }

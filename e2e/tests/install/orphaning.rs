@@ -20,8 +20,7 @@ async fn an_orphaning_delete_keeps_the_replicas_though_no_controller_saw_it() {
             global_resource("solar", json!([raw_items(&[item])])),
             json!({"metadata": {"name": name}}),
         );
-        api.apply(&resource).await;
-        api.wait_ready(&resource).await;
+        apply_ready(api, &resource, 1).await;
     }
     assert!(controller.terminate().await.success());
 

@@ -17,6 +17,14 @@ async fn follow(api: &Client, heading: &str, sources: &[Value]) {
     let resources = documented("recipes", heading);
     api.apply_all(&resources).await;
     for resource in &resources {
+        // Ready alone may speak of a time before the controller saw the namespace.
+        let served = |live: &Value| {
+            entries(live)
+                .iter()
+                .any(|it| it["namespace"] == "standard-0")
+        };
+        api.wait_for(Kind::of(resource), &key_of(resource), served)
+            .await;
         api.wait_ready(resource).await;
     }
 }

@@ -95,6 +95,21 @@ async fn a_missing_right_is_named_in_status_and_aggregation_grants_it() {
 }
 
 #[tokio::test]
+async fn a_resource_that_never_had_the_right_to_write_can_be_deleted() {
+    let Some(cluster) = installed().await else {
+        return;
+    };
+    let api = &cluster.admin;
+    api.add_tenant("denied", 1).await;
+    let item = object(Kind::new("v1", "PodTemplate"), "template", json!({}));
+    let resource = global_resource("denied", json!([raw_items(&[item])]));
+    api.apply(&resource).await;
+    api.wait_failed(&resource, "add the rule").await;
+    api.delete(GLOBAL_TENANT_RESOURCE, "denied").await;
+    api.wait_absent(GLOBAL_TENANT_RESOURCE, "denied").await;
+}
+
+#[tokio::test]
 async fn the_controller_cannot_hand_out_rights_that_it_was_not_given() {
     let Some(cluster) = installed().await else {
         return;
@@ -205,12 +220,8 @@ async fn a_real_replica_names_its_origin_and_is_guarded_until_it_is_disowned() {
     ))
     .await;
     let resource = global_resource("real", json!([copy_of(SECRET, "real-system/regcred")]));
-    api.apply(&with_spec(
-        resource.clone(),
-        json!({"pruningOnDelete": false}),
-    ))
-    .await;
-    api.wait_ready(&resource).await;
+    let resource = with_spec(resource, json!({"pruningOnDelete": false}));
+    apply_ready(api, &resource, 1).await;
 
     let key = "real-0/regcred";
     let replica = owner.get(SECRET, key).await.unwrap();

@@ -93,6 +93,38 @@ fn the_chart_names_a_value_that_it_does_not_know() {
     }
 }
 
+#[test]
+fn the_charts_values_reach_what_it_installs() {
+    let Some(helm) = tools::find_or_skip("helm") else {
+        return;
+    };
+    let settings = "rbac.impersonatedNames={robot},extraArgs={--qps=9},flowControl.enabled=false,\
+        guard.replicas=false,guard.tenantLabel=false,guard.orphaning=false";
+    let line = format!("template {NAME} config/chart --kube-version 1.33.0 --set {settings}");
+    let objects = manifests(&output(isolated(&helm).args(line.split(' '))));
+    let of_kind = |kind: &'static str| objects.iter().filter(move |it| it["kind"] == kind);
+    let absent = [
+        "FlowSchema",
+        "ValidatingAdmissionPolicy",
+        "ValidatingAdmissionPolicyBinding",
+    ];
+    assert_eq!(absent.map(|kind| of_kind(kind).count()), [0; 3]);
+    let pod = &of_kind("Deployment").next().unwrap()["spec"]["template"]["spec"];
+    assert_eq!(
+        elements(&pod["containers"][0]["args"]).last().unwrap(),
+        "--qps=9"
+    );
+    let impersonated: Vec<_> = of_kind("ClusterRole")
+        .flat_map(|role| elements(&role["rules"]))
+        .filter(|rule| {
+            rule["verbs"] == json!(["impersonate"])
+                && rule["resources"] == json!(["serviceaccounts"])
+        })
+        .map(|rule| &rule["resourceNames"])
+        .collect();
+    assert_eq!(impersonated, [&json!(["robot"])]);
+}
+
 #[tokio::test]
 async fn the_pod_meets_the_restricted_level_that_its_namespace_enforces() {
     let Some(cluster) = installed().await else {
@@ -142,8 +174,7 @@ async fn use_and_uninstall(
     api.apply(&secret(&source, &[("token", "one")])).await;
     let resource = global_resource(tenant, json!([copy_of(SECRET, &source)]));
     let resource = merged(resource, json!({"apiVersion": api_version}));
-    api.apply(&resource).await;
-    api.wait_ready(&resource).await;
+    apply_ready(api, &resource, 1).await;
     let key = format!("{tenant}-0/regcred");
     let replica = api.get(SECRET, &key).await.unwrap();
 

@@ -61,3 +61,45 @@ async fn a_failure_is_told_once_on_the_resource_and_once_to_the_tenant_that_it_a
         Vec::<Value>::new()
     );
 }
+
+#[tokio::test]
+async fn a_tenant_is_told_of_a_missing_dependency_and_of_a_failure_that_a_standby_met() {
+    let plane = ControlPlane::start().await;
+    let api = &plane.admin;
+    let dependant = pull_secret(api, "blocked", 1).await;
+    api.add_tenant("unmade", 1).await;
+    let template = json!([{"generators": [{"template": r#"{{ fail "platform detail" }}"#}]}]);
+    let holder = json!({"spec": {"holderIdentity": "other", "leaseDurationSeconds": 3600}});
+    let lease = "default/tenant-replicator.capsule.clastix.io";
+    api.apply_all(&[
+        with_spec(dependant, json!({"dependsOn": [{"name": "absent"}]})),
+        global_resource("unmade", template),
+        object(LEASE, lease, holder),
+    ])
+    .await;
+    let args = ["--leader-elect", "--leader-elect-namespace", "default"];
+    let controller = plane.controller().args(args).start().await;
+    let sent = async || {
+        let metrics = controller.metrics().await;
+        metrics.sum("tenant_replicator_events_total", &[("outcome", "sent")])
+    };
+    consistently(Duration::from_secs(1), "no Event", async || {
+        sent().await == 0.0
+    })
+    .await;
+
+    api.patch(LEASE, lease, &json!({"spec": {"holderIdentity": ""}}))
+        .await;
+    for (namespace, name, cause) in [
+        ("blocked-0", "regcred", "depends on"),
+        ("unmade-0", "unmade-0", "could not render"),
+    ] {
+        let event = eventually(cause, async || {
+            events_about(api, namespace, name).await.pop()
+        })
+        .await;
+        let note = event["message"].as_str().unwrap();
+        assert!(note.contains(cause) && !note.contains("detail"), "{note}");
+    }
+    eventually("one on each resource too", async || sent().await >= 4.0).await;
+}

@@ -31,17 +31,20 @@ async fn wait_metric(
 #[tokio::test]
 async fn each_write_is_observed_once_under_the_change_that_caused_it() {
     let plane = ControlPlane::start().await;
-    let (api, controller) = (&plane.admin, plane.controller().start().await);
+    let api = &plane.admin;
+    // First, or a namespace that is seen after the resource would be the trigger.
+    let resource = pull_secret(api, "solar", 2).await;
+    api.add_tenant("wind", 1).await;
+    let controller = plane.controller().start().await;
     let expect_writes = async |trigger, count| {
         wait_metric(&controller, WRITES, &[("trigger", trigger)], &[count]).await
     };
     let expect_replicas = async |state, count| {
         wait_metric(&controller, REPLICAS, &[("state", state)], &[count]).await
     };
-    api.add_tenant("wind", 1).await;
     expect_writes("spec", 0.0).await;
 
-    replicated(api, "solar", 2).await;
+    apply_ready(api, &resource, 2).await;
     expect_writes("spec", 2.0).await;
     rotate(api, "solar", "two").await;
     expect_writes("source", 2.0).await;

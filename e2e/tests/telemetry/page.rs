@@ -31,7 +31,8 @@ async fn render(chromium: &Path, url: &str) -> String {
             "--dump-dom",
             &format!("--user-data-dir={}", home.path().display()),
         ]);
-    if rustix::process::geteuid().is_root() {
+    // Its sandbox works neither for root nor in most containers, and the page is our own.
+    if rustix::process::geteuid().is_root() || std::env::var_os("CI").is_some() {
         command.arg("--no-sandbox");
     }
     let mut browser = Process::spawn(command.arg(url));

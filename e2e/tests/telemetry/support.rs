@@ -13,8 +13,7 @@ pub async fn pull_secret(api: &Client, tenant: &str, namespaces: usize) -> Value
 
 pub async fn replicated(api: &Client, tenant: &str, namespaces: usize) -> Value {
     let resource = pull_secret(api, tenant, namespaces).await;
-    api.apply(&resource).await;
-    api.wait_ready(&resource).await
+    apply_ready(api, &resource, namespaces).await
 }
 
 /// Replicates into three namespaces, of which `<tenant>-0` has the name taken.

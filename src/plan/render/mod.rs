@@ -22,7 +22,7 @@ use super::{
 use crate::model::{
     Failure, FailureKind, GroupKind, Kind, Labels, Name, ObjectKey, TypeName,
     cluster::{Cluster, Member},
-    marks::Manager,
+    marks::{self, Manager},
     quick_hash,
 };
 
@@ -54,11 +54,7 @@ pub(super) fn render(
         pending: false,
     };
     if program.is_volatile() {
-        render.plan.fingerprint = quick_hash((
-            program.generation,
-            &target.tenant.json,
-            target.namespace.as_ref().map(|namespace| &namespace.json),
-        ));
+        render.plan.fingerprint = fingerprint_of(program, target);
     }
     program
         .blocks
@@ -66,6 +62,22 @@ pub(super) fn render(
         .filter(|block| block.reaches(target))
         .for_each(|block| render.block(block));
     render.finish()
+}
+
+/// The inputs of a target apart from its sources. If our own write to its Tenant or namespace
+/// counted as one, a random template would never stop.
+fn fingerprint_of(program: &Program, target: &Target) -> u64 {
+    let claim = marks::claim_key(&program.id);
+    let members = [Some(&target.tenant), target.namespace.as_ref()].map(|member| {
+        member.map(|member| match member.json.contains(&claim) {
+            true => &member.uid,
+            false => &member.json,
+        })
+    });
+    let reached: Vec<_> = (program.blocks.iter())
+        .map(|block| block.reaches(target))
+        .collect();
+    quick_hash((program.generation, members, reached))
 }
 
 struct Render<'a> {

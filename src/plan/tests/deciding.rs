@@ -5,9 +5,10 @@ use crate::{
     model::marks::{self, Claim},
     plan::{
         Program,
-        decide::{Fate, Memory, Seen, Situation, Step, Wanted, decide},
+        decide::{Fate, Memory, Seen, Situation, Step, decide},
         rivalry::Want,
         testing::{World, applied, config_map, observed, program},
+        wanted::Wanted,
     },
 };
 

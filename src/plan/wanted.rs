@@ -1,0 +1,106 @@
+//! What one resource wants of one object, and whether the object has it.
+
+use std::sync::Arc;
+
+use super::{Item, Program, rivalry::Conflict};
+use crate::model::{Failure, observed::Observed, quick_hash};
+
+/// An item, and how applying it has gone.
+#[derive(Clone, Debug)]
+pub struct Wanted {
+    pub item: Arc<Item>,
+    /// The `fingerprint` of the object after our last apply of this content.
+    pub acknowledged: Option<u64>,
+    pub failure: Option<Failure>,
+    /// It failed, and is not due for another try.
+    pub resting: bool,
+    pub conflict: Option<Box<Conflict>>,
+}
+
+impl Wanted {
+    pub fn new(item: Arc<Item>) -> Self {
+        Self {
+            item,
+            acknowledged: None,
+            failure: None,
+            resting: false,
+            conflict: None,
+        }
+    }
+
+    pub fn position(&self) -> (u32, &str) {
+        (self.item.order, &self.item.target)
+    }
+
+    /// All that must stay as our apply left it.
+    pub fn fingerprint(&self, program: &Program, observed: &Observed) -> u64 {
+        let part = observed
+            .part(self.item.token)
+            .map(|part| (part.digest, part.fields, part.applied_at));
+        let claim = observed.claim_of(&program.id).map(|claim| claim.created);
+        quick_hash((
+            &observed.uid,
+            part,
+            claim,
+            observed.managed_label,
+            observed.created_label && claim != Some(false),
+        ))
+    }
+
+    pub fn is_intact(&self, program: &Program, observed: &Observed) -> bool {
+        // What a webhook made of our apply is as good as it gets, so that comes first.
+        if let Some(acknowledged) = self.acknowledged {
+            return acknowledged == self.fingerprint(program, observed);
+        }
+        let content = &self.item.content;
+        observed.managed_label
+            && observed
+                .claim_of(&program.id)
+                .is_some_and(|claim| observed.created_label || !claim.created)
+            && observed.part(self.item.token).is_some_and(|part| {
+                part.digest == Some(content.digest) && part.fields == content.fields
+            })
+    }
+}
+
+/// Many targets may want the same cluster-scoped object. The first of equal items applies for all.
+pub fn applier<'a>(wanted: &'a [Wanted], of: &'a Wanted) -> &'a Wanted {
+    let first_equal = || {
+        wanted
+            .iter()
+            .find(|other| other.item.content.digest == of.item.content.digest)
+    };
+    of.item
+        .key
+        .namespace
+        .is_empty()
+        .then(first_equal)
+        .flatten()
+        .unwrap_or(of)
+}
+
+/// Whether the object may be deleted and created again when a field of it cannot change.
+pub fn is_replaceable(
+    program: &Program,
+    wanted: &[Wanted],
+    item: &Item,
+    observed: &Observed,
+) -> bool {
+    const RECREATABLE: [(&str, &str); 3] = [
+        ("", "Secret"),
+        ("", "ConfigMap"),
+        ("rbac.authorization.k8s.io", "RoleBinding"),
+    ];
+    // Two items that cannot stand together would otherwise replace each other for ever.
+    let leads = wanted
+        .first()
+        .is_some_and(|first| first.item.token == item.token);
+    (leads || observed.part(item.token).is_some())
+        && observed.claims.len() == 1
+        && observed
+            .claim_of(&program.id)
+            .is_some_and(|claim| claim.created)
+        && RECREATABLE
+            .iter()
+            .any(|(group, kind)| item.key.group_kind.is(group, kind))
+}
