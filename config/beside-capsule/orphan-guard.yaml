@@ -26,7 +26,8 @@ spec:
   validations:
     - expression: >-
         'orphan' in variables.finalizers ||
-        !('controller.projectcapsule.dev/finalize' in variables.finalizers) ||
+        !variables.finalizers.exists(name,
+        name in ['controller.projectcapsule.dev/finalize', 'capsule.clastix.io/resources']) ||
         'tenant-replicator.dev/orphan' in object.metadata.?annotations.orValue({})
       message: the finalizer orphan stays until tenant-replicator has seen it, or the replicas would be pruned
       reason: Forbidden

@@ -56,8 +56,8 @@ pub struct Entry {
     pub round: u32,
     /// Its source vanished, and may be back by then.
     pub grace_until: Option<Instant>,
-    /// It was dropped for a reason of its own, so no failure beside it holds it.
-    pub released: bool,
+    /// The tokens of items that were dropped for a reason of their own, so no failure holds them.
+    pub released: Box<[u64]>,
     /// It is certainly unwanted, and stays only until its successor is in place.
     pub stands_in: bool,
     /// It is unwanted, and stays for another resource that wants it.
@@ -106,7 +106,7 @@ impl Default for Entry {
             cause: None,
             round: 0,
             grace_until: None,
-            released: false,
+            released: Box::default(),
             stands_in: false,
             awaits_heir: false,
             behind: false,
@@ -162,15 +162,18 @@ impl Entry {
         if changed {
             self.wake();
             self.awaits_heir = false;
-            (
-                self.failure,
-                self.attempts,
-                self.jobs,
-                self.grace_until,
-                self.released,
-            ) = (None, 0, 0, None, false);
+            (self.failure, self.attempts, self.jobs, self.grace_until) = (None, 0, 0, None);
         }
         changed
+    }
+
+    pub fn set_released(&mut self, token: u64, released: bool) {
+        let others = self
+            .released
+            .iter()
+            .copied()
+            .filter(|other| *other != token);
+        self.released = others.chain(released.then_some(token)).collect();
     }
 
     /// Takes in what the replica watch knows, if that is news. Returns whether the object changed.

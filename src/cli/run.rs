@@ -136,6 +136,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         workers,
     };
     let telemetry = Telemetry::start(args.log_level, args.log_format)?;
+    allow_all_open_files();
     let result = engine::run(
         config,
         settings,
@@ -148,6 +149,17 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     .await;
     telemetry.shutdown().await;
     result
+}
+
+/// Each watch holds a connection, and a container may start with a soft limit of 1,024.
+fn allow_all_open_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    // macOS reports no maximum, but refuses more than this.
+    let current = maximum.or(Some(10_240));
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current, maximum }) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
 }
 
 /// Also takes `:8080`, as Go programs do.

@@ -80,7 +80,7 @@ impl Discovery {
         match self.find(name, doubt).await {
             Ok(Some(served)) => Ok(served.kind),
             Ok(None) => Err(Failure::new(format_args!(
-                "unknown kind {name}: the API server does not serve it"
+                "unknown kind {name}: the API server serves no such objects"
             ))),
             Err(error) => Err(error
                 .failure(false)
@@ -135,11 +135,14 @@ impl Discovery {
             kind: String,
             namespaced: bool,
             short_names: Option<Vec<String>>,
+            verbs: Option<Vec<String>>,
         }
         let list = self.get::<List>(Call::discover(api_version)).await?;
         let entries = list.and_then(|list| list.resources).into_iter().flatten();
         let served = entries
             .filter(|entry| is_path_segment(&entry.name))
+            // A kind such as Binding is only a request: no object of it is ever there.
+            .filter(|entry| entry.verbs.iter().flatten().any(|verb| verb == "list"))
             .map(|entry| Served {
                 kind: Kind::new(api_version, &entry.kind, &entry.name, entry.namespaced),
                 has_short_name: entry.short_names.is_some_and(|names| !names.is_empty()),
@@ -148,13 +151,10 @@ impl Discovery {
     }
 
     async fn get<T: serde::de::DeserializeOwned>(&self, call: Call) -> Result<Option<T>, ApiError> {
-        match tokio::time::timeout(DEADLINE, self.api.send(call)).await {
-            Ok(Ok(body)) => serde_json::from_str(&body).map_err(ApiError::unreadable),
-            Ok(Err(error)) if error.code == 404 => Ok(None),
-            Ok(Err(error)) => Err(error),
-            Err(_) => Err(ApiError::unanswered(format_args!(
-                "timed out after {DEADLINE:?}"
-            ))),
+        match self.api.send(call.within(DEADLINE)).await {
+            Ok(body) => serde_json::from_str(&body).map_err(ApiError::unreadable),
+            Err(error) if error.code == 404 => Ok(None),
+            Err(error) => Err(error),
         }
     }
 }

@@ -9,7 +9,11 @@ use hyper::body::Incoming;
 use tower::{ServiceExt, service_fn, util::BoxCloneSyncService};
 
 use super::{
-    ApiError, Request, Stack, gate::Gate, request::Verb, throttle::Throttle, transport::root_cause,
+    ApiError, Request, Stack,
+    gate::Gate,
+    request::{Deadline, Verb},
+    throttle::Throttle,
+    transport::root_cause,
 };
 use crate::telemetry::Metrics;
 
@@ -95,6 +99,8 @@ pub(super) fn read_body(inner: Stack<Incoming>) -> Stack<Bytes> {
 
 pub(super) fn deadline<B: Send + 'static>(inner: Stack<B>, limit: Duration) -> Stack<B> {
     around(inner, move |inner, request| async move {
+        let own = request.extensions().get::<Deadline>();
+        let limit = own.map_or(limit, |own| own.0.min(limit));
         let reply = tokio::time::timeout(limit, inner.oneshot(request)).await;
         reply.unwrap_or_else(|_| {
             Err(ApiError::unanswered(format_args!(
@@ -135,8 +141,11 @@ pub(super) fn throttle(inner: Stack<Bytes>, throttle: Arc<Throttle>) -> Stack<By
         let throttle = throttle.clone();
         async move {
             let turn = throttle.turn().await;
+            // A kind whose cache cannot start refuses every list, and must slow no other kind.
+            let backs_off_alone = verb_of(&request) == "list";
             let reply = inner.oneshot(request).await;
             match &reply {
+                Err(_) if backs_off_alone => drop(turn),
                 Err(error)
                     if error.code == 429 || error.code == 503 && error.retry_after().is_some() =>
                 {

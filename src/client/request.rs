@@ -18,8 +18,9 @@ const METADATA: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+pub(super) const IMPERSONATE_USER: &str = "impersonate-user";
 /// The admission policy admits impersonated writes by this extra, which only we may set.
-const CONTROLLER_MARKER: &str = "impersonate-extra-tenant-replicator.dev%2fcontroller";
+pub(super) const CONTROLLER_MARKER: &str = "impersonate-extra-tenant-replicator.dev%2fcontroller";
 
 /// What to list or watch.
 #[derive(Clone, Debug)]
@@ -56,7 +57,12 @@ pub enum Patch {
 #[derive(Clone, Copy)]
 pub(super) struct Verb(pub &'static str);
 
+/// Shortens a request's deadline, which starts once the throttle has let it pass.
+#[derive(Clone, Copy)]
+pub(super) struct Deadline(pub Duration);
+
 pub struct Call {
+    deadline: Deadline,
     verb: Verb,
     method: Method,
     uri: String,
@@ -68,6 +74,7 @@ pub struct Call {
 impl Call {
     fn new(verb: &'static str, method: Method, uri: String) -> Self {
         Self {
+            deadline: Deadline(Duration::MAX),
             verb: Verb(verb),
             method,
             uri,
@@ -192,6 +199,13 @@ impl Call {
         self
     }
 
+    pub fn within(self, limit: Duration) -> Self {
+        Self {
+            deadline: Deadline(limit),
+            ..self
+        }
+    }
+
     pub fn metadata_only(self) -> Self {
         Self {
             accept: METADATA,
@@ -235,12 +249,13 @@ impl Call {
             .method(self.method)
             .uri(self.uri)
             .extension(self.verb)
+            .extension(self.deadline)
             .header(header::ACCEPT, self.accept)
             .header(header::CONTENT_TYPE, self.content_type);
         if let Some(ServiceAccount { namespace, name }) = account {
             request = request
                 .header(
-                    "impersonate-user",
+                    IMPERSONATE_USER,
                     format!("system:serviceaccount:{namespace}:{name}"),
                 )
                 .header(CONTROLLER_MARKER, "true");

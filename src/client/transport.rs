@@ -4,7 +4,7 @@ use std::{error::Error, path::Path, time::Duration};
 
 use anyhow::{Context, bail};
 use base64::Engine;
-use http::{HeaderValue, Uri, header};
+use http::{HeaderName, HeaderValue, Uri, header};
 use hyper::body::Incoming;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::{
@@ -21,7 +21,10 @@ use kube::{
 };
 use tower::{BoxError, Service, ServiceBuilder, util::BoxCloneSyncService};
 
-use super::{ApiError, Request, Stack};
+use super::{
+    ApiError, Request, Stack,
+    request::{CONTROLLER_MARKER, IMPERSONATE_USER},
+};
 
 const USER_AGENT: &str = concat!("tenant-replicator/", env!("CARGO_PKG_VERSION"));
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
@@ -136,9 +139,26 @@ where
                 .context("cannot use the kubeconfig's credentials")?,
         )
         .layer(config.extra_headers_layer()?)
+        .map_request(as_the_account_alone)
         .map_err(BoxError::from)
         .service(client);
     Ok(BoxCloneSyncService::new(service))
+}
+
+/// A kubeconfig's own `as` and `as-groups` are appended, and would lend an account their rights.
+fn as_the_account_alone(mut request: Request) -> Request {
+    let headers = request.headers_mut();
+    let account = headers.get(IMPERSONATE_USER).cloned();
+    if let Some(account) = account.filter(|_| headers.contains_key(CONTROLLER_MARKER)) {
+        let is_lent = |name: &&HeaderName| {
+            name.as_str().starts_with("impersonate-") && **name != CONTROLLER_MARKER
+        };
+        for name in Vec::from_iter(headers.keys().filter(is_lent).cloned()) {
+            headers.remove(name);
+        }
+        headers.insert(IMPERSONATE_USER, account);
+    }
+    request
 }
 
 pub(super) fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {

@@ -45,22 +45,20 @@ impl Watchman {
     }
 
     pub fn compare_leases(&self, engine: &Engine, pairs: &[Pair<Value>]) {
-        let Some(remaining) = pairs
-            .iter()
-            .map(|(old, new)| {
-                new.as_ref()
-                    .map_or(Duration::ZERO, |new| lease_remaining(old.as_deref(), new))
-            })
-            .max()
-        else {
+        let cluster = engine.cluster.snapshot();
+        let seen = pairs.iter().filter_map(|(old, new)| {
+            let namespace = new.as_ref().or(old.as_ref())?["metadata"]["namespace"].as_str()?;
+            let remaining = new.as_ref().map(|new| lease_remaining(old.as_deref(), new));
+            // A tenant's owner may make a Lease of any name.
+            let outside = cluster.tenant_of(namespace).is_none();
+            outside.then(|| (remaining.unwrap_or_default(), namespace))
+        });
+        let Some((remaining, namespace)) = seen.max() else {
             return;
         };
         if !remaining.is_zero() {
-            hold(
-                engine,
-                Hold::CapsuleLease,
-                "Capsule's Lease is being renewed",
-            );
+            let sign = format!("Capsule's Lease in namespace {namespace} is being renewed");
+            hold(engine, Hold::CapsuleLease, &sign);
         }
         self.lease.send_replace(Instant::now() + remaining);
     }

@@ -187,12 +187,10 @@ impl Work {
         }
     }
 
-    /// A kind that cannot be searched fails the resources that use it, and no other.
+    /// A kind that cannot be searched fails the resources that have used it, and no other.
     fn pass_over(&mut self, kind: &GroupKind, failure: &Failure) {
-        let count = self.cases.len();
-        self.cases.retain(|key, _| *key.group_kind != *kind);
         let mut stored = self.assessment.resource.stored_kinds.iter();
-        if self.cases.len() < count || stored.any(|name| name.group_kind() == *kind) {
+        if stored.any(|name| name.group_kind() == *kind) {
             self.assessment.problems.push(failure.clone());
         }
     }
@@ -209,7 +207,8 @@ impl Work {
             let added: Vec<_> = added.map(|item| &item.key).collect();
             for was in old_items {
                 if let Some(case) = self.cases.get_mut(&was.key) {
-                    case.released = is_released(was, &old.program, plan, &added);
+                    let released = is_released(was, &old.program, plan, &added);
+                    case.released.extend(released.then_some(was.token));
                 }
             }
         }
@@ -231,7 +230,7 @@ impl Work {
 }
 
 /// The controller runs a random or time function again only for a changed spec or input, so where
-/// the files change neither, the plan without them is kept. Returns the targets whose render stands.
+/// the files change neither, the earlier render is kept. Returns the targets whose render stands.
 fn keep_renders(
     resource: &Resource,
     program: &Program,
@@ -246,7 +245,9 @@ fn keep_renders(
     let observed = resource.status().observed_generation == Some(resource.generation);
     for (name, plan) in plans {
         match old.map(|old| old.plans.get(name)) {
-            Some(Some(old)) if old.fingerprint == plan.fingerprint => plan.clone_from(old),
+            Some(Some(old)) if old.fingerprint == plan.fingerprint => {
+                plan.keep_random_items(old, program)
+            }
             Some(_) => continue,
             None => {}
         }

@@ -31,7 +31,7 @@ pub struct Case {
     /// The tokens of items with random content, of which the controller's own render stands.
     pub any_render_will_do: Vec<u64>,
     pub memory: Memory,
-    pub released: bool,
+    pub released: Vec<u64>,
     pub rivals: Vec<Want>,
     pub effects: Vec<Effect>,
     pub obstacle: Option<Obstacle>,
@@ -67,7 +67,7 @@ impl Case {
             wanted: Vec::new(),
             any_render_will_do: Vec::new(),
             memory: Memory::Nothing,
-            released: false,
+            released: Vec::new(),
             rivals: Vec::new(),
             effects: Vec::new(),
             obstacle: None,
@@ -206,7 +206,7 @@ impl Case {
             cluster: &scene.world.cluster,
             key: &self.key,
             deleting: resource.deleting,
-            released: self.released,
+            released: &self.released,
             // The outcome is what counts here, and a grace only delays it.
             in_grace: false,
         };

@@ -11,7 +11,7 @@ use crate::{
         gate::{Gate, Hold},
     },
     engine::preflight,
-    model::{Kind, ResourceId},
+    model::ResourceId,
     telemetry::Metrics,
     watch::capsule,
 };
@@ -49,21 +49,25 @@ impl Connection {
         collection: &Collection,
         decode: impl Fn(&str) -> serde_json::Result<T>,
     ) -> anyhow::Result<Vec<T>> {
-        let listed = self.try_list(collection, decode).await;
-        listed.map_err(|error| cannot_list(&collection.kind, &error))
-    }
-
-    pub(super) async fn try_list<T>(
-        &self,
-        collection: &Collection,
-        decode: impl Fn(&str) -> serde_json::Result<T>,
-    ) -> Result<Vec<T>, ApiError> {
         let mut decoded = Vec::new();
-        self.api
+        let listed = self
+            .api
             .list(collection, |object| decoded.push(decode(object)))
-            .await?;
-        let decoded: Result<_, _> = decoded.into_iter().collect();
-        decoded.map_err(ApiError::unreadable)
+            .await;
+        listed
+            .and_then(|_| {
+                decoded
+                    .into_iter()
+                    .collect::<Result<_, _>>()
+                    .map_err(ApiError::unreadable)
+            })
+            .map_err(|error| {
+                anyhow!(
+                    "cannot list {}: {}",
+                    collection.kind.plural,
+                    error.failure(false)
+                )
+            })
     }
 
     /// The resources of both kinds in `group`. None, if it is not served.
@@ -80,8 +84,4 @@ impl Connection {
         }
         Ok(ids)
     }
-}
-
-pub(super) fn cannot_list(kind: &Kind, error: &ApiError) -> anyhow::Error {
-    anyhow!("cannot list {}: {}", kind.plural, error.failure(false))
 }

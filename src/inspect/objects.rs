@@ -10,12 +10,7 @@ use anyhow::anyhow;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
-use super::{
-    Connection, World,
-    connection::{CONCURRENCY, cannot_list},
-    files::stored,
-    inputs::read_whole,
-};
+use super::{Connection, World, connection::CONCURRENCY, files::stored, inputs::read_whole};
 use crate::{
     client::{ApiError, Call, Collection},
     model::{
@@ -111,41 +106,27 @@ impl Objects {
 
     /// Finds every replica, or those in `focus`, and whatever else has one of `keys`.
     pub async fn find(
-        &mut self,
+        &self,
         world: &World<'_>,
         keys: &[&ObjectKey],
         focus: Option<&str>,
     ) -> anyhow::Result<()> {
         let served = self.kinds.values().filter(|(_, served)| *served);
-        let served: Vec<_> = served.map(|(kind, _)| kind.clone()).collect();
-        for (kind, connection) in served
-            .iter()
-            .flat_map(|kind| Some(kind).zip(world.connection))
-        {
-            if !world
+        for ((kind, _), connection) in served.flat_map(|kind| Some(kind).zip(world.connection)) {
+            if world
                 .reading
-                .borrow()
+                .borrow_mut()
                 .replicas_listed
-                .contains(&kind.group_kind)
+                .insert(kind.group_kind.clone())
             {
                 let namespace = focus.unwrap_or_default().into();
                 let replicas = Collection {
                     namespace,
                     ..replicas::collection(kind)
                 };
-                match connection
-                    .try_list(&replicas, |object| note(world, kind, object))
-                    .await
-                {
-                    // Nobody can list such a kind. Any other failure would spoil the whole answer.
-                    Err(error) if matches!(error.code, 404 | 405) => {
-                        self.give_up(&kind.name, &error);
-                        continue;
-                    }
-                    listed => listed.map_err(|error| cannot_list(kind, &error))?,
-                };
-                let mut reading = world.reading.borrow_mut();
-                reading.replicas_listed.insert(kind.group_kind.clone());
+                connection
+                    .list(&replicas, |object| note(world, kind, object))
+                    .await?;
             }
             find_unmarked(world, connection, kind, keys).await?;
         }

@@ -18,6 +18,8 @@ pub enum FailureKind {
     Forbidden,
     /// A render ran past one of its bounds.
     Limit,
+    /// A read that may succeed the next time.
+    Transient,
     Other,
 }
 

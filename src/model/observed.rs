@@ -1,6 +1,6 @@
 //! What we keep of a replica: its marks and digests, never its body.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{borrow::Cow, collections::BTreeMap, num::NonZeroU32};
 
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
@@ -38,12 +38,18 @@ pub struct Part {
     pub token: u64,
     /// The digest that was applied. Capsule records none.
     pub digest: Option<Digest>,
+    /// Identifies the source that was copied, or else the item.
+    pub provenance: Option<NonZeroU32>,
     /// The fields that the manager still owns. An edit takes a field from it, and so changes this.
     pub fields: u64,
     pub applied_at: Option<jiff::Timestamp>,
 }
 
 impl Part {
+    pub fn provenance_of(source: &str) -> NonZeroU32 {
+        NonZeroU32::MIN | quick_hash(source) as u32
+    }
+
     pub fn parsed(&self) -> Option<Manager<'_>> {
         Manager::parse(&self.manager)
     }
@@ -154,6 +160,8 @@ impl Observed {
                     owner: Manager::parse(&entry.manager)?.owner,
                     token: quick_hash(&*entry.manager),
                     digest: recorded.and_then(|value| Digest::parse(value.split(' ').next()?)),
+                    provenance: recorded
+                        .and_then(|value| Some(Part::provenance_of(value.split_once(' ')?.1))),
                     fields: owned_fields(0, &fields).wrapping_add(if hidden_edits {
                         version
                     } else {

@@ -117,7 +117,7 @@ pub enum Step {
     AwaitPlans,
     /// Waits for another resource to write.
     AwaitRival,
-    /// It is unwanted, but stays.
+    /// It, or the source that it came from, is unwanted, but it stays.
     Keep(Fate),
     /// It is unwanted, but stays for a resource that cannot write it yet.
     KeepFor(Failure),
@@ -210,9 +210,18 @@ impl Situation<'_> {
             Step::TakeOver {
                 manager: Some(self.wanted[0].item.manager(self.program.owner)),
             }
-        } else if let Some((item, _)) =
+        } else if let Some((item, wanted)) =
             awake().find(|(_, wanted)| !wanted.is_intact(self.program, observed))
         {
+            // Another source of the same name takes over only when the last could be pruned.
+            let displaced = observed
+                .part(wanted.item.token)
+                .filter(|part| wanted.item.displaces(part));
+            if let Some(fate @ (Fate::Lingers | Fate::Held)) =
+                displaced.map(|part| (self.fate)(Some(part)))
+            {
+                return Step::Keep(fate);
+            }
             // The apply would have replaced another tenant's part, which must not wait with it.
             let eviction = self.blocked.then(|| self.tidy(observed, created));
             eviction
@@ -295,7 +304,7 @@ impl Situation<'_> {
             let superseded = observed
                 .parts_of(program.owner)
                 .any(|other| is_live(other) && other.fields == part.fields);
-            if fate == Fate::Moved && !in_place && self.prune && !self.is_shared_beyond(part) {
+            if fate == Fate::Moved && !in_place && self.prune && !self.is_still_needed(part) {
                 let alone =
                     created && observed.claims.len() == 1 && !observed.parts.iter().any(is_live);
                 return if alone {
@@ -306,7 +315,9 @@ impl Situation<'_> {
                     }
                 };
             } else if in_place
-                && (superseded || fate == Fate::Moved || fate == Fate::Goes && self.prune)
+                && (superseded && fate != Fate::Held
+                    || fate == Fate::Moved
+                    || fate == Fate::Goes && self.prune)
             {
                 return Step::Withdraw {
                     manager: part.manager.clone(),
@@ -317,10 +328,13 @@ impl Situation<'_> {
         }
         // What a tenant added must not loosen what the platform wants, as a second rule in a policy would.
         // What it added under Capsule has no claim.
+        let holds = self
+            .appliers()
+            .any(|(_, wanted)| wanted.is_intact(program, observed));
         let claimants = observed.claims.iter().map(|claim| &claim.resource);
         let intruder = claimants
             .chain(self.rivals.iter().map(|rival| &rival.rank.id))
-            .filter(|other| in_place && program.id.is_global() && !other.is_global())
+            .filter(|other| holds && program.id.is_global() && !other.is_global())
             .flat_map(|other| observed.parts_of(Owner::of(other)))
             .next();
         intruder.map_or_else(
@@ -331,11 +345,14 @@ impl Situation<'_> {
         )
     }
 
-    /// Whether a cluster-scoped object is wanted for a namespace other than that of `part`.
-    fn is_shared_beyond(&self, part: &Part) -> bool {
+    /// Whether what a namespace's previous tenant left is wanted just as it is or, being
+    /// cluster-scoped, for another namespace.
+    fn is_still_needed(&self, part: &Part) -> bool {
         let own = part.parsed().map_or("", |manager| manager.namespace);
-        let mut places = self.wanted.iter().map(|wanted| &wanted.item.place);
-        self.key.namespace.is_empty() && places.any(|place| !marks::stands_for(own, place))
+        self.wanted.iter().any(|Wanted { item, .. }| {
+            part.digest == Some(item.content.digest)
+                || self.key.namespace.is_empty() && !marks::stands_for(own, &item.place)
+        })
     }
 
     fn release(&self, observed: &Observed) -> Step {

@@ -27,8 +27,8 @@ pub struct Leftover<'a> {
     pub cluster: &'a Cluster,
     pub key: &'a ObjectKey,
     pub deleting: bool,
-    /// See [`is_released`].
-    pub released: bool,
+    /// The tokens of the items that [`is_released`] holds for.
+    pub released: &'a [u64],
     /// Its source vanished, and may yet come back.
     pub in_grace: bool,
 }
@@ -64,23 +64,26 @@ impl Leftover<'_> {
             return Fate::Lingers;
         }
         let Some(plan) = plan else { return Fate::Goes };
-        if !plan.incomplete.is_empty() && !self.released {
+        let released = part.map_or(!self.released.is_empty(), |part| {
+            self.released.contains(&part.token)
+        });
+        if !plan.incomplete.is_empty() && !released {
             Fate::Held
         } else if plan.reads_sources && self.in_grace {
             Fate::Lingers
         } else {
-            self.fate_beside(plan, progress)
+            self.fate_beside(plan, released, progress)
         }
     }
 
     /// Apply comes before prune: what may be its successor has to be in place first.
-    fn fate_beside(&self, plan: &TargetPlan, progress: &dyn Progress) -> Fate {
+    fn fate_beside(&self, plan: &TargetPlan, released: bool, progress: &dyn Progress) -> Fate {
         let mut fate = Fate::Goes;
         // From the back, where pending items are: this runs for each leftover after each write.
         for item in plan.items.iter().rev().filter(|item| item.key != *self.key) {
             match progress.unclaimed(&item.key) {
                 Some(Unclaimed::Pending) => return Fate::Lingers,
-                Some(Unclaimed::Failed) if !self.released && may_replace(&item.key, self.key) => {
+                Some(Unclaimed::Failed) if !released && may_replace(&item.key, self.key) => {
                     fate = Fate::StandsIn
                 }
                 _ => {}

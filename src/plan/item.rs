@@ -21,6 +21,7 @@ use crate::model::{
     cluster::LAST_APPLIED,
     fields_of_body,
     marks::{self, Claim, Manager, Owner},
+    observed::Part,
     quick_hash,
 };
 
@@ -97,6 +98,17 @@ impl Item {
             origin: &self.origin,
         }
         .name()
+    }
+
+    /// Whether it is the same item as `earlier`, from the same source, whatever it says now.
+    pub fn continues(&self, earlier: &Self) -> bool {
+        self.token == earlier.token && self.content.source == earlier.content.source
+    }
+
+    /// Whether it is a copy, and `part` was copied from somewhere else.
+    pub fn displaces(&self, part: &Part) -> bool {
+        let sources = self.content.source.as_deref().zip(part.provenance);
+        sources.is_some_and(|(own, theirs)| Part::provenance_of(own) != theirs)
     }
 
     /// Content and marks in one JSON body.

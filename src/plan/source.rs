@@ -9,7 +9,7 @@ use crate::client::Collection;
 use crate::model::{
     Digest, Failure, Kind, Labels, Name, ResourceId, Selector,
     cluster::LAST_APPLIED,
-    marks::{self, Claim},
+    marks::{self, Claim, Manager},
     observed::Metadata,
 };
 
@@ -61,6 +61,8 @@ pub struct Source {
     pub labels: Labels,
     /// Whether we, or Capsule, created it.
     pub is_replica: bool,
+    /// Whether a template wrote to it.
+    pub is_generated: bool,
     pub claims: Vec<Claim>,
     /// Of all that a copy or a template can read.
     pub digest: Digest,
@@ -81,6 +83,9 @@ impl Source {
             name: metadata.name.as_ref().into(),
             is_replica: metadata.has_mark(marks::CREATED_BY)
                 || metadata.labels.contains_key(marks::LEGACY),
+            is_generated: (metadata.managed_fields.iter())
+                .filter_map(|entry| Manager::parse(&entry.manager))
+                .any(|manager| marks::is_generated(manager.origin)),
             claims: metadata.claims().collect(),
             labels: metadata.labels,
             digest: Digest::of(&[json.as_deref().unwrap_or_default().as_bytes()]),

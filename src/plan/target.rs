@@ -36,7 +36,7 @@ pub trait Inputs {
     fn consults(&mut self, _namespace: &Name) {}
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct TargetPlan {
     pub target: Target,
     pub items: Vec<Arc<Item>>,
@@ -59,6 +59,16 @@ impl TargetPlan {
             failures: vec![failure],
             incomplete: vec![(0, true)],
             ..Self::empty(target)
+        }
+    }
+
+    /// Takes what random and time functions made from an earlier plan of the same inputs.
+    pub fn keep_random_items(&mut self, earlier: &Self, program: &Program) {
+        if program.is_volatile() {
+            self.items.retain(|item| !program.may_vary(item));
+            let random = earlier.items.iter().filter(|item| program.may_vary(item));
+            self.items.extend(random.cloned());
+            self.items.sort_by_key(|item| item.order);
         }
     }
 

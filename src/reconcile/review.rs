@@ -177,7 +177,7 @@ impl Reconciler {
             cluster: &self.cluster,
             key,
             deleting: self.resource.deleting,
-            released: entry.released,
+            released: &entry.released,
             in_grace: entry
                 .grace_until
                 .is_some_and(|until| until > Instant::now()),

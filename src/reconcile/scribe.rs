@@ -46,6 +46,8 @@ pub(super) struct Scribe {
     /// When this reconciler started, and the generation that had been observed by then.
     pub resumed_at: Option<Instant>,
     pub resumed_generation: Option<i64>,
+    /// Whether replicas may have been written before then.
+    pub has_a_past: bool,
     /// The version in the reply to our last write. The watch may still bring older ones.
     pub last_reply: u64,
     /// The change that the next status answers.
@@ -84,6 +86,7 @@ impl Scribe {
             hold_announced: false,
             resumed_at: Some(Instant::now()),
             resumed_generation: None,
+            has_a_past: !resource.finalizers.is_empty(),
             last_reply: 0,
             cause: None,
             refusal: None,

@@ -230,7 +230,7 @@ impl Reconciler {
             }
         };
         let usage = inputs.finish(&name);
-        let Some(plan) = plan else { return };
+        let Some(mut plan) = plan else { return };
         let Some(dirty) = self.targets.dirty.remove(&name) else {
             return;
         };
@@ -238,17 +238,13 @@ impl Reconciler {
         if dirty.from_spec && self.targets.spec_planned() {
             self.scribe.touch();
         }
-        let unchanged = |(old, new): (&TargetPlan, &TargetPlan)| {
-            self.program.is_volatile() && !dirty.afresh && old.fingerprint == new.fingerprint
-        };
-        if !self
-            .targets
-            .plan(&name)
-            .zip(plan.as_ref())
-            .is_some_and(unchanged)
+        if let Some((old, new)) = self.targets.plan(&name).zip(plan.as_mut())
+            && !dirty.afresh
+            && old.fingerprint == new.fingerprint
         {
-            self.replace_plan(&name, plan, &dirty, usage.vanished_at);
+            new.keep_random_items(old, &self.program);
         }
+        self.replace_plan(&name, plan, &dirty, usage.vanished_at);
         if usage.outdated {
             self.targets
                 .mark(name.clone(), &Change::own(Trigger::Source), false);
@@ -279,7 +275,7 @@ impl Reconciler {
             .is_some_and(|plan| !plan.incomplete.is_empty());
         if !incomplete {
             self.targets.unrendered.clear(name);
-        } else if old.is_none() && dirty.from_spec && self.scribe.resumed_generation.is_some() {
+        } else if old.is_none() && dirty.from_spec && self.scribe.has_a_past {
             self.targets.unrendered.add_unknown(name);
         }
         for (plan, present) in [
@@ -293,16 +289,16 @@ impl Reconciler {
         }
         let old_items = old.as_ref().map_or(&[][..], |old| &old.plan.items);
         let new_items = plan.as_ref().map_or(&[][..], |plan| &plan.items);
-        let mut by_key: HashMap<&ObjectKey, (Option<&Item>, Vec<&Arc<Item>>)> = HashMap::new();
+        let mut by_key: HashMap<&ObjectKey, (Vec<&Item>, Vec<&Arc<Item>>)> = HashMap::new();
         old_items
             .iter()
-            .for_each(|item| by_key.entry(&item.key).or_default().0 = Some(item));
+            .for_each(|item| by_key.entry(&item.key).or_default().0.push(item));
         new_items
             .iter()
             .for_each(|item| by_key.entry(&item.key).or_default().1.push(item));
         let added: Vec<_> = by_key
             .iter()
-            .filter(|(_, (old, _))| old.is_none())
+            .filter(|(_, (old, _))| old.is_empty())
             .map(|(key, _)| *key)
             .collect();
         let both = old.as_ref().zip(plan.as_ref());
@@ -327,11 +323,13 @@ impl Reconciler {
             if !entry.want(name, items) {
                 continue;
             }
-            if let Some(was) = was {
+            for was in was {
                 entry.grace_until = grace_until;
-                entry.released =
-                    both.is_some_and(|(old, new)| is_released(was, &old.program, new, &added));
-                if incomplete && key.namespace.is_empty() && !entry.released {
+                let dropped = !items.iter().any(|item| item.continues(was));
+                let released = dropped
+                    && both.is_some_and(|(old, new)| is_released(was, &old.program, new, &added));
+                entry.set_released(was.token, released);
+                if incomplete && key.namespace.is_empty() && dropped && !released {
                     self.targets.unrendered.add(name, key);
                 }
             }

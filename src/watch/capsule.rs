@@ -12,6 +12,8 @@ use crate::{
 };
 
 const LEASE: &str = "42c733ea.clastix.capsule.io";
+/// Capsule's is 15 s. One that is never renewed must not stop us for good.
+const LONGEST_LEASE: Duration = Duration::from_secs(120);
 
 pub fn leases() -> Collection {
     Collection {
@@ -61,6 +63,7 @@ pub fn lease_remaining(old: Option<&Value>, new: &Value) -> Duration {
         return Duration::ZERO;
     }
     let duration = Duration::from_secs(spec["leaseDurationSeconds"].as_u64().unwrap_or(15));
+    let duration = duration.min(LONGEST_LEASE);
     if old.is_some_and(|old| old["spec"]["renewTime"] != spec["renewTime"]) {
         return duration;
     }

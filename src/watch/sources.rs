@@ -12,7 +12,7 @@ use super::{
 use crate::{
     client::{Api, Call},
     index::{Change, Handle, Index, Message},
-    model::{Failure, Selector},
+    model::{Failure, FailureKind, Selector},
     plan::source::{Selection, Source, Sources},
     telemetry::report::Trigger,
 };
@@ -211,8 +211,13 @@ pub async fn read(api: &Api, selection: &Selection) -> Result<Sources, Failure> 
             .collect::<Result<Vec<_>, _>>()
             .map_err(crate::client::ApiError::unreadable)
     });
-    let mut sources = sources
-        .map_err(|error| failed_to_read(selection, &error.failure(kind.group_kind.is_secret())))?;
+    let mut sources = sources.map_err(|error| {
+        let failure = failed_to_read(selection, &error.failure(kind.group_kind.is_secret()));
+        match error.is_transient() {
+            true => failure.of_kind(FailureKind::Transient),
+            false => failure,
+        }
+    })?;
     sources.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
     Ok(sources.into())
 }

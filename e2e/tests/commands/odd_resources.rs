@@ -61,7 +61,7 @@ async fn a_kind_that_cannot_be_searched_fails_only_the_resources_that_use_it() {
     let status = user.run("status").await.exits(0);
     status.says(&[
         "GlobalTenantResource odd",
-        "cannot look for replicas of kind v1/Binding",
+        "unknown kind v1/Binding",
         "GlobalTenantResource sound: 1 of 1 in place",
         "GlobalTenantResource stored",
         "cannot look for replicas of kind broken.example.com/v1/Gizmo",
@@ -71,6 +71,9 @@ async fn a_kind_that_cannot_be_searched_fails_only_the_resources_that_use_it() {
     let plan = user.plan("", &[giving("sound", &[])]).await;
     plan.exits(1)
         .says(&["1 to delete", "note: cannot look for"]);
+
+    api.delete(GLOBAL_TENANT_RESOURCE, "odd").await;
+    api.wait_absent(GLOBAL_TENANT_RESOURCE, "odd").await;
 }
 
 #[tokio::test]

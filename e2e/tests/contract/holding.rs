@@ -42,6 +42,9 @@ async fn the_controller_holds_still_while_capsule_renews_its_lease_or_writes_a_s
     let case = Case::on(&plane, "held", true).await;
     let long_ago = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24);
     case.apply(&capsule_lease(long_ago)).await;
+    let home = json!({"metadata": {"namespace": case.namespace(0)}, "spec": {"leaseDurationSeconds": 3600}});
+    case.apply(&merged(capsule_lease(jiff::Timestamp::now()), home))
+        .await;
     let controller = plane.controller().start().await;
     case.apply(&config_map(&case.source("settings"), &[("v", "1")]))
         .await;
@@ -49,7 +52,7 @@ async fn the_controller_holds_still_while_capsule_renews_its_lease_or_writes_a_s
     let first = case.ready(&resource).await;
     assert!(
         !is_holding(&controller).await,
-        "an abandoned Lease is no rival"
+        "neither an abandoned Lease nor a tenant's is a rival"
     );
 
     let renewing = async {

@@ -10,3 +10,4 @@ mod pruning;
 mod request_counts;
 mod selection;
 mod support;
+mod surroundings;

@@ -67,6 +67,10 @@ async fn it_stays_for_a_target_that_fails_to_render_also_after_a_restart() {
     leave_tenant(&rig, 0).await;
     assert_stays(&rig, &role).await;
     controller.kill();
+    let lost = json!({"status": null});
+    rig.api
+        .patch_status(GLOBAL_TENANT_RESOURCE, "unrendered", &lost)
+        .await;
     let _controller = rig.start(&args).await;
     assert_stays(&rig, &role).await;
 
@@ -86,4 +90,23 @@ async fn one_of_a_single_target_goes_with_it_though_another_fails() {
 
     leave_tenant(&rig, 0).await;
     rig.api.wait_absent(CLUSTER_ROLE, "private-0").await;
+}
+
+#[tokio::test]
+async fn one_that_the_next_tenant_wants_unchanged_survives_the_move_and_a_refusal() {
+    let rig = Rig::new("heritage", 1).await;
+    let next = labelled(tenant("heritage-next"), json!({"team": "heritage"}));
+    let next = rig.api.apply(&next).await;
+    let _controller = rig.start(&[]).await;
+    let role = object(CLUSTER_ROLE, "{{namespace}}", json!({}));
+    apply_ready(&rig.api, &rig.resource("heritage", raw_items(&[role])), 1).await;
+    let role = rig.api.wait_present(CLUSTER_ROLE, "heritage-0").await;
+
+    let refusals = rig.proxy.inject(Fault::Refuse(403), |call| {
+        call.method == "PATCH" && call.touches("clusterroles")
+    });
+    let moved = tenant_namespace("heritage-0", &next);
+    rig.api.patch(NAMESPACE, "heritage-0", &moved).await;
+    refusals.wait_hits(2).await;
+    assert_stays(&rig, &role).await;
 }

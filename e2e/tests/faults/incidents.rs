@@ -97,24 +97,3 @@ async fn our_own_writes_and_irrelevant_updates_cause_no_write_at_any_log_level()
         assert_eq!(controller.get("/healthz").await.unwrap().0, 200);
     }
 }
-
-#[tokio::test]
-async fn a_random_template_that_writes_to_its_own_namespace_comes_to_rest() {
-    let rig = Rig::new("dizzy", 1).await;
-    let _controller = rig.start(&[]).await;
-    let stamped = annotated(
-        namespace("{{ .namespace.metadata.name }}"),
-        "id",
-        "{{ uuidv4 }}",
-    );
-    let resource = rig.resource("dizzy", generator(&stamped.to_string()));
-    rig.api
-        .apply(&with_spec(resource, json!({"settings": {"adopt": true}})))
-        .await;
-    let is_stamped = |live: &Value| live["metadata"]["annotations"]["id"].is_string();
-    rig.api.wait_for(NAMESPACE, "dizzy-0", is_stamped).await;
-    let writes = rig.wait_quiet().await;
-    let stamps = writes.iter().filter(|call| call.path.ends_with("/dizzy-0"));
-    // The create that finds it there, the adoption, and one more because that changed it.
-    assert!((1..=3).contains(&stamps.count()), "{writes:?}");
-}

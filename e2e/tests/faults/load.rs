@@ -81,6 +81,54 @@ async fn a_429_is_not_retried_before_the_server_allows() {
 }
 
 #[tokio::test]
+async fn a_kind_whose_every_list_is_throttled_narrows_no_other_kinds_writes() {
+    let rig = Rig::new("uncached", 8).await;
+    let _controller = rig.replicating(&[]).await;
+    let refusals = rig.proxy.inject(Fault::Refuse(429), |call| {
+        call.path.ends_with("/configmaps")
+    });
+    let stuck = rig.resource("stuck", copy_of(CONFIG_MAP, &rig.source("settings")));
+    rig.api.apply(&stuck).await;
+    refusals.wait_hits(3).await;
+
+    let hole = rig
+        .proxy
+        .inject(Fault::Swallow, |call| call.writes("secrets"));
+    rig.rotate("two").await;
+    // Well within a request's time-out, so these are all in flight at once.
+    eventually_within(Duration::from_secs(20), "every write", async || {
+        hole.hits() == 8
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_look_up_may_wait_its_turn_for_longer_than_it_may_take() {
+    let rig = Rig::new("lineup", 20).await;
+    let mut statuses = rig
+        .api
+        .watch(&GLOBAL_TENANT_RESOURCE.all().named("late"))
+        .await;
+    let _controller = rig.start(&["--qps", "3"]).await;
+    rig.api
+        .apply(&rig.resource("lineup", raw(SECRET, "regcred", "one")))
+        .await;
+    rig.wait_value(&rig.replica(0), "one").await;
+
+    let role = object(ROLE, "late", json!({}));
+    let late = rig.resource("late", raw_items(&[role]));
+    rig.api.apply(&late).await;
+    let verdict = loop {
+        let live = statuses.next().await.object;
+        let ready = condition(&live, "Ready").clone();
+        if !ready.is_null() && ready["status"] != "Unknown" {
+            break ready;
+        }
+    };
+    assert_eq!(verdict["status"], "True", "{verdict}");
+}
+
+#[tokio::test]
 async fn qps_spaces_the_requests() {
     let rig = Rig::new("paced", 21).await;
     let _controller = rig.replicating(&["--qps", "10"]).await;

@@ -224,3 +224,26 @@ async fn a_resource_whose_failure_is_over_is_ready_only_once_its_replicas_are_wr
     rig.api.wait_ready(&resource).await;
     rig.stays_exactly(&rig.copies("one")).await;
 }
+
+#[tokio::test]
+async fn a_tenant_resource_does_not_wait_for_a_global_one_whose_own_items_conflict() {
+    let rig = Rig::new("discord", 1).await;
+    rig.empower("discord-0").await;
+    let _controller = rig.start(&[]).await;
+    let own = raw_items(&[config_map("both", &[("theirs", "1")])]);
+    let local = tenant_resource("discord-0/local", json!([own]));
+    apply_ready(&rig.api, &local, 1).await;
+    let items = ["1", "2"].map(|value| config_map("both", &[("ours", value)]));
+    let global = rig
+        .api
+        .apply(&rig.resource("discord", raw_items(&items)))
+        .await;
+    rig.api.wait_failed(&global, "conflict with item").await;
+
+    rig.api.delete(TENANT_RESOURCE, "discord-0/local").await;
+    rig.api
+        .wait_absent(TENANT_RESOURCE, "discord-0/local")
+        .await;
+    let live = rig.api.get(CONFIG_MAP, "discord-0/both").await;
+    assert_eq!(live.unwrap()["data"], json!({"ours": "1"}));
+}

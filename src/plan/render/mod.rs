@@ -273,10 +273,11 @@ impl<'a> Render<'a> {
         }
         self.plan.reads_sources = true;
         let sources = self.inputs.objects(&query).or_stop()?;
-        // If our own write counted as a changed input, a random template would never stop.
+        // If its own write, or another's that reads it, counted as a changed input, a random
+        // template would never stop.
         self.plan.fingerprint = sources
             .iter()
-            .filter(|source| source.claim_of(&self.program.id).is_none())
+            .filter(|source| !source.is_generated && source.claim_of(&self.program.id).is_none())
             .fold(quick_hash(self.plan.fingerprint), |hash, source| {
                 quick_hash((hash, source.digest))
             });

@@ -19,7 +19,7 @@ use crate::{
     client::back_off,
     engine::Engine,
     index::Handle,
-    model::{Failure, Kind, Name, TypeName},
+    model::{Failure, FailureKind, Kind, Name, TypeName},
     plan::{
         Lookup,
         source::{Query, Selection, Sources},
@@ -31,6 +31,8 @@ use crate::{
 };
 
 const READS_IN_FLIGHT: usize = 8;
+/// A failure that may pass counts from this try on.
+const PATIENCE: u32 = 3;
 const KIND_RETRY: Duration = Duration::from_secs(2);
 const READ_RETRY: Duration = Duration::from_secs(60);
 
@@ -283,6 +285,7 @@ impl InputCache {
     /// Returns the targets that read it, and whether it differs from before.
     pub fn loaded(&mut self, loaded: Loaded) -> (Vec<Name>, bool) {
         self.in_flight -= 1;
+        let mut blip = false;
         let (input, changed, retry_in) = match loaded {
             Loaded::Kind(name, result) => {
                 let retry_in = result.is_err().then_some(KIND_RETRY);
@@ -313,8 +316,13 @@ impl InputCache {
                     retry_in = result
                         .is_err()
                         .then(|| back_off(state.failures, READ_RETRY));
-                    state.read_at = Some(started);
-                    changed = state.set(result.into());
+                    // Its readers go on waiting, so that a blip flips no condition.
+                    blip = state.failures < PATIENCE
+                        && matches!(&result, Err(failure) if failure.kind == FailureKind::Transient);
+                    if !blip {
+                        state.read_at = Some(started);
+                        changed = state.set(result.into());
+                    }
                 }
                 (Input::Query(query), changed, retry_in)
             }
@@ -324,7 +332,8 @@ impl InputCache {
         if let Some(wait) = retry_in {
             self.retry_at(input.clone(), Instant::now() + wait);
         }
-        (self.readers_of(&input), changed)
+        let readers = (!blip).then(|| self.readers_of(&input));
+        (readers.unwrap_or_default(), changed)
     }
 
     pub fn next_retry(&self) -> Option<Instant> {

@@ -1,0 +1,156 @@
+//! What fails or vanishes is held, whatever else shares its object or its name.
+
+use crate::rig::*;
+
+/// A block that generates `object` while the ConfigMap `permit` is there.
+fn by_permit(permit: &str, object: &Value) -> Value {
+    let (namespace, name) = permit.split_once('/').unwrap();
+    let reference = json!({
+        "apiVersion": "v1", "kind": "ConfigMap", "namespace": namespace, "name": name,
+        "optional": false,
+    });
+    merged(
+        generator(&object.to_string()),
+        json!({"context": {"resources": [reference]}}),
+    )
+}
+
+async fn assert_data_stays(rig: &Rig, key: &str, data: Value) {
+    consistently(MOMENT, &format!("{key} to hold {data}"), async || {
+        let live = rig.api.get(CONFIG_MAP, key).await;
+        live.is_some_and(|live| live["data"] == data)
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_failing_block_keeps_its_fields_in_an_object_that_a_sound_one_edits_or_drops() {
+    let rig = Rig::new("lodger", 1).await;
+    let _controller = rig.start(&["--source-grace", "0s"]).await;
+    let permit = rig.source("permit");
+    rig.api.apply(&config_map(&permit, &[])).await;
+    let failing = by_permit(&permit, &config_map("both", &[("a", "1")]));
+    let sound = |value| raw_items(&[config_map("both", &[("b", value)])]);
+    let resource = |blocks| with_spec(rig.copier(), json!({"resources": blocks}));
+    apply_ready(&rig.api, &resource(json!([failing, sound("1")])), 2).await;
+
+    rig.api.delete(CONFIG_MAP, &permit).await;
+    for (blocks, data) in [
+        (json!([failing, sound("1")]), json!({"a": "1", "b": "1"})),
+        (json!([failing, sound("2")]), json!({"a": "1", "b": "2"})),
+    ] {
+        let live = rig.api.apply(&resource(blocks)).await;
+        rig.api.wait_failed(&live, "permit").await;
+        let updated = |live: &Value| live["data"]["b"] == data["b"];
+        rig.api.wait_for(CONFIG_MAP, "lodger-0/both", updated).await;
+        assert_data_stays(&rig, "lodger-0/both", data).await;
+    }
+    let live = rig.api.apply(&resource(json!([failing]))).await;
+    rig.api.wait_failed(&live, "permit").await;
+    consistently(MOMENT, "the failing block's key to stay", async || {
+        let live = rig.api.get(CONFIG_MAP, "lodger-0/both").await;
+        live.is_some_and(|live| live["data"]["a"] == "1")
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_object_that_two_tenants_share_stays_for_the_one_that_fails() {
+    let rig = Rig::new("joint", 0).await;
+    let other = labelled(tenant("joint-other"), json!({"team": "joint"}));
+    let permits = ["joint", "joint-other"].map(|name| config_map(&rig.source(name), &[]));
+    rig.api.apply_all(&permits).await;
+    rig.api.apply(&other).await;
+    let _controller = rig.start(&["--source-grace", "0s"]).await;
+    let key = rig.source("shared");
+    let block = by_permit(
+        &rig.source("{{tenant.name}}"),
+        &config_map(&key, &[("a", "1")]),
+    );
+    let resource = with_spec(rig.resource("joint", block), json!({"scope": "Tenant"}));
+    apply_ready(&rig.api, &resource, 2).await;
+
+    rig.api.delete(CONFIG_MAP, &rig.source("joint")).await;
+    rig.api.wait_failed(&resource, "not found").await;
+    rig.wait_quiet().await;
+    rig.api.delete(TENANT, "joint-other").await;
+    assert_data_stays(&rig, &key, json!({"a": "1"})).await;
+}
+
+/// Copies `regcred` from `<name>-system`, or else from `<name>-spare`.
+async fn with_fallback(rig: &Rig) -> Value {
+    let spare = format!("{}-spare", rig.name);
+    rig.api.apply(&namespace(&spare)).await;
+    let fallback = format!("{spare}/regcred");
+    rig.api
+        .apply(&secret(&fallback, &[("value", "fallback")]))
+        .await;
+    rig.rotate("one").await;
+    let blocks = [rig.source("regcred"), fallback].map(|key| copy_of(SECRET, &key));
+    with_spec(rig.copier(), json!({"resources": blocks}))
+}
+
+async fn assert_value_stays(rig: &Rig, value: &str) {
+    consistently(MOMENT, &format!("the value {value}"), async || {
+        let live = rig.api.get(SECRET, &rig.replica(0)).await.unwrap();
+        secret_value(&live, "value").as_deref() == Some(value)
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_source_that_cannot_be_read_is_not_displaced_by_its_namesake() {
+    let rig = Rig::new("unread", 1).await;
+    let mut resource = with_fallback(&rig).await;
+    resource["spec"]["resources"][0]["namespacedItems"][0]["optional"] = false.into();
+    let args = ["--source-grace", "0s"];
+    let mut controller = rig.start(&args).await;
+    apply_ready(&rig.api, &resource, 1).await;
+
+    rig.api.delete(SECRET, &rig.source("regcred")).await;
+    rig.api.wait_failed(&resource, "not found").await;
+    assert_value_stays(&rig, "one").await;
+    controller.kill();
+    let _controller = rig.start(&args).await;
+    assert_value_stays(&rig, "one").await;
+    rig.rotate("two").await;
+    rig.wait_value(&rig.replica(0), "two").await;
+}
+
+#[tokio::test]
+async fn a_vanished_source_gives_way_to_its_namesake_only_after_the_grace() {
+    let rig = Rig::new("understudy", 1).await;
+    let resource = with_fallback(&rig).await;
+    let _controller = rig.start(&["--source-grace", "6s"]).await;
+    apply_ready(&rig.api, &resource, 1).await;
+
+    rig.api.delete(SECRET, &rig.source("regcred")).await;
+    assert_value_stays(&rig, "one").await;
+    rig.wait_value(&rig.replica(0), "fallback").await;
+    rig.rotate("two").await;
+    rig.wait_value(&rig.replica(0), "two").await;
+}
+
+#[tokio::test]
+async fn a_blip_in_an_accounts_read_flips_no_condition() {
+    let rig = Rig::new("blip", 1).await;
+    rig.empower("blip-system").await;
+    let account = json!({"serviceAccount": {"namespace": "blip-system", "name": "default"}});
+    let resource = with_spec(rig.copier(), account);
+    rig.rotate("one").await;
+    let _controller = rig.start(&[]).await;
+    apply_ready(&rig.api, &resource, 1).await;
+
+    let all = GLOBAL_TENANT_RESOURCE.all();
+    let mut statuses = rig.api.watch(&all).await;
+    let blip = rig.proxy.inject_at(0..2, Fault::Refuse(500), |call| {
+        call.path.ends_with("/blip-system/secrets/regcred")
+    });
+    rig.rotate("two").await;
+    rig.wait_copies("two").await;
+    rig.wait_quiet().await;
+    assert_eq!(blip.hits(), 2);
+    for event in statuses.drain() {
+        assert_eq!(condition(&event.object, "Ready")["status"], "True");
+    }
+}

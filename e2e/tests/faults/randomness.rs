@@ -1,0 +1,39 @@
+//! A random template renders again for a changed input, and no write of its own may be one.
+
+use crate::rig::*;
+
+#[tokio::test]
+async fn one_that_writes_to_its_own_namespace_rests_while_its_neighbour_follows_it() {
+    let rig = Rig::new("dizzy", 1).await;
+    let _controller = rig.start(&[]).await;
+    let own = namespace("{{ .namespace.metadata.name }}");
+    let stamped = annotated(own, "id", "{{ uuidv4 }}");
+    let tier = config_map("tier", &[("tier", "{{ .namespace.metadata.labels.tier }}")]);
+    let blocks = [stamped, tier].map(|object| generator(&object.to_string()));
+    let spec = json!({"settings": {"adopt": true}, "resources": blocks});
+    apply_ready(&rig.api, &with_spec(rig.copier(), spec), 2).await;
+    let writes = rig.wait_quiet().await;
+    let stamps = writes.iter().filter(|call| call.path.ends_with("/dizzy-0"));
+    // The create that finds it there, the adoption, and one more because that changed it.
+    assert!((1..=3).contains(&stamps.count()), "{writes:?}");
+
+    let gold = set_labels(json!({"tier": "gold"}));
+    rig.api.patch(NAMESPACE, "dizzy-0", &gold).await;
+    let follows = |live: &Value| live["data"]["tier"] == "gold";
+    rig.api.wait_for(CONFIG_MAP, "dizzy-0/tier", follows).await;
+}
+
+#[tokio::test]
+async fn two_that_read_each_others_output_rest() {
+    let rig = Rig::new("echo", 1).await;
+    let _controller = rig.start(&[]).await;
+    for name in ["ping", "pong"] {
+        let random = config_map(name, &[("value", "{{ uuidv4 }}")]);
+        let context = json!({"resources": [{"apiVersion": "v1", "kind": "ConfigMap"}]});
+        let block = merged(generator(&random.to_string()), json!({"context": context}));
+        apply_ready(&rig.api, &rig.resource(name, block), 1).await;
+    }
+    let writes = rig.wait_quiet().await;
+    let made = writes.iter().filter(|call| call.writes("configmaps"));
+    assert_eq!(made.count(), 2, "{writes:?}");
+}
