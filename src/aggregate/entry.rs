@@ -162,7 +162,7 @@ impl Entry {
         if changed {
             self.wake();
             self.awaits_heir = false;
-            (self.failure, self.attempts, self.jobs, self.grace_until) = (None, 0, 0, None);
+            (self.failure, self.attempts, self.jobs) = (None, 0, 0);
         }
         changed
     }

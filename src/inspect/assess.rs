@@ -207,7 +207,8 @@ impl Work {
             let added: Vec<_> = added.map(|item| &item.key).collect();
             for was in old_items {
                 if let Some(case) = self.cases.get_mut(&was.key) {
-                    let released = is_released(was, &old.program, plan, &added);
+                    let dropped = !case.wanted.iter().any(|wanted| wanted.item.continues(was));
+                    let released = dropped && is_released(was, &old.program, plan, &added);
                     case.released.extend(released.then_some(was.token));
                 }
             }

@@ -18,8 +18,10 @@ pub enum FailureKind {
     Forbidden,
     /// A render ran past one of its bounds.
     Limit,
-    /// A read that may succeed the next time.
-    Transient,
+    /// A read that may succeed the next time, after the pause that the server asks for.
+    Transient {
+        seconds: u8,
+    },
     Other,
 }
 

@@ -10,7 +10,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use super::{
     Program,
-    item::Guard,
+    item::{Guard, Item},
     ownership,
     program::Home,
     rivalry::{self, Verdict, Want},
@@ -80,6 +80,7 @@ pub struct Situation<'a> {
     /// Beside Capsule, the resources that it serves.
     pub capsule_owners: Option<&'a HashSet<Owner>>,
     pub fate: &'a dyn Fn(Option<&Part>) -> Fate,
+    pub keeps_source: &'a dyn Fn(&Item) -> Option<Fate>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -213,12 +214,9 @@ impl Situation<'_> {
         } else if let Some((item, wanted)) =
             awake().find(|(_, wanted)| !wanted.is_intact(self.program, observed))
         {
-            // Another source of the same name takes over only when the last could be pruned.
-            let displaced = observed
-                .part(wanted.item.token)
-                .filter(|part| wanted.item.displaces(part));
-            if let Some(fate @ (Fate::Lingers | Fate::Held)) =
-                displaced.map(|part| (self.fate)(Some(part)))
+            let part = observed.part(wanted.item.token);
+            if part.is_some_and(|part| wanted.item.displaces(part))
+                && let Some(fate) = (self.keeps_source)(&wanted.item)
             {
                 return Step::Keep(fate);
             }

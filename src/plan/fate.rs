@@ -67,13 +67,23 @@ impl Leftover<'_> {
         let released = part.map_or(!self.released.is_empty(), |part| {
             self.released.contains(&part.token)
         });
-        if !plan.incomplete.is_empty() && !released {
+        let is_copy = part
+            .and_then(Part::parsed)
+            .is_none_or(|manager| manager.origin == COPY_ORIGIN);
+        if !plan.incomplete.is_empty() && !released || is_copy && plan.lacks_source_of(self.key) {
             Fate::Held
         } else if plan.reads_sources && self.in_grace {
             Fate::Lingers
         } else {
             self.fate_beside(plan, released, progress)
         }
+    }
+
+    /// Why a copy keeps its source for now, though `successor` comes from another of that name.
+    pub fn keeps_source(&self, successor: &Item, progress: &dyn Progress) -> Option<Fate> {
+        let unread = progress.plan(&successor.target)?.lacks_source_of(self.key);
+        let held = unread.then_some(Fate::Held);
+        held.or(self.in_grace.then_some(Fate::Lingers))
     }
 
     /// Apply comes before prune: what may be its successor has to be in place first.

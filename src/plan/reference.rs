@@ -78,6 +78,11 @@ impl Reference {
         self.name.is_some()
     }
 
+    pub fn name_for(&self, target: Placeholders) -> Option<Name> {
+        let name = self.name.as_deref();
+        name.map(|name| target.fill_reference(name).into())
+    }
+
     /// The label keys that its selector names.
     pub fn selector_keys(&self, target: Placeholders) -> Vec<String> {
         let labels = self
@@ -117,10 +122,7 @@ impl Reference {
                 "namespace {namespace:?} is not a valid name"
             )));
         }
-        let name: Option<Name> = self
-            .name
-            .as_deref()
-            .map(|name| target.fill_reference(name).into());
+        let name = self.name_for(target);
         match &name {
             Some(name) if !is_path_segment(name) => {
                 return Err(Failure::new(format_args!(

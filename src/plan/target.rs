@@ -10,7 +10,7 @@ use super::{
     source::{Query, Sources},
 };
 use crate::model::{
-    Failure, Kind, Name, TypeName,
+    Failure, GroupKind, Kind, Name, ObjectKey, TypeName,
     cluster::{Cluster, Member},
 };
 
@@ -44,6 +44,8 @@ pub struct TargetPlan {
     pub failures: Vec<Failure>,
     /// The blocks whose output is incomplete, and whether each makes copies.
     pub incomplete: Vec<(u64, bool)>,
+    /// The copies whose sources could not be read.
+    pub unread: Vec<Unread>,
     /// Sources of one name, of which one was chosen.
     pub clashes: Vec<Failure>,
     /// Whether any reference was read.
@@ -52,7 +54,21 @@ pub struct TargetPlan {
     pub fingerprint: u64,
 }
 
+#[derive(Debug)]
+pub struct Unread {
+    pub kind: GroupKind,
+    /// `None` for a reference by selector.
+    pub name: Option<Name>,
+}
+
 impl TargetPlan {
+    /// Whether a source that could not be read might give this object.
+    pub fn lacks_source_of(&self, key: &ObjectKey) -> bool {
+        self.unread.iter().any(|Unread { kind, name }| {
+            *kind == *key.group_kind && name.as_ref().is_none_or(|name| *name == key.name)
+        })
+    }
+
     /// A plan in which nothing could be rendered.
     pub fn failed(target: Target, failure: Failure) -> Self {
         Self {
@@ -78,6 +94,7 @@ impl TargetPlan {
             items: Vec::new(),
             failures: Vec::new(),
             incomplete: Vec::new(),
+            unread: Vec::new(),
             clashes: Vec::new(),
             reads_sources: false,
             fingerprint: 0,

@@ -6,11 +6,7 @@ use super::{Reconciler, kinds::Whereabouts};
 use crate::{
     aggregate::{Entry, State},
     index::{Cause, Trouble},
-    model::{
-        Failure, Name, ObjectKey, marks,
-        observed::{Observed, Part},
-        quick_hash,
-    },
+    model::{Failure, Name, ObjectKey, marks, observed::Observed, quick_hash},
     plan::{
         TargetPlan,
         decide::{Fate, Situation, Step, decide},
@@ -67,6 +63,7 @@ impl Reconciler {
         let sighting = self.sighting(key);
         let tracked = self.kinds.get(&key.group_kind).ok_or(None)?;
         let entry = self.ledger.get_mut(key).ok_or(None)?;
+        entry.grace_until.take_if(|until| *until <= Instant::now());
         if let Some(sighting) = sighting {
             entry.sight(&self.program, sighting);
         }
@@ -151,6 +148,14 @@ impl Reconciler {
     fn decide(&self, key: &ObjectKey) -> Option<Step> {
         let entry = self.ledger.get(key)?;
         let capsule_owners = self.engine.capsule_owners();
+        let leftover = Leftover {
+            program: &self.program,
+            cluster: &self.cluster,
+            key,
+            deleting: self.resource.deleting,
+            released: &entry.released,
+            in_grace: entry.grace_until.is_some(),
+        };
         Some(decide(&Situation {
             program: &self.program,
             key,
@@ -163,26 +168,13 @@ impl Reconciler {
             deleting: self.resource.deleting,
             capsule_owners: capsule_owners.as_deref(),
             blocked: matches!(self.unready_dependency(key), Some((_, Trouble::Failed))),
-            fate: &|part| self.fate(key, entry, part),
+            fate: &|part| leftover.fate(part, self),
+            keeps_source: &|item| leftover.keeps_source(item, self),
         }))
     }
 
     fn is_settled(&self, entry: &Entry) -> bool {
         entry.round <= self.barrier.completed
-    }
-
-    fn fate(&self, key: &ObjectKey, entry: &Entry, part: Option<&Part>) -> Fate {
-        let leftover = Leftover {
-            program: &self.program,
-            cluster: &self.cluster,
-            key,
-            deleting: self.resource.deleting,
-            released: &entry.released,
-            in_grace: entry
-                .grace_until
-                .is_some_and(|until| until > Instant::now()),
-        };
-        leftover.fate(part, self)
     }
 
     /// Arranges for a piece that stays to be looked at again when its target moves on.
@@ -211,7 +203,7 @@ impl Reconciler {
             let for_any_target = self.parked.entry(Name::default()).or_default();
             for_any_target.insert(key.clone());
         }
-        let grace = entry.grace_until.filter(|until| *until > Instant::now());
+        let grace = entry.grace_until;
         self.timers.extend(grace.map(|until| (until, key.clone())));
         if fate == Fate::Lingers && grace.is_none() {
             State::Waiting

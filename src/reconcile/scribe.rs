@@ -40,6 +40,8 @@ pub(super) struct Scribe {
     /// The verdict and the generation that the status has.
     pub ready: Option<bool>,
     observed_generation: Option<i64>,
+    /// Something has failed since this generation's work began, whether or not the status told.
+    pub was_held_up: bool,
     pub recovering: bool,
     announced: bool,
     hold_announced: bool,
@@ -81,6 +83,7 @@ impl Scribe {
             wake_at: None,
             ready: None,
             observed_generation: None,
+            was_held_up: false,
             recovering: false,
             announced: false,
             hold_announced: false,
@@ -164,6 +167,10 @@ impl Reconciler {
 
     pub(super) fn keep_records(&mut self) {
         let now = Instant::now();
+        let scribe = &mut self.scribe;
+        let fulfilled = scribe.ready == Some(true)
+            && scribe.observed_generation == Some(self.program.generation);
+        scribe.was_held_up |= !fulfilled && self.ledger.total(Trouble::Failed) > 0;
         self.scribe.touched |=
             self.targets.all_planned() && std::mem::take(&mut self.scribe.provisional);
         if std::mem::take(&mut self.scribe.touched) {

@@ -206,10 +206,10 @@ impl Reconciler {
     }
 
     fn plan_target(&mut self, name: Name, since: Instant, urgent: bool) {
-        let target = self
-            .program
-            .target(&self.cluster, &name)
-            .filter(|_| !self.resource.deleting);
+        let wanted = !self.resource.deleting;
+        let target = wanted
+            .then(|| self.program.target(&self.cluster, &name))
+            .flatten();
         let mut inputs = self.inputs.for_target(since, urgent);
         let runaway = self.targets.runaways.verdict();
         let plan = match (target, self.account.clone().err().or(runaway)) {
@@ -320,11 +320,14 @@ impl Reconciler {
         for (key, (was, items)) in &by_key {
             items.iter().for_each(|item| self.track(&item.content.kind));
             let entry = self.ledger.open(key);
-            if !entry.want(name, items) {
+            // A grace outlasts a restart and other sources' changes, but no change of what is asked for.
+            let asked_anew = old.is_some() && !only_sources_changed;
+            let lifted = entry.grace_until.take_if(|_| asked_anew).is_some();
+            if !entry.want(name, items) && !lifted {
                 continue;
             }
             for was in was {
-                entry.grace_until = grace_until;
+                entry.grace_until = entry.grace_until.max(grace_until);
                 let dropped = !items.iter().any(|item| item.continues(was));
                 let released = dropped
                     && both.is_some_and(|(old, new)| is_released(was, &old.program, new, &added));

@@ -36,8 +36,12 @@ impl Reconciler {
 
     /// A resource whose failure is over is not Ready until what that held up has been written.
     pub(super) fn notice_recovery(&mut self) {
-        let over = self.scribe.ready == Some(false) && self.ledger.total(Trouble::Failed) == 0;
-        if !over || !self.is_busy() || self.is_behind() {
+        let failed = self.scribe.was_held_up || self.scribe.ready == Some(false);
+        if !failed || self.ledger.total(Trouble::Failed) > 0 || self.is_behind() {
+            return;
+        }
+        self.scribe.was_held_up = false;
+        if !self.is_busy() {
             return;
         }
         self.scribe.recovering = true;

@@ -213,8 +213,10 @@ pub async fn read(api: &Api, selection: &Selection) -> Result<Sources, Failure> 
     });
     let mut sources = sources.map_err(|error| {
         let failure = failed_to_read(selection, &error.failure(kind.group_kind.is_secret()));
+        let pause = error.retry_after().unwrap_or_default().as_secs();
+        let seconds = pause.try_into().unwrap_or(u8::MAX);
         match error.is_transient() {
-            true => failure.of_kind(FailureKind::Transient),
+            true => failure.of_kind(FailureKind::Transient { seconds }),
             false => failure,
         }
     })?;

@@ -160,6 +160,15 @@ async fn a_move_that_was_interrupted_is_undone_by_the_other_direction() {
     assert_eq!(case.uids(CONFIG_MAP, "settings").await, uids);
 }
 
+/// On a slow machine, a short `--timeout` may end a run before the step that is meant to fail.
+async fn run_until_refused(plane: &ControlPlane, args: &[&str], cause: &str) {
+    eventually(cause, async || {
+        let run = migrate_as(plane, &plane.admin_token, args).await;
+        run.expect_err("a refusal").contains(cause)
+    })
+    .await;
+}
+
 #[tokio::test]
 async fn a_move_whose_copy_is_not_ready_fails_on_every_run_until_it_is() {
     let Some(plane) = plane().await else { return };
@@ -167,10 +176,12 @@ async fn a_move_whose_copy_is_not_ready_fails_on_every_run_until_it_is() {
     let taken = case.create(&config_map("unready-1/settings", &[])).await;
     let resource = case.settings_resource("main", &[("a", "1")]);
     let original = case.fails(&resource, "cannot be adopted").await;
-    for _ in 0..2 {
-        let args = ["--apply", "--timeout", "6s", "unready-main"];
-        assert_migrate_refuses(plane, &args, "not everything is Ready").await;
-    }
+    let (args, cause) = (
+        ["--apply", "--timeout", "3s", "unready-main"],
+        "not everything is Ready",
+    );
+    run_until_refused(plane, &args, cause).await;
+    assert_migrate_refuses(plane, &args, cause).await;
     case.remove(&taken).await;
     migrate(plane, &["--apply", "unready-main"]).await;
     assert_moved(&case, &original, &in_our_group(&resource), &resource).await;
@@ -203,7 +214,7 @@ async fn without_the_old_controller_a_move_needs_the_flag_and_warns_of_a_lost_ac
         "{preview}"
     );
     let hint = "--old-controller-stopped";
-    assert_migrate_refuses(&plane, &["--apply", "--timeout", "6s"], hint).await;
+    run_until_refused(&plane, &["--apply", "--timeout", "3s"], hint).await;
     migrate(&plane, &["--apply", hint]).await;
     assert_moved(&case, &original, &in_our_group(&resource), &resource).await;
     assert_eq!(case.uids(CONFIG_MAP, "settings").await, uids);

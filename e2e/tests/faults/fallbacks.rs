@@ -131,13 +131,19 @@ async fn a_vanished_source_gives_way_to_its_namesake_only_after_the_grace() {
     rig.wait_value(&rig.replica(0), "two").await;
 }
 
+/// Copies `regcred`, which it creates, as an account that may do anything.
+async fn as_an_account(rig: &Rig) -> Value {
+    let home = format!("{}-system", rig.name);
+    rig.empower(&home).await;
+    rig.rotate("one").await;
+    let account = json!({"serviceAccount": {"namespace": home, "name": "default"}});
+    with_spec(rig.copier(), account)
+}
+
 #[tokio::test]
 async fn a_blip_in_an_accounts_read_flips_no_condition() {
     let rig = Rig::new("blip", 1).await;
-    rig.empower("blip-system").await;
-    let account = json!({"serviceAccount": {"namespace": "blip-system", "name": "default"}});
-    let resource = with_spec(rig.copier(), account);
-    rig.rotate("one").await;
+    let resource = as_an_account(&rig).await;
     let _controller = rig.start(&[]).await;
     apply_ready(&rig.api, &resource, 1).await;
 
@@ -153,4 +159,53 @@ async fn a_blip_in_an_accounts_read_flips_no_condition() {
     for event in statuses.drain() {
         assert_eq!(condition(&event.object, "Ready")["status"], "True");
     }
+}
+
+#[tokio::test]
+async fn a_restart_keeps_the_grace_and_an_edit_of_the_spec_ends_it() {
+    let rig = Rig::new("regent", 1).await;
+    let mut resource = with_fallback(&rig).await;
+    let args = ["--source-grace", "1h"];
+    let mut controller = rig.start(&args).await;
+    apply_ready(&rig.api, &resource, 1).await;
+    controller.kill();
+    rig.api.delete(SECRET, &rig.source("regcred")).await;
+    let _controller = rig.start(&args).await;
+    assert_value_stays(&rig, "one").await;
+
+    let blocks = resource["spec"]["resources"].as_array_mut().unwrap();
+    blocks.remove(0);
+    apply_ready(&rig.api, &resource, 1).await;
+    assert_value_stays(&rig, "fallback").await;
+}
+
+#[tokio::test]
+async fn a_copy_changes_its_source_beside_a_failure_that_is_not_a_sources() {
+    let rig = Rig::new("switch", 1).await;
+    let both = with_fallback(&rig).await;
+    let _controller = rig.start(&[]).await;
+    for (index, value) in ["one", "fallback"].into_iter().enumerate() {
+        let copying = both["spec"]["resources"][index].clone();
+        let block = merged(copying, generator(r#"{{ fail "no" }}"#));
+        rig.api.apply(&rig.resource("switch", block)).await;
+        rig.wait_value(&rig.replica(0), value).await;
+    }
+}
+
+#[tokio::test]
+async fn a_source_that_vanished_and_then_cannot_be_read_loses_no_replica() {
+    let rig = Rig::new("veiled", 1).await;
+    let resource = as_an_account(&rig).await;
+    let _controller = rig.start(&["--source-grace", "6s"]).await;
+    apply_ready(&rig.api, &resource, 1).await;
+
+    rig.api.delete(SECRET, &rig.source("regcred")).await;
+    rig.stays_exactly(&rig.copies("one")).await;
+    let _refusals = rig.proxy.inject(Fault::Refuse(403), |call| {
+        call.path.ends_with("/veiled-system/secrets/regcred")
+    });
+    rig.rotate("two").await;
+    rig.api.wait_failed(&resource, "failed to get").await;
+    tokio::time::sleep(Duration::from_secs(5)).await;
+    rig.stays_exactly(&rig.copies("one")).await;
 }

@@ -191,18 +191,25 @@ async fn fight(rig: &Rig) {
         .watch(&GLOBAL_TENANT_RESOURCE.all().named(&rig.name))
         .await;
 
-    let mut repairs = 0;
-    rival.patch(SECRET, &prize, &set_value("theirs")).await;
-    while let Some(change) = changes.next_within(Duration::from_secs(3)).await {
-        if secret_value(&change.object, "value").as_deref() == Some("one") {
-            repairs += 1;
-            assert!(repairs < 25, "the fight does not slow down");
-            rival.patch(SECRET, &prize, &set_value("theirs")).await;
-        }
-    }
-    assert!(repairs >= 5, "gave way after {repairs} repairs");
     let named = |live: &Value| failure_in(live, &rig.targets[0]).contains("other-operator");
-    while !named(&statuses.next().await.object) {}
+    let (mut repairs, mut told) = (0, false);
+    rival.patch(SECRET, &prize, &set_value("theirs")).await;
+    eventually(
+        "a long pause, and a status that names the rival",
+        async || {
+            while let Some(change) = changes.next_within(Duration::from_secs(3)).await {
+                if secret_value(&change.object, "value").as_deref() == Some("one") {
+                    repairs += 1;
+                    assert!(repairs < 25, "the fight does not slow down");
+                    rival.patch(SECRET, &prize, &set_value("theirs")).await;
+                }
+            }
+            told |= statuses.drain().iter().any(|event| named(&event.object));
+            told
+        },
+    )
+    .await;
+    assert!(repairs >= 5, "gave way after {repairs} repairs");
 
     // The rival has stopped, so the next attempt sticks.
     rig.wait_copies("one").await;

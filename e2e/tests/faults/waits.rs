@@ -247,3 +247,33 @@ async fn a_tenant_resource_does_not_wait_for_a_global_one_whose_own_items_confli
     let live = rig.api.get(CONFIG_MAP, "discord-0/both").await;
     assert_eq!(live.unwrap()["data"], json!({"ours": "1"}));
 }
+
+#[tokio::test]
+async fn a_failure_that_the_status_never_told_does_not_make_a_resource_ready_early() {
+    let rig = Rig::new("untold", 1).await;
+    let _controller = rig.start(&["--request-timeout", "8s"]).await;
+    let mut statuses = rig
+        .api
+        .watch(&GLOBAL_TENANT_RESOURCE.all().named("untold"))
+        .await;
+    // A second block keeps it busy, so that the first one's failure is over before it is told.
+    let hole = rig
+        .proxy
+        .inject(Fault::Swallow, |call| call.writes("secrets"));
+    let slow = rig
+        .proxy
+        .inject(Fault::Delay(Duration::from_secs(2)), |call| {
+            call.writes("configmaps")
+        });
+    let mut required = copy_of(SECRET, &rig.source("regcred"));
+    required["namespacedItems"][0]["optional"] = false.into();
+    let blocks = json!({"resources": [required, raw(CONFIG_MAP, "slow", "one")]});
+    rig.api.apply(&with_spec(rig.copier(), blocks)).await;
+    slow.wait_hits(1).await;
+    rig.rotate("one").await;
+
+    hole.wait_hits(2).await;
+    for event in statuses.drain() {
+        assert_ne!(condition(&event.object, "Ready")["status"], "True");
+    }
+}

@@ -18,6 +18,7 @@ use super::{
     program::{Program, Target},
     reference::{EmptyNamespace, Reference},
     source::Sources,
+    target::Unread,
 };
 use crate::model::{
     Failure, FailureKind, GroupKind, Kind, Labels, Name, ObjectKey, TypeName,
@@ -128,6 +129,10 @@ impl<'a> Render<'a> {
         }
         for reference in &block.copies {
             let gathered = self.gather(block, reference);
+            self.plan.unread.extend(gathered.is_err().then(|| Unread {
+                kind: reference.type_name.group_kind(),
+                name: reference.name_for(self.placeholders),
+            }));
             self.note(block, Some(&reference.path), gathered);
         }
         let finish = self.finish_of(block);

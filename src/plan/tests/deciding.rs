@@ -51,6 +51,7 @@ impl Case {
             blocked: false,
             capsule_owners: None,
             fate: &|_| Fate::Goes,
+            keeps_source: &|_| None,
         }
     }
 

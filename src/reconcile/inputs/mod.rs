@@ -33,6 +33,8 @@ use crate::{
 const READS_IN_FLIGHT: usize = 8;
 /// A failure that may pass counts from this try on.
 const PATIENCE: u32 = 3;
+/// Every resource's deletes wait for a plan that waits.
+const LONGEST_BLIP: Duration = Duration::from_secs(3);
 const KIND_RETRY: Duration = Duration::from_secs(2);
 const READ_RETRY: Duration = Duration::from_secs(60);
 
@@ -313,12 +315,19 @@ impl InputCache {
                     } else {
                         0
                     };
+                    let pause = match result.as_ref().map_err(|failure| failure.kind) {
+                        Err(FailureKind::Transient { seconds }) => {
+                            Some(Duration::from_secs(seconds.into()))
+                        }
+                        _ => None,
+                    };
                     retry_in = result
                         .is_err()
-                        .then(|| back_off(state.failures, READ_RETRY));
+                        .then(|| back_off(state.failures, READ_RETRY))
+                        .max(pause);
                     // Its readers go on waiting, so that a blip flips no condition.
                     blip = state.failures < PATIENCE
-                        && matches!(&result, Err(failure) if failure.kind == FailureKind::Transient);
+                        && pause.is_some_and(|pause| started.elapsed() + pause < LONGEST_BLIP);
                     if !blip {
                         state.read_at = Some(started);
                         changed = state.set(result.into());

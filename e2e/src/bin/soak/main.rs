@@ -146,7 +146,15 @@ async fn judge_idleness(plane: &ControlPlane, options: &Options) -> Verdict {
         "events" => write.namespace == "refused-0" || write.name.starts_with("refused-"),
         _ => write.name.starts_with("bad-") && write.code >= 400,
     });
-    let others = writes.len() - retries.len();
+    // A tenant is reminded of a standing conflict about every half hour.
+    let reminders =
+        writes.matching(|write| write.resource == "events" && write.namespace.starts_with("soak-"));
+    let excused = if options.seconds > 25 * 60 {
+        reminders.len().min(options.rivals as usize)
+    } else {
+        0
+    };
+    let others = writes.len() - retries.len() - excused;
     let figures = format!(
         "{others} writes in {} s, and {} retries of invalid objects {writes:?}",
         options.idle_seconds,
