@@ -223,7 +223,7 @@ impl Case {
             deleting: resource.deleting,
             capsule_owners: scene.world.capsule_owners.as_ref(),
             fate: &|part| leftover.fate(part, scene.progress),
-            keeps_source: &|item| leftover.keeps_source(item, scene.progress),
+            keeps_source: &|part, item| leftover.keeps_source(part, item, scene.progress),
         })
     }
 

@@ -17,6 +17,8 @@ pub(super) struct Block {
     /// `None` if it is invalid.
     pub namespace_selector: Option<Selector>,
     pub copies: Vec<Reference>,
+    /// The `namespacedItems` that did not compile, or all if `namespace_selector` did not.
+    pub unusable_copies: Vec<spec::Reference>,
     pub raw_items: Vec<RawItem>,
     pub generators: Vec<Generator>,
     pub context: Vec<(String, Reference)>,
@@ -68,12 +70,14 @@ impl Block {
             .iter()
             .enumerate()
             .filter(|_| per_namespace);
+        let mut unusable_copies = Vec::new();
         let copies = copies
             .filter_map(|(at, reference)| {
-                keep(
-                    problems,
-                    Reference::for_copies(path("namespacedItems", at), reference),
-                )
+                let compiled = Reference::for_copies(path("namespacedItems", at), reference);
+                if compiled.is_err() || namespace_selector.is_none() {
+                    unusable_copies.push(reference.clone());
+                }
+                keep(problems, compiled)
             })
             .collect();
         let raw_items = block.raw_items.iter().enumerate().filter_map(|(at, item)| {
@@ -131,6 +135,7 @@ impl Block {
             index,
             namespace_selector,
             copies,
+            unusable_copies,
             raw_items,
             generators,
         }

@@ -80,7 +80,7 @@ pub struct Situation<'a> {
     /// Beside Capsule, the resources that it serves.
     pub capsule_owners: Option<&'a HashSet<Owner>>,
     pub fate: &'a dyn Fn(Option<&Part>) -> Fate,
-    pub keeps_source: &'a dyn Fn(&Item) -> Option<Fate>,
+    pub keeps_source: &'a dyn Fn(&Part, &Item) -> Option<Fate>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -215,8 +215,8 @@ impl Situation<'_> {
             awake().find(|(_, wanted)| !wanted.is_intact(self.program, observed))
         {
             let part = observed.part(wanted.item.token);
-            if part.is_some_and(|part| wanted.item.displaces(part))
-                && let Some(fate) = (self.keeps_source)(&wanted.item)
+            if let Some(part) = part.filter(|part| wanted.item.displaces(part))
+                && let Some(fate) = (self.keeps_source)(part, &wanted.item)
             {
                 return Step::Keep(fate);
             }

@@ -79,11 +79,17 @@ impl Leftover<'_> {
         }
     }
 
-    /// Why a copy keeps its source for now, though `successor` comes from another of that name.
-    pub fn keeps_source(&self, successor: &Item, progress: &dyn Progress) -> Option<Fate> {
-        let unread = progress.plan(&successor.target)?.lacks_source_of(self.key);
-        let held = unread.then_some(Fate::Held);
-        held.or(self.in_grace.then_some(Fate::Lingers))
+    /// Why `part` keeps its source for now, though `successor` comes from another of that name.
+    pub fn keeps_source(
+        &self,
+        part: &Part,
+        successor: &Item,
+        progress: &dyn Progress,
+    ) -> Option<Fate> {
+        let plan = progress.plan(&successor.target)?;
+        let is_there = (part.provenance).is_some_and(|source| plan.outranked.contains(&source));
+        let held = plan.lacks_source_of(self.key).then_some(Fate::Held);
+        held.or((self.in_grace && !is_there).then_some(Fate::Lingers))
     }
 
     /// Apply comes before prune: what may be its successor has to be in place first.

@@ -7,6 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 use super::{
     placeholders::{Placeholders, names_the_namespace},
     source::{Query, Selection},
+    target::Unread,
 };
 use crate::{
     api::spec,
@@ -56,14 +57,9 @@ impl Reference {
         let widest = widened(&selector);
         let parsed = Selector::parse(Some(&widest))
             .map_err(|cause| Failure::new(format_args!("{path}.selector: {cause}")))?;
-        let api_version = reference
-            .api_version
-            .as_deref()
-            .filter(|version| !version.is_empty())
-            .unwrap_or("v1");
         let fixed = (!words(&selector).any(|word| varies(word))).then(|| parsed.clone());
         Ok(Self {
-            type_name: TypeName::new(api_version, &reference.kind),
+            type_name: type_name_of(reference),
             optional: reference.optional,
             namespace: reference.namespace.clone().unwrap_or_default(),
             name: reference.name.clone(),
@@ -78,9 +74,11 @@ impl Reference {
         self.name.is_some()
     }
 
-    pub fn name_for(&self, target: Placeholders) -> Option<Name> {
-        let name = self.name.as_deref();
-        name.map(|name| target.fill_reference(name).into())
+    pub fn unread(&self, target: Placeholders) -> Unread {
+        Unread {
+            kind: self.type_name.group_kind(),
+            name: name_for(self.name.as_deref(), target),
+        }
     }
 
     /// The label keys that its selector names.
@@ -122,7 +120,7 @@ impl Reference {
                 "namespace {namespace:?} is not a valid name"
             )));
         }
-        let name = self.name_for(target);
+        let name = name_for(self.name.as_deref(), target);
         match &name {
             Some(name) if !is_path_segment(name) => {
                 return Err(Failure::new(format_args!(
@@ -173,6 +171,24 @@ impl Reference {
         Selector::parse(Some(&selecting(filled)))
             .map_err(|cause| Failure::new(format_args!("selector: {cause}")))
     }
+}
+
+/// What a reference would have given, had it or its block's selector compiled.
+pub fn unread(reference: &spec::Reference, target: Placeholders) -> Unread {
+    Unread {
+        kind: type_name_of(reference).group_kind(),
+        name: name_for(reference.name.as_deref(), target),
+    }
+}
+
+fn type_name_of(reference: &spec::Reference) -> TypeName {
+    let api_version = reference.api_version.as_deref();
+    let api_version = api_version.filter(|version| !version.is_empty());
+    TypeName::new(api_version.unwrap_or("v1"), &reference.kind)
+}
+
+fn name_for(name: Option<&str>, target: Placeholders) -> Option<Name> {
+    name.map(|name| target.fill_reference(name).into())
 }
 
 fn varies(text: &str) -> bool {

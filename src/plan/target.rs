@@ -1,6 +1,6 @@
 //! The plan of one target, and what a planner needs to make it.
 
-use std::sync::Arc;
+use std::{num::NonZeroU32, sync::Arc};
 
 use super::{
     StripKeys,
@@ -46,6 +46,8 @@ pub struct TargetPlan {
     pub incomplete: Vec<(u64, bool)>,
     /// The copies whose sources could not be read.
     pub unread: Vec<Unread>,
+    /// The provenance of each source that is there, but lost to a namesake.
+    pub outranked: Vec<NonZeroU32>,
     /// Sources of one name, of which one was chosen.
     pub clashes: Vec<Failure>,
     /// Whether any reference was read.
@@ -67,6 +69,12 @@ impl TargetPlan {
         self.unread.iter().any(|Unread { kind, name }| {
             *kind == *key.group_kind && name.as_ref().is_none_or(|name| *name == key.name)
         })
+    }
+
+    /// Whether a block fails that did not in `earlier`.
+    pub fn fails_more_than(&self, earlier: &Self) -> bool {
+        let mut blocks = self.incomplete.iter();
+        blocks.any(|block| !earlier.incomplete.contains(block))
     }
 
     /// A plan in which nothing could be rendered.
@@ -95,6 +103,7 @@ impl TargetPlan {
             failures: Vec::new(),
             incomplete: Vec::new(),
             unread: Vec::new(),
+            outranked: Vec::new(),
             clashes: Vec::new(),
             reads_sources: false,
             fingerprint: 0,

@@ -169,7 +169,7 @@ impl Reconciler {
             capsule_owners: capsule_owners.as_deref(),
             blocked: matches!(self.unready_dependency(key), Some((_, Trouble::Failed))),
             fate: &|part| leftover.fate(part, self),
-            keeps_source: &|item| leftover.keeps_source(item, self),
+            keeps_source: &|part, item| leftover.keeps_source(part, item, self),
         }))
     }
 

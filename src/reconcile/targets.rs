@@ -302,18 +302,23 @@ impl Reconciler {
             .map(|(key, _)| *key)
             .collect();
         let both = old.as_ref().zip(plan.as_ref());
-        let only_sources_changed = both.is_some_and(|(old, new)| {
-            let namespaces = old
-                .plan
-                .target
-                .namespace
-                .as_ref()
-                .zip(new.target.namespace.as_ref());
-            old.program.generation == self.program.generation
-                && namespaces.is_none_or(|(old, new)| old.selects_like(new))
-        });
+        if both.is_some_and(|(old, new)| new.fails_more_than(&old.plan)) {
+            self.hold_those_in_grace(name);
+        }
+        let generation = old.as_ref().map(|old| old.program.generation);
+        let edited = generation.or(self.scribe.resumed_generation) != Some(self.program.generation);
+        let relabelled = old.is_some()
+            && !both.is_some_and(|(old, new)| {
+                let namespaces = old
+                    .plan
+                    .target
+                    .namespace
+                    .as_ref()
+                    .zip(new.target.namespace.as_ref());
+                namespaces.is_none_or(|(old, new)| old.selects_like(new))
+            });
         let grace_until = vanished_at
-            .filter(|_| only_sources_changed)
+            .filter(|_| !edited && !relabelled)
             .map(|at| at + self.engine.settings.source_grace);
 
         let mut changed = Vec::new();
@@ -321,9 +326,10 @@ impl Reconciler {
             items.iter().for_each(|item| self.track(&item.content.kind));
             let entry = self.ledger.open(key);
             // A grace outlasts a restart and other sources' changes, but no change of what is asked for.
-            let asked_anew = old.is_some() && !only_sources_changed;
+            let differs = entry.want(name, items);
+            let asked_anew = edited || relabelled && differs;
             let lifted = entry.grace_until.take_if(|_| asked_anew).is_some();
-            if !entry.want(name, items) && !lifted {
+            if !differs && !lifted {
                 continue;
             }
             for was in was {
@@ -357,6 +363,27 @@ impl Reconciler {
             );
         }
         changed.iter().for_each(|key| self.review(key));
+    }
+
+    /// What a vanished source gave may be wanted again by a block that has begun to fail since.
+    fn hold_those_in_grace(&mut self, target: &Name) {
+        let cluster_scoped = self.parked.get("").into_iter().flatten();
+        let cluster_scoped = cluster_scoped.filter(|key| key.namespace.is_empty());
+        for key in self
+            .parked
+            .get(target)
+            .into_iter()
+            .flatten()
+            .chain(cluster_scoped)
+        {
+            let entry = self.ledger.get_mut(key);
+            if let Some(entry) = entry.filter(|entry| entry.grace_until.is_some()) {
+                entry.released = Box::default();
+                if key.namespace.is_empty() {
+                    self.targets.unrendered.add(target, key);
+                }
+            }
+        }
     }
 
     pub(super) fn input_loaded(&mut self, loaded: Loaded) {

@@ -209,3 +209,97 @@ async fn a_source_that_vanished_and_then_cannot_be_read_loses_no_replica() {
     tokio::time::sleep(Duration::from_secs(5)).await;
     rig.stays_exactly(&rig.copies("one")).await;
 }
+
+#[tokio::test]
+async fn a_typo_in_a_selector_does_not_hand_a_copy_to_its_namesake() {
+    let rig = Rig::new("typo", 1).await;
+    let resource = with_fallback(&rig).await;
+    let _controller = rig.start(&["--source-grace", "0s"]).await;
+    apply_ready(&rig.api, &resource, 1).await;
+
+    let typo = json!({"matchExpressions": [{"key": "a", "operator": "in", "values": ["b"]}]});
+    let (mut of_block, mut of_reference) = (resource.clone(), resource);
+    of_block["spec"]["resources"][0]["namespaceSelector"] = typo.clone();
+    of_reference["spec"]["resources"][0]["namespacedItems"][0]["selector"] = typo;
+    for (edit, field) in [(of_block, "namespaceSelector"), (of_reference, ".selector")] {
+        let live = rig.api.apply(&edit).await;
+        rig.api.wait_failed(&live, field).await;
+        assert_value_stays(&rig, "one").await;
+    }
+}
+
+#[tokio::test]
+async fn what_a_vanished_context_gave_stays_if_its_return_fails_the_template() {
+    let rig = Rig::new("relapse", 1).await;
+    let context = |value| config_map(&rig.source("context"), &[("value", value)]);
+    rig.api.apply(&context("good")).await;
+    let _controller = rig.start(&["--source-grace", "6s"]).await;
+    let output = config_map("made", &[("a", "1")]);
+    let template = format!(
+        r#"{{{{ range index . "0" }}}}{{{{ if ne .data.value "good" }}}}{{{{ fail "bad" }}}}{{{{ end }}}}{output}{{{{ end }}}}"#
+    );
+    let references = copy_of(CONFIG_MAP, &rig.source("context"))["namespacedItems"].clone();
+    let block = merged(
+        generator(&template),
+        json!({"context": {"resources": references}}),
+    );
+    let resource = rig.resource("relapse", block);
+    apply_ready(&rig.api, &resource, 1).await;
+
+    rig.api.delete(CONFIG_MAP, &rig.source("context")).await;
+    assert_data_stays(&rig, "relapse-0/made", json!({"a": "1"})).await;
+    rig.api.apply(&context("bad")).await;
+    rig.api.wait_failed(&resource, "bad").await;
+    tokio::time::sleep(Duration::from_secs(5)).await;
+    assert_data_stays(&rig, "relapse-0/made", json!({"a": "1"})).await;
+}
+
+#[tokio::test]
+async fn an_edit_before_the_first_plan_ends_the_grace_of_a_restart() {
+    let rig = Rig::new("hasty", 1).await;
+    let mut resource = with_fallback(&rig).await;
+    let args = ["--source-grace", "1h"];
+    let mut controller = rig.start(&args).await;
+    apply_ready(&rig.api, &resource, 1).await;
+    controller.kill();
+    let source_list = rig.proxy.inject(Fault::Swallow, |call| {
+        call.path.ends_with("/hasty-system/secrets")
+    });
+    let _controller = rig.start(&args).await;
+    source_list.wait_hits(1).await;
+    assert_value_stays(&rig, "one").await;
+
+    let blocks = resource["spec"]["resources"].as_array_mut().unwrap();
+    blocks.remove(0);
+    apply_ready(&rig.api, &resource, 1).await;
+    assert_value_stays(&rig, "fallback").await;
+}
+
+#[tokio::test]
+async fn a_source_that_is_still_there_gives_way_at_once_after_a_restart() {
+    let rig = Rig::new("outranked", 1).await;
+    let resource = with_fallback(&rig).await;
+    rig.api.delete(SECRET, &rig.source("regcred")).await;
+    let args = ["--source-grace", "1h"];
+    let mut controller = rig.start(&args).await;
+    apply_ready(&rig.api, &resource, 1).await;
+    controller.kill();
+
+    rig.rotate("two").await;
+    let _controller = rig.start(&args).await;
+    rig.wait_value(&rig.replica(0), "two").await;
+}
+
+#[tokio::test]
+async fn a_label_that_selects_nothing_leaves_a_grace_running() {
+    let rig = Rig::new("badge", 1).await;
+    let resource = with_fallback(&rig).await;
+    let _controller = rig.start(&["--source-grace", "1h"]).await;
+    apply_ready(&rig.api, &resource, 1).await;
+    rig.api.delete(SECRET, &rig.source("regcred")).await;
+    rig.wait_quiet().await;
+
+    let label = set_labels(json!({"cost-centre": "7"}));
+    rig.api.patch(NAMESPACE, "badge-0", &label).await;
+    assert_value_stays(&rig, "one").await;
+}

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Render, Stop};
 use crate::{
-    model::{Failure, Kind, Name},
+    model::{Failure, Kind, Name, observed::Part},
     plan::{
         block::Block,
         item::Copied,
@@ -70,6 +70,9 @@ impl<'a> Render<'a> {
                     .is_some()
             });
             let winner = &candidates[0];
+            let losers = candidates[1..].iter();
+            let provenances = losers.map(|loser| Part::provenance_of(&loser.source.to_string()));
+            self.plan.outranked.extend(provenances);
             // A later block that gives way to an earlier one is an intended override.
             let clashes = |other: &&Candidate| {
                 other.source.namespace != winner.source.namespace

@@ -16,9 +16,8 @@ use super::{
     limits,
     placeholders::Placeholders,
     program::{Program, Target},
-    reference::{EmptyNamespace, Reference},
+    reference::{EmptyNamespace, Reference, unread},
     source::Sources,
-    target::Unread,
 };
 use crate::model::{
     Failure, FailureKind, GroupKind, Kind, Labels, Name, ObjectKey, TypeName,
@@ -124,15 +123,17 @@ impl<'a> Render<'a> {
         if block.broken {
             self.plan.incomplete.push((block.fingerprint, true));
         }
+        for reference in &block.unusable_copies {
+            self.plan.unread.push(unread(reference, self.placeholders));
+        }
         if block.namespace_selector.is_none() {
             return;
         }
         for reference in &block.copies {
             let gathered = self.gather(block, reference);
-            self.plan.unread.extend(gathered.is_err().then(|| Unread {
-                kind: reference.type_name.group_kind(),
-                name: reference.name_for(self.placeholders),
-            }));
+            if gathered.is_err() {
+                self.plan.unread.push(reference.unread(self.placeholders));
+            }
             self.note(block, Some(&reference.path), gathered);
         }
         let finish = self.finish_of(block);

@@ -51,7 +51,7 @@ impl Case {
             blocked: false,
             capsule_owners: None,
             fate: &|_| Fate::Goes,
-            keeps_source: &|_| None,
+            keeps_source: &|_, _| None,
         }
     }
 
