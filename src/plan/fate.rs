@@ -87,9 +87,11 @@ impl Leftover<'_> {
         progress: &dyn Progress,
     ) -> Option<Fate> {
         let plan = progress.plan(&successor.target)?;
-        let is_there = (part.provenance).is_some_and(|source| plan.outranked.contains(&source));
+        if plan.outranked.contains(&part.provenance?) {
+            return None;
+        }
         let held = plan.lacks_source_of(self.key).then_some(Fate::Held);
-        held.or((self.in_grace && !is_there).then_some(Fate::Lingers))
+        held.or(self.in_grace.then_some(Fate::Lingers))
     }
 
     /// Apply comes before prune: what may be its successor has to be in place first.
@@ -122,11 +124,32 @@ pub fn is_released(
     new: &TargetPlan,
     added: &[&ObjectKey],
 ) -> bool {
-    // A failing block holds it only if that block made it, or could now.
-    let unrelated = |(block, copies): &(u64, bool)| {
-        old_program.has_block(*block)
-            && *block != was.block
-            && !(*copies && *was.origin == *COPY_ORIGIN)
-    };
-    !added.iter().any(|key| may_replace(key, &was.key)) && new.incomplete.iter().all(unrelated)
+    !added.iter().any(|key| may_replace(key, &was.key))
+        && !Dropped::of(was).is_held_by(old_program, new)
+}
+
+/// What is remembered of an item that its target no longer wants.
+pub struct Dropped {
+    pub key: ObjectKey,
+    pub token: u64,
+    block: u64,
+    is_copy: bool,
+}
+
+impl Dropped {
+    pub fn of(item: &Item) -> Self {
+        Self {
+            key: item.key.clone(),
+            token: item.token,
+            block: item.block,
+            is_copy: *item.origin == *COPY_ORIGIN,
+        }
+    }
+
+    /// A failing block holds it only if that block made it, or could now.
+    pub fn is_held_by(&self, old_program: &Program, new: &TargetPlan) -> bool {
+        new.incomplete.iter().any(|(block, copies)| {
+            !old_program.has_block(*block) || *block == self.block || *copies && self.is_copy
+        })
+    }
 }

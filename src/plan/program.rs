@@ -162,6 +162,14 @@ impl Program {
             .any(|block| block.fingerprint == fingerprint)
     }
 
+    /// Whether two states of a target are the same tenant's, and get the same blocks.
+    pub fn treats_alike(&self, old: &Target, new: &Target) -> bool {
+        let uids = [old, new].map(|target| target.namespace.as_ref().map(|member| &member.uid));
+        uids[0] == uids[1]
+            && old.tenant.name == new.tenant.name
+            && (self.blocks.iter()).all(|block| block.reaches(old) == block.reaches(new))
+    }
+
     /// The API version in which the spec names `kind`.
     pub fn api_version_of(&self, kind: &str) -> Option<&str> {
         let copies = self

@@ -74,9 +74,9 @@ impl Reference {
         self.name.is_some()
     }
 
-    pub fn unread(&self, target: Placeholders) -> Unread {
+    pub fn unread(&self, target: Placeholders, kind_is_known: bool) -> Unread {
         Unread {
-            kind: self.type_name.group_kind(),
+            kind: (kind_is_known || !self.is_by_name()).then(|| self.type_name.group_kind()),
             name: name_for(self.name.as_deref(), target),
         }
     }
@@ -176,7 +176,7 @@ impl Reference {
 /// What a reference would have given, had it or its block's selector compiled.
 pub fn unread(reference: &spec::Reference, target: Placeholders) -> Unread {
     Unread {
-        kind: type_name_of(reference).group_kind(),
+        kind: Some(type_name_of(reference).group_kind()),
         name: name_for(reference.name.as_deref(), target),
     }
 }

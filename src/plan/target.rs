@@ -58,7 +58,8 @@ pub struct TargetPlan {
 
 #[derive(Debug)]
 pub struct Unread {
-    pub kind: GroupKind,
+    /// `None` for a reference by name to an unknown kind, which may be any kind misspelt.
+    pub kind: Option<GroupKind>,
     /// `None` for a reference by selector.
     pub name: Option<Name>,
 }
@@ -67,14 +68,9 @@ impl TargetPlan {
     /// Whether a source that could not be read might give this object.
     pub fn lacks_source_of(&self, key: &ObjectKey) -> bool {
         self.unread.iter().any(|Unread { kind, name }| {
-            *kind == *key.group_kind && name.as_ref().is_none_or(|name| *name == key.name)
+            kind.as_ref().is_none_or(|kind| *kind == *key.group_kind)
+                && name.as_ref().is_none_or(|name| *name == key.name)
         })
-    }
-
-    /// Whether a block fails that did not in `earlier`.
-    pub fn fails_more_than(&self, earlier: &Self) -> bool {
-        let mut blocks = self.incomplete.iter();
-        blocks.any(|block| !earlier.incomplete.contains(block))
     }
 
     /// A plan in which nothing could be rendered.

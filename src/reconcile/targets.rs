@@ -1,7 +1,7 @@
 //! The plan of each target, and the targets that are due for a new one.
 
 use std::{
-    collections::{HashMap, VecDeque, hash_map},
+    collections::{HashMap, HashSet, VecDeque, hash_map},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -12,7 +12,10 @@ use crate::{
     index::{Change, Trouble},
     model::{Name, ObjectKey},
     plan::{
-        Item, Planner, TargetPlan, fate::is_released, item::Contents, program::Target,
+        Item, Planner, Program, TargetPlan,
+        fate::{Dropped, is_released},
+        item::Contents,
+        program::Target,
         runaways::Runaways,
     },
     telemetry::report::Trigger,
@@ -37,7 +40,9 @@ pub(super) struct Targets {
 
 struct Planned {
     plan: TargetPlan,
-    program: Arc<crate::plan::Program>,
+    program: Arc<Program>,
+    /// The items that it dropped for a reason of their own, until they are pruned.
+    released: Vec<Dropped>,
 }
 
 struct Dirty {
@@ -260,7 +265,7 @@ impl Reconciler {
         dirty: &Dirty,
         vanished_at: Option<Instant>,
     ) {
-        let old = self.targets.plans.remove(name);
+        let mut old = self.targets.plans.remove(name);
         let complaints = |plan: Option<&TargetPlan>| {
             plan.map(|plan| (plan.failures.clone(), plan.clashes.clone()))
                 .unwrap_or_default()
@@ -287,6 +292,12 @@ impl Reconciler {
                     .tally(&place_of(&plan.target), Trouble::Failed, present);
             }
         }
+        let mut unpruned = match old.as_mut().zip(plan.as_ref()) {
+            Some((old, new)) => {
+                self.still_released(std::mem::take(&mut old.released), &old.program, new)
+            }
+            None => Vec::new(),
+        };
         let old_items = old.as_ref().map_or(&[][..], |old| &old.plan.items);
         let new_items = plan.as_ref().map_or(&[][..], |plan| &plan.items);
         let mut by_key: HashMap<&ObjectKey, (Vec<&Item>, Vec<&Arc<Item>>)> = HashMap::new();
@@ -302,23 +313,18 @@ impl Reconciler {
             .map(|(key, _)| *key)
             .collect();
         let both = old.as_ref().zip(plan.as_ref());
-        if both.is_some_and(|(old, new)| new.fails_more_than(&old.plan)) {
-            self.hold_those_in_grace(name);
-        }
-        let generation = old.as_ref().map(|old| old.program.generation);
-        let edited = generation.or(self.scribe.resumed_generation) != Some(self.program.generation);
-        let relabelled = old.is_some()
-            && !both.is_some_and(|(old, new)| {
-                let namespaces = old
-                    .plan
-                    .target
-                    .namespace
-                    .as_ref()
-                    .zip(new.target.namespace.as_ref());
-                namespaces.is_none_or(|(old, new)| old.selects_like(new))
-            });
+        let edited = match &old {
+            Some(old) => old.program.generation != self.program.generation,
+            None => {
+                dirty.from_spec && self.scribe.resumed_generation != Some(self.program.generation)
+            }
+        };
+        let alike = |(old, new): (&Planned, &TargetPlan)| {
+            self.program.treats_alike(&old.plan.target, &new.target)
+        };
+        let retargeted = old.is_some() && !both.is_some_and(alike);
         let grace_until = vanished_at
-            .filter(|_| !edited && !relabelled)
+            .filter(|_| !edited && !retargeted)
             .map(|at| at + self.engine.settings.source_grace);
 
         let mut changed = Vec::new();
@@ -327,7 +333,7 @@ impl Reconciler {
             let entry = self.ledger.open(key);
             // A grace outlasts a restart and other sources' changes, but no change of what is asked for.
             let differs = entry.want(name, items);
-            let asked_anew = edited || relabelled && differs;
+            let asked_anew = edited || retargeted && differs;
             let lifted = entry.grace_until.take_if(|_| asked_anew).is_some();
             if !differs && !lifted {
                 continue;
@@ -338,6 +344,7 @@ impl Reconciler {
                 let released = dropped
                     && both.is_some_and(|(old, new)| is_released(was, &old.program, new, &added));
                 entry.set_released(was.token, released);
+                unpruned.extend(released.then(|| Dropped::of(was)));
                 if incomplete && key.namespace.is_empty() && dropped && !released {
                     self.targets.unrendered.add(name, key);
                 }
@@ -359,31 +366,50 @@ impl Reconciler {
                 Planned {
                     plan,
                     program: self.program.clone(),
+                    released: unpruned,
                 },
             );
         }
         changed.iter().for_each(|key| self.review(key));
     }
 
-    /// What a vanished source gave may be wanted again by a block that has begun to fail since.
-    fn hold_those_in_grace(&mut self, target: &Name) {
-        let cluster_scoped = self.parked.get("").into_iter().flatten();
-        let cluster_scoped = cluster_scoped.filter(|key| key.namespace.is_empty());
-        for key in self
-            .parked
-            .get(target)
-            .into_iter()
-            .flatten()
-            .chain(cluster_scoped)
-        {
-            let entry = self.ledger.get_mut(key);
-            if let Some(entry) = entry.filter(|entry| entry.grace_until.is_some()) {
-                entry.released = Box::default();
-                if key.namespace.is_empty() {
-                    self.targets.unrendered.add(target, key);
+    /// Those of `released` that are still to be pruned. A block that has begun to fail since
+    /// may want one again, and then holds it.
+    fn still_released(
+        &mut self,
+        mut released: Vec<Dropped>,
+        old_program: &Program,
+        new: &TargetPlan,
+    ) -> Vec<Dropped> {
+        if released.is_empty() {
+            return Vec::new();
+        }
+        let wanted: HashSet<_> = (new.items.iter())
+            .map(|item| (&item.key, item.token))
+            .collect();
+        released.retain(|was| {
+            let entry = self.ledger.get_mut(&was.key);
+            let Some(entry) = entry.filter(|_| !wanted.contains(&(&was.key, was.token))) else {
+                return false;
+            };
+            let part = entry
+                .observed
+                .as_ref()
+                .and_then(|observed| observed.part(was.token));
+            if part.is_none() && !entry.wanted.is_empty() {
+                return false;
+            }
+            let held = was.is_held_by(old_program, new);
+            if held {
+                entry.set_released(was.token, false);
+                if was.key.namespace.is_empty() {
+                    self.targets.unrendered.add(&new.target.name, &was.key);
                 }
             }
-        }
+            !held
+        });
+        released.shrink_to_fit();
+        released
     }
 
     pub(super) fn input_loaded(&mut self, loaded: Loaded) {

@@ -210,48 +210,30 @@ async fn a_source_that_vanished_and_then_cannot_be_read_loses_no_replica() {
     rig.stays_exactly(&rig.copies("one")).await;
 }
 
+fn invalid_selector() -> Value {
+    json!({"matchExpressions": [{"key": "a", "operator": "in", "values": ["b"]}]})
+}
+
 #[tokio::test]
-async fn a_typo_in_a_selector_does_not_hand_a_copy_to_its_namesake() {
+async fn a_typo_does_not_hand_a_copy_to_its_namesake() {
     let rig = Rig::new("typo", 1).await;
     let resource = with_fallback(&rig).await;
     let _controller = rig.start(&["--source-grace", "0s"]).await;
     apply_ready(&rig.api, &resource, 1).await;
 
-    let typo = json!({"matchExpressions": [{"key": "a", "operator": "in", "values": ["b"]}]});
-    let (mut of_block, mut of_reference) = (resource.clone(), resource);
-    of_block["spec"]["resources"][0]["namespaceSelector"] = typo.clone();
-    of_reference["spec"]["resources"][0]["namespacedItems"][0]["selector"] = typo;
-    for (edit, field) in [(of_block, "namespaceSelector"), (of_reference, ".selector")] {
+    let [mut of_block, mut of_reference, mut of_kind] = [(); 3].map(|()| resource.clone());
+    of_block["spec"]["resources"][0]["namespaceSelector"] = invalid_selector();
+    of_reference["spec"]["resources"][0]["namespacedItems"][0]["selector"] = invalid_selector();
+    of_kind["spec"]["resources"][0]["namespacedItems"][0]["kind"] = "Secrte".into();
+    for (edit, field) in [
+        (of_block, "namespaceSelector"),
+        (of_reference, ".selector"),
+        (of_kind, "Secrte"),
+    ] {
         let live = rig.api.apply(&edit).await;
         rig.api.wait_failed(&live, field).await;
         assert_value_stays(&rig, "one").await;
     }
-}
-
-#[tokio::test]
-async fn what_a_vanished_context_gave_stays_if_its_return_fails_the_template() {
-    let rig = Rig::new("relapse", 1).await;
-    let context = |value| config_map(&rig.source("context"), &[("value", value)]);
-    rig.api.apply(&context("good")).await;
-    let _controller = rig.start(&["--source-grace", "6s"]).await;
-    let output = config_map("made", &[("a", "1")]);
-    let template = format!(
-        r#"{{{{ range index . "0" }}}}{{{{ if ne .data.value "good" }}}}{{{{ fail "bad" }}}}{{{{ end }}}}{output}{{{{ end }}}}"#
-    );
-    let references = copy_of(CONFIG_MAP, &rig.source("context"))["namespacedItems"].clone();
-    let block = merged(
-        generator(&template),
-        json!({"context": {"resources": references}}),
-    );
-    let resource = rig.resource("relapse", block);
-    apply_ready(&rig.api, &resource, 1).await;
-
-    rig.api.delete(CONFIG_MAP, &rig.source("context")).await;
-    assert_data_stays(&rig, "relapse-0/made", json!({"a": "1"})).await;
-    rig.api.apply(&context("bad")).await;
-    rig.api.wait_failed(&resource, "bad").await;
-    tokio::time::sleep(Duration::from_secs(5)).await;
-    assert_data_stays(&rig, "relapse-0/made", json!({"a": "1"})).await;
 }
 
 #[tokio::test]
@@ -302,4 +284,43 @@ async fn a_label_that_selects_nothing_leaves_a_grace_running() {
     let label = set_labels(json!({"cost-centre": "7"}));
     rig.api.patch(NAMESPACE, "badge-0", &label).await;
     assert_value_stays(&rig, "one").await;
+}
+
+#[tokio::test]
+async fn a_source_that_is_still_there_gives_way_beside_a_broken_reference() {
+    let rig = Rig::new("overtaken", 1).await;
+    let mut resource = with_fallback(&rig).await;
+    rig.api.delete(SECRET, &rig.source("regcred")).await;
+    let mut broken = copies_of(SECRET, "overtaken-system", json!({"other": "yes"}));
+    broken["namespaceSelector"] = invalid_selector();
+    resource["spec"]["resources"]
+        .as_array_mut()
+        .unwrap()
+        .push(broken);
+    let _controller = rig.start(&[]).await;
+    rig.api.apply(&resource).await;
+    rig.wait_value(&rig.replica(0), "fallback").await;
+
+    rig.rotate("two").await;
+    rig.wait_value(&rig.replica(0), "two").await;
+}
+
+#[tokio::test]
+async fn a_label_that_arrives_with_a_sources_deletion_does_not_skip_the_grace() {
+    let rig = Rig::new("coincidence", 1).await;
+    let resource = as_an_account(&rig).await;
+    let _controller = rig.start(&["--source-grace", "1h"]).await;
+    apply_ready(&rig.api, &resource, 1).await;
+
+    let slow_read = rig
+        .proxy
+        .inject(Fault::Delay(Duration::from_secs(1)), |call| {
+            call.path.ends_with("/coincidence-system/secrets/regcred")
+        });
+    rig.api.delete(SECRET, &rig.source("regcred")).await;
+    slow_read.wait_hits(1).await;
+    let label = set_labels(json!({"cost-centre": "7"}));
+    rig.api.patch(NAMESPACE, "coincidence-0", &label).await;
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    rig.stays_exactly(&rig.copies("one")).await;
 }

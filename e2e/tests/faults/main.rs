@@ -15,6 +15,7 @@ mod ownership;
 mod proxy;
 mod randomness;
 mod refusals;
+mod relapses;
 mod rig;
 mod secrecy;
 mod sources;

@@ -132,7 +132,9 @@ impl<'a> Render<'a> {
         for reference in &block.copies {
             let gathered = self.gather(block, reference);
             if gathered.is_err() {
-                self.plan.unread.push(reference.unread(self.placeholders));
+                let known = matches!(self.inputs.kind(&reference.type_name), Lookup::Ready(_));
+                let unread = reference.unread(self.placeholders, known);
+                self.plan.unread.push(unread);
             }
             self.note(block, Some(&reference.path), gathered);
         }
