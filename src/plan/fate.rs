@@ -132,7 +132,8 @@ pub fn is_released(
 pub struct Dropped {
     pub key: ObjectKey,
     pub token: u64,
-    block: u64,
+    /// `None` once its block has been edited, after which any block may be that one.
+    block: Option<u64>,
     is_copy: bool,
 }
 
@@ -141,15 +142,22 @@ impl Dropped {
         Self {
             key: item.key.clone(),
             token: item.token,
-            block: item.block,
+            block: Some(item.block),
             is_copy: *item.origin == *COPY_ORIGIN,
         }
+    }
+
+    pub fn follow_edit(&mut self, old: &Program, new: &Program) {
+        self.block
+            .take_if(|own| old.has_block(*own) && !new.has_block(*own));
     }
 
     /// A failing block holds it only if that block made it, or could now.
     pub fn is_held_by(&self, old_program: &Program, new: &TargetPlan) -> bool {
         new.incomplete.iter().any(|(block, copies)| {
-            !old_program.has_block(*block) || *block == self.block || *copies && self.is_copy
+            !old_program.has_block(*block)
+                || self.block.is_none_or(|own| own == *block)
+                || *copies && self.is_copy
         })
     }
 }

@@ -387,7 +387,7 @@ impl Reconciler {
         let wanted: HashSet<_> = (new.items.iter())
             .map(|item| (&item.key, item.token))
             .collect();
-        released.retain(|was| {
+        released.retain_mut(|was| {
             let entry = self.ledger.get_mut(&was.key);
             let Some(entry) = entry.filter(|_| !wanted.contains(&(&was.key, was.token))) else {
                 return false;
@@ -396,9 +396,13 @@ impl Reconciler {
                 .observed
                 .as_ref()
                 .and_then(|observed| observed.part(was.token));
-            if part.is_none() && !entry.wanted.is_empty() {
+            let in_grace = entry
+                .grace_until
+                .is_some_and(|until| until > Instant::now());
+            if part.is_none() && !entry.wanted.is_empty() && !in_grace {
                 return false;
             }
+            was.follow_edit(old_program, &self.program);
             let held = was.is_held_by(old_program, new);
             if held {
                 entry.set_released(was.token, false);

@@ -56,18 +56,59 @@ async fn what_a_vanished_context_gave_stays_if_its_return_fails_the_template() {
 }
 
 #[tokio::test]
+async fn it_also_stays_if_its_block_was_edited_meanwhile() {
+    let rig = Rig::new("amended", 1).await;
+    let _controller = rig.start(&GRACE).await;
+    let mut resource = making(&rig).await;
+
+    rig.api.delete(CONFIG_MAP, &rig.source("context")).await;
+    assert_stays(&rig, CONFIG_MAP, "amended-0/made").await;
+    resource["spec"]["resources"][0]["additionalMetadata"] = json!({"labels": {"a": "b"}});
+    let live = rig.api.apply(&resource).await;
+    assert_stays(&rig, CONFIG_MAP, "amended-0/made").await;
+    set_context(&rig, "context", "bad").await;
+    rig.api.wait_failed(&live, "bad").await;
+    tokio::time::sleep(Duration::from_secs(6)).await;
+    assert_stays(&rig, CONFIG_MAP, "amended-0/made").await;
+}
+
+#[tokio::test]
+async fn a_shared_role_stays_for_a_target_that_has_no_marks_on_it() {
+    let rig = Rig::new("unmarked", 2).await;
+    set_context(&rig, "unmarked-0", "good").await;
+    let _controller = rig.start(&GRACE).await;
+    let role = object(CLUSTER_ROLE, "unmarked", json!({}));
+    let resource = rig.resource("unmarked", by_context(&rig.source("{{namespace}}"), &role));
+    apply_ready(&rig.api, &resource, 1).await;
+    set_context(&rig, "unmarked-1", "good").await;
+    apply_ready(&rig.api, &resource, 2).await;
+
+    rig.api.delete(CONFIG_MAP, &rig.source("unmarked-1")).await;
+    assert_stays(&rig, CLUSTER_ROLE, "unmarked").await;
+    set_context(&rig, "unmarked-1", "bad").await;
+    rig.api.wait_failed(&resource, "bad").await;
+    let leave = json!({"metadata": {"labels": {TENANT_LABEL: null}, "ownerReferences": null}});
+    rig.api.patch(NAMESPACE, "unmarked-0", &leave).await;
+    assert_stays(&rig, CLUSTER_ROLE, "unmarked").await;
+}
+
+#[tokio::test]
 async fn it_also_stays_if_only_a_cordon_kept_it_until_then() {
     let rig = Rig::new("roped", 1).await;
     let _controller = rig.start(&["--source-grace", "0s"]).await;
     let resource = making(&rig).await;
     let cordoned = with_spec(resource.clone(), json!({"cordoned": true}));
     rig.api.apply(&cordoned).await;
-    rig.wait_quiet().await;
+    let seen = |live: &Value| condition(live, "Cordoned")["status"] == "True";
+    rig.api
+        .wait_for(GLOBAL_TENANT_RESOURCE, "roped", seen)
+        .await;
 
     rig.api.delete(CONFIG_MAP, &rig.source("context")).await;
     rig.wait_quiet().await;
     set_context(&rig, "context", "bad").await;
-    rig.wait_quiet().await;
+    // A cordon freezes Ready, so nothing shows that the failure has been planned.
+    tokio::time::sleep(Duration::from_secs(4)).await;
     let live = rig.api.apply(&resource).await;
     rig.api.wait_failed(&live, "bad").await;
     assert_stays(&rig, CONFIG_MAP, "roped-0/made").await;
