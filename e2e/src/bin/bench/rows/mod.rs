@@ -105,14 +105,22 @@ impl<'a> Bench<'a> {
             (Some(best), _) | (None, &[best]) => return best,
             _ => {}
         }
-        let mut trials = Vec::new();
-        for &in_flight in &options.bare_in_flight {
-            let mut run = self
-                .bare_with(Fleet::of(options.namespaces), in_flight)
-                .await;
-            let seconds = run.fan_out().await + run.rotate().await;
-            eprintln!("bare loop with {in_flight} in flight: {seconds:.2} s");
-            trials.push((seconds, in_flight));
+        let mut trials: Vec<_> = options.bare_in_flight.iter().map(|&n| (0.0, n)).collect();
+        let fleet = Fleet::of(options.namespaces);
+        let mut run = self.bare_with(fleet, trials[0].1).await;
+        run.fan_out().await;
+        // Several rounds, in turns: one lucky trial would hand us a slow baseline.
+        for _ in 0..options.repeats {
+            for (seconds, in_flight) in &mut trials {
+                if let Contender::Bare(bare) = &mut run.contender {
+                    bare.in_flight = *in_flight;
+                }
+                *seconds += run.rotate().await;
+            }
+        }
+        for (seconds, in_flight) in &trials {
+            let mean = seconds / options.repeats as f64;
+            eprintln!("bare loop with {in_flight} in flight: {mean:.2} s");
         }
         trials.sort_by(|a, b| a.0.total_cmp(&b.0));
         *self.best_in_flight.insert(trials[0].1)
