@@ -13,11 +13,6 @@ fn role_by_permit(name: &str) -> Value {
     )
 }
 
-async fn leave_tenant(rig: &Rig, index: usize) {
-    let patch = json!({"metadata": {"labels": {TENANT_LABEL: null}, "ownerReferences": null}});
-    rig.api.patch(NAMESPACE, &rig.targets[index], &patch).await;
-}
-
 async fn permit(rig: &Rig, index: usize) -> String {
     let permit = config_map(&format!("{}/permit", rig.targets[index]), &[]);
     key_of(&rig.api.apply(&permit).await)

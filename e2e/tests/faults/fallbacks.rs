@@ -161,22 +161,26 @@ async fn a_blip_in_an_accounts_read_flips_no_condition() {
     }
 }
 
+async fn assert_an_edit_ends_the_grace(rig: &Rig, mut resource: Value) {
+    assert_value_stays(rig, "one").await;
+
+    let blocks = resource["spec"]["resources"].as_array_mut().unwrap();
+    blocks.remove(0);
+    apply_ready(&rig.api, &resource, 1).await;
+    assert_value_stays(rig, "fallback").await;
+}
+
 #[tokio::test]
 async fn a_restart_keeps_the_grace_and_an_edit_of_the_spec_ends_it() {
     let rig = Rig::new("regent", 1).await;
-    let mut resource = with_fallback(&rig).await;
+    let resource = with_fallback(&rig).await;
     let args = ["--source-grace", "1h"];
     let mut controller = rig.start(&args).await;
     apply_ready(&rig.api, &resource, 1).await;
     controller.kill();
     rig.api.delete(SECRET, &rig.source("regcred")).await;
     let _controller = rig.start(&args).await;
-    assert_value_stays(&rig, "one").await;
-
-    let blocks = resource["spec"]["resources"].as_array_mut().unwrap();
-    blocks.remove(0);
-    apply_ready(&rig.api, &resource, 1).await;
-    assert_value_stays(&rig, "fallback").await;
+    assert_an_edit_ends_the_grace(&rig, resource).await;
 }
 
 #[tokio::test]
@@ -239,7 +243,7 @@ async fn a_typo_does_not_hand_a_copy_to_its_namesake() {
 #[tokio::test]
 async fn an_edit_before_the_first_plan_ends_the_grace_of_a_restart() {
     let rig = Rig::new("hasty", 1).await;
-    let mut resource = with_fallback(&rig).await;
+    let resource = with_fallback(&rig).await;
     let args = ["--source-grace", "1h"];
     let mut controller = rig.start(&args).await;
     apply_ready(&rig.api, &resource, 1).await;
@@ -249,12 +253,7 @@ async fn an_edit_before_the_first_plan_ends_the_grace_of_a_restart() {
     });
     let _controller = rig.start(&args).await;
     source_list.wait_hits(1).await;
-    assert_value_stays(&rig, "one").await;
-
-    let blocks = resource["spec"]["resources"].as_array_mut().unwrap();
-    blocks.remove(0);
-    apply_ready(&rig.api, &resource, 1).await;
-    assert_value_stays(&rig, "fallback").await;
+    assert_an_edit_ends_the_grace(&rig, resource).await;
 }
 
 #[tokio::test]

@@ -87,8 +87,7 @@ async fn a_shared_role_stays_for_a_target_that_has_no_marks_on_it() {
     assert_stays(&rig, CLUSTER_ROLE, "unmarked").await;
     set_context(&rig, "unmarked-1", "bad").await;
     rig.api.wait_failed(&resource, "bad").await;
-    let leave = json!({"metadata": {"labels": {TENANT_LABEL: null}, "ownerReferences": null}});
-    rig.api.patch(NAMESPACE, "unmarked-0", &leave).await;
+    leave_tenant(&rig, 0).await;
     assert_stays(&rig, CLUSTER_ROLE, "unmarked").await;
 }
 

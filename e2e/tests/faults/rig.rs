@@ -281,3 +281,8 @@ pub fn rounds(default: usize) -> usize {
         text.parse().expect("FAULTS_ROUNDS is a number")
     })
 }
+
+pub async fn leave_tenant(rig: &Rig, index: usize) {
+    let patch = json!({"metadata": {"labels": {TENANT_LABEL: null}, "ownerReferences": null}});
+    rig.api.patch(NAMESPACE, &rig.targets[index], &patch).await;
+}
