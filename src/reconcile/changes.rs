@@ -83,6 +83,9 @@ impl Reconciler {
                 self.review_where(|_, _| true);
             }
         }
+        if new.version != old.version {
+            self.end_erasure();
+        }
     }
 
     /// Plans everything again, and gives whatever failed a new try.

@@ -11,7 +11,8 @@
 //! | `review` | gives each object its state |
 //! | `dispatch` | draws jobs and merges their outcomes |
 //! | `outlook` | holds objects back for `dependsOn` |
-//! | `scribe` | writes the finalizer and the status |
+//! | `records` | decides on the finalizer and the kinds |
+//! | `scribe` | writes those, and the status |
 //! | `tell` | gathers the facts for status, report and Events |
 
 mod changes;
@@ -19,6 +20,7 @@ mod dispatch;
 mod inputs;
 mod kinds;
 mod outlook;
+mod records;
 mod review;
 mod scribe;
 mod supervise;
@@ -77,6 +79,7 @@ struct Reconciler {
     /// A dependency that is missing, or a cycle.
     dependency_problem: Option<Failure>,
     scribe: Scribe,
+    erasure: Option<records::Erasure>,
     tasks: JoinSet<Done>,
     next_resync: Option<Instant>,
     /// When tenants are next told of the failures that no retry reports.
@@ -137,6 +140,7 @@ impl Reconciler {
             },
             dependency_problem: None,
             scribe: Scribe::new(&resource),
+            erasure: None,
             tasks: JoinSet::new(),
             next_resync: None,
             next_reminder: None,

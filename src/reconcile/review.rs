@@ -6,7 +6,7 @@ use super::{Reconciler, kinds::Whereabouts};
 use crate::{
     aggregate::{Entry, State},
     index::{Cause, Trouble},
-    model::{Failure, Name, ObjectKey, marks, observed::Observed, quick_hash},
+    model::{Failure, Name, ObjectKey, observed::Observed, quick_hash},
     plan::{
         TargetPlan,
         decide::{Fate, Situation, Step, decide},
@@ -271,14 +271,8 @@ impl Reconciler {
                 None => {}
             }
         }
-        let stored = self.resource.has_finalizer(marks::FINALIZER)
-            && self
-                .resource
-                .stored_kinds
-                .iter()
-                .any(|name| key.group_kind.is(name.group(), &name.kind));
-        (!stored && matches!(step, Step::Apply { .. } | Step::TakeOver { .. }))
-            .then_some(State::Waiting)
+        let writes = matches!(step, Step::Apply { .. } | Step::TakeOver { .. });
+        (writes && !self.is_recorded(&key.group_kind)).then_some(State::Waiting)
     }
 
     pub(super) fn set_state(&mut self, key: &ObjectKey, state: State) {

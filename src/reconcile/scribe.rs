@@ -1,22 +1,20 @@
-//! Writes to the resource itself, one at a time and off the replication path: the finalizer and
-//! the kinds before any replica, and the status from a snapshot.
+//! Writes to the resource itself, one at a time and off the replication path: its records first,
+//! then the status from a snapshot.
 
 use std::{
-    collections::BTreeSet,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tracing::Instrument;
 
 use super::{Done, Reconciler};
 use crate::{
-    aggregate::State,
     api::status::{HOLDING_MESSAGE, HOLDING_REASON, READY, Status, Truth},
     client::{ApiError, Call, Patch, back_off},
     index::{Cause, Change, Trouble},
-    model::{Failure, FailureKind, Kind, marks, quick_hash, resource::Resource},
+    model::{Failure, Kind, quick_hash, resource::Resource},
     telemetry::report::Trigger,
     worker::Lane,
 };
@@ -39,7 +37,7 @@ pub(super) struct Scribe {
     pub wake_at: Option<Instant>,
     /// The verdict and the generation that the status has.
     pub ready: Option<bool>,
-    observed_generation: Option<i64>,
+    pub observed_generation: Option<i64>,
     /// Something has failed since this generation's work began, whether or not the status told.
     pub was_held_up: bool,
     pub recovering: bool,
@@ -193,6 +191,7 @@ impl Reconciler {
             self.announce_hold();
         } else if free && self.may_write {
             if let Some(patch) = self.metadata_patch() {
+                self.begin_erasure(&patch);
                 let id = &self.program.id;
                 let call = Call::patch_metadata(
                     self.engine.resource_kind(id),
@@ -228,92 +227,6 @@ impl Reconciler {
         // Not the hash of a status that we gathered, so that its entries are read when the hold ends.
         self.scribe.last_written = None;
         self.write(call, None);
-    }
-
-    /// What must change in the resource's finalizers and annotations.
-    fn metadata_patch(&mut self) -> Option<Value> {
-        let idle = !self.is_busy();
-        let resource = &self.resource;
-        if idle {
-            let stored = |name: &crate::model::TypeName| {
-                resource
-                    .stored_kinds
-                    .iter()
-                    .any(|stored| stored.group_kind() == name.group_kind())
-            };
-            self.kinds.retain(|kind, tracked| {
-                self.ledger.has_kind(kind) || stored(&tracked.name) || !tracked.is_searched()
-            });
-        }
-        let in_use = |(kind, tracked): &(&Arc<crate::model::GroupKind>, &super::Tracked)| {
-            self.ledger.has_kind(kind) || !tracked.is_searched() || !idle
-        };
-        let kinds: BTreeSet<_> = self
-            .kinds
-            .iter()
-            .filter(in_use)
-            .map(|(_, tracked)| &tracked.name)
-            .collect();
-        let acts = !self.is_cordoned();
-        let finished =
-            idle && self.kinds.values().all(super::Tracked::is_searched) && self.ledger.is_clear()
-                || self.gives_up();
-
-        let mut patch = Value::Null;
-        let mut finalizers = resource.finalizers.clone();
-        if acts && finished {
-            finalizers
-                .retain(|finalizer| finalizer != marks::FINALIZER && finalizer != marks::LEGACY);
-        } else if acts && !resource.deleting && !self.ledger.is_clear() {
-            finalizers.retain(|finalizer| finalizer != marks::LEGACY);
-            finalizers.extend(
-                (!resource.has_finalizer(marks::FINALIZER)).then(|| marks::FINALIZER.to_owned()),
-            );
-        }
-        if finalizers != resource.finalizers {
-            patch["finalizers"] = if finalizers.is_empty() {
-                Value::Null
-            } else {
-                finalizers.into()
-            };
-        }
-        if acts
-            && !resource.deleting
-            && !kinds.iter().copied().eq(&resource.stored_kinds)
-            && (idle || !self.ledger.is_clear())
-        {
-            let names: Vec<_> = kinds.iter().map(ToString::to_string).collect();
-            patch["annotations"][marks::KINDS] = Some(names.join(","))
-                .filter(|names| !names.is_empty())
-                .into();
-        }
-        if self.orphaning() && !resource.stored_orphan && !finished {
-            patch["annotations"][marks::ORPHAN] = "true".into();
-        }
-        if resource.requested_at.is_some() && idle {
-            patch["annotations"][marks::REQUESTED_AT] = Value::Null;
-        }
-        Some(patch).filter(|patch| !patch.is_null())
-    }
-
-    /// A namespace that is being deleted loses its accounts' rights, and must not wait for ever.
-    fn gives_up(&self) -> bool {
-        let going =
-            |namespace| self.resource.deleting && self.cluster.open_namespace(namespace).is_none();
-        let refused = |entry: &crate::aggregate::Entry| {
-            entry.state() == State::Dormant
-                || entry
-                    .failure
-                    .as_ref()
-                    .is_some_and(|failure| failure.kind == FailureKind::Forbidden)
-        };
-        // The status and its Event name what is left, before the resource goes.
-        let reported = self.scribe.ready == Some(false)
-            && self.scribe.observed_generation == Some(self.program.generation);
-        self.program.id.namespace().is_some_and(going)
-            && reported
-            && !self.is_busy()
-            && self.ledger.iter().all(|(_, entry)| refused(entry))
     }
 
     fn status_due(&self) -> Option<Instant> {
@@ -408,6 +321,13 @@ impl Reconciler {
     }
 
     pub(super) fn written(&mut self, Written { status, result }: Written) {
+        let changed_nothing = match &result {
+            Ok(resource) => resource.version == self.resource.version,
+            Err(error) => !error.is_transient() && !error.is_missing_object(),
+        };
+        if status.is_none() && changed_nothing {
+            self.end_erasure();
+        }
         let scribe = &mut self.scribe;
         scribe.writing = false;
         let stalled = match result {

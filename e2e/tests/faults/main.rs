@@ -14,6 +14,7 @@ mod outages;
 mod ownership;
 mod proxy;
 mod randomness;
+mod records;
 mod refusals;
 mod relapses;
 mod rig;
