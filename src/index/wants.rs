@@ -117,6 +117,7 @@ mod tests {
             let want = Want {
                 rank: Program::compile(&resource).rank,
                 digests: SmallVec::new(),
+                footprint: None,
                 stalled: false,
             };
             (Handle::new(Arc::new(resource)), want)

@@ -366,6 +366,8 @@ fn introduce_rivals(works: &mut [Work]) {
                     .iter()
                     .map(|wanted| wanted.item.content.digest)
                     .collect(),
+                // A preview shows the outcome, which waiting for an heir does not change.
+                footprint: None,
                 stalled: assessment.program.cordoned,
             });
         }

@@ -407,6 +407,7 @@ impl Situation<'_> {
                 .next()
                 .filter(|_| self.prune)
             {
+                Some(_) if rivalry::heir_is_on_its_way(self.rivals, observed) => Step::AwaitRival,
                 Some(part) => Step::Withdraw {
                     manager: part.manager.clone(),
                 },

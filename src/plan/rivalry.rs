@@ -4,7 +4,10 @@ use std::{cmp::Reverse, sync::Arc};
 
 use smallvec::SmallVec;
 
-use super::{decide::Situation, wanted::Wanted};
+use super::{
+    decide::Situation,
+    wanted::{Footprint, Wanted},
+};
 use crate::model::{
     Digest, Failure, ResourceId,
     marks::{self, Manager, Owner},
@@ -41,8 +44,31 @@ pub struct Want {
     pub rank: Arc<Rank>,
     /// Empty while it only holds on to what it cannot render.
     pub digests: SmallVec<[Digest; 1]>,
+    /// How its first item looks once in place. `None` if there is nothing to wait for.
+    pub footprint: Option<Footprint>,
     /// It is not about to write: it is cordoned, or fails.
     pub stalled: bool,
+}
+
+/// Whether a resource is about to write what may only be there through our part. Only the first
+/// item of the best rival counts, because any other may be losing for good.
+pub(super) fn heir_is_on_its_way(rivals: &[Want], observed: &Observed) -> bool {
+    let best = rivals.iter().reduce(|best, next| {
+        if next.rank.beats(&best.rank) {
+            next
+        } else {
+            best
+        }
+    });
+    let awaited = best
+        .filter(|best| !best.stalled)
+        .and_then(|best| best.footprint);
+    awaited.is_some_and(|awaited| {
+        !observed
+            .parts
+            .iter()
+            .any(|part| Footprint::of(part) == awaited)
+    })
 }
 
 /// The server's refusal of an unforced apply to one version of an object.

@@ -1,9 +1,13 @@
 //! What one resource wants of one object, and whether the object has it.
 
-use std::sync::Arc;
+use std::{num::NonZeroU64, sync::Arc};
 
 use super::{Item, Program, rivalry::Conflict};
-use crate::model::{Failure, observed::Observed, quick_hash};
+use crate::model::{
+    Digest, Failure,
+    observed::{Observed, Part},
+    quick_hash,
+};
 
 /// An item, and how applying it has gone.
 #[derive(Clone, Debug)]
@@ -15,6 +19,20 @@ pub struct Wanted {
     /// It failed, and is not due for another try.
     pub resting: bool,
     pub conflict: Option<Box<Conflict>>,
+}
+
+/// Identifies a part with the content that it applied and the fields that it still has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Footprint(NonZeroU64);
+
+impl Footprint {
+    fn new(token: u64, digest: Option<Digest>, fields: u64) -> Self {
+        Self(NonZeroU64::MIN | quick_hash((token, digest, fields)))
+    }
+
+    pub fn of(part: &Part) -> Self {
+        Self::new(part.token, part.digest, part.fields)
+    }
 }
 
 impl Wanted {
@@ -45,6 +63,15 @@ impl Wanted {
             observed.managed_label,
             observed.created_label && claim != Some(false),
         ))
+    }
+
+    /// What it leaves on the object: as seen while it is intact, since a webhook may have a say.
+    pub fn footprint(&self, program: &Program, observed: Option<&Observed>) -> Option<Footprint> {
+        let Item { token, content, .. } = &*self.item;
+        match observed.filter(|observed| self.is_intact(program, observed)) {
+            Some(observed) => observed.part(*token).map(Footprint::of),
+            None => Some(Footprint::new(*token, Some(content.digest), content.fields)),
+        }
     }
 
     pub fn is_intact(&self, program: &Program, observed: &Observed) -> bool {

@@ -322,6 +322,9 @@ impl Reconciler {
                 .iter()
                 .map(|wanted| wanted.item.content.digest)
                 .collect(),
+            footprint: (entry.wanted.first())
+                .filter(|_| state != State::Kept)
+                .and_then(|first| first.footprint(&self.program, entry.observed.as_deref())),
             // Losing to a rival has no back-off, and ends as soon as that rival lets go.
             stalled: holds
                 || self.program.cordoned
@@ -329,7 +332,8 @@ impl Reconciler {
                 || entry.attempts > 0 && entry.failures().next().is_some(),
         });
         let hash = want.as_ref().map(|want| {
-            NonZeroU64::MIN | quick_hash((&want.digests, want.stalled, want.rank.force))
+            NonZeroU64::MIN
+                | quick_hash((&want.digests, want.footprint, want.stalled, want.rank.force))
         });
         let listens = want.is_none() && entry.awaits_heir;
         let hash = hash.or(listens.then_some(NonZeroU64::MAX));

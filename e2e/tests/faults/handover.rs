@@ -1,5 +1,7 @@
 //! Tenants that move between resources, and namespaces that move between tenants.
 
+use e2e::watch::WatchEvent;
+
 use crate::rig::*;
 
 #[tokio::test]
@@ -13,30 +15,96 @@ async fn an_object_handed_between_resources_keeps_its_uid_and_is_never_absent() 
             ))
             .await;
     }
-    let move_to = async |plan: &str| {
-        rig.api
-            .patch(TENANT, "handover", &set_labels(json!({"team": plan})))
-            .await;
-    };
-    move_to("basic").await;
+    move_to(&rig, "basic").await;
     let mut controller = rig.start(&[]).await;
     rig.wait_copies("basic").await;
     let mut changes = rig.api.watch(&SECRET.all().named("regcred")).await;
 
     for plan in ["premium", "basic"].repeat(3) {
-        move_to(plan).await;
+        move_to(&rig, plan).await;
         rig.wait_copies(plan).await;
     }
     controller.kill();
-    move_to("premium").await;
+    move_to(&rig, "premium").await;
     let _controller = rig.start(&[]).await;
     rig.wait_copies("premium").await;
     rig.api.delete(GLOBAL_TENANT_RESOURCE, "basic").await;
     rig.api.wait_absent(GLOBAL_TENANT_RESOURCE, "basic").await;
     rig.stays_exactly(&rig.copies("premium")).await;
 
-    let changes = changes.drain();
-    assert!(changes.len() >= 7 * 4);
+    assert_never_empty(changes.drain(), 7 * 4);
+}
+
+#[tokio::test]
+async fn an_object_handed_back_before_its_first_owner_let_go_never_lacks_its_value() {
+    let rig = Rig::new("handed-back", 1).await;
+    apply_both_plans(&rig, json!({})).await;
+    move_to(&rig, "premium").await;
+    let mut controller = rig.start(&[]).await;
+    rig.wait_copies("premium").await;
+    let outage = rig.proxy.inject(Fault::Refuse(500), is_by_premium);
+    move_to(&rig, "basic").await;
+    rig.wait_copies("basic").await;
+    controller.kill();
+    drop(outage);
+
+    hand_over_to_a_slow_premium(&rig).await;
+}
+
+#[tokio::test]
+async fn an_adopted_object_handed_between_resources_never_lacks_its_value() {
+    let rig = Rig::new("handed-on", 1).await;
+    rig.api
+        .create(&object(SECRET, &rig.replica(0), json!({})))
+        .await;
+    apply_both_plans(&rig, json!({"settings": {"adopt": true}})).await;
+    move_to(&rig, "basic").await;
+    let mut controller = rig.start(&[]).await;
+    rig.wait_copies("basic").await;
+    controller.kill();
+
+    hand_over_to_a_slow_premium(&rig).await;
+}
+
+async fn move_to(rig: &Rig, plan: &str) {
+    let labels = set_labels(json!({"team": plan}));
+    rig.api.patch(TENANT, &rig.name, &labels).await;
+}
+
+/// The empty block gives premium's field manager an ending of its own.
+async fn apply_both_plans(rig: &Rig, spec: Value) {
+    let item = |plan| raw(SECRET, "regcred", plan);
+    let plans = [
+        global_resource("basic", json!([item("basic")])),
+        global_resource("premium", json!([{}, item("premium")])),
+    ];
+    let plans = plans.map(|plan| with_spec(plan, spec.clone()));
+    rig.api.apply_all(&plans).await;
+}
+
+fn is_by_premium(call: &Call) -> bool {
+    let manager = call.query.get("fieldManager");
+    manager.is_some_and(|manager| manager.ends_with("/1/raw-0/"))
+}
+
+async fn hand_over_to_a_slow_premium(rig: &Rig) {
+    let mut changes = rig.api.watch(&SECRET.all().named("regcred")).await;
+    // A third refusal would be a failure, which nobody waits for.
+    let blips = rig.proxy.inject_at(0..2, Fault::Refuse(500), is_by_premium);
+    move_to(rig, "premium").await;
+    let _controller = rig.start(&[]).await;
+    rig.wait_copies("premium").await;
+    let basic_let_go = |live: &Value| !live["metadata"].to_string().contains("Resource/basic");
+    rig.api
+        .wait_for(SECRET, &rig.replica(0), basic_let_go)
+        .await;
+    rig.stays_exactly(&rig.copies("premium")).await;
+    assert_eq!(blips.hits(), 2);
+    assert_never_empty(changes.drain(), 2);
+}
+
+fn assert_never_empty(changes: Vec<WatchEvent>, at_least: usize) {
+    assert!(changes.len() >= at_least);
     for change in changes {
         assert_eq!(change.change, "MODIFIED");
         assert!(

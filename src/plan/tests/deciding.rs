@@ -124,6 +124,7 @@ fn a_delete_is_decided_exactly_when_every_part_of_its_proof_holds() {
         let rival = Want {
             rank: other.program.rank.clone(),
             digests: Default::default(),
+            footprint: None,
             stalled: random.random(),
         };
         let fate = if goes {
@@ -151,6 +152,48 @@ fn a_delete_is_decided_exactly_when_every_part_of_its_proof_holds() {
         deletes += usize::from(proven);
     }
     assert!(deletes > 100);
+}
+
+#[test]
+fn a_withdrawal_waits_for_the_best_rival_alone_and_not_once_that_is_stalled_or_in_place() {
+    let [case, best, other] = ["mine", "a-best", "b-other"].map(Case::new);
+    let want = |rival: &Case, stalled| Want {
+        rank: rival.program.rank.clone(),
+        digests: Default::default(),
+        footprint: rival.wanted.footprint(&rival.program, None),
+        stalled,
+    };
+    let waits = |object: &Value, rivals: &[Want]| {
+        let seen = Seen::Present(observed(object));
+        match decide(&Situation {
+            wanted: &[],
+            rivals,
+            ..case.situation(&seen)
+        }) {
+            Step::AwaitRival => true,
+            Step::Withdraw { .. } => false,
+            step => panic!("{step:?}"),
+        }
+    };
+    let mut object = case.replica(false);
+    assert!(!waits(&object, &[]));
+    assert!(waits(&object, &[want(&other, true), want(&best, false)]));
+    assert!(!waits(&object, &[want(&other, false), want(&best, true)]));
+
+    let (theirs, metadata) = (best.replica(false), &mut object["metadata"]);
+    for (key, value) in theirs["metadata"]["annotations"].as_object().unwrap() {
+        metadata["annotations"][key] = value.clone();
+    }
+    let entry = theirs["metadata"]["managedFields"][0].clone();
+    metadata["managedFields"]
+        .as_array_mut()
+        .unwrap()
+        .push(entry);
+    assert!(!waits(&object, &[want(&other, false), want(&best, false)]));
+
+    let fields = &mut object["metadata"]["managedFields"][1]["fieldsV1"];
+    fields.as_object_mut().unwrap().remove("f:data");
+    assert!(waits(&object, &[want(&best, false)]));
 }
 
 #[test]
