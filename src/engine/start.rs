@@ -278,9 +278,8 @@ async fn follow<T: Send + Sync + 'static>(
         };
         listed.take().map(|listed| listed.send(verdict));
     };
-    let feed = engine
-        .feeds
-        .start(role, collection, Mirror::new(decode, notify));
+    let mirror = Mirror::new(decode, notify).relisting_after_failure();
+    let feed = engine.feeds.start(role, collection, mirror);
     first
         .await
         .context("a watch ended before its first list")??;

@@ -38,6 +38,10 @@ pub trait Store: Send + 'static {
     /// The watch is open, and the store is current again.
     fn watching(&mut self) {}
     fn failed(&mut self, error: &ApiError);
+    /// A resumed watch does not say when its backlog is through, so only a list can show that.
+    fn relists_after_failure(&self) -> bool {
+        false
+    }
 }
 
 /// Starts feeds, and knows when each was last heard from.
@@ -111,10 +115,10 @@ impl Feeds {
 
 impl<S: Store> Feed<S> {
     async fn run(mut self) {
-        let (mut failures, mut refused) = (0, false);
+        let (mut failures, mut refused, mut behind) = (0, false, false);
         loop {
             let started = Instant::now();
-            let round = std::panic::AssertUnwindSafe(self.round(refused));
+            let round = std::panic::AssertUnwindSafe(self.round(refused, behind));
             let result = futures::FutureExt::catch_unwind(round)
                 .await
                 .unwrap_or_else(|_| Err(expired("the watch panicked")));
@@ -126,6 +130,7 @@ impl<S: Store> Feed<S> {
                 back_off(failures, MAX_BACK_OFF)
             };
             refused = matches!(&result, Err(error) if matches!(error.code, 403..=405));
+            behind = result.is_err() && self.store.relists_after_failure();
             if let Err(error) = result {
                 let (role, kind, cause) = (self.pulse.role, &self.pulse.kind, error.failure(true));
                 if failures <= 1 && !matches!(error.code, 404 | 410) {
@@ -145,10 +150,14 @@ impl<S: Store> Feed<S> {
         }
     }
 
-    async fn round(&mut self, refused: bool) -> Result<(), ApiError> {
-        if refused {
-            // Asks with a watch, so that a kind that we may only list is not listed over and over.
-            drop(self.open("").await?);
+    async fn round(&mut self, refused: bool, behind: bool) -> Result<(), ApiError> {
+        if refused || behind && self.version.is_some() {
+            // Asks with a watch, so that a kind that can only be listed is not listed over and over.
+            drop(
+                self.open(self.version.as_deref().unwrap_or_default())
+                    .await?,
+            );
+            self.version = None;
         }
         let version = match self.version.clone() {
             Some(version) => version,

@@ -30,6 +30,7 @@ pub struct Mirror<T, D, N> {
     current: Objects<T>,
     /// A list in progress. Nobody sees it until it is whole.
     staged: Objects<T>,
+    relists_after_failure: bool,
 }
 
 impl<T, D: Fn(&str) -> serde_json::Result<T>, N: FnMut(Update<T>)> Mirror<T, D, N> {
@@ -39,6 +40,15 @@ impl<T, D: Fn(&str) -> serde_json::Result<T>, N: FnMut(Update<T>)> Mirror<T, D, 
             notify,
             current: Objects::new(),
             staged: Objects::new(),
+            relists_after_failure: false,
+        }
+    }
+
+    /// With this, `Update::Watching` means that all that an outage hid has been reported.
+    pub fn relisting_after_failure(self) -> Self {
+        Self {
+            relists_after_failure: true,
+            ..self
         }
     }
 
@@ -119,5 +129,9 @@ where
 
     fn failed(&mut self, error: &ApiError) {
         (self.notify)(Update::Failed(error));
+    }
+
+    fn relists_after_failure(&self) -> bool {
+        self.relists_after_failure
     }
 }

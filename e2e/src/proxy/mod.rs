@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use bytes::Bytes;
 use http::{HeaderValue, Request, Version, header};
-use http_body_util::{BodyExt, Full};
+use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::Incoming;
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -160,6 +160,10 @@ impl Relay {
             None => self.forward(request).await,
             Some(Fault::Refuse(code)) => refusal(code),
             Some(Fault::Gone) => json_reply(200, &json!({"type": "ERROR", "object": status(410)})),
+            Some(Fault::Mute) => {
+                let silence = StreamBody::new(futures::stream::pending());
+                Ok(http::Response::new(silence.boxed_unsync()))
+            }
             Some(Fault::Swallow) => pending().await,
             Some(Fault::HoldReply) => {
                 self.forward(request).await?;

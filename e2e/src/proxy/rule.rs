@@ -14,6 +14,8 @@ pub enum Fault {
     Refuse(u16),
     /// Answers a watch as a server does whose history no longer reaches back far enough.
     Gone,
+    /// Accepts a watch, and sends none of its events.
+    Mute,
     /// Neither forwards nor answers.
     Swallow,
     /// Forwards, and never answers.

@@ -1,5 +1,6 @@
 //! Tenants that move between resources, and namespaces that move between tenants.
 
+use e2e::proxy::Injection;
 use e2e::watch::WatchEvent;
 
 use crate::rig::*;
@@ -177,7 +178,21 @@ async fn a_retry_never_delivers_to_a_namespace_that_changed_hands() {
 
 #[tokio::test]
 async fn a_namespace_recreated_unseen_is_served_as_its_new_tenants() {
-    let rig = Rig::new("reborn", 2).await;
+    recreate_namespaces_unseen("reborn", Proxy::expire_history).await;
+}
+
+#[tokio::test]
+async fn a_namespace_watch_that_reopens_is_not_trusted_before_it_has_caught_up() {
+    let withhold_backlog = |proxy: &Proxy| {
+        proxy.inject(Fault::Mute, |call| {
+            call.is_watch() && call.path.ends_with("/namespaces")
+        })
+    };
+    recreate_namespaces_unseen("backlog", withhold_backlog).await;
+}
+
+async fn recreate_namespaces_unseen(name: &str, on_return: fn(&Proxy) -> Injection) {
+    let rig = Rig::new(name, 2).await;
     let next = with_next_tenant(&rig).await;
     let _controller = rig.replicating(&[]).await;
     let mut deliveries = rig
@@ -197,8 +212,8 @@ async fn a_namespace_recreated_unseen_is_served_as_its_new_tenants() {
     rig.api
         .create(&tenant_namespace(&rig.targets[0], &next))
         .await;
-    rig.api.add_namespace(&rig.targets[1], "reborn").await;
-    let _expiry = rig.proxy.expire_history();
+    rig.api.add_namespace(&rig.targets[1], name).await;
+    let _fault = on_return(&rig.proxy);
     rig.proxy.set_network(Network::Up).await;
     lag.wait_hits(3).await;
     drop(lag);
