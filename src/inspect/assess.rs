@@ -189,8 +189,7 @@ impl Work {
 
     /// A kind that cannot be searched fails the resources that have used it, and no other.
     fn pass_over(&mut self, kind: &GroupKind, failure: &Failure) {
-        let mut stored = self.assessment.resource.stored_kinds.iter();
-        if stored.any(|name| name.group_kind() == *kind) {
+        if self.assessment.resource.stores_kind(kind) {
             self.assessment.problems.push(failure.clone());
         }
     }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{Failure, ResourceId, TypeName, marks, observed::Metadata, quick_hash, version_number};
+use super::{
+    Failure, GroupKind, ResourceId, TypeName, marks, observed::Metadata, quick_hash, version_number,
+};
 use crate::api::{spec::Spec, status::Status};
 
 #[derive(Debug)]
@@ -93,6 +95,11 @@ impl Resource {
 
     pub fn has_finalizer(&self, finalizer: &str) -> bool {
         self.finalizers.iter().any(|held| held == finalizer)
+    }
+
+    pub fn stores_kind(&self, kind: &GroupKind) -> bool {
+        let mut stored = self.stored_kinds.iter();
+        stored.any(|name| kind.is(name.group(), &name.kind))
     }
 
     /// Whether it is being deleted with `--cascade=orphan`.

@@ -21,9 +21,8 @@ pub(super) struct Erasure {
 impl Reconciler {
     /// Whether a replica of this kind would be found after a crash, and pruned with its resource.
     pub(super) fn is_recorded(&self, kind: &GroupKind) -> bool {
-        let mut stored = self.resource.stored_kinds.iter();
         self.resource.has_finalizer(marks::FINALIZER)
-            && stored.any(|name| kind.is(name.group(), &name.kind))
+            && self.resource.stores_kind(kind)
             && !self
                 .erasure
                 .as_ref()
@@ -68,14 +67,10 @@ impl Reconciler {
         let idle = !self.is_busy();
         let resource = &self.resource;
         if idle {
-            let stored = |name: &TypeName| {
-                resource
-                    .stored_kinds
-                    .iter()
-                    .any(|stored| stored.group_kind() == name.group_kind())
-            };
             self.kinds.retain(|kind, tracked| {
-                self.ledger.has_kind(kind) || stored(&tracked.name) || !tracked.is_searched()
+                self.ledger.has_kind(kind)
+                    || resource.stores_kind(&tracked.name.group_kind())
+                    || !tracked.is_searched()
             });
         }
         let in_use = |(kind, tracked): &(&Arc<GroupKind>, &Tracked)| {
