@@ -4,6 +4,7 @@ mod aggregate;
 mod api;
 mod cli;
 mod client;
+mod clock;
 mod engine;
 mod index;
 mod inspect;
@@ -13,6 +14,8 @@ mod migrate;
 mod model;
 mod plan;
 mod reconcile;
+#[cfg(test)]
+mod sim;
 mod telemetry;
 mod template;
 mod watch;

@@ -4,8 +4,8 @@ mod completions;
 mod crds;
 mod explain;
 mod output;
-mod plan;
-mod run;
+pub mod plan;
+pub mod run;
 mod status;
 mod wait;
 

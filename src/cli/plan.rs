@@ -76,22 +76,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             world.note("the files hold no Tenant, so no namespace is selected");
         }
     }
-    let before = assess(&now, Depth::Glance, None, Some(&[])).await?;
+
     let depth = match (args.render, args.reads_only) {
         (true, _) => Depth::Glance,
         (_, true) => Depth::Reads,
         _ => Depth::DryRun,
     };
-    let after = assess(&world, depth, None, Some(&before)).await?;
-    let changes = after.iter().flat_map(|assessment| {
-        let id = &assessment.program.id;
-        let old = before.binary_search_by(|old| old.program.id.cmp(id)).ok();
-        assessment.changes(
-            old.map(|at| &before[at])
-                .filter(|_| !world.places.contains_key(id)),
-        )
-    });
-    let groups = gather(changes.collect());
+    let (after, groups) = changes(&now, &world, depth).await?;
     let errors: Vec<_> = groups
         .iter()
         .filter(|group| group.verb == Verb::Is(Verdict::Error))
@@ -107,7 +98,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             ));
         }
     } else {
-        let data = json!({"changes": groups, "summary": summary(&groups), "notes": notes});
+        let data = data(&groups, &notes);
         output::print(&args.output.render(&data, || text(&world, &groups))?)?;
     }
     output::tell_notes(&notes);
@@ -121,6 +112,30 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         ERROR
     }
     .into())
+}
+
+/// Where each resource ends in `world`, and what of that is the doing of the files.
+pub async fn changes(
+    now: &World<'_>,
+    world: &World<'_>,
+    depth: Depth,
+) -> anyhow::Result<(Vec<Assessment>, Vec<Group>)> {
+    let before = assess(now, Depth::Glance, None, Some(&[])).await?;
+    let after = assess(world, depth, None, Some(&before)).await?;
+    let changes = after.iter().flat_map(|assessment| {
+        let id = &assessment.program.id;
+        let old = before.binary_search_by(|old| old.program.id.cmp(id)).ok();
+        assessment.changes(
+            old.map(|at| &before[at])
+                .filter(|_| !world.places.contains_key(id)),
+        )
+    });
+    let groups = gather(changes.collect());
+    Ok((after, groups))
+}
+
+pub fn data(groups: &[Group], notes: &[String]) -> Value {
+    json!({"changes": groups, "summary": summary(groups), "notes": notes})
 }
 
 /// "No changes" must not be the answer to manifests that were meant for the other mode.

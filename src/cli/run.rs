@@ -106,35 +106,44 @@ impl PlanningArgs {
 #[derive(Clone)]
 struct PageAddress(Option<SocketAddr>);
 
+impl Args {
+    /// `namespace` is the kubeconfig's.
+    pub fn settings(&self, namespace: &str) -> Settings {
+        let workers = usize::from(self.workers);
+        let own_namespace = || {
+            std::env::var("NAMESPACE")
+                .ok()
+                .filter(|name| !name.is_empty())
+                .unwrap_or_else(|| namespace.to_owned())
+        };
+        Settings {
+            api_group: self.cluster.group.api_group.clone(),
+            // Reads of sources and lists go on beside a full pool.
+            client: Options {
+                deadline: self.request_timeout,
+                concurrency: workers + 8,
+                qps: self.qps,
+                http_version: self.http_version,
+            },
+            watch_timeout: self.watch_timeout,
+            stall_timeout: self.stall_timeout,
+            source_grace: self.source_grace,
+            strip_keys: self.planning.strip_keys(),
+            default_accounts: self.planning.default_accounts(),
+            capsule_configuration: self.planning.capsule_configuration.clone(),
+            lease_namespace: self.leader_elect.then(|| {
+                self.leader_elect_namespace
+                    .clone()
+                    .unwrap_or_else(own_namespace)
+            }),
+            workers,
+        }
+    }
+}
+
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let config = args.cluster.config().await?;
-    let workers = usize::from(args.workers);
-    let own_namespace = || {
-        std::env::var("NAMESPACE")
-            .ok()
-            .filter(|name| !name.is_empty())
-            .unwrap_or_else(|| config.default_namespace.clone())
-    };
-    let settings = Settings {
-        api_group: args.cluster.group.api_group,
-        // Reads of sources and lists go on beside a full pool.
-        client: Options {
-            deadline: args.request_timeout,
-            concurrency: workers + 8,
-            qps: args.qps,
-            http_version: args.http_version,
-        },
-        watch_timeout: args.watch_timeout,
-        stall_timeout: args.stall_timeout,
-        source_grace: args.source_grace,
-        strip_keys: args.planning.strip_keys(),
-        default_accounts: args.planning.default_accounts(),
-        capsule_configuration: args.planning.capsule_configuration,
-        lease_namespace: args
-            .leader_elect
-            .then(|| args.leader_elect_namespace.unwrap_or_else(own_namespace)),
-        workers,
-    };
+    let settings = args.settings(&config.default_namespace);
     let telemetry = Telemetry::start(args.log_level, args.log_format)?;
     allow_all_open_files();
     let result = engine::run(

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use parking_lot::Mutex;
 use tokio::{
-    sync::watch,
-    time::{Instant, sleep_until},
+    sync::{Notify, watch},
+    time::{Instant, timeout_at},
 };
 
 use crate::model::TypeName;
@@ -25,7 +26,8 @@ pub enum Hold {
 pub struct Gate {
     holds: watch::Sender<BTreeMap<Hold, String>>,
     /// The end of the leader's term. `None` without leader election.
-    term: watch::Sender<Option<Instant>>,
+    term: Mutex<Option<Instant>>,
+    term_changed: Notify,
 }
 
 impl Gate {
@@ -39,8 +41,8 @@ impl Gate {
 
     /// `None` means that someone else leads.
     pub fn set_term(&self, end: Option<Instant>) {
-        self.term
-            .send_replace(Some(end.unwrap_or_else(Instant::now)));
+        *self.term.lock() = Some(end.unwrap_or_else(Instant::now));
+        self.term_changed.notify_waiters();
         self.set(
             Hold::Standby,
             end.is_none().then(|| "standing by for the leader".into()),
@@ -49,7 +51,7 @@ impl Gate {
 
     /// Reads the clock itself, since a process that was frozen has not heard that its term ended.
     pub fn is_leader(&self) -> bool {
-        self.term.borrow().is_none_or(|end| Instant::now() < end)
+        self.term.lock().is_none_or(|end| Instant::now() < end)
     }
 
     /// Why nothing may be written, if that is so.
@@ -68,15 +70,15 @@ impl Gate {
     }
 
     pub(super) async fn term_ended(&self) {
-        let mut term = self.term.subscribe();
-        while self.is_leader() {
-            let Some(end) = *term.borrow_and_update() else {
+        loop {
+            let changed = self.term_changed.notified();
+            let Some(end) = *self.term.lock() else {
                 return std::future::pending().await;
             };
-            tokio::select! {
-                () = sleep_until(end) => {}
-                _ = term.changed() => {}
+            if Instant::now() >= end {
+                return;
             }
+            _ = timeout_at(end, changed).await;
         }
     }
 }

@@ -5,11 +5,10 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use http::{Method, Response, header};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
 use tower::{ServiceExt, service_fn, util::BoxCloneSyncService};
 
 use super::{
-    ApiError, Request, Stack,
+    ApiError, Body, Request, Stack,
     gate::Gate,
     request::{Deadline, Verb},
     throttle::Throttle,
@@ -28,7 +27,7 @@ where
     BoxCloneSyncService::new(service_fn(move |request| call(inner.clone(), request)))
 }
 
-pub(super) fn count(inner: Stack<Incoming>, metrics: Metrics) -> Stack<Incoming> {
+pub(super) fn count(inner: Stack<Body>, metrics: Metrics) -> Stack<Body> {
     around(inner, move |inner, request| {
         // Counts on drop, so that a request abandoned at its deadline is counted too.
         struct Tally(Metrics, &'static str, u16);
@@ -70,12 +69,12 @@ fn verb_of(request: &Request) -> &'static str {
 }
 
 /// Reads the whole reply, and turns a refusal into an error.
-pub(super) async fn collect(response: Response<Incoming>) -> Result<Response<Bytes>, ApiError> {
+pub(super) async fn collect(response: Response<Body>) -> Result<Response<Bytes>, ApiError> {
     let (head, body) = response.into_parts();
     let body = body
         .collect()
         .await
-        .map_err(|error| ApiError::unanswered(root_cause(&error)))?
+        .map_err(|error| ApiError::unanswered(root_cause(&*error)))?
         .to_bytes();
     if head.status.is_success() {
         return Ok(Response::from_parts(head, body));
@@ -91,7 +90,7 @@ pub(super) async fn collect(response: Response<Incoming>) -> Result<Response<Byt
     ))
 }
 
-pub(super) fn read_body(inner: Stack<Incoming>) -> Stack<Bytes> {
+pub(super) fn read_body(inner: Stack<Body>) -> Stack<Bytes> {
     around(inner, |inner, request| async move {
         collect(inner.oneshot(request).await?).await
     })

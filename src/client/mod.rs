@@ -14,16 +14,16 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 pub use error::ApiError;
 use http::Response;
-use hyper::body::Incoming;
 pub use request::{Call, Collection, Patch};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tower::{ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
-pub use transport::{HttpVersion, load_config};
+pub use transport::{HttpVersion, Transport, load_config};
 
 use self::{gate::Gate, throttle::Throttle};
 use crate::{api::spec::ServiceAccount, telemetry::Metrics};
 
+pub type Body = http_body_util::combinators::UnsyncBoxBody<Bytes, tower::BoxError>;
 type Request = http::Request<kube::client::Body>;
 type Stack<B> = BoxCloneSyncService<Request, Response<B>, ApiError>;
 
@@ -56,38 +56,31 @@ pub struct Api {
 
 struct Stacks {
     calls: Stack<Bytes>,
-    /// Outside the throttle and always HTTP/1.1, so that watches never queue behind writes.
-    streams: Stack<Incoming>,
+    /// Outside the throttle, so that watches never queue behind writes.
+    streams: Stack<Body>,
     plain: kube::Client,
 }
 
 impl Api {
-    pub fn new(
-        config: &kube::Config,
-        options: &Options,
-        gate: Arc<Gate>,
-        metrics: Metrics,
-    ) -> anyhow::Result<Self> {
-        let counted = |version| {
-            transport::connect(config, version).map(|inner| layers::count(inner, metrics.clone()))
-        };
+    pub fn new(transport: Transport, options: &Options, gate: Arc<Gate>, metrics: Metrics) -> Self {
+        let counted = |inner| layers::count(inner, metrics.clone());
         let throttle = Arc::new(Throttle::new(options.concurrency, options.qps));
         let calls = ServiceBuilder::new()
             .layer_fn(|inner| layers::throttle(inner, throttle.clone()))
             .layer_fn(|inner| layers::gate_writes(inner, gate.clone()))
             .layer_fn(|inner| layers::deadline(inner, options.deadline))
             .layer_fn(layers::read_body)
-            .service(counted(options.http_version)?);
-        let streams = layers::deadline(counted(HttpVersion::Http1)?, options.deadline);
-        let plain = kube::Client::new(streams.clone(), config.default_namespace.clone());
-        Ok(Self {
+            .service(counted(transport.calls));
+        let streams = layers::deadline(counted(transport.streams), options.deadline);
+        let plain = kube::Client::new(streams.clone(), transport.namespace);
+        Self {
             stacks: Arc::new(Stacks {
                 calls,
                 streams,
                 plain,
             }),
             account: None,
-        })
+        }
     }
 
     /// The same connections, impersonating `account` if there is one.
@@ -124,7 +117,7 @@ impl Api {
         }
     }
 
-    pub async fn stream(&self, call: Call) -> Result<Incoming, ApiError> {
+    pub async fn stream(&self, call: Call) -> Result<Body, ApiError> {
         let request = call.into_request(self.account.as_deref())?;
         let response = self.stacks.streams.clone().oneshot(request).await?;
         if response.status().is_success() {
@@ -174,5 +167,5 @@ impl Api {
 /// Doubles from a quarter of a second up to `cap`, less up to a fifth so that retries spread out.
 pub fn back_off(attempt: u32, cap: Duration) -> Duration {
     let doubled = Duration::from_millis(250) * 2_u32.pow(attempt.saturating_sub(1).min(12));
-    doubled.min(cap).mul_f64(rand::random_range(0.8..=1.0))
+    crate::clock::jittered(doubled.min(cap), 0.8..=1.0)
 }

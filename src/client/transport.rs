@@ -5,6 +5,7 @@ use std::{error::Error, path::Path, time::Duration};
 use anyhow::{Context, bail};
 use base64::Engine;
 use http::{HeaderName, HeaderValue, Uri, header};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::{
@@ -22,7 +23,7 @@ use kube::{
 use tower::{BoxError, Service, ServiceBuilder, util::BoxCloneSyncService};
 
 use super::{
-    ApiError, Request, Stack,
+    ApiError, Body, Request, Stack,
     request::{CONTROLLER_MARKER, IMPERSONATE_USER},
 };
 
@@ -62,8 +63,30 @@ pub async fn load_config(path: Option<&Path>, context: Option<&str>) -> anyhow::
         .context("cannot use the kubeconfig; check its context, or pass --context")
 }
 
+/// The way to one API server.
+#[derive(Clone)]
+pub struct Transport {
+    pub calls: Stack<Body>,
+    /// Always HTTP/1.1, so that watches never queue behind writes.
+    pub streams: Stack<Body>,
+    pub server: Uri,
+    /// The context's namespace.
+    pub namespace: String,
+}
+
+impl Transport {
+    pub fn connect(config: &Config, version: HttpVersion) -> anyhow::Result<Self> {
+        Ok(Self {
+            calls: connect(config, version)?,
+            streams: connect(config, HttpVersion::Http1)?,
+            server: config.cluster_url.clone(),
+            namespace: config.default_namespace.clone(),
+        })
+    }
+}
+
 /// kube's stock client has no TCP_NODELAY, keep-alive or HTTP/2, and retries on its own.
-pub(super) fn connect(config: &Config, version: HttpVersion) -> anyhow::Result<Stack<Incoming>> {
+fn connect(config: &Config, version: HttpVersion) -> anyhow::Result<Stack<Body>> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
@@ -94,7 +117,7 @@ pub(super) fn connect(config: &Config, version: HttpVersion) -> anyhow::Result<S
     over(tunnel, config, version)
 }
 
-fn over<C>(connector: C, config: &Config, version: HttpVersion) -> anyhow::Result<Stack<Incoming>>
+fn over<C>(connector: C, config: &Config, version: HttpVersion) -> anyhow::Result<Stack<Body>>
 where
     C: Service<Uri> + Clone + Send + Sync + 'static,
     C::Response: Connection + hyper::rt::Read + hyper::rt::Write + Send + Unpin + 'static,
@@ -126,6 +149,9 @@ where
         .build(https);
     let service = ServiceBuilder::new()
         .map_err(|error: BoxError| ApiError::unanswered(root_cause(&*error)))
+        .map_response(|response: http::Response<Incoming>| {
+            response.map(|body| body.map_err(BoxError::from).boxed_unsync())
+        })
         .map_request(|mut request: Request| {
             request
                 .headers_mut()

@@ -5,11 +5,14 @@ mod probe;
 mod resources;
 mod rivals;
 mod start;
+mod watches;
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use k8s_openapi::api::core::v1::ObjectReference;
+#[cfg(test)]
+pub use start::Running;
 pub use start::{Addresses, run};
 use tokio::sync::Semaphore;
 
@@ -62,11 +65,17 @@ pub struct Engine {
     pub default_accounts: ArcSwap<DefaultAccounts>,
     pub own_account: Option<ServiceAccount>,
     kinds: preflight::Kinds,
+    ended: tokio_util::sync::CancellationToken,
     /// Beside Capsule, its resources.
     capsule_owners: ArcSwapOption<HashSet<Owner>>,
 }
 
 impl Engine {
+    /// Runs a task that ends with the engine.
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.ended.clone().run_until_cancelled_owned(task));
+    }
+
     pub fn resource_kind(&self, id: &ResourceId) -> &Kind {
         if id.is_global() {
             &self.kinds.global

@@ -29,7 +29,7 @@ impl Probe for EngineProbe {
                 handle
                     .busy_since
                     .lock()
-                    .is_some_and(|since| since.elapsed() > limit)
+                    .is_some_and(|since| (crate::clock::now() - since) > limit)
             });
         match stuck.count() {
             0 => Ok(()),

@@ -45,6 +45,6 @@ pub(super) fn update(engine: &Arc<Engine>, watchman: &Watchman, pairs: &[Pair]) 
     // All are listed before any starts, so that none finds its dependency missing.
     for (handle, mailbox) in appeared {
         directory.set_dependencies(&handle.id, &[], &[]);
-        tokio::spawn(supervise(engine.clone(), handle, mailbox, change.clone()));
+        engine.spawn(supervise(engine.clone(), handle, mailbox, change.clone()));
     }
 }

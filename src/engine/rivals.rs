@@ -31,7 +31,7 @@ impl Watchman {
         let timer = |hold: Hold| {
             let (deadline, lapses) = watch::channel(Instant::now());
             let gate = engine.gate.clone();
-            tokio::spawn(on_lapse(lapses, move || {
+            engine.spawn(on_lapse(lapses, move || {
                 if gate.set(hold.clone(), None) {
                     tracing::info!("no longer holding still");
                 }

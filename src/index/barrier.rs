@@ -4,17 +4,23 @@
 //! it has published what it now wants. So once the earlier tickets are gone, an object that
 //! nobody wants is really unwanted, and not just on its way to another resource.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    sync::Arc,
+};
 
-use tokio::sync::watch;
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
 
 #[derive(Default)]
-pub struct Barrier(watch::Sender<Tickets>);
+pub struct Barrier(Arc<Mutex<Tickets>>);
 
 #[derive(Default)]
 struct Tickets {
     next: u64,
     open: BTreeSet<u64>,
+    /// Each waiter, with the first ticket that it does not wait for. Dropping the sender wakes it.
+    waiters: VecDeque<(u64, oneshot::Sender<()>)>,
 }
 
 #[derive(Clone)]
@@ -25,18 +31,15 @@ pub struct Ticket {
 
 struct OpenTicket {
     number: u64,
-    tickets: watch::Sender<Tickets>,
+    tickets: Arc<Mutex<Tickets>>,
 }
 
 impl Barrier {
     pub fn open(&self) -> Ticket {
-        let mut number = 0;
-        self.0.send_if_modified(|tickets| {
-            number = tickets.next;
-            tickets.next += 1;
-            tickets.open.insert(number);
-            false
-        });
+        let mut tickets = self.0.lock();
+        let number = tickets.next;
+        tickets.next += 1;
+        tickets.open.insert(number);
         Ticket {
             _open: Arc::new(OpenTicket {
                 number,
@@ -47,23 +50,25 @@ impl Barrier {
 
     /// Completes when the tickets that are open at this call are gone. Later ones do not delay it.
     pub fn all_planned(&self) -> impl Future<Output = ()> + use<> {
-        let mut tickets = self.0.subscribe();
-        let next = tickets.borrow().next;
-        async move {
-            let _ = tickets
-                .wait_for(|tickets| tickets.open.first().is_none_or(|oldest| *oldest >= next))
-                .await;
+        let (waiter, released) = oneshot::channel();
+        let mut tickets = self.0.lock();
+        if !tickets.open.is_empty() {
+            let next = tickets.next;
+            tickets.waiters.push_back((next, waiter));
         }
+        async { _ = released.await }
     }
 }
 
 impl Drop for OpenTicket {
     fn drop(&mut self) {
-        self.tickets.send_if_modified(|tickets| {
-            let was_oldest = tickets.open.first() == Some(&self.number);
-            tickets.open.remove(&self.number);
-            was_oldest
-        });
+        let mut tickets = self.tickets.lock();
+        tickets.open.remove(&self.number);
+        let oldest = tickets.open.first().copied().unwrap_or(u64::MAX);
+        let free = tickets.waiters.partition_point(|(next, _)| *next <= oldest);
+        // Collected, so that the waiters are woken after the lock is released.
+        let released: Vec<_> = tickets.waiters.drain(..free).collect();
+        drop((tickets, released));
     }
 }
 

@@ -1,7 +1,7 @@
 //! The running reconcilers, and what each has published.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -121,31 +121,27 @@ impl Handle {
 
 #[derive(Default)]
 pub struct Directory {
-    by_id: scc::HashMap<ResourceId, Arc<Handle>>,
+    by_id: ArcSwap<imbl::OrdMap<ResourceId, Arc<Handle>>>,
     /// By the resource that they depend on, which need not exist.
-    dependants: scc::HashMap<ResourceId, HashSet<ResourceId>>,
+    dependants: scc::HashMap<ResourceId, BTreeSet<ResourceId>>,
 }
 
 impl Directory {
     pub fn get(&self, id: &ResourceId) -> Option<Arc<Handle>> {
-        self.by_id.read_sync(id, |_, handle| handle.clone())
+        self.by_id.load().get(id).cloned()
     }
 
     pub fn all(&self) -> Vec<Arc<Handle>> {
-        let mut all = Vec::new();
-        self.by_id.iter_sync(|_, handle| {
-            all.push(handle.clone());
-            true
-        });
-        all
+        self.by_id.load().values().cloned().collect()
     }
 
     pub fn insert(&self, handle: Arc<Handle>) {
-        let _ = self.by_id.insert_sync(handle.id.clone(), handle);
+        self.by_id
+            .rcu(|all| all.update(handle.id.clone(), handle.clone()));
     }
 
     pub fn remove(&self, id: &ResourceId) {
-        if let Some((_, handle)) = self.by_id.remove_sync(id) {
+        if let Some(handle) = self.by_id.rcu(|all| all.without(id)).get(id) {
             handle.gone.cancel();
             self.set_dependencies(id, &handle.outlook.load().depends_on, &[]);
         }

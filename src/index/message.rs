@@ -21,7 +21,7 @@ impl Cause {
     pub fn now(trigger: Trigger) -> Arc<Self> {
         Arc::new(Self {
             trigger,
-            at: Instant::now(),
+            at: crate::clock::now(),
             span: tracing::info_span!(parent: None, "change", ?trigger),
         })
     }
@@ -87,4 +87,6 @@ pub enum Message {
     Dependency(Option<Arc<[Name]>>),
     /// The default accounts changed, or the resources that Capsule serves.
     Settings(Change),
+    /// The process may have gained or lost the right to write.
+    Gate,
 }

@@ -6,7 +6,7 @@ use anyhow::anyhow;
 
 use crate::{
     client::{
-        Api, ApiError, Collection, Options,
+        Api, ApiError, Collection, Options, Transport,
         discovery::Discovery,
         gate::{Gate, Hold},
     },
@@ -29,15 +29,20 @@ pub struct Connection {
 
 impl Connection {
     pub fn open(config: &kube::Config) -> anyhow::Result<Self> {
+        Transport::connect(config, Options::default().http_version).map(Self::over)
+    }
+
+    pub fn over(transport: Transport) -> Self {
         let gate = Arc::new(Gate::default());
         gate.set(Hold::ReadOnly, Some("this command only reads".into()));
-        let api = Api::new(config, &Options::default(), gate, Metrics::default())?;
-        Ok(Self {
+        let (namespace, server) = (transport.namespace.clone(), transport.server.clone());
+        let api = Api::new(transport, &Options::default(), gate, Metrics::default());
+        Self {
             discovery: Discovery::new(api.clone()),
-            namespace: config.default_namespace.clone(),
-            server: config.cluster_url.clone(),
+            namespace,
+            server,
             api,
-        })
+        }
     }
 
     pub(super) async fn kinds(&self, group: &str) -> anyhow::Result<preflight::Kinds> {

@@ -74,9 +74,9 @@ impl World<'_> {
                 let plan = match account.clone().err().or(runaways.verdict()) {
                     Some(failure) => Some(TargetPlan::failed(target.clone(), failure)),
                     None => {
-                        let started = std::time::Instant::now();
+                        let started = crate::clock::now();
                         let plan = planner.plan(target.clone(), &mut fetched);
-                        runaways.note(plan.as_ref(), started.elapsed());
+                        runaways.note(plan.as_ref(), crate::clock::now() - started);
                         plan
                     }
                 };

@@ -67,6 +67,7 @@ impl<S: LeaseStore> Candidate<S> {
     pub async fn run(mut self, stop: CancellationToken) {
         let term = self.term.clone();
         tokio::select! {
+            biased;
             () = stop.cancelled() => {}
             () = end_overdue_terms(&term) => {}
             () = self.campaign() => {}

@@ -1,9 +1,6 @@
 //! Turns messages into targets to plan and objects to look at.
 
-use std::{
-    sync::{Arc, atomic::Ordering},
-    time::Instant,
-};
+use std::sync::{Arc, atomic::Ordering};
 
 use super::Reconciler;
 use crate::{
@@ -46,6 +43,7 @@ impl Reconciler {
                 }
                 self.scribe.touch();
             }
+            Message::Gate => {}
             Message::Replica(key) => self.replica_changed(&key),
             Message::Replicas(group_kind) => self.replicas_listed(&group_kind),
             Message::Rival(key) => self.rival_changed(&key),
@@ -128,7 +126,7 @@ impl Reconciler {
     fn set_resync_timer(&mut self) {
         let period = self.program.resync.filter(|_| !self.is_cordoned());
         self.next_resync = period.and_then(|period| {
-            Instant::now().checked_add(period.mul_f64(rand::random_range(1.0..1.1)))
+            crate::clock::now().checked_add(crate::clock::jittered(period, 1.0..=1.1))
         });
     }
 
@@ -218,7 +216,7 @@ impl Reconciler {
             if !sightings
                 .is_some_and(|(before, now)| now.has_another_apply(before, self.program.owner))
             {
-                entry.drifted(Instant::now());
+                entry.drifted(crate::clock::now());
             }
             // A repair hands out the source's content again, so the account must still be able to read it.
             if self.inputs.impersonates()

@@ -1,9 +1,6 @@
 //! Draws jobs as the pool has room, and merges their outcomes.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use tracing::Instrument;
 
@@ -93,7 +90,7 @@ impl Reconciler {
             };
             let Some(turn) = self.engine.index.wants.take_turn(&key) else {
                 self.timers
-                    .insert((Instant::now() + TURN_RETRY, key.clone()));
+                    .insert((crate::clock::now() + TURN_RETRY, key.clone()));
                 self.set_state(&key, State::Waiting);
                 continue;
             };
@@ -147,7 +144,7 @@ impl Reconciler {
                     purpose: Purpose::TakeOver,
                     outcome: Outcome::Failed(Self::going_in_circles()),
                 },
-                Instant::now(),
+                crate::clock::now(),
             );
             self.set_state(key, State::Idle);
             return None;
@@ -253,7 +250,7 @@ impl Reconciler {
             let outcome = job.run(&pool).await;
             drop(slot);
             if matches!(outcome, Outcome::Written(_)) {
-                metrics.replicated(cause.trigger, cause.at.elapsed());
+                metrics.replicated(cause.trigger, crate::clock::now() - cause.at);
             }
             Done::Job(Box::new(Finished {
                 key,
@@ -289,7 +286,7 @@ impl Reconciler {
                 false
             }
         };
-        entry.merge(&self.program, attempt, Instant::now());
+        entry.merge(&self.program, attempt, crate::clock::now());
         if failed {
             self.tell_tenant(&key);
         }

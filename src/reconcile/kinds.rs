@@ -133,7 +133,7 @@ impl Reconciler {
         let entry = self.kinds.entry(Arc::new(name.group_kind()));
         let group_kind = entry.key().clone();
         entry.or_insert_with(|| Tracked {
-            locate_at: Some(Instant::now()),
+            locate_at: Some(crate::clock::now()),
             ..Tracked::new(name)
         });
         group_kind
@@ -224,7 +224,7 @@ impl Reconciler {
                 self.review_where(|key, _| key.group_kind == *group_kind);
             }
             found => {
-                tracked.locate_at = Some(Instant::now() + LOCATE_RETRY);
+                tracked.locate_at = Some(crate::clock::now() + LOCATE_RETRY);
                 if let Some(error) = found.err().filter(|_| tracked.kind().is_none()) {
                     tracked.health = Health::Failing(error.failure(false));
                     self.review_where(|key, _| key.group_kind == *group_kind);
@@ -245,7 +245,7 @@ impl Reconciler {
         tracked.health = watch.health();
         let rewound = std::mem::replace(&mut tracked.rewinds, watch.rewinds()) != tracked.rewinds;
         if tracked.health == Health::Gone {
-            tracked.locate_at = Some(Instant::now() + LOCATE_RETRY / 2);
+            tracked.locate_at = Some(crate::clock::now() + LOCATE_RETRY / 2);
             self.inputs.doubt_kind(&kind.name);
         }
         for key in watch.claimed_by(&self.program.id) {

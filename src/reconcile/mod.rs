@@ -29,7 +29,7 @@ mod tell;
 mod unrendered;
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     sync::Arc,
     time::Instant,
 };
@@ -62,7 +62,7 @@ struct Reconciler {
     cluster: Cluster,
     targets: Targets,
     inputs: InputCache,
-    kinds: HashMap<Arc<GroupKind>, Tracked>,
+    kinds: BTreeMap<Arc<GroupKind>, Tracked>,
     ledger: Ledger,
     /// Keys in state `Queued`, by lane. A key whose state has moved on is skipped when drawn.
     queues: [VecDeque<ObjectKey>; 2],
@@ -71,7 +71,7 @@ struct Reconciler {
     slot: Option<(Lane, BoxFuture<'static, Slot>)>,
     timers: BTreeSet<(Instant, ObjectKey)>,
     /// Objects to look at again when their target moves on.
-    parked: HashMap<Name, HashSet<ObjectKey>>,
+    parked: HashMap<Name, BTreeSet<ObjectKey>>,
     barrier: Rounds,
     /// Changes that are planned, held until dependants can see what came of them.
     planned: Vec<Change>,
@@ -125,7 +125,7 @@ impl Reconciler {
             cluster: engine.cluster.snapshot(),
             targets: Targets::default(),
             inputs: InputCache::new(engine.clone(), handle.clone()),
-            kinds: HashMap::new(),
+            kinds: BTreeMap::new(),
             ledger: Ledger::default(),
             queues: Default::default(),
             running: 0,
@@ -153,14 +153,13 @@ impl Reconciler {
     }
 
     async fn run(mut self, first: Change, mailbox: &mut UnboundedReceiver<Message>) {
-        let mut gate = self.engine.gate.changes();
-        *self.handle.busy_since.lock() = Some(Instant::now());
+        *self.handle.busy_since.lock() = Some(crate::clock::now());
         self.start_over(&first);
         self.take_over_records();
         self.planned.push(first);
         let mut wake = Wake::Other;
         loop {
-            *self.handle.busy_since.lock() = Some(Instant::now());
+            *self.handle.busy_since.lock() = Some(crate::clock::now());
             self.step(wake, mailbox);
             if self.targets.has_work() {
                 self.plan_slice().await;
@@ -176,12 +175,13 @@ impl Reconciler {
                 .as_mut()
                 .map(|(lane, slot)| slot.map(|slot| Wake::Slot(*lane, slot)));
             wake = tokio::select! {
+                biased;
                 Some(message) = mailbox.recv() => Wake::Message(message),
                 Some(done) = self.tasks.join_next() => Wake::Done(done.unwrap_or_else(|error| resume(error))),
                 Some(wake) = OptionFuture::from(slot) => wake,
                 Some(()) = OptionFuture::from(self.barrier.wait.as_mut()) => Wake::AllPlanned,
                 Some(()) = OptionFuture::from(timer) => Wake::Other,
-                _ = gate.changed() => Wake::Other,
+
                 () = tokio::task::yield_now(), if self.targets.has_work() => Wake::Other,
             };
         }
@@ -238,7 +238,7 @@ impl Reconciler {
     }
 
     fn fire_timers(&mut self) {
-        let now = Instant::now();
+        let now = crate::clock::now();
         while self.timers.first().is_some_and(|(at, _)| *at <= now) {
             if let Some((_, key)) = self.timers.pop_first() {
                 self.timer_fired(&key, now);

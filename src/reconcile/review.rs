@@ -63,7 +63,9 @@ impl Reconciler {
         let sighting = self.sighting(key);
         let tracked = self.kinds.get(&key.group_kind).ok_or(None)?;
         let entry = self.ledger.get_mut(key).ok_or(None)?;
-        entry.grace_until.take_if(|until| *until <= Instant::now());
+        entry
+            .grace_until
+            .take_if(|until| *until <= crate::clock::now());
         if let Some(sighting) = sighting {
             entry.sight(&self.program, sighting);
         }
@@ -109,7 +111,7 @@ impl Reconciler {
                 } => {
                     if retry {
                         // Nothing watches someone else's object, so the next try starts with a read.
-                        entry.set_back(&Setback::lasting(failure.clone()), Instant::now());
+                        entry.set_back(&Setback::lasting(failure.clone()), crate::clock::now());
                     }
                     entry.refuse(item, Some(failure));
                     self.tell_tenant(key);

@@ -85,7 +85,7 @@ impl Scribe {
             recovering: false,
             announced: false,
             hold_announced: false,
-            resumed_at: Some(Instant::now()),
+            resumed_at: Some(crate::clock::now()),
             resumed_generation: None,
             has_a_past: !resource.finalizers.is_empty(),
             last_reply: 0,
@@ -164,7 +164,7 @@ impl Reconciler {
     }
 
     pub(super) fn keep_records(&mut self) {
-        let now = Instant::now();
+        let now = crate::clock::now();
         let scribe = &mut self.scribe;
         let fulfilled = scribe.ready == Some(true)
             && scribe.observed_generation == Some(self.program.generation);
@@ -333,8 +333,10 @@ impl Reconciler {
         let stalled = match result {
             Ok(resource) if resource.uid == self.resource.uid => {
                 if let Some(sent) = status {
-                    (scribe.last_written, scribe.written_at) =
-                        (Some((sent, resource.status_hash())), Some(Instant::now()));
+                    (scribe.last_written, scribe.written_at) = (
+                        Some((sent, resource.status_hash())),
+                        Some(crate::clock::now()),
+                    );
                 } else if scribe.refusal.take().is_some() {
                     scribe.touch();
                 }
@@ -371,7 +373,7 @@ impl Reconciler {
         };
         self.scribe.failures = if stalled { self.scribe.failures + 1 } else { 0 };
         self.scribe.retry_at = stalled
-            .then(|| Instant::now() + back_off(self.scribe.failures, Duration::from_secs(10)));
+            .then(|| crate::clock::now() + back_off(self.scribe.failures, Duration::from_secs(10)));
         if status.is_none() && self.scribe.refusal.is_some() && self.may_write {
             self.write_status();
         }

@@ -1,10 +1,6 @@
 //! Keeps a resource's reconciler running. A panic fails that resource alone, and it starts again.
 
-use std::{
-    panic::AssertUnwindSafe,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -32,14 +28,14 @@ pub async fn supervise(
     let restarting = async {
         let mut panics = 0;
         loop {
-            let started = Instant::now();
+            let started = crate::clock::now();
             let run = async {
                 Reconciler::new(engine.clone(), handle.clone())
                     .run(first, &mut mailbox)
                     .await
             };
             let _ = AssertUnwindSafe(run).catch_unwind().await;
-            panics = if started.elapsed() > MAX_BACK_OFF {
+            panics = if (crate::clock::now() - started) > MAX_BACK_OFF {
                 1
             } else {
                 panics + 1
@@ -58,7 +54,7 @@ pub async fn supervise(
             let discard = async {
                 while mailbox.recv().await.is_some() && generation_and_fault() == failed_on {}
             };
-            tokio::select! { () = pause => {}, () = discard => {} }
+            tokio::select! { biased; () = pause => {}, () = discard => {} }
             first = Change::seen(&engine.index.barrier, Trigger::Spec);
         }
     };

@@ -26,7 +26,7 @@ const SLICE: Duration = Duration::from_millis(2);
 
 #[derive(Default)]
 pub(super) struct Targets {
-    plans: HashMap<Name, Planned>,
+    plans: std::collections::BTreeMap<Name, Planned>,
     dirty: HashMap<Name, Dirty>,
     /// The dirty targets that wait for no input.
     ready: VecDeque<Name>,
@@ -65,7 +65,7 @@ impl Targets {
             hash_map::Entry::Occupied(dirty) => dirty.into_mut(),
             hash_map::Entry::Vacant(vacant) => vacant.insert(Dirty {
                 change: change.clone(),
-                since: Instant::now(),
+                since: crate::clock::now(),
                 invalid: false,
                 afresh,
                 from_spec: false,
@@ -141,7 +141,7 @@ impl Targets {
     pub fn names(&self) -> Vec<Name> {
         self.plans
             .keys()
-            .chain(self.dirty.keys())
+            .chain(std::collections::BTreeSet::from_iter(self.dirty.keys()))
             .cloned()
             .collect()
     }
@@ -173,13 +173,13 @@ impl Reconciler {
         self.slot = None;
         let engine = self.engine.clone();
         let _turn = engine.renderers.acquire().await;
-        tokio::task::block_in_place(|| self.plan_for_a_while());
+        crate::clock::blocking(|| self.plan_for_a_while());
     }
 
     fn plan_for_a_while(&mut self) {
-        let started = Instant::now();
+        let started = crate::clock::now();
         let mut span: Option<(Instant, tracing::span::EnteredSpan)> = None;
-        while started.elapsed() < SLICE {
+        for _ in (0..64).take_while(|_| crate::clock::now() - started < SLICE) {
             let Some(name) = self.targets.ready.pop_front() else {
                 break;
             };
@@ -228,9 +228,11 @@ impl Reconciler {
                     strip_keys,
                     contents: &mut self.targets.contents,
                 };
-                let started = Instant::now();
+                let started = crate::clock::now();
                 let plan = planner.plan(target, &mut inputs);
-                self.targets.runaways.note(plan.as_ref(), started.elapsed());
+                self.targets
+                    .runaways
+                    .note(plan.as_ref(), crate::clock::now() - started);
                 plan.map(Some)
             }
         };
@@ -300,7 +302,8 @@ impl Reconciler {
         };
         let old_items = old.as_ref().map_or(&[][..], |old| &old.plan.items);
         let new_items = plan.as_ref().map_or(&[][..], |plan| &plan.items);
-        let mut by_key: HashMap<&ObjectKey, (Vec<&Item>, Vec<&Arc<Item>>)> = HashMap::new();
+        let mut by_key: std::collections::BTreeMap<&ObjectKey, (Vec<&Item>, Vec<&Arc<Item>>)> =
+            Default::default();
         old_items
             .iter()
             .for_each(|item| by_key.entry(&item.key).or_default().0.push(item));
@@ -398,7 +401,7 @@ impl Reconciler {
                 .and_then(|observed| observed.part(was.token));
             let in_grace = entry
                 .grace_until
-                .is_some_and(|until| until > Instant::now());
+                .is_some_and(|until| until > crate::clock::now());
             if part.is_none() && !entry.wanted.is_empty() && !in_grace {
                 return false;
             }

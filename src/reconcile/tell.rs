@@ -1,9 +1,6 @@
 //! What a reconciler tells the outside: its facts, its report, and Events.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::api::core::v1::ObjectReference;
 
@@ -177,13 +174,13 @@ impl Reconciler {
     }
 
     pub(super) fn remind_soon(&mut self) {
-        let soon = Instant::now() + FIRST_REMINDER;
+        let soon = crate::clock::now() + FIRST_REMINDER;
         self.next_reminder = Some(self.next_reminder.map_or(soon, |due| due.min(soon)));
     }
 
     pub(super) fn remind_later(&mut self) {
         self.next_reminder
-            .get_or_insert_with(|| Instant::now() + NEXT_REMINDER);
+            .get_or_insert_with(|| crate::clock::now() + NEXT_REMINDER);
     }
 
     /// Tells of every failure that stands. Not all are retried, and a standby has told of none.

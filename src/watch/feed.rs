@@ -17,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::shared::Roster;
 use crate::{
-    client::{Api, ApiError, Call, Collection, back_off},
+    client::{Api, ApiError, Body, Call, Collection, back_off},
     model::{observed::Metadata, version_number},
     telemetry::report::WatchReport,
 };
@@ -87,7 +87,7 @@ impl Feeds {
         let pulse = self.pulses.add(Pulse {
             role,
             kind: collection.kind.name.kind.to_string(),
-            heard: Mutex::new(Some(Instant::now())),
+            heard: Mutex::new(Some(crate::clock::now())),
         });
         let feed = Feed {
             api: self.api.clone(),
@@ -106,7 +106,7 @@ impl Feeds {
             Some(WatchReport {
                 role: pulse.role,
                 kind: pulse.kind.clone(),
-                age: (*pulse.heard.lock())?.elapsed(),
+                age: crate::clock::now() - (*pulse.heard.lock())?,
             })
         };
         pulses.iter().filter_map(report).collect()
@@ -117,12 +117,12 @@ impl<S: Store> Feed<S> {
     async fn run(mut self) {
         let (mut failures, mut refused, mut behind) = (0, false, false);
         loop {
-            let started = Instant::now();
+            let started = crate::clock::now();
             let round = std::panic::AssertUnwindSafe(self.round(refused, behind));
             let result = futures::FutureExt::catch_unwind(round)
                 .await
                 .unwrap_or_else(|_| Err(expired("the watch panicked")));
-            let was_healthy = started.elapsed() > Duration::from_secs(1);
+            let was_healthy = (crate::clock::now() - started) > Duration::from_secs(1);
             failures = if was_healthy { 0 } else { failures + 1 };
             let mut pause = if was_healthy {
                 Duration::ZERO
@@ -184,7 +184,7 @@ impl<S: Store> Feed<S> {
         store.list_started();
         let visit = |object: &str| match Metadata::of(object) {
             Ok(metadata) => {
-                *pulse.heard.lock() = Some(Instant::now());
+                *pulse.heard.lock() = Some(crate::clock::now());
                 store.listed(&metadata, object);
             }
             Err(error) => unreadable = Some(ApiError::unreadable(error)),
@@ -196,10 +196,7 @@ impl<S: Store> Feed<S> {
         Ok(self.version.insert(version).clone())
     }
 
-    fn open(
-        &self,
-        version: &str,
-    ) -> impl Future<Output = Result<hyper::body::Incoming, ApiError>> + use<S> {
+    fn open(&self, version: &str) -> impl Future<Output = Result<Body, ApiError>> + use<S> {
         let (api, call) = (
             self.api.clone(),
             Call::watch(&self.collection, version, self.timeout),
@@ -210,7 +207,7 @@ impl<S: Store> Feed<S> {
         }
     }
 
-    async fn follow(&mut self, mut body: hyper::body::Incoming) -> Result<(), ApiError> {
+    async fn follow(&mut self, mut body: Body) -> Result<(), ApiError> {
         let mut line = Vec::new();
         while let Some(frame) = body.frame().await {
             let Ok(data) = frame.map_err(ApiError::unanswered)?.into_data() else {
@@ -250,7 +247,7 @@ impl<S: Store> Feed<S> {
     }
 
     fn heard(&self) {
-        *self.pulse.heard.lock() = Some(Instant::now());
+        *self.pulse.heard.lock() = Some(crate::clock::now());
     }
 }
 

@@ -38,7 +38,7 @@ impl Health {
         match (error.code, self) {
             (403 | 405, _) => Self::Denied(error.failure(secret)),
             (404, _) => Self::Gone,
-            (410 | 429, Self::Syncing) if started.elapsed() > PATIENCE => {
+            (410 | 429, Self::Syncing) if (crate::clock::now() - started) > PATIENCE => {
                 Self::Failing(error.failure(secret))
             }
             (410 | 429, _) | (_, Self::Synced | Self::Denied(_) | Self::Failing(_)) => self.clone(),

@@ -86,7 +86,7 @@ impl ReplicaWatches {
                 cache: cache.clone(),
                 index: index.clone(),
                 listed: HashSet::new(),
-                started: Instant::now(),
+                started: crate::clock::now(),
                 names: Names::default(),
             };
             Watch {
@@ -121,11 +121,11 @@ impl ReplicaWatch {
     }
 
     pub fn claimed_by(&self, resource: &ResourceId) -> Vec<ObjectKey> {
-        self.watch
-            .cache
-            .by_claimant
-            .read_sync(resource, |_, keys| keys.iter().cloned().collect())
-            .unwrap_or_default()
+        let by_claimant = &self.watch.cache.by_claimant;
+        let keys = by_claimant.read_sync(resource, |_, keys| keys.iter().cloned().collect());
+        let mut keys: Vec<_> = keys.unwrap_or_default();
+        keys.sort();
+        keys
     }
 }
 

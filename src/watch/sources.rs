@@ -94,7 +94,7 @@ impl Watch {
     fn start(feeds: &Feeds, index: &Arc<Index>, selection: &Selection, neighbour: Arc<()>) -> Self {
         let state = Arc::new(State::default());
         let (kind, writer, index) = (selection.kind.clone(), state.clone(), index.clone());
-        let (secret, started) = (kind.group_kind.is_secret(), Instant::now());
+        let (secret, started) = (kind.group_kind.is_secret(), crate::clock::now());
         let store = Mirror::new(
             move |object: &str| Source::decode(&kind, object),
             move |update: Update<Source>| writer.update(&index, secret, started, update),

@@ -62,7 +62,7 @@ pub(super) struct InputCache {
     kinds: HashMap<TypeName, Lookup<Arc<Kind>>>,
     queries: HashMap<Arc<Query>, QueryState>,
     watches: HashMap<Selection, Watched>,
-    readers: HashMap<Input, HashSet<Name>>,
+    readers: HashMap<Input, BTreeSet<Name>>,
     by_target: HashMap<Name, Vec<Input>>,
     to_load: VecDeque<Input>,
     /// What is in `to_load`, or in flight.
@@ -104,7 +104,7 @@ impl QueryState {
                 .iter()
                 .all(|source| remains(&source.namespace, &source.name))
             {
-                self.vanished_at = Some(Instant::now());
+                self.vanished_at = Some(crate::clock::now());
             }
         }
         let changed = !same(&self.result, &result);
@@ -226,7 +226,7 @@ impl InputCache {
                 }
                 None if state.read_at.is_some() => false,
                 _ => {
-                    state.doubted_at = Some(Instant::now());
+                    state.doubted_at = Some(crate::clock::now());
                     true
                 }
             };
@@ -243,13 +243,17 @@ impl InputCache {
         if watched.watch.snapshot().health == Health::Gone {
             self.doubt_kind(&selection.kind.name);
         }
+        targets.sort();
         targets
     }
 
     /// Looks a kind up again, after a sign that it is no longer served.
     pub fn doubt_kind(&mut self, name: &TypeName) {
         if self.kinds.contains_key(name) {
-            self.retry_at(Input::Kind(name.clone()), Instant::now() + KIND_RETRY / 2);
+            self.retry_at(
+                Input::Kind(name.clone()),
+                crate::clock::now() + KIND_RETRY / 2,
+            );
         }
     }
 
@@ -268,7 +272,7 @@ impl InputCache {
                     })
                 }
                 Input::Query(query) => tasks.spawn(async move {
-                    let started = Instant::now();
+                    let started = crate::clock::now();
                     let result =
                         sources::read(&engine.api.acting_as(account.clone()), &query.exact).await;
                     Done::Input(Loaded::Query {
@@ -327,7 +331,9 @@ impl InputCache {
                         .max(pause);
                     // Its readers go on waiting, so that a blip flips no condition.
                     blip = state.failures < PATIENCE
-                        && pause.is_some_and(|pause| started.elapsed() + pause < LONGEST_BLIP);
+                        && pause.is_some_and(|pause| {
+                            (crate::clock::now() - started) + pause < LONGEST_BLIP
+                        });
                     if !blip {
                         state.read_at = Some(started);
                         changed = state.set(result.into());
@@ -339,7 +345,7 @@ impl InputCache {
         self.loading.remove(&input);
         self.retries.remove(&input);
         if let Some(wait) = retry_in {
-            self.retry_at(input.clone(), Instant::now() + wait);
+            self.retry_at(input.clone(), crate::clock::now() + wait);
         }
         let readers = (!blip).then(|| self.readers_of(&input));
         (readers.unwrap_or_default(), changed)
@@ -353,13 +359,11 @@ impl InputCache {
         if self.next_retry.is_none_or(|at| at > now) {
             return;
         }
-        let due: Vec<_> = self
-            .retries
-            .extract_if(|_, at| *at <= now)
-            .map(|(input, _)| input)
-            .collect();
+        let mut due: Vec<_> = self.retries.extract_if(|_, at| *at <= now).collect();
+        due.sort_by_key(|(_, at)| *at);
         self.next_retry = self.retries.values().min().copied();
-        due.into_iter().for_each(|input| self.load(input, false));
+        due.into_iter()
+            .for_each(|(input, _)| self.load(input, false));
     }
 
     fn retry_at(&mut self, input: Input, at: Instant) {

@@ -1,0 +1,208 @@
+//! The watches that decide who gets what, started in the order that makes the first plan complete.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, anyhow};
+use serde_json::Value;
+use tokio::sync::oneshot;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Engine, resources, rivals::Watchman};
+use crate::{
+    api::CAPSULE_GROUP,
+    client::{Collection, gate::Hold},
+    index::{Change, Message},
+    model::{Kind, ResourceId, cluster::Member, marks::Owner, resource::Resource},
+    telemetry::report::Trigger,
+    watch::{Mirror, Objects, Pair, Update, capsule},
+};
+
+/// Resources come last: a reconciler must never take a missing list for an empty one.
+pub(super) async fn watch_all(engine: &Arc<Engine>) -> anyhow::Result<Vec<AbortOnDropHandle<()>>> {
+    let watchman = Arc::new(Watchman::start(engine));
+    let member = |kind: Arc<Kind>| move |object: &str| Member::decode(&kind, object);
+    let json = |object: &str| serde_json::from_str::<Value>(object);
+    let (tenant, namespace) = (engine.kinds.tenant.clone(), Kind::namespace());
+    let mut watches = vec![
+        follow(
+            engine,
+            "tenant",
+            Collection::all(tenant.clone()),
+            member(tenant),
+            |engine, _, pairs| engine.cluster.update_tenants(&engine.index, pairs),
+        )
+        .await?,
+        follow(
+            engine,
+            "namespace",
+            Collection::all(namespace.clone()),
+            member(namespace),
+            |engine, _, pairs| engine.cluster.update_namespaces(&engine.index, pairs),
+        )
+        .await?,
+        follow(
+            engine,
+            "capsule",
+            capsule::configuration(&engine.settings.capsule_configuration),
+            json,
+            configure,
+        )
+        .await?,
+    ];
+    if engine.settings.api_group == CAPSULE_GROUP {
+        let watchman = watchman.clone();
+        watches.push(
+            follow(
+                engine,
+                "capsule",
+                capsule::leases(),
+                json,
+                move |engine, _, pairs| watchman.compare_leases(engine, pairs),
+            )
+            .await?,
+        );
+    } else {
+        for collection in capsule::resources_in(CAPSULE_GROUP) {
+            watches.push(
+                follow(
+                    engine,
+                    "capsule",
+                    collection,
+                    |object| capsule::resource_id(CAPSULE_GROUP, object),
+                    |engine, _, pairs| note_capsule_resources(engine, pairs),
+                )
+                .await?,
+            );
+        }
+    }
+    // Until both kinds are listed, nobody knows who else wants an object.
+    let _listing = engine.index.barrier.open();
+    for kind in [&engine.kinds.global, &engine.kinds.local] {
+        let (group, watchman) = (engine.settings.api_group.clone(), watchman.clone());
+        // A status can be a megabyte, and a page is held whole.
+        let collection = Collection {
+            page_size: 100,
+            ..Collection::all(kind.clone())
+        };
+        let decode = move |object: &str| Resource::decode(&group, object);
+        watches.push(
+            follow(
+                engine,
+                "resource",
+                collection,
+                decode,
+                move |engine, _, pairs| resources::update(engine, &watchman, pairs),
+            )
+            .await?,
+        );
+    }
+    Ok(watches)
+}
+
+/// Starts a watch that decides who gets what, and waits for its first list. While it is broken
+/// nothing is written. In the role `capsule`, a kind that is not served is as good as empty.
+async fn follow<T: Send + Sync + 'static>(
+    engine: &Arc<Engine>,
+    role: &'static str,
+    collection: Collection,
+    decode: impl Fn(&str) -> serde_json::Result<T> + Send + 'static,
+    changed: impl Fn(&Arc<Engine>, &Objects<T>, &[Pair<T>]) + Send + 'static,
+) -> anyhow::Result<AbortOnDropHandle<()>> {
+    let (kind, shared) = (collection.kind.clone(), engine.clone());
+    // Rights are checked before existence, so an absent kind can look forbidden.
+    let mut absent = role == "capsule" && !is_served(engine, &kind).await?;
+    let (listed, first) = oneshot::channel();
+    let mut listed = Some(listed);
+    let notify = move |update: Update<T>| {
+        let blind = |reason| shared.gate.set(Hold::Blind(kind.name.clone()), reason);
+        let verdict = match update {
+            Update::Changed { all, pairs } => {
+                absent = false;
+                return changed(&shared, all, &pairs);
+            }
+            Update::Failed(error)
+                if role == "capsule" && (error.code == 404 || error.code == 403 && absent) =>
+            {
+                blind(None);
+                Ok(())
+            }
+            Update::Watching => {
+                blind(None);
+                Ok(())
+            }
+            Update::Failed(error) => {
+                let reason = format!("cannot watch {}: {}", kind.plural, error.failure(true));
+                blind(Some(reason.clone()));
+                if !matches!(error.code, 401 | 403) {
+                    return;
+                }
+                Err(anyhow!(reason))
+            }
+        };
+        listed.take().map(|listed| listed.send(verdict));
+    };
+    let mirror = Mirror::new(decode, notify).relisting_after_failure();
+    let feed = engine.feeds.start(role, collection, mirror);
+    first
+        .await
+        .context("a watch ended before its first list")??;
+    Ok(feed)
+}
+
+/// The server has answered before, so an outage is waited out, as the watches do.
+async fn is_served(engine: &Engine, kind: &Kind) -> anyhow::Result<bool> {
+    loop {
+        match engine.discovery.find(&kind.name, false).await {
+            Ok(found) => return Ok(found.is_some()),
+            Err(error) if error.is_transient() && error.code != 401 => {
+                tracing::warn!(kind = %kind.name, cause = %error, "cannot look up a kind");
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+            Err(error) => return Err(error).context(format!("cannot look up kind {}", kind.name)),
+        }
+    }
+}
+
+fn configure(engine: &Arc<Engine>, all: &Objects<Value>, _: &[Pair<Value>]) {
+    let accounts = engine
+        .settings
+        .default_accounts
+        .under(all.values().next().map(|configuration| &**configuration));
+    if **engine.default_accounts.load() != accounts {
+        let change = Change::seen(&engine.index.barrier, Trigger::Spec);
+        engine.default_accounts.store(Arc::new(accounts));
+        engine
+            .index
+            .directory
+            .broadcast([Message::Settings(change)]);
+    }
+}
+
+fn note_capsule_resources(engine: &Engine, pairs: &[Pair<ResourceId>]) {
+    let changes: Vec<_> = pairs
+        .iter()
+        .filter(|(old, new)| old.is_some() != new.is_some())
+        .filter_map(|(old, new)| Some((old.as_ref().or(new.as_ref())?, new.is_some())))
+        .collect();
+    if changes.is_empty() {
+        return;
+    }
+    let change = Change::seen(&engine.index.barrier, Trigger::Spec);
+    engine.capsule_owners.rcu(|owners| {
+        let mut owners = owners.as_deref().cloned().unwrap_or_default();
+        for (id, exists) in &changes {
+            if *exists {
+                owners.insert(Owner::of(id))
+            } else {
+                owners.remove(&Owner::of(id))
+            };
+        }
+        Some(Arc::new(owners))
+    });
+    for (id, _) in changes {
+        engine.index.directory.send(
+            &ResourceId::new(&engine.settings.api_group, id.namespace(), id.name()),
+            Message::Settings(change.clone()),
+        );
+    }
+}
