@@ -48,8 +48,8 @@ fn insert(store: &mut Store, call: &Call, key: &Key, mut new: Value, now: Timest
     defaults::initialise(call.kind, &mut new);
     validate::check(call.kind, None, &new)?;
     // Only a POST minds a version. That makes an apply with a stale one a guarded create.
-    let version = remove(&mut new["metadata"], "resourceVersion");
-    if call.method() == "POST" && !version.is_null() && !call.is_dry_run() {
+    let has_version = !new["metadata"]["resourceVersion"].is_null();
+    if call.method() == "POST" && has_version && !call.is_dry_run() {
         let message = "resourceVersion should not be set on objects to be created";
         return Err(refusal::internal(message));
     }
@@ -104,6 +104,11 @@ fn check_version(call: &Call, old: &Value, new: &Value) -> Result<()> {
 fn inherit(call: &Call, old: &Value, new: &mut Value) {
     let is_new_generation = call.kind.is_custom() && old["spec"] != new["spec"];
     let (old, new) = (&old["metadata"], &mut new["metadata"]);
+    if call.subresource == "status" && call.kind.is_custom() {
+        let entries = remove(new, "managedFields");
+        *new = old.clone();
+        set(new, "managedFields", entries);
+    }
     for field in ["resourceVersion", "creationTimestamp", "generation"] {
         set(new, field, old[field].clone());
     }

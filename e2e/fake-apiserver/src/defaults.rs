@@ -67,7 +67,8 @@ pub fn normalise(kind: &Kind, object: &mut Value) {
         });
     }
     if let Some(metadata) = object["metadata"].as_object_mut() {
-        metadata.retain(|_, value| !is_empty(value) && value != "");
+        // An empty list of managers is an order to forget them.
+        metadata.retain(|name, value| name == "managedFields" || !is_empty(value) && value != "");
     }
     fill(object, blank(kind));
     match kind.name {

@@ -45,8 +45,9 @@ pub fn delete(store: &mut Store, call: &Call, now: Timestamp) -> Result {
         store.remove(key);
     }
     if kind.returns_deleted_object() {
-        new["metadata"]["resourceVersion"] = store.revision().to_string().into();
-        return Ok(read::reply(call, 200, &new));
+        let mut last = Value::clone(&old);
+        last["metadata"]["resourceVersion"] = store.revision().to_string().into();
+        return Ok(read::reply(call, 200, &last));
     }
     let mut details = refusal::details(kind.group(), kind.plural, &key.name, &[]);
     details["uid"] = old["metadata"]["uid"].clone();

@@ -46,8 +46,15 @@ pub fn list(store: &Store, call: &Call) -> Result {
     };
     let page: Vec<_> = matching.by_ref().take(limit).collect();
     let mut metadata = json!({"resourceVersion": revision.to_string()});
-    if let (Some((last, _)), Some(_)) = (page.last(), matching.next()) {
+    let remaining = matching.count();
+    if let Some((last, _)) = page.last().filter(|_| remaining > 0) {
         metadata["continue"] = format!("{revision}/{}/{}", last.namespace, last.name).into();
+        if call.parameter("labelSelector").is_empty() && call.parameter("fieldSelector").is_empty()
+        {
+            metadata["remainingItemCount"] = remaining.into();
+        }
+    } else if call.kind.is_custom() && !call.wants_metadata_only() {
+        metadata["continue"] = "".into();
     }
 
     let metadata_only = call.wants_metadata_only();

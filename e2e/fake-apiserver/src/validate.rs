@@ -94,6 +94,10 @@ fn content_change(kind: &Kind, old: &Value, new: &Value, causes: &mut Vec<Cause>
     // Only a bound claim may grow, and nothing here binds one.
     if kind.name == "PersistentVolumeClaim" && changed("spec") {
         causes.push(Cause::forbidden("spec", "spec is immutable after creation"));
+        if new["spec"]["resources"]["requests"]["storage"].is_null() {
+            let why = "field can not be less than previous value";
+            causes.push(Cause::forbidden("spec.resources.requests.storage", why));
+        }
     }
 }
 

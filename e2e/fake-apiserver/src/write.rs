@@ -13,7 +13,7 @@ use crate::{
     patch,
     refusal::{self, Cause},
     store::Store,
-    value::{elements, remove, set, text},
+    value::{remove, set, text},
 };
 
 pub fn create(store: &mut Store, call: &Call, now: Timestamp) -> Result {
@@ -86,7 +86,7 @@ fn update(
     if call.subresource.is_empty() {
         managers = Managers::decode(&given);
     }
-    let is_reset = call.subresource.is_empty() && elements(&given) == [json!({})];
+    let is_reset = call.subresource.is_empty() && (given == json!([]) || given == json!([{}]));
     if managers.is_empty() && !is_reset {
         managers = Managers::decode(&stored);
     }
@@ -190,11 +190,6 @@ fn confine(call: &Call, live: &Value, new: &mut Value) {
     if call.subresource == "status" || call.kind.name == "Namespace" && call.subresource.is_empty()
     {
         restore("spec");
-    }
-    if call.subresource == "status" && call.kind.is_custom() {
-        let version = remove(&mut new["metadata"], "resourceVersion");
-        new["metadata"] = live["metadata"].clone();
-        set(&mut new["metadata"], "resourceVersion", version);
     }
 }
 
