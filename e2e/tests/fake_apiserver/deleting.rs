@@ -2,7 +2,7 @@
 
 use e2e::prelude::*;
 
-use crate::pair::Pair;
+use crate::pair::{Pair, Side};
 use crate::request::*;
 
 pub async fn script(pair: &mut Pair) {
@@ -84,7 +84,10 @@ async fn namespaces(pair: &mut Pair) {
     pair.expect(200, delete(&doomed, Value::Null)).await;
     pair.expect(200, delete(&doomed, Value::Null)).await;
     // The real server admits by a cache of namespaces.
-    pair.pause().await;
+    eventually("admission to see the deletion", async || {
+        pair.send(Side::Real, &create(&new).dry()).await["code"] == 403
+    })
+    .await;
     pair.expect(403, apply("ours", &new)).await;
     pair.expect(403, create(&old)).await;
     pair.expect(200, apply("ours", &secret("doomed/old", &[("a", "2")])))

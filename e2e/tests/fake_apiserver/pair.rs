@@ -105,7 +105,7 @@ impl Pair {
     }
 
     pub async fn open(&self, side: Side, request: Request) -> Stream {
-        let request = request.with("watch", "true").with("timeoutSeconds", "1");
+        let request = request.with("watch", "true").with("timeoutSeconds", "60");
         let request = request.build(&Value::Null);
         match side {
             Side::Real => {
@@ -115,16 +115,24 @@ impl Pair {
             }
             Side::Fake => {
                 let watch = self.fake.watch(&request).unwrap();
-                assert_eq!(watch.timeout(), Some(Duration::from_secs(1)));
+                assert_eq!(watch.timeout(), Some(Duration::from_secs(60)));
                 Stream::Fake(Box::new(watch))
             }
         }
     }
 
-    /// Every event until the watch times out.
-    pub async fn events(&self, stream: Stream) -> Vec<Value> {
+    /// At least `count` events, unless the watch ends first.
+    pub async fn events(&self, stream: Stream, count: usize) -> Vec<Value> {
         let bytes: Vec<u8> = match stream {
-            Stream::Real(body) => body.collect().await.unwrap().to_bytes().into(),
+            Stream::Real(mut body) => {
+                let mut bytes = Vec::new();
+                while bytes.iter().filter(|byte| **byte == b'\n').count() < count
+                    && let Some(frame) = body.frame().await
+                {
+                    bytes.extend(frame.unwrap().into_data().unwrap_or_default());
+                }
+                bytes
+            }
             Stream::Fake(mut watch) => (std::iter::from_fn(|| watch.next_event(&self.fake)))
                 .flatten()
                 .collect(),

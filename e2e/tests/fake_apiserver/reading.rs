@@ -170,7 +170,7 @@ async fn watches(pair: &mut Pair) {
             let request = request
                 .clone()
                 .with("resourceVersion", if resumes { start } else { "0" });
-            let events = pair.events(pair.open(side, request).await).await;
+            let events = pair.events(pair.open(side, request).await, count).await;
             assert_eq!(events.len(), count, "{events:?}");
             assert!(events.is_sorted_by(|a, b| version(&a["object"]) < version(&b["object"])));
             outcomes.push(events.into());
@@ -196,7 +196,7 @@ async fn a_watch_from_the_future(pair: &mut Pair) {
             written.push(version(&pair.send(side, &change).await));
         }
         written.retain(|version| *version > start);
-        let events = pair.events(stream).await;
+        let events = pair.events(stream, written.len()).await;
         let seen: Vec<_> = events
             .iter()
             .map(|event| version(&event["object"]))
@@ -211,7 +211,7 @@ async fn a_watch_from_too_long_ago(pair: &mut Pair) {
     let mut outcomes = Vec::new();
     for side in SIDES {
         let request = get("/apis/capsule.clastix.io/v1beta2/tenants").with("resourceVersion", "2");
-        let events = pair.events(pair.open(side, request).await).await;
+        let events = pair.events(pair.open(side, request).await, 1).await;
         assert_eq!(events[0]["object"]["code"], 410);
         outcomes.push(events.into());
     }
