@@ -1,0 +1,42 @@
+//! The controller takes up what earlier releases stored: it rewrites nothing that is in place,
+//! and rotates and prunes as if it had written all of it.
+
+mod recording;
+mod scene;
+mod steps;
+
+use e2e::prelude::*;
+use futures::future::join_all;
+
+use recording::{Recording, crd_folders};
+use scene::SCENES;
+
+#[tokio::test]
+async fn stored_state_is_taken_up_under_the_old_crds() {
+    for recording in Recording::all() {
+        upgrade(&recording.restore().await).await;
+    }
+}
+
+#[tokio::test]
+async fn stored_state_is_taken_up_under_the_current_crds() {
+    let folders = crd_folders(&tools::repository("crds"));
+    let crds: Vec<_> = folders.iter().flat_map(|f| read_manifests(f)).collect();
+    for recording in Recording::all() {
+        let plane = recording.restore().await;
+        plane.install_crds(&crds).await;
+        upgrade(&plane).await;
+    }
+}
+
+async fn upgrade(plane: &ControlPlane) {
+    join_all(SCENES.map(async |scene| {
+        steps::change_namespaces(plane, scene).await;
+        let _controller = scene.start_controller(plane).await;
+        steps::take_up(plane, scene).await;
+        steps::rotate(plane, scene).await;
+        steps::drop_blocks(plane, scene).await;
+        steps::delete_resources(plane, scene).await;
+    }))
+    .await;
+}

@@ -1,0 +1,140 @@
+//! A release's CRDs and stored objects, in a folder of `recordings/`. To add one:
+//!
+//! ```sh
+//! E2E_BINARY=path/to/the/release RECORD_AS=its-commit cargo test --test upgrade -- --ignored
+//! ```
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use e2e::controller::isolated;
+use e2e::prelude::*;
+
+use crate::scene::{CONTENT, SCENES, Scene};
+
+/// One object on each line, in an order in which they can be created.
+const OBJECTS: &str = "objects.jsonl";
+
+pub struct Recording(PathBuf);
+
+fn folder() -> PathBuf {
+    tools::repository("e2e/tests/upgrade/recordings")
+}
+
+/// The folders of a tree that is laid out like `crds/`.
+pub fn crd_folders(root: &Path) -> [PathBuf; 3] {
+    ["", "standalone", "beside-capsule"].map(|name| root.join(name))
+}
+
+impl Recording {
+    pub fn all() -> Vec<Self> {
+        let entries = fs::read_dir(folder()).unwrap();
+        let paths = entries.map(|entry| entry.unwrap().path());
+        let all: Vec<_> = paths.filter(|path| path.is_dir()).map(Self).collect();
+        assert!(!all.is_empty(), "there is no recording");
+        all
+    }
+
+    async fn start_plane(&self) -> ControlPlane {
+        let crds = crd_folders(&self.0.join("crds"));
+        ControlPlane::builder().crds(&crds).start().await
+    }
+
+    /// A cluster as the release left it, with no controller running.
+    pub async fn restore(&self) -> ControlPlane {
+        println!("restoring {}", self.0.display());
+        let plane = self.start_plane().await;
+        for line in fs::read_to_string(self.0.join(OBJECTS)).unwrap().lines() {
+            restore_object(&plane.admin, serde_json::from_str(line).unwrap()).await;
+        }
+        for scene in SCENES {
+            scene.grant_rights(&plane.admin).await;
+        }
+        plane
+    }
+}
+
+async fn restore_object(api: &Client, mut recorded: Value) {
+    let owners = recorded.pointer_mut("/metadata/ownerReferences");
+    for owner in owners.and_then(Value::as_array_mut).into_iter().flatten() {
+        let live = api
+            .get(Kind::of(owner), owner["name"].as_str().unwrap())
+            .await;
+        owner["uid"] = live.unwrap()["metadata"]["uid"].take();
+    }
+    let (kind, key) = (Kind::of(&recorded), key_of(&recorded));
+    // Under a name of its own: the server ignores a patch that changes only the managers' times.
+    api.with_manager("restore").create(&recorded).await;
+    // A create drops the status, and gives every field to the creator.
+    if let Some(status) = recorded.get("status") {
+        api.patch_status(kind, &key, &json!({"status": status}))
+            .await;
+    }
+    let managers = elements(&recorded["metadata"]["managedFields"]);
+    let live = api
+        .patch(
+            kind,
+            &key,
+            &json!({"metadata": {"managedFields": managers}}),
+        )
+        .await;
+    assert_eq!(
+        portable(live),
+        recorded,
+        "{key} was not restored as recorded"
+    );
+}
+
+/// Without what a server insists on setting itself.
+fn portable(object: Value) -> Value {
+    let unset = json!({"uid": null, "resourceVersion": null, "creationTimestamp": null});
+    merged(object, json!({"metadata": unset}))
+}
+
+async fn stored_objects(api: &Client, scene: Scene) -> Vec<Value> {
+    let kinds = [TENANT, NAMESPACE]
+        .into_iter()
+        .chain(CONTENT)
+        .chain(scene.resource_kinds());
+    let mut objects = Vec::new();
+    for kind in kinds {
+        let listed = api.list(&kind.all()).await;
+        for key in listed
+            .iter()
+            .map(key_of)
+            .filter(|key| key.starts_with(scene.tenant))
+        {
+            // The items of a list do not name their kind.
+            objects.push(portable(api.get(kind, &key).await.unwrap()));
+        }
+    }
+    objects
+}
+
+#[tokio::test]
+#[ignore = "adds a recording to the repository"]
+async fn record() {
+    let name = env::var("RECORD_AS").expect("RECORD_AS names the new recording");
+    let recording = Recording(folder().join(name));
+    assert!(!recording.0.exists(), "a recording is never replaced");
+    let mut write_crds = isolated(tools::controller_binary());
+    write_crds
+        .args(["crds", "--write"])
+        .arg(recording.0.join("crds"));
+    assert!(write_crds.status().unwrap().success());
+
+    let plane = recording.start_plane().await;
+    let mut lines = String::new();
+    for scene in SCENES {
+        scene.set_up(&plane.admin).await;
+        let controller = scene.start_controller(&plane).await;
+        for (resource, size) in scene.resources().iter().zip([12, 4, 1, 2]) {
+            apply_ready(&plane.admin, resource, size).await;
+        }
+        drop(controller);
+        for object in stored_objects(&plane.admin, scene).await {
+            lines += &format!("{object}\n");
+        }
+    }
+    fs::write(recording.0.join(OBJECTS), lines).unwrap();
+}
