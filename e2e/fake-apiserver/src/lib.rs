@@ -9,6 +9,8 @@
 //!   PersistentVolumeClaim gets no protection finalizer.
 //! - The schemas of custom kinds. Their objects are neither defaulted, pruned nor validated.
 //! - Merging of lists other than `metadata.finalizers` and `metadata.ownerReferences`.
+//! - The folding of more than ten updaters of one object into one manager.
+//! - Lag: lists, watches and admission all see the latest write.
 //! - YAML bodies, strategic merge patches, and deletion of collections.
 
 mod call;
