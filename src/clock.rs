@@ -9,6 +9,8 @@ use std::{
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use tokio::runtime::{Handle, RuntimeFlavor};
 
+use crate::model::Now;
+
 thread_local! {
     static JITTER: RefCell<SmallRng> = RefCell::new(SmallRng::from_os_rng());
 }
@@ -16,6 +18,14 @@ thread_local! {
 /// Tokio's clock, which a simulation pauses.
 pub fn now() -> Instant {
     tokio::time::Instant::now().into_std()
+}
+
+/// The present, for the core.
+pub fn moment() -> Now {
+    Now {
+        at: now(),
+        jitter: JITTER.with_borrow_mut(|jitter| jitter.random_range(0.8..=1.0)),
+    }
 }
 
 /// `duration` times a random factor, so that timers that were set together spread out.

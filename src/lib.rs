@@ -1,7 +1,5 @@
 //! The `tenant-replicator` binary. Nothing here is a library API.
 
-mod aggregate;
-mod api;
 mod cli;
 mod client;
 mod clock;
@@ -11,15 +9,13 @@ mod inspect;
 mod leader;
 mod manifests;
 mod migrate;
-mod model;
-mod plan;
 mod reconcile;
 #[cfg(test)]
 mod sim;
 mod telemetry;
-mod template;
 mod watch;
 mod worker;
-mod yaml;
 
 pub use cli::main;
+use replicator_core::{aggregate, api, decide, model, objects, plan, status};
+use replicator_templates::yaml;

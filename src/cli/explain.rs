@@ -15,7 +15,7 @@ use crate::{
         names::{Named, ObjectName},
         outcome::Assessment,
     },
-    model::cluster::{Cluster, Member},
+    model::cluster::{Cluster, TenantOrNamespace},
 };
 
 #[derive(clap::Args)]
@@ -59,11 +59,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     };
     let assessments = assess(&world, Depth::DryRun, Some(name), None).await?;
     let is_foreign = |assessment: &&Assessment| {
-        let home = assessment
-            .program
-            .id
-            .namespace()
-            .filter(|home| home != name);
+        let home = assessment.spec.id.namespace().filter(|home| home != name);
         home.is_some_and(|home| {
             namespace.tenant.is_none() || cluster.tenant_of(home) != namespace.tenant.as_ref()
         })
@@ -98,7 +94,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 fn report(
     assessment: &Assessment,
     cluster: &Cluster,
-    namespace: &Member,
+    namespace: &TenantOrNamespace,
     object: Option<&Named>,
 ) -> Report {
     let (counts, mut groups) = assessment.standing(|finding| {
@@ -124,14 +120,14 @@ fn report(
         }
     };
     Report {
-        resource: assessment.program.id.to_string(),
+        resource: assessment.spec.id.to_string(),
         reaches: passed_over.is_none(),
         reasons,
         groups,
     }
 }
 
-fn text(namespace: &Member, reports: &[Report], others: usize) -> String {
+fn text(namespace: &TenantOrNamespace, reports: &[Report], others: usize) -> String {
     let tenant = namespace
         .tenant
         .as_ref()

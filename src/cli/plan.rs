@@ -123,8 +123,8 @@ pub async fn changes(
     let before = assess(now, Depth::Glance, None, Some(&[])).await?;
     let after = assess(world, depth, None, Some(&before)).await?;
     let changes = after.iter().flat_map(|assessment| {
-        let id = &assessment.program.id;
-        let old = before.binary_search_by(|old| old.program.id.cmp(id)).ok();
+        let id = &assessment.spec.id;
+        let old = before.binary_search_by(|old| old.spec.id.cmp(id)).ok();
         assessment.changes(
             old.map(|at| &before[at])
                 .filter(|_| !world.places.contains_key(id)),
@@ -209,9 +209,9 @@ fn render(assessments: &[Assessment], args: &Args) -> anyhow::Result<String> {
             let secrecy = if args.show_secrets {
                 Secrecy::Open
             } else {
-                Secrecy::of(item, assessment)
+                Secrecy::of(item, assessment.reads_secrets)
             };
-            rendered(&assessment.program, item, secrecy)
+            rendered(&assessment.spec, item, secrecy)
         })
     });
     Ok(match args.output.output {

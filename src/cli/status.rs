@@ -112,8 +112,8 @@ async fn look(
         bail!("{id} not found");
     }
     let chosen = |assessment: &&Assessment| match (&named, args.namespace.as_deref()) {
-        (Some(id), _) => assessment.program.id == *id,
-        (None, namespace) => namespace.is_none() || assessment.program.id.namespace() == namespace,
+        (Some(id), _) => assessment.spec.id == *id,
+        (None, namespace) => namespace.is_none() || assessment.spec.id.namespace() == namespace,
     };
     let mut assessments = assess(&world, Depth::Glance, None, None).await?;
     if assessments
@@ -127,7 +127,7 @@ async fn look(
         let (counts, mut groups) = assessment.standing(|_| true);
         groups.retain(|group| group.verb != Verb::Is(Verdict::InPlace));
         Report {
-            resource: assessment.program.id.to_string(),
+            resource: assessment.spec.id.to_string(),
             counts,
             groups,
         }

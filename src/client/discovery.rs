@@ -6,7 +6,7 @@ use serde::Deserialize;
 use tokio::{sync::OnceCell, time::Instant};
 
 use super::{Api, ApiError, Call};
-use crate::model::{Failure, Kind, Name, TypeName, is_path_segment};
+use crate::model::{Failure, Kind, Name, Reason, TypeName, is_path_segment};
 
 /// How long an answer stands against someone who doubts it.
 const FRESH: Duration = Duration::from_secs(1);
@@ -79,9 +79,10 @@ impl Discovery {
     pub async fn resolve(&self, name: &TypeName, doubt: bool) -> Result<Arc<Kind>, Failure> {
         match self.find(name, doubt).await {
             Ok(Some(served)) => Ok(served.kind),
-            Ok(None) => Err(Failure::new(format_args!(
-                "unknown kind {name}: the API server serves no such objects"
-            ))),
+            Ok(None) => Err(Failure::new(
+                Reason::UnknownKind,
+                format_args!("unknown kind {name}: the API server serves no such objects"),
+            )),
             Err(error) => Err(error
                 .failure(false)
                 .within(format_args!("cannot look up kind {name}"))),

@@ -5,7 +5,7 @@ use std::{fmt, sync::LazyLock, time::Duration};
 use regex::Regex;
 use serde::Deserialize;
 
-use crate::model::{Failure, FailureKind};
+use crate::model::{Failure, Kind, Reason};
 
 /// `Display` quotes the server. Where a Secret is involved, use `failure(true)`.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -34,6 +34,9 @@ struct Cause {
     field: String,
     message: String,
 }
+
+/// Ends the name of the admission policy that keeps everyone but the controller from changing replicas.
+const GUARD: &str = "-replicas'";
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is a literal")
@@ -104,15 +107,35 @@ impl ApiError {
             || self.causes("NamespaceTerminating").next().is_some()
     }
 
+    /// Whether the details name this object. A write can also fail over another one, such as the
+    /// role that a binding refers to.
+    pub fn is_about(&self, kind: &Kind, name: &str) -> bool {
+        // A failed precondition of a delete gives the kind in place of the plural.
+        self.details.name == name
+            && [&kind.plural, &kind.name.kind]
+                .iter()
+                .any(|word| ***word == self.details.kind)
+    }
+
     /// The object is not the one, or not the version, that the request was guarded by.
-    pub fn is_guard_failure(&self) -> bool {
-        self.code == 409
-            || self.code == 422
-                && self
-                    .details
-                    .causes
-                    .iter()
-                    .any(|cause| cause.field == "metadata.uid")
+    pub fn is_guard_failure(&self, kind: &Kind, name: &str) -> bool {
+        match self.code {
+            404 | 409 => self.is_about(kind, name) || !self.conflicts().is_empty(),
+            422 => self
+                .details
+                .causes
+                .iter()
+                .any(|cause| cause.field == "metadata.uid"),
+            _ => false,
+        }
+    }
+
+    /// The kind's own validation refuses the result. A policy's refusal names no field.
+    pub fn is_invalid_object(&self) -> bool {
+        let fields = || self.details.causes.iter().map(|cause| &*cause.field);
+        self.code == 422
+            && fields().any(|field| !field.is_empty())
+            && fields().all(|field| field != "metadata.uid")
     }
 
     /// The request fails only because it would change fields that cannot change.
@@ -153,20 +176,35 @@ impl ApiError {
                 r#"{{apiGroups: ["{}"], resources: ["{}"], verbs: ["{}"]}}"#,
                 &right["group"], &right["resource"], &right["verb"]
             );
-            return Failure::new(format_args!(
-                "forbidden: {}; add the rule {rule} to its role",
-                &right["what"]
-            ))
-            .of_kind(FailureKind::Forbidden);
+            let reason = if &right["verb"] == "impersonate" {
+                Reason::CannotImpersonate
+            } else {
+                Reason::Forbidden
+            };
+            return Failure::new(
+                reason,
+                format_args!(
+                    "forbidden: {}; add the rule {rule} to its role",
+                    &right["what"]
+                ),
+            );
         }
-        if !secret || self.code == 0 {
-            return Failure::new(self);
-        }
-        let mut facts: Vec<String> = REFUSER
+        let refuser = REFUSER
             .captures(&self.message)
-            .map(|found| found[1].to_owned())
-            .into_iter()
-            .collect();
+            .map(|found| found[1].to_owned());
+        let reason = match &refuser {
+            Some(policy)
+                if policy.starts_with("ValidatingAdmissionPolicy") && policy.ends_with(GUARD) =>
+            {
+                Reason::ReplicaProtected
+            }
+            _ if self.is_transient() => Reason::Unavailable,
+            _ => Reason::Refused,
+        };
+        if !secret || self.code == 0 {
+            return Failure::new(reason, self);
+        }
+        let mut facts = Vec::from_iter(refuser);
         facts.extend(SCHEMA_MISMATCH.captures(&self.message).map(|found| {
             format!(
                 "{}: {}",
@@ -189,13 +227,11 @@ impl ApiError {
                 }),
         );
         match facts.as_slice() {
-            [] => Failure::new(format_args!("{} {}", self.code, self.reason)),
-            facts => Failure::new(format_args!(
-                "{} {}: {}",
-                self.code,
-                self.reason,
-                facts.join("; ")
-            )),
+            [] => Failure::new(reason, format_args!("{} {}", self.code, self.reason)),
+            facts => Failure::new(
+                reason,
+                format_args!("{} {}: {}", self.code, self.reason, facts.join("; ")),
+            ),
         }
     }
 
@@ -271,5 +307,30 @@ mod tests {
             )
             .is_missing_object()
         );
+    }
+
+    #[test]
+    fn a_404_or_409_fails_a_guard_only_if_it_names_the_object() {
+        let binding = Kind::new(
+            "rbac.authorization.k8s.io/v1",
+            "RoleBinding",
+            "rolebindings",
+            true,
+        );
+        for (code, name, kind, ours) in [
+            (404, "view", "rolebindings", true),
+            (404, "view", "clusterroles", false),
+            (409, "view", "RoleBinding", true),
+            (409, "other", "rolebindings", false),
+            (409, "quota", "resourcequotas", false),
+        ] {
+            let status = json!({"details": {"name": name, "kind": kind}}).to_string();
+            assert_eq!(
+                ApiError::from_reply(code, status.as_bytes(), None)
+                    .is_guard_failure(&binding, "view"),
+                ours,
+                "{code} {kind}/{name}"
+            );
+        }
     }
 }

@@ -20,6 +20,8 @@ pub enum Hold {
     Standby,
     /// A watch that decides who gets what is broken, so our view may be stale.
     Blind(TypeName),
+    /// An outage is over, and the other watches have yet to show what it hid.
+    Relisting,
 }
 
 #[derive(Default)]
@@ -58,6 +60,13 @@ impl Gate {
     pub fn reason(&self) -> Option<String> {
         let held = self.holds.borrow().values().next().cloned();
         held.or_else(|| (!self.is_leader()).then(|| "the leader's term ended".into()))
+    }
+
+    pub fn is_blind(&self) -> bool {
+        self.holds
+            .borrow()
+            .keys()
+            .any(|hold| matches!(hold, Hold::Blind(_)))
     }
 
     /// Whether this is a command that only looks. It may still send dry runs.

@@ -166,6 +166,5 @@ impl Api {
 
 /// Doubles from a quarter of a second up to `cap`, less up to a fifth so that retries spread out.
 pub fn back_off(attempt: u32, cap: Duration) -> Duration {
-    let doubled = Duration::from_millis(250) * 2_u32.pow(attempt.saturating_sub(1).min(12));
-    crate::clock::jittered(doubled.min(cap), 0.8..=1.0)
+    crate::clock::moment().back_off(attempt, cap)
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{ApiError, Request};
 use crate::{
     api::spec::ServiceAccount,
-    model::{Kind, Name, marks::OWN_MANAGER},
+    model::{Kind, Name, Version, marks::OWN_MANAGER},
 };
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -168,7 +168,7 @@ impl Call {
         kind: &Kind,
         namespace: &str,
         name: &str,
-        version: u64,
+        version: &Version,
         mut metadata: Value,
     ) -> Self {
         metadata["resourceVersion"] = version.to_string().into();
@@ -182,7 +182,7 @@ impl Call {
     }
 
     /// Deletes one version of one object, and nothing that took its place.
-    pub fn delete(kind: &Kind, namespace: &str, name: &str, uid: &str, version: u64) -> Self {
+    pub fn delete(kind: &Kind, namespace: &str, name: &str, uid: &str, version: &Version) -> Self {
         let options = json!({
             "preconditions": {"uid": uid, "resourceVersion": version.to_string()},
             "propagationPolicy": "Background",

@@ -3,7 +3,6 @@
 use std::{error::Error, path::Path, time::Duration};
 
 use anyhow::{Context, bail};
-use base64::Engine;
 use http::{HeaderName, HeaderValue, Uri, header};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -106,13 +105,8 @@ fn connect(config: &Config, version: HttpVersion) -> anyhow::Result<Stack<Body>>
         .and_then(|authority| authority.as_str().rsplit_once('@'))
     {
         let credentials: Vec<u8> = percent_encoding::percent_decode_str(credentials).collect();
-        tunnel = tunnel.with_auth(
-            format!(
-                "Basic {}",
-                base64::prelude::BASE64_STANDARD.encode(credentials)
-            )
-            .parse()?,
-        );
+        tunnel = tunnel
+            .with_auth(format!("Basic {}", data_encoding::BASE64.encode(&credentials)).parse()?);
     }
     over(tunnel, config, version)
 }

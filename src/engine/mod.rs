@@ -33,6 +33,9 @@ use crate::{
     worker::Pool,
 };
 
+/// The reason of the Events about failures.
+pub const REPLICATION_FAILED: &str = "ReplicationFailed";
+
 pub struct Settings {
     pub api_group: String,
     pub workers: usize,

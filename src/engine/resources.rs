@@ -4,31 +4,30 @@ use std::sync::Arc;
 
 use super::{Engine, rivals::Watchman};
 use crate::{
-    index::{Change, Handle, Message},
-    model::resource::Resource,
+    index::{Handle, Message},
+    model::{Trigger, resource::Resource},
     reconcile::supervise,
-    telemetry::report::Trigger,
 };
 
 type Pair = (Option<Arc<Resource>>, Option<Arc<Resource>>);
 
-pub(super) fn update(engine: &Arc<Engine>, watchman: &Watchman, pairs: &[Pair]) {
-    let change = Change::seen(&engine.index.barrier, Trigger::Spec);
+pub(super) fn update(engine: &Arc<Engine>, watchman: &Watchman, pairs: &[Pair], relisted: bool) {
+    let change = engine.index.barrier.change(Trigger::Spec);
     let directory = &engine.index.directory;
     let mut appeared = Vec::new();
     for (old, new) in pairs {
         if let Some((old, new)) = old
             .as_ref()
             .zip(new.as_ref())
-            .filter(|(old, new)| old.uid == new.uid)
+            .filter(|(old, new)| old.uid == new.uid && !is_rolled_back(old, new))
         {
             watchman.compare_status(engine, old, new);
-            if let Some(handle) = directory
-                .get(&new.id)
-                .filter(|_| old.version != new.version)
-            {
+            if let Some(handle) = directory.get(&new.id) {
                 handle.update(new.clone());
-                handle.send(Message::Resource(change.clone()));
+                handle.send(Message::Resource {
+                    change: change.clone(),
+                    relisted,
+                });
             }
             continue;
         }
@@ -47,4 +46,11 @@ pub(super) fn update(engine: &Arc<Engine>, watchman: &Watchman, pairs: &[Pair]) 
         directory.set_dependencies(&handle.id, &[], &[]);
         engine.spawn(supervise(engine.clone(), handle, mailbox, change.clone()));
     }
+}
+
+/// After a restore of etcd, nothing that the reconciler remembers can be trusted, so it starts anew.
+fn is_rolled_back(old: &Resource, new: &Resource) -> bool {
+    old.version.is_after(&new.version)
+        || old.generation > new.generation
+        || old.generation == new.generation && !old.has_same_spec(new)
 }

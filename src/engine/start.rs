@@ -28,7 +28,7 @@ use crate::{
     index::Message,
     leader::Election,
     telemetry::{Metrics, Telemetry, events::Events},
-    watch::Feeds,
+    watch::{Feeds, RunningFeed},
     worker::Pool,
 };
 
@@ -82,7 +82,7 @@ pub async fn run(
 pub struct Running {
     engine: Arc<Engine>,
     election: Option<(Election, AbortOnDropHandle<()>)>,
-    _watches: Vec<AbortOnDropHandle<()>>,
+    _watches: Vec<RunningFeed>,
     _tasks: DropGuard,
 }
 

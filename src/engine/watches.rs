@@ -5,22 +5,31 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context, anyhow};
 use serde_json::Value;
 use tokio::sync::oneshot;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{Engine, resources, rivals::Watchman};
 use crate::{
     api::CAPSULE_GROUP,
     client::{Collection, gate::Hold},
-    index::{Change, Message},
-    model::{Kind, ResourceId, cluster::Member, marks::Owner, resource::Resource},
-    telemetry::report::Trigger,
-    watch::{Mirror, Objects, Pair, Update, capsule},
+    index::Message,
+    model::{
+        Kind, ResourceId, Trigger, cluster::TenantOrNamespace, marks::Owner, resource::Resource,
+    },
+    watch::{Mirror, Objects, Pair, RunningFeed, Update, capsule},
 };
 
+/// After an outage, writes wait this long for the watches of sources and replicas.
+const RELIST_PATIENCE: Duration = Duration::from_secs(5);
+
+struct Changed<'a, T> {
+    all: &'a Objects<T>,
+    pairs: &'a [Pair<T>],
+    listed: bool,
+}
+
 /// Resources come last: a reconciler must never take a missing list for an empty one.
-pub(super) async fn watch_all(engine: &Arc<Engine>) -> anyhow::Result<Vec<AbortOnDropHandle<()>>> {
+pub(super) async fn watch_all(engine: &Arc<Engine>) -> anyhow::Result<Vec<RunningFeed>> {
     let watchman = Arc::new(Watchman::start(engine));
-    let member = |kind: Arc<Kind>| move |object: &str| Member::decode(&kind, object);
+    let member = |kind: Arc<Kind>| move |object: &str| TenantOrNamespace::decode(&kind, object);
     let json = |object: &str| serde_json::from_str::<Value>(object);
     let (tenant, namespace) = (engine.kinds.tenant.clone(), Kind::namespace());
     let mut watches = vec![
@@ -29,7 +38,7 @@ pub(super) async fn watch_all(engine: &Arc<Engine>) -> anyhow::Result<Vec<AbortO
             "tenant",
             Collection::all(tenant.clone()),
             member(tenant),
-            |engine, _, pairs| engine.cluster.update_tenants(&engine.index, pairs),
+            |engine, changed| engine.cluster.update_tenants(&engine.index, changed.pairs),
         )
         .await?,
         follow(
@@ -37,7 +46,11 @@ pub(super) async fn watch_all(engine: &Arc<Engine>) -> anyhow::Result<Vec<AbortO
             "namespace",
             Collection::all(namespace.clone()),
             member(namespace),
-            |engine, _, pairs| engine.cluster.update_namespaces(&engine.index, pairs),
+            |engine, changed| {
+                engine
+                    .cluster
+                    .update_namespaces(&engine.index, changed.pairs)
+            },
         )
         .await?,
         follow(
@@ -49,6 +62,9 @@ pub(super) async fn watch_all(engine: &Arc<Engine>) -> anyhow::Result<Vec<AbortO
         )
         .await?,
     ];
+    engine
+        .cluster
+        .set_positions([0, 1].map(|at| watches[at].position.clone()));
     if engine.settings.api_group == CAPSULE_GROUP {
         let watchman = watchman.clone();
         watches.push(
@@ -57,7 +73,7 @@ pub(super) async fn watch_all(engine: &Arc<Engine>) -> anyhow::Result<Vec<AbortO
                 "capsule",
                 capsule::leases(),
                 json,
-                move |engine, _, pairs| watchman.compare_leases(engine, pairs),
+                move |engine, changed| watchman.compare_leases(engine, changed.pairs),
             )
             .await?,
         );
@@ -69,7 +85,7 @@ pub(super) async fn watch_all(engine: &Arc<Engine>) -> anyhow::Result<Vec<AbortO
                     "capsule",
                     collection,
                     |object| capsule::resource_id(CAPSULE_GROUP, object),
-                    |engine, _, pairs| note_capsule_resources(engine, pairs),
+                    |engine, changed| note_capsule_resources(engine, changed.pairs),
                 )
                 .await?,
             );
@@ -91,7 +107,9 @@ pub(super) async fn watch_all(engine: &Arc<Engine>) -> anyhow::Result<Vec<AbortO
                 "resource",
                 collection,
                 decode,
-                move |engine, _, pairs| resources::update(engine, &watchman, pairs),
+                move |engine, changed| {
+                    resources::update(engine, &watchman, changed.pairs, changed.listed)
+                },
             )
             .await?,
         );
@@ -106,8 +124,8 @@ async fn follow<T: Send + Sync + 'static>(
     role: &'static str,
     collection: Collection,
     decode: impl Fn(&str) -> serde_json::Result<T> + Send + 'static,
-    changed: impl Fn(&Arc<Engine>, &Objects<T>, &[Pair<T>]) + Send + 'static,
-) -> anyhow::Result<AbortOnDropHandle<()>> {
+    changed: impl Fn(&Arc<Engine>, Changed<T>) + Send + 'static,
+) -> anyhow::Result<RunningFeed> {
     let (kind, shared) = (collection.kind.clone(), engine.clone());
     // Rights are checked before existence, so an absent kind can look forbidden.
     let mut absent = role == "capsule" && !is_served(engine, &kind).await?;
@@ -116,9 +134,16 @@ async fn follow<T: Send + Sync + 'static>(
     let notify = move |update: Update<T>| {
         let blind = |reason| shared.gate.set(Hold::Blind(kind.name.clone()), reason);
         let verdict = match update {
-            Update::Changed { all, pairs } => {
+            Update::Changed { all, pairs, listed } => {
                 absent = false;
-                return changed(&shared, all, &pairs);
+                return changed(
+                    &shared,
+                    Changed {
+                        all,
+                        pairs: &pairs,
+                        listed,
+                    },
+                );
             }
             Update::Failed(error)
                 if role == "capsule" && (error.code == 404 || error.code == 403 && absent) =>
@@ -133,6 +158,7 @@ async fn follow<T: Send + Sync + 'static>(
             Update::Failed(error) => {
                 let reason = format!("cannot watch {}: {}", kind.plural, error.failure(true));
                 blind(Some(reason.clone()));
+                hold_until_relisted(&shared);
                 if !matches!(error.code, 401 | 403) {
                     return;
                 }
@@ -141,12 +167,37 @@ async fn follow<T: Send + Sync + 'static>(
         };
         listed.take().map(|listed| listed.send(verdict));
     };
-    let mirror = Mirror::new(decode, notify).relisting_after_failure();
-    let feed = engine.feeds.start(role, collection, mirror);
+    let feed = engine
+        .feeds
+        .start(role, collection, Mirror::new(decode, notify));
     first
         .await
         .context("a watch ended before its first list")??;
     Ok(feed)
+}
+
+/// An outage breaks every watch, and may hide a restore of etcd. A write from a source that has
+/// not been listed again could hand out a value that was discarded.
+fn hold_until_relisted(engine: &Arc<Engine>) {
+    if !engine.gate.set(
+        Hold::Relisting,
+        Some("the watches are being listed again".into()),
+    ) {
+        return;
+    }
+    let shared = engine.clone();
+    engine.spawn(async move {
+        let mut blind_at = crate::clock::now();
+        while shared.gate.is_blind()
+            || shared.feeds.any_interrupted() && crate::clock::now() < blind_at + RELIST_PATIENCE
+        {
+            if shared.gate.is_blind() {
+                blind_at = crate::clock::now();
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        shared.gate.set(Hold::Relisting, None);
+    });
 }
 
 /// The server has answered before, so an outage is waited out, as the watches do.
@@ -163,13 +214,13 @@ async fn is_served(engine: &Engine, kind: &Kind) -> anyhow::Result<bool> {
     }
 }
 
-fn configure(engine: &Arc<Engine>, all: &Objects<Value>, _: &[Pair<Value>]) {
+fn configure(engine: &Arc<Engine>, Changed { all, .. }: Changed<Value>) {
     let accounts = engine
         .settings
         .default_accounts
         .under(all.values().next().map(|configuration| &**configuration));
     if **engine.default_accounts.load() != accounts {
-        let change = Change::seen(&engine.index.barrier, Trigger::Spec);
+        let change = engine.index.barrier.change(Trigger::Spec);
         engine.default_accounts.store(Arc::new(accounts));
         engine
             .index
@@ -187,7 +238,7 @@ fn note_capsule_resources(engine: &Engine, pairs: &[Pair<ResourceId>]) {
     if changes.is_empty() {
         return;
     }
-    let change = Change::seen(&engine.index.barrier, Trigger::Spec);
+    let change = engine.index.barrier.change(Trigger::Spec);
     engine.capsule_owners.rcu(|owners| {
         let mut owners = owners.as_deref().cloned().unwrap_or_default();
         for (id, exists) in &changes {

@@ -12,6 +12,8 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
+use crate::model::{Change, Ticket, Trigger};
+
 #[derive(Default)]
 pub struct Barrier(Arc<Mutex<Tickets>>);
 
@@ -21,12 +23,6 @@ struct Tickets {
     open: BTreeSet<u64>,
     /// Each waiter, with the first ticket that it does not wait for. Dropping the sender wakes it.
     waiters: VecDeque<(u64, oneshot::Sender<()>)>,
-}
-
-#[derive(Clone)]
-#[must_use]
-pub struct Ticket {
-    _open: Arc<OpenTicket>,
 }
 
 struct OpenTicket {
@@ -40,11 +36,17 @@ impl Barrier {
         let number = tickets.next;
         tickets.next += 1;
         tickets.open.insert(number);
-        Ticket {
-            _open: Arc::new(OpenTicket {
-                number,
-                tickets: self.0.clone(),
-            }),
+        Arc::new(OpenTicket {
+            number,
+            tickets: self.0.clone(),
+        })
+    }
+
+    /// A change from outside, which deletes must wait for.
+    pub fn change(&self, trigger: Trigger) -> Change {
+        Change {
+            ticket: Some(self.open()),
+            ..Change::own(trigger, crate::clock::now())
         }
     }
 

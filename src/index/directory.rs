@@ -16,8 +16,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::Message;
 use crate::{
-    model::{Name, ResourceId, resource::Resource},
-    telemetry::report::ResourceReport,
+    aggregate::Trouble,
+    model::{ResourceId, resource::Resource},
+    objects::{DependencyState, Moved},
+    status::ResourceReport,
 };
 
 /// One incarnation of a resource. The watch writes `resource`; its reconciler writes the rest.
@@ -27,59 +29,11 @@ pub struct Handle {
     /// Latched, because the garbage collector soon removes the finalizer that says so.
     pub orphaning: AtomicBool,
     pub gone: CancellationToken,
-    pub outlook: ArcSwap<Outlook>,
+    pub dependency_state: ArcSwap<DependencyState>,
     pub report: ArcSwap<ResourceReport>,
     /// Since when the reconciler has been working without a pause.
     pub busy_since: Mutex<Option<Instant>>,
     mailbox: mpsc::UnboundedSender<Message>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Trouble {
-    Pending,
-    Failed,
-}
-
-/// Where a resource has work left, for those that depend on it.
-#[derive(Clone, Debug, Default)]
-pub struct Outlook {
-    pub everywhere: Option<Trouble>,
-    /// By tenant namespace. The empty name stands for everything outside them.
-    pub places: imbl::HashMap<Name, Trouble>,
-    pub failed_places: usize,
-    /// Pending work will not get done.
-    pub cordoned: bool,
-    pub depends_on: Vec<ResourceId>,
-}
-
-impl Outlook {
-    /// What a dependant meets in `place`. Outside tenant namespaces it waits for everything.
-    pub fn trouble(&self, place: &str) -> Option<Trouble> {
-        let local = match place {
-            "" if self.failed_places > 0 => Some(Trouble::Failed),
-            "" => (!self.places.is_empty()).then_some(Trouble::Pending),
-            place => self.places.get(place).max(self.places.get("")).copied(),
-        };
-        self.everywhere.max(local.map(|trouble| {
-            if self.cordoned {
-                Trouble::Failed
-            } else {
-                trouble
-            }
-        }))
-    }
-}
-
-/// The first of the dependencies with the worst trouble. `trouble` gives `None` for one that is missing.
-pub fn worst_dependency(
-    dependencies: &[ResourceId],
-    trouble: impl Fn(&ResourceId) -> Option<Option<Trouble>>,
-) -> Option<(&ResourceId, Trouble)> {
-    let unready = dependencies
-        .iter()
-        .rev()
-        .filter_map(|id| Some((id, trouble(id).unwrap_or(Some(Trouble::Failed))?)));
-    unready.max_by_key(|(_, trouble)| *trouble)
 }
 
 impl Handle {
@@ -95,10 +49,10 @@ impl Handle {
             orphaning: resource.orphaning().into(),
             resource: ArcSwap::new(resource),
             gone: CancellationToken::new(),
-            outlook: ArcSwap::from_pointee(Outlook {
-                everywhere: Some(Trouble::Pending),
-                ..Outlook::default()
-            }),
+            dependency_state: ArcSwap::from_pointee(DependencyState::everywhere(
+                Trouble::Pending,
+                Vec::new(),
+            )),
             report: ArcSwap::from_pointee(report),
             busy_since: Mutex::default(),
             id,
@@ -143,7 +97,7 @@ impl Directory {
     pub fn remove(&self, id: &ResourceId) {
         if let Some(handle) = self.by_id.rcu(|all| all.without(id)).get(id) {
             handle.gone.cancel();
-            self.set_dependencies(id, &handle.outlook.load().depends_on, &[]);
+            self.set_dependencies(id, &handle.dependency_state.load().depends_on, &[]);
         }
     }
 
@@ -179,7 +133,7 @@ impl Directory {
         while let Some(dependant) = next.pop() {
             if told.insert(dependant.clone()) {
                 next.extend(self.dependants_of(&dependant));
-                self.send(&dependant, Message::Dependency(None));
+                self.send(&dependant, Message::Dependency(Moved::Everywhere));
             }
         }
     }

@@ -7,8 +7,8 @@ mod message;
 mod wants;
 
 pub use barrier::Barrier;
-pub use directory::{Directory, Handle, Outlook, Trouble, worst_dependency};
-pub use message::{Cause, Change, Message};
+pub use directory::{Directory, Handle};
+pub use message::Message;
 pub use wants::{Turn, Wants};
 
 #[derive(Default)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{Handle, Message};
-use crate::{model::ObjectKey, plan::rivalry::Want};
+use crate::{decide::Want, model::ObjectKey, objects::Interest};
 
 #[derive(Default)]
 pub struct Wants {
@@ -27,18 +27,13 @@ pub struct Turn {
 
 impl Wants {
     /// Records what `handle` wants of an object, and tells the others who want it of a change.
-    pub fn set(&self, key: &ObjectKey, handle: &Arc<Handle>, want: Option<Want>) {
-        self.replace(key, handle, want, false);
-    }
-
-    /// Wants nothing of an object, but is told when the wants of others change.
-    pub fn listen(&self, key: &ObjectKey, handle: &Arc<Handle>) {
-        self.replace(key, handle, None, true);
-        // They may have changed since the caller looked.
-        handle.send(Message::Rival(key.clone()));
-    }
-
-    fn replace(&self, key: &ObjectKey, handle: &Arc<Handle>, want: Option<Want>, listens: bool) {
+    pub fn set(&self, key: &ObjectKey, handle: &Arc<Handle>, interest: Interest) {
+        let listens = matches!(interest, Interest::Listens);
+        let want = if let Interest::Wants(want) = interest {
+            Some(want)
+        } else {
+            None
+        };
         let is_own = |wanter: &Wanter| Arc::ptr_eq(&wanter.handle, handle);
         let mut entry = self.by_object.entry_sync(key.clone()).or_default();
         let wanters = entry.get_mut();
@@ -106,7 +101,7 @@ impl Drop for Turn {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{model::resource::Resource, plan::Program};
+    use crate::{model::resource::Resource, plan::CompiledSpec};
 
     #[test]
     fn a_look_up_is_a_snapshot_that_later_changes_leave_alone() {
@@ -115,7 +110,7 @@ mod tests {
                 Resource::decode("group", &format!(r#"{{"metadata": {{"name": "{name}"}}}}"#))
                     .unwrap();
             let want = Want {
-                rank: Program::compile(&resource).rank,
+                rank: CompiledSpec::compile(&resource).rank,
                 digests: SmallVec::new(),
                 footprint: None,
                 stalled: false,
@@ -125,10 +120,10 @@ mod tests {
         let (((first, mut mailbox), want), ((second, _), rival)) =
             (wanter("first"), wanter("second"));
         let (wants, key) = (Wants::default(), ObjectKey::first_in(&"a".into()));
-        wants.set(&key, &first, Some(want));
-        wants.set(&key, &second, Some(rival.clone()));
+        wants.set(&key, &first, Interest::Wants(want));
+        wants.set(&key, &second, Interest::Wants(rival.clone()));
         let snapshot = wants.rivals(&key, &first);
-        wants.set(&key, &second, None);
+        wants.set(&key, &second, Interest::None);
         assert_eq!(
             (snapshot, wants.rivals(&key, &first)),
             (vec![rival], vec![])

@@ -3,13 +3,13 @@
 use serde_json::{Value, json};
 use similar::TextDiff;
 
-use super::{fields, outcome::Assessment};
+use super::fields;
 use crate::{
     model::{
         cluster::LAST_APPLIED,
         marks::{self, Claim},
     },
-    plan::{Item, Program},
+    plan::{CompiledSpec, Item},
     yaml,
 };
 
@@ -25,11 +25,10 @@ pub enum Secrecy {
 }
 
 impl Secrecy {
-    pub fn of(item: &Item, assessment: &Assessment) -> Self {
+    /// `reads_secrets` is whether a generator of the item's resource has a Secret as context.
+    pub fn of(item: &Item, reads_secrets: bool) -> Self {
         match item.content.secret {
-            true if assessment.reads_secrets && marks::is_generated(&item.origin) => {
-                Self::Everything
-            }
+            true if reads_secrets && marks::is_generated(&item.origin) => Self::Everything,
             _ if item.key.group_kind.is_secret() => Self::Values,
             _ => Self::Open,
         }
@@ -37,12 +36,12 @@ impl Secrecy {
 }
 
 /// The body that the controller applies for `item`, with its namespace.
-pub(super) fn body(program: &Program, item: &Item, created: bool) -> Value {
+pub(super) fn body(spec: &CompiledSpec, item: &Item, created: bool) -> Value {
     let claim = Claim {
-        resource: program.id.clone(),
+        resource: spec.id.clone(),
         created,
     };
-    let body = item.body(&item.manager(program.owner), &claim, None);
+    let body = item.body(&item.manager(spec.owner), &claim, None);
     let mut body: Value = serde_json::from_slice(&body).expect("a body is JSON of bounded depth");
     if !item.key.namespace.is_empty() {
         body["metadata"]["namespace"] = (*item.key.namespace).into();
@@ -51,8 +50,8 @@ pub(super) fn body(program: &Program, item: &Item, created: bool) -> Value {
 }
 
 /// The object that `item` stands for, without our marks.
-pub fn rendered(program: &Program, item: &Item, secrecy: Secrecy) -> Value {
-    let whole = body(program, item, true);
+pub fn rendered(spec: &CompiledSpec, item: &Item, secrecy: Secrecy) -> Value {
+    let whole = body(spec, item, true);
     let mut object = content(&whole);
     mask(&mut Value::Null, &mut object, secrecy);
     let identity = json!({

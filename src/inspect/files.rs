@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use data_encoding::BASE64;
 use serde_json::{Value, json};
 
 use super::fields;
@@ -187,8 +187,8 @@ pub(super) fn stored(key: &ObjectKey, manifest: &Manifest, live: Option<&Value>)
             .as_object_mut()
             .and_then(|secret| secret.remove("stringData"));
         for (name, text) in plain.iter().filter_map(Value::as_object).flatten() {
-            object["data"][name] = BASE64_STANDARD
-                .encode(text.as_str().unwrap_or_default())
+            object["data"][name] = BASE64
+                .encode(text.as_str().unwrap_or_default().as_bytes())
                 .into();
         }
         if object["type"].is_null() {

@@ -8,7 +8,7 @@ use std::{
 use serde::Serialize;
 
 use super::outcome::{Action, Finding};
-use crate::model::{Name, ResourceId, cluster::Member};
+use crate::model::{Name, ResourceId, cluster::TenantOrNamespace};
 
 /// In the order in which they are shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -75,7 +75,7 @@ impl Group {
     }
 
     /// Whether it is about this namespace, its tenant, or the whole resource.
-    pub fn concerns(&self, namespace: &Member) -> bool {
+    pub fn concerns(&self, namespace: &TenantOrNamespace) -> bool {
         let is_here = |place: &Place| match &*place.namespace {
             "" => namespace.tenant.as_ref() == Some(&place.tenant),
             name => *name == *namespace.name,

@@ -7,22 +7,21 @@ use std::{
 
 use futures::{StreamExt, stream};
 
-use super::{Connection, World, connection::CONCURRENCY, files::stored};
+use super::{
+    connection::{CONCURRENCY, Connection},
+    files::stored,
+    world::World,
+};
 use crate::{
-    api::spec::ServiceAccount,
     client::{Api, Call},
-    model::{Failure, FailureKind, Kind, Name, TypeName},
+    model::{Failure, Kind, Name, Reason, TypeName},
+    objects::{Account, Context},
     plan::{
-        Inputs, Lookup, Planner, Program, TargetPlan,
-        item::Contents,
-        program::Target,
-        runaways::Runaways,
+        Inputs, Lookup, Planner, TargetPlan,
         source::{Query, Selection, Source, Sources},
     },
     watch::sources,
 };
-
-pub type Account = Option<Arc<ServiceAccount>>;
 
 #[derive(Default)]
 struct Fetched {
@@ -57,37 +56,23 @@ impl Inputs for Fetched {
 impl World<'_> {
     pub(super) async fn plan(
         &self,
-        program: &Program,
-        account: &Result<Account, Failure>,
-        mut targets: Vec<Target>,
+        cx: &Context,
+        mut targets: Vec<Name>,
     ) -> BTreeMap<Name, TargetPlan> {
         let (mut plans, mut fetched) = (BTreeMap::new(), Fetched::default());
-        let mut planner = Planner {
-            program,
-            cluster: &self.cluster,
-            strip_keys: &self.settings.strip_keys,
-            contents: &mut Contents::default(),
-        };
-        let mut runaways = Runaways::default();
+        let mut planner = Planner::new(self.settings.strip_keys.clone());
         while !targets.is_empty() {
-            targets.retain(|target| {
-                let plan = match account.clone().err().or(runaways.verdict()) {
-                    Some(failure) => Some(TargetPlan::failed(target.clone(), failure)),
-                    None => {
-                        let started = crate::clock::now();
-                        let plan = planner.plan(target.clone(), &mut fetched);
-                        runaways.note(plan.as_ref(), crate::clock::now() - started);
-                        plan
-                    }
-                };
-                plan.map(|plan| plans.insert(target.name.clone(), plan))
+            targets.retain(|name| {
+                let planned = cx.plan(&mut planner, name, &mut fetched);
+                planned
+                    .map(|plan| plans.extend(plan.map(|plan| (name.clone(), plan))))
                     .is_none()
             });
             for name in std::mem::take(&mut fetched.pending_kinds) {
                 let kind = self.kind(&name).await.map(|(kind, _)| kind);
                 fetched.kinds.insert(name, kind);
             }
-            let account = account.clone().unwrap_or_default();
+            let account = cx.account.clone().unwrap_or_default();
             let reads = stream::iter(fetched.pending_objects.drain()).map(async |selection| {
                 let sources = self.sources(&selection, &account).await;
                 (selection, sources)
@@ -100,10 +85,10 @@ impl World<'_> {
 
     /// Whether a refusal says nothing of what the controller will be allowed. If so, a note says why.
     pub(super) fn discounts(&self, failure: &Failure, account: &Account) -> bool {
-        if failure.kind != FailureKind::Forbidden {
+        if !failure.lacks_a_right() {
             return false;
         }
-        let note = if failure.message.contains("cannot impersonate") {
+        let note = if failure.reason == Reason::CannotImpersonate {
             "you may not impersonate the accounts that the controller uses, so their rights are not checked"
         } else if account.is_some() && self.files.change_rights() {
             "a right that an account lacks now is assumed to come with the roles in the files"
@@ -127,13 +112,13 @@ impl World<'_> {
         let account = account.clone().or_else(|| self.controller.clone());
         let live = match sources::read(&connection.api.acting_as(account.clone()), selection).await
         {
-            Err(failure) if self.discounts(&failure, &account) => {
+            Err(unread) if self.discounts(&unread.failure, &account) => {
                 sources::read(&connection.api, selection).await
             }
             read => read,
         };
         // A refusal is judged by the files, so only a success holds for both worlds.
-        let live = live?;
+        let live = live.map_err(|unread| unread.failure)?;
         self.reading.borrow_mut().sources.insert(key, live.clone());
         Ok(live)
     }
@@ -163,10 +148,10 @@ impl World<'_> {
             };
             let source = Source::decode(kind, &stored(&key, manifest, live.as_ref()).to_string())
                 .map_err(|_| {
-                Failure::new(format_args!(
-                    "{}: the metadata of {key} is not valid",
-                    manifest.place
-                ))
+                Failure::new(
+                    Reason::InvalidObject,
+                    format_args!("{}: the metadata of {key} is not valid", manifest.place),
+                )
             })?;
             let key = (key.namespace, key.name);
             if selection.contains(&source) {

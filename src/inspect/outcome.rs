@@ -6,19 +6,19 @@ use serde::Serialize;
 
 use crate::{
     model::{Digest, Failure, Name, ObjectKey, resource::Resource},
-    plan::{Program, TargetPlan},
+    plan::{CompiledSpec, TargetPlan},
 };
 
 pub struct Assessment {
     pub resource: Arc<Resource>,
-    pub program: Program,
+    pub spec: Arc<CompiledSpec>,
     pub plans: BTreeMap<Name, TargetPlan>,
-    /// What is wrong apart from the spec and single targets: the tenant, the account, `dependsOn`.
+    /// What is wrong with the resource as a whole.
     pub problems: Vec<Failure>,
     /// Sorted by key.
     pub findings: Vec<Finding>,
     /// Whether a generator has a Secret as context.
-    pub(super) reads_secrets: bool,
+    pub reads_secrets: bool,
 }
 
 /// One object that a resource wants, or has to let go of.

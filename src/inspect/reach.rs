@@ -7,55 +7,56 @@ use crate::{
     api::spec::{Reference, Scope},
     model::{
         Labels, Selector,
-        cluster::{Cluster, Member},
+        cluster::{Cluster, TenantOrNamespace},
         marks,
     },
 };
 
 impl Assessment {
     /// Why the namespace is none of its targets, or `None` if it is one.
-    pub fn passes_over(&self, cluster: &Cluster, namespace: &Member) -> Option<String> {
-        let program = &self.program;
+    pub fn passes_over(&self, cluster: &Cluster, namespace: &TenantOrNamespace) -> Option<String> {
+        let spec = &self.spec;
         if self.resource.deleting {
             return Some("the resource is being deleted".into());
         }
         if namespace.terminating {
             return Some("the namespace is being deleted".into());
         }
-        let spec = self
+        let Some(written) = self
             .resource
             .spec()
             .ok()
-            .filter(|_| program.knows_its_targets());
-        let Some(spec) = spec.map(|parsed| parsed.spec) else {
+            .filter(|_| spec.knows_its_targets())
+            .map(|parsed| parsed.spec)
+        else {
             return Some("its spec is not valid".into());
         };
         let mut items = self.plans.values().flat_map(|plan| &plan.items);
         if items.any(|item| item.key.namespace == namespace.name)
-            || program.scope == Scope::Namespace && !self.plans.is_empty()
+            || spec.scope == Scope::Namespace && !self.plans.is_empty()
         {
             return None;
         }
-        if let Some(Err(failure)) = program.own_tenant(cluster) {
+        if let Some(Err(failure)) = spec.own_tenant(cluster) {
             return Some(failure.to_string());
         }
         let elsewhere = || {
             format!(
                 "its scope is {:?}, and none of its objects names this namespace",
-                program.scope
+                spec.scope
             )
         };
-        Some(match (&namespace.tenant, program.scope) {
+        Some(match (&namespace.tenant, spec.scope) {
             (_, Scope::None) | (None, Scope::Tenant) => elsewhere(),
             (None, _) => format!("the namespace has no label {}", marks::TENANT_LABEL),
             (Some(name), scope) => match cluster.tenants.get(name) {
                 None => format!("Tenant {name}, which the namespace's label names, does not exist"),
                 Some(tenant) if tenant.terminating => format!("Tenant {name} is being deleted"),
-                Some(tenant) if !program.selects(cluster, tenant) => match program.id.is_global() {
+                Some(tenant) if !spec.selects(cluster, tenant) => match spec.id.is_global() {
                     true => format!(
                         "tenantSelector {}",
                         mismatch(
-                            spec.tenant_selector.as_ref(),
+                            written.tenant_selector.as_ref(),
                             &format!("Tenant {name}"),
                             &tenant.labels
                         )
@@ -63,23 +64,23 @@ impl Assessment {
                     false => "it belongs to another tenant".into(),
                 },
                 Some(_) if scope == Scope::Tenant => elsewhere(),
-                Some(_) if spec.resources.is_empty() => "spec.resources is empty".into(),
+                Some(_) if written.resources.is_empty() => "spec.resources is empty".into(),
                 Some(_) => self.blocks_passing_over(namespace).join("\n"),
             },
         })
     }
 
     /// Whether it is too broken to say that the namespace is not among its targets.
-    pub fn may_mean(&self, cluster: &Cluster, namespace: &Member) -> bool {
-        let program = &self.program;
-        let within_reach = (program.id.namespace())
+    pub fn may_mean(&self, cluster: &Cluster, namespace: &TenantOrNamespace) -> bool {
+        let spec = &self.spec;
+        let within_reach = (spec.id.namespace())
             .is_none_or(|home| cluster.tenant_of(home) == namespace.tenant.as_ref());
-        let aimless = !program.knows_its_targets() || program.scope == Scope::None;
+        let aimless = !spec.knows_its_targets() || spec.scope == Scope::None;
         within_reach && aimless && !self.resource.deleting
     }
 
     /// What could have given the namespace an object of `kind`, or of any kind, and did not.
-    pub fn idle_parts(&self, namespace: &Member, kind: Option<&str>) -> Vec<String> {
+    pub fn idle_parts(&self, namespace: &TenantOrNamespace, kind: Option<&str>) -> Vec<String> {
         let blocks = self
             .resource
             .spec()
@@ -105,7 +106,7 @@ impl Assessment {
             .collect()
     }
 
-    fn blocks_passing_over(&self, namespace: &Member) -> Vec<String> {
+    fn blocks_passing_over(&self, namespace: &TenantOrNamespace) -> Vec<String> {
         let blocks = self
             .resource
             .spec()

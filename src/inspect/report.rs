@@ -12,11 +12,8 @@ use super::{
     outcome::{Action, Assessment, Finding, Obstacle},
 };
 use crate::{
-    api::{
-        spec::Scope,
-        status::{READY, Truth},
-    },
-    model::{Failure, GroupKind, Name, ObjectKey},
+    api::{spec::Scope, status::Truth},
+    model::{Failure, GroupKind, Name, ObjectKey, Reason, resource::Resource},
 };
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]
@@ -43,28 +40,23 @@ impl Assessment {
     fn complaints(&self) -> Vec<Group> {
         let group = |verdict, failure: &Failure, objects| Group {
             verb: Verb::Is(verdict),
-            resource: self.program.id.clone(),
+            resource: self.spec.id.clone(),
             kind: Name::default(),
             detail: failure.message.clone(),
             objects,
         };
-        let own = self.program.problems.iter().chain(&self.problems);
-        let mut groups: Vec<_> = own
+        let mut groups: Vec<_> = self
+            .problems
+            .iter()
             .map(|failure| group(Verdict::Error, failure, Vec::new()))
             .collect();
         for plan in self.plans.values() {
             let place = Place {
-                namespace: plan
-                    .target
-                    .namespace
-                    .as_ref()
-                    .map(|namespace| namespace.name.clone())
-                    .unwrap_or_default(),
+                namespace: plan.target.namespace_name(),
                 tenant: plan.target.tenant.name.clone(),
                 name: Name::default(),
             };
-            let places =
-                || Vec::from_iter((self.program.scope != Scope::None).then(|| place.clone()));
+            let places = || Vec::from_iter((self.spec.scope != Scope::None).then(|| place.clone()));
             groups.extend(
                 plan.failures
                     .iter()
@@ -81,7 +73,7 @@ impl Assessment {
 
     /// What the controller would do. What `unless` has to do already is no doing of the files.
     pub fn changes(&self, unless: Option<&Self>) -> Vec<Group> {
-        let id = &self.program.id;
+        let id = &self.spec.id;
         let mut groups = self.complaints();
         let known = unless.map(Self::complaints).unwrap_or_default();
         let known: HashSet<_> = known
@@ -121,27 +113,20 @@ impl Assessment {
         at.ok().map(|at| &self.findings[at])
     }
 
-    /// How the chosen objects stand. Where the controller has recorded a cause, that one is given.
+    /// How the chosen objects stand.
     pub fn standing(&self, chosen: impl Fn(&Finding) -> bool) -> (Counts, Vec<Group>) {
-        let recorded = self.recorded_failures();
         let mut groups = self.complaints();
         let mut counts = Counts::default();
         for finding in self.findings.iter().filter(|finding| chosen(finding)) {
-            let recorded = recorded.get(&finding.key);
-            let (verdict, cause): (_, Arc<str>) =
-                match (&finding.obstacle, finding.effects.first(), recorded) {
-                    (None, None, _) => (Verdict::InPlace, Arc::default()),
-                    (Some(Obstacle::Held(cause)), ..) => (Verdict::Held, cause.message.clone()),
-                    (Some(Obstacle::Kept(cause)), ..) => (Verdict::Kept, cause.message.clone()),
-                    (Some(Obstacle::Refused(cause)), ..) => {
-                        (Verdict::Failed, cause.message.clone())
-                    }
-                    (.., Some(cause)) => (Verdict::Failed, cause.clone()),
-                    (Some(Obstacle::Queued(cause)), ..) => {
-                        (Verdict::Pending, cause.message.clone())
-                    }
-                    (None, Some(effect), None) => (Verdict::Pending, to_be(effect.action).into()),
-                };
+            let (verdict, cause): (_, Arc<str>) = match (&finding.obstacle, finding.effects.first())
+            {
+                (None, None) => (Verdict::InPlace, Arc::default()),
+                (Some(Obstacle::Held(cause)), _) => (Verdict::Held, cause.message.clone()),
+                (Some(Obstacle::Kept(cause)), _) => (Verdict::Kept, cause.message.clone()),
+                (Some(Obstacle::Refused(cause)), _) => (Verdict::Failed, cause.message.clone()),
+                (Some(Obstacle::Queued(cause)), _) => (Verdict::Pending, cause.message.clone()),
+                (None, Some(effect)) => (Verdict::Pending, to_be(effect.action).into()),
+            };
             counts.wanted += usize::from(finding.wanted);
             match verdict {
                 Verdict::InPlace => counts.in_place += 1,
@@ -150,12 +135,7 @@ impl Assessment {
                 Verdict::Failed => counts.failed += 1,
                 _ => {}
             }
-            groups.push(Group::of(
-                Verb::Is(verdict),
-                &self.program.id,
-                finding,
-                &cause,
-            ));
+            groups.push(Group::of(Verb::Is(verdict), &self.spec.id, finding, &cause));
         }
         let groups = gather(groups);
         counts.errors = groups
@@ -165,32 +145,6 @@ impl Assessment {
         (counts, groups)
     }
 
-    /// The causes in a status that is current.
-    pub(super) fn recorded_failures(&self) -> HashMap<ObjectKey, Arc<str>> {
-        let status = self.resource.status();
-        let current = status.observed_generation == Some(self.resource.generation);
-        let failed = status.processed_items.iter().filter_map(|entry| {
-            let state = entry.status.as_ref().filter(|state| {
-                current && state.status == Truth::False && !state.message.is_empty()
-            })?;
-            let key = ObjectKey {
-                namespace: if state.cluster_scoped {
-                    ""
-                } else {
-                    &entry.namespace
-                }
-                .into(),
-                group_kind: Arc::new(GroupKind {
-                    group: entry.group.as_str().into(),
-                    kind: entry.kind.as_str().into(),
-                }),
-                name: entry.name.as_str().into(),
-            };
-            Some((key, without_item(&state.message).into()))
-        });
-        failed.collect()
-    }
-
     /// Whether the controller may have met more failures than its status has room for.
     pub fn has_unlisted_failures(&self) -> bool {
         let status = self.resource.status();
@@ -198,19 +152,40 @@ impl Assessment {
             .processed_items
             .iter()
             .filter_map(|entry| entry.status.as_ref());
-        status
-            .condition(READY)
-            .is_some_and(|ready| ready.status == Truth::False)
+        status.verdict() == Some(false)
             && (status.processed_items.len() as i64) < status.size
             && states.all(|state| state.status != Truth::True)
     }
 }
 
-/// A status leads each cause with its item, which would split one cause into many.
-fn without_item(message: &str) -> &str {
-    let rest = message.strip_prefix("apply failed for item ");
-    rest.and_then(|rest| rest.split_once(": "))
-        .map_or(message, |(_, cause)| cause)
+/// The causes in a status that is current.
+pub(super) fn recorded_failures(resource: &Resource) -> HashMap<ObjectKey, Failure> {
+    let status = resource.status();
+    let current = status.observed_generation == Some(resource.generation);
+    let failed = status.processed_items.iter().filter_map(|entry| {
+        let state = entry
+            .status
+            .as_ref()
+            .filter(|state| current && state.status == Truth::False && !state.message.is_empty())?;
+        let key = ObjectKey {
+            namespace: if state.cluster_scoped {
+                ""
+            } else {
+                &entry.namespace
+            }
+            .into(),
+            group_kind: Arc::new(GroupKind {
+                group: entry.group.as_str().into(),
+                kind: entry.kind.as_str().into(),
+            }),
+            name: entry.name.as_str().into(),
+        };
+        Some((
+            key,
+            Failure::new(Reason::Refused, &state.message).without_item(),
+        ))
+    });
+    failed.collect()
 }
 
 fn to_be(action: Action) -> &'static str {

@@ -1,143 +1,196 @@
-//! Stands in for a worker: takes one step as a dry run, or on a copy of the object.
-
-use std::sync::Arc;
+//! Stands in for a worker: carries out one job as a dry run, or on a copy of the object.
 
 use serde_json::{Value, json};
 
-use super::{
-    Depth,
-    case::{Case, Draft, Scene},
-    diff, fields,
-    outcome::Action,
-};
+use super::{diff, fields, outcome::Action, store::Store, world::World};
 use crate::{
     client::{ApiError, Call},
-    model::{Failure, FailureKind, observed::Observed},
-    plan::{
-        Item,
-        decide::{Memory, Step},
-        rivalry::Conflict,
-        wanted::is_replaceable,
+    decide::{
+        Conflict,
+        job::{self, Apply, Job, Outcome, Remedy},
+        patches,
     },
-    worker::patches,
+    model::{Failure, Reason, marks::OWN_MANAGER, observed::Observed},
+    objects::Account,
+    plan::CompiledSpec,
 };
 
-/// Ends the name of the admission policy that keeps everyone but the controller from changing replicas.
-const GUARD: &str = "-replicas'";
-
-enum Applied {
-    Done(Value),
-    Replaced(Value),
-    Conflicts(Vec<(String, String)>),
-    Refused(Failure),
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    /// Only whether each object is in place, and its next step. There are no diffs.
+    Glance,
+    /// Every step, taken on a copy.
+    Reads,
+    /// Every step, with each apply also tried as a dry run.
+    DryRun,
 }
 
-impl Case {
-    /// The object after the step. `None` if the step did not get through.
-    pub(super) async fn take(
-        &mut self,
-        step: Step,
-        action: Action,
-        before: &Value,
-        scene: &Scene<'_>,
-        draft: &Draft,
-    ) -> Option<(Action, Value)> {
-        let program = &scene.assessment.program;
-        let patched = |metadata: Value| {
-            let mut object = before.clone();
-            fields::merge(&mut object, &json!({"metadata": metadata}));
-            object
-        };
-        let after = match step {
-            Step::Apply {
-                item,
-                force,
-                created,
-                ..
+pub struct StandIn<'a> {
+    pub world: &'a World<'a>,
+    pub store: &'a Store,
+    pub spec: &'a CompiledSpec,
+    pub account: Account,
+    pub depth: Depth,
+}
+
+/// What a job does, and the object that it leaves. The error is the outcome of one that writes nothing.
+pub type Taken = Result<(Action, Value), Outcome>;
+
+/// What a job sets out to do. `None` for a read.
+pub fn action_of(job: &Job, observed: Option<&Observed>, is_wanted: bool) -> Option<Action> {
+    Some(match (&job.action, observed) {
+        (job::Action::Read, _) => return None,
+        (job::Action::Apply(_), None) => Action::Create,
+        (job::Action::Apply(apply), Some(observed))
+            if !apply.created && observed.claim_of(&job.resource).is_none() =>
+        {
+            Action::Adopt
+        }
+        (job::Action::Apply(_) | job::Action::TakeOver(_), _) if is_wanted => Action::Update,
+        (job::Action::Withdraw { .. }, _) => Action::Withdraw,
+        (job::Action::Delete(_), _) => Action::Delete,
+        _ => Action::Disown,
+    })
+}
+
+fn patched(object: &Value, metadata: Value) -> Value {
+    let mut object = object.clone();
+    fields::merge(&mut object, &json!({"metadata": metadata}));
+    object
+}
+
+impl StandIn<'_> {
+    pub async fn take(&self, job: &Job, action: Action, before: &Value) -> Taken {
+        let after = match &job.action {
+            job::Action::Apply(apply) => return self.apply(job, apply, action, before).await,
+            job::Action::Withdraw {
+                observed,
+                manager,
+                if_invalid,
             } => {
-                let applied = self
-                    .apply(
-                        &self.wanted[item].item,
-                        force,
-                        created,
-                        before,
-                        scene,
-                        draft,
-                    )
+                return self
+                    .withdraw(job, observed, manager, *if_invalid, before)
                     .await;
-                let (action, after) = match applied {
-                    Applied::Done(after) => (action, after),
-                    Applied::Replaced(after) => (Action::Replace, after),
-                    Applied::Conflicts(fields) => {
-                        let version = draft
-                            .observed
-                            .as_ref()
-                            .map_or(0, |observed| observed.version);
-                        self.wanted[item].conflict = Some(Box::new(Conflict { version, fields }));
-                        return None;
-                    }
-                    Applied::Refused(failure) => {
-                        self.refuse(item, failure);
-                        return None;
-                    }
-                };
-                // `acknowledge` fills it in, once the object is observed again.
-                self.wanted[item].acknowledged = Some(0);
-                self.wanted[item].conflict = None;
-                return Some((action, after));
             }
-            Step::TakeOver { manager } => patches::take_over(before, manager.as_deref())
-                .map_or_else(|| before.clone(), patched),
-            Step::Withdraw { manager } => fields::withdraw(before, &manager),
-            Step::Disown => {
-                self.memory = Memory::Nothing;
-                patched(patches::disown(draft.observed.as_ref()?, &program.id))
+            job::Action::TakeOver(how) => patched(
+                before,
+                patches::take_over(before, how, &job.resource).unwrap_or(json!({})),
+            ),
+            job::Action::Disown(observed) => {
+                patched(before, patches::disown(observed, &job.resource))
             }
-            _ => Value::Null,
+            job::Action::Delete(_) | job::Action::Read => Value::Null,
         };
-        Some((action, after))
+        Ok((action, after))
     }
 
-    /// By a dry run where the server can tell, and else on the copy.
-    async fn apply(
-        &self,
-        item: &Item,
-        force: bool,
-        created: bool,
-        before: &Value,
-        scene: &Scene<'_>,
-        draft: &Draft,
-    ) -> Applied {
-        let program = &scene.assessment.program;
+    async fn apply(&self, job: &Job, apply: &Apply, action: Action, before: &Value) -> Taken {
         let (manager, body) = (
-            item.manager(program.owner),
-            diff::body(program, item, created),
+            apply.item.manager(self.spec.owner),
+            diff::body(self.spec, &apply.item, apply.created),
         );
-        let imagined = |before: &Value, force| {
-            fields::apply(before, &manager, &body, force)
-                .map_or_else(Applied::Conflicts, Applied::Done)
+        let conflicts = match self.dry_run(job, &manager, &body, apply.force).await {
+            // What the server allocates to each new object would make equal changes differ.
+            Some(Ok(after)) if !before.is_null() => return Ok((action, after)),
+            Some(Err(error)) if !error.conflicts().is_empty() => error.conflicts(),
+            Some(Err(error)) if error.is_immutable() && apply.replaceable.is_some() => {
+                return Ok((
+                    Action::Replace,
+                    fields::apply(&Value::Null, &manager, &body, true).unwrap_or_default(),
+                ));
+            }
+            Some(Err(error)) => {
+                return Err(Outcome::Failed(
+                    error.failure(job.may_meet_a_secret()).into(),
+                ));
+            }
+            _ => match fields::apply(before, &manager, &body, apply.force) {
+                Ok(after) => return Ok((action, after)),
+                Err(conflicts) => conflicts,
+            },
         };
-        let served = matches!(
-            scene.objects.kinds.get(&self.key.group_kind),
-            Some((_, true))
+        Err(self
+            .store
+            .observed(&job.key)
+            .map_or(Outcome::Read(None), |observed| {
+                Outcome::Conflict(Conflict {
+                    version: observed.version.clone(),
+                    fields: conflicts,
+                })
+            }))
+    }
+
+    async fn withdraw(
+        &self,
+        job: &Job,
+        observed: &Observed,
+        manager: &str,
+        if_invalid: Remedy,
+        before: &Value,
+    ) -> Taken {
+        let (after, blanks) = (
+            fields::withdraw(before, manager),
+            patches::blanks(before, manager),
         );
-        let Some(connection) = scene
+        let nothing = json!({"apiVersion": job.kind.name.api_version, "kind": job.kind.name.kind, "metadata": {"name": job.key.name}});
+        let needs = |blanks: &Value| {
+            blanks["data"] != json!({}) || before["type"] != "Opaque" && after["type"].is_null()
+        };
+        let refusal = match self.dry_run(job, manager, &nothing, false).await {
+            Some(Err(error)) if error.is_invalid_object() => error.failure(job.may_meet_a_secret()),
+            Some(Err(error)) => {
+                return Err(Outcome::Failed(
+                    error.failure(job.may_meet_a_secret()).into(),
+                ));
+            }
+            None if blanks.as_ref().is_some_and(needs) => Failure::new(
+                Reason::Refused,
+                "the Secret would not be valid without these fields",
+            ),
+            _ => return Ok((Action::Withdraw, after)),
+        };
+        match (if_invalid, blanks.filter(|_| before["immutable"] != true)) {
+            (Remedy::Delete, _) => Ok((Action::Delete, Value::Null)),
+            (_, Some(blanks)) => Ok((
+                Action::Withdraw,
+                fields::withdraw(
+                    &fields::apply(before, OWN_MANAGER, &blanks, true).unwrap_or_default(),
+                    manager,
+                ),
+            )),
+            (Remedy::BlankOrAbandon, None) => Ok((
+                Action::Disown,
+                patched(before, patches::disown(observed, &job.resource)),
+            )),
+            (Remedy::Blank, None) => Err(Outcome::Failed(refusal.into())),
+        }
+    }
+
+    /// `None` where the server cannot tell what the controller's apply would meet.
+    async fn dry_run(
+        &self,
+        job: &Job,
+        manager: &str,
+        body: &Value,
+        force: bool,
+    ) -> Option<Result<Value, ApiError>> {
+        let connection = self
             .world
             .connection
-            .filter(|_| scene.depth == Depth::DryRun && draft.real && served)
-        else {
-            return imagined(before, force);
-        };
-        let account = scene
+            .filter(|_| self.depth == Depth::DryRun)?;
+        self.store.served_as_it_is(&job.key)?;
+        // The controller evicts as itself where the account is refused.
+        let account = self
             .account
             .clone()
-            .or_else(|| scene.world.controller.clone());
+            .filter(|_| !job.evicts)
+            .or_else(|| self.world.controller.clone());
         let call = Call::apply(
-            &item.content.kind,
-            &self.key.namespace,
-            &self.key.name,
-            &manager,
-            crate::plan::json(&body).into(),
+            &job.kind,
+            &job.key.namespace,
+            &job.key.name,
+            manager,
+            body.to_string().into(),
         )
         .with("force", if force { "true" } else { "" })
         .with("dryRun", "All");
@@ -145,32 +198,20 @@ impl Case {
         let error = match reply
             .and_then(|after| serde_json::from_str(&after).map_err(ApiError::unreadable))
         {
-            // What the server allocates to each new object would make equal changes differ.
-            Ok(_) if before.is_null() => return imagined(before, force),
-            Ok(after) => return Applied::Done(after),
+            Ok(after) => return Some(Ok(after)),
             Err(error) => error,
         };
-        let failure = error.failure(item.content.secret);
-        let replaceable = |observed: &Arc<Observed>| {
-            self.rivals.is_empty() && is_replaceable(program, &self.wanted, item, observed)
-        };
-        if !error.conflicts().is_empty() {
-            Applied::Conflicts(error.conflicts())
-        } else if error.is_immutable() && draft.observed.as_ref().is_some_and(replaceable) {
-            Applied::Replaced(
-                fields::apply(&Value::Null, &manager, &body, true).unwrap_or_default(),
-            )
-        } else if error.is_namespace_closed() || scene.world.discounts(&failure, &account) {
-            imagined(before, force)
+        let failure = error.failure(true);
+        if error.is_namespace_closed() || self.world.discounts(&failure, &account) {
+            return None;
         } else if account.is_none()
-            && (failure.kind == FailureKind::Forbidden || failure.message.contains(GUARD))
+            && (failure.lacks_a_right() || failure.reason == Reason::ReplicaProtected)
         {
-            scene.world.note(
+            self.world.note(
                 "you may not write these replicas yourself, so the server has not checked them",
             );
-            imagined(before, force)
-        } else {
-            Applied::Refused(failure)
+            return None;
         }
+        Some(Err(error))
     }
 }

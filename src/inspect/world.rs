@@ -11,9 +11,8 @@ use anyhow::Context;
 use serde_json::Value;
 
 use super::{
-    Connection, Files,
-    files::{known_scope, stored},
-    inputs::Account,
+    connection::Connection,
+    files::{Files, known_scope, stored},
 };
 use crate::{
     api::{CAPSULE_GROUP, VERSION, spec::ServiceAccount},
@@ -21,11 +20,12 @@ use crate::{
     engine::preflight::Kinds,
     model::{
         Failure, GroupKind, Kind, ObjectKey, ResourceId, TypeName,
-        cluster::{Cluster, Member, Namespaces},
+        cluster::{Cluster, Namespaces, TenantOrNamespace},
         marks::Owner,
         observed::{Metadata, Observed},
         resource::Resource,
     },
+    objects::Account,
     plan::{
         StripKeys,
         source::{Selection, Sources},
@@ -54,7 +54,7 @@ pub struct World<'a> {
     /// The controller's own account, if a status tells it.
     pub(super) controller: Option<Arc<ServiceAccount>>,
     /// Beside Capsule, the resources that it serves.
-    pub(super) capsule_owners: Option<HashSet<Owner>>,
+    pub(super) capsule_owners: Option<Arc<HashSet<Owner>>>,
     notes: RefCell<BTreeSet<String>>,
     pub(super) reading: Rc<RefCell<Reading>>,
 }
@@ -119,13 +119,15 @@ impl<'a> World<'a> {
         let (global, local, tenants, members) = futures::try_join!(
             world.all(&kinds.global, resource),
             world.all(&kinds.local, resource),
-            world.all(&kinds.tenant, |object| Member::decode(
+            world.all(&kinds.tenant, |object| TenantOrNamespace::decode(
                 &kinds.tenant,
                 object
             )
             .map(Arc::new)),
-            world.all(&namespace, |object| Member::decode(&namespace, object)
-                .map(Arc::new)),
+            world.all(&namespace, |object| TenantOrNamespace::decode(
+                &namespace, object
+            )
+            .map(Arc::new)),
         )?;
         let mut namespaces = Namespaces::default();
         for member in members {
@@ -279,7 +281,7 @@ impl<'a> World<'a> {
                 }
             } else {
                 let theirs = connection.resources_in(CAPSULE_GROUP).await?;
-                self.capsule_owners = Some(theirs.iter().map(Owner::of).collect());
+                self.capsule_owners = Some(Arc::new(theirs.iter().map(Owner::of).collect()));
             }
         }
         let written = self

@@ -259,7 +259,6 @@ fn nearest<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> Option<
 }
 
 fn text_conforms(text: &str, schema: &Value) -> Result<(), Flaw> {
-    use base64::Engine;
     let length = text.chars().count() as u64;
     let cause = if let Some(allowed) = schema["enum"]
         .as_array()
@@ -280,8 +279,8 @@ fn text_conforms(text: &str, schema: &Value) -> Result<(), Flaw> {
     {
         format!("must match {pattern}")
     } else if schema["format"] == "byte"
-        && base64::prelude::BASE64_STANDARD
-            .decode(text.replace(['\r', '\n'], ""))
+        && data_encoding::BASE64
+            .decode(text.replace(['\r', '\n'], "").as_bytes())
             .is_err()
     {
         "expected base64".into()

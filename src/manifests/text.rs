@@ -2,7 +2,7 @@
 
 use std::{fs::File, io::Read, path::Path};
 
-use anyhow::{anyhow, ensure};
+use anyhow::{bail, ensure};
 
 /// For all files together.
 pub const MAX_BYTES: u64 = 32 << 20;
@@ -21,31 +21,17 @@ pub fn read(path: &Path, room: &mut u64) -> anyhow::Result<String> {
         MAX_BYTES >> 20
     );
     *room -= length;
-    let text = match bytes.as_slice() {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-        bytes => utf8(bytes)?.to_owned(),
-    };
+    let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if malformed {
+        let sound = text.split(char::REPLACEMENT_CHARACTER).next();
+        let line = sound.unwrap_or_default().split('\n').count();
+        bail!(
+            "line {line}: the text is not {}; save the file as UTF-8",
+            encoding.name()
+        );
+    }
     // Files that were joined each bring their own mark.
     Ok(text
         .trim_start_matches('\u{feff}')
         .replace("\n\u{feff}", "\n"))
-}
-
-fn utf8(bytes: &[u8]) -> anyhow::Result<&str> {
-    str::from_utf8(bytes).map_err(|error| {
-        let line = bytes[..error.valid_up_to()]
-            .split(|byte| *byte == b'\n')
-            .count();
-        anyhow!("line {line}: the text is not UTF-8; save the file as UTF-8")
-    })
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> anyhow::Result<String> {
-    let (pairs, rest) = bytes.as_chunks::<2>();
-    let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-    String::from_utf16(&units)
-        .ok()
-        .filter(|_| rest.is_empty())
-        .ok_or_else(|| anyhow!("the text starts as UTF-16 but is not; save the file as UTF-8"))
 }

@@ -12,7 +12,7 @@ use super::spec;
 use super::step::Route;
 use crate::{
     model::{self, marks},
-    plan::Program,
+    plan::CompiledSpec,
 };
 
 #[derive(Debug, PartialEq)]
@@ -83,7 +83,7 @@ fn obstacle(route: Route, old: &Resource, new: Option<&Resource>) -> Option<Stri
 /// Fails if our controller would find fault with the spec, such as a function that only Capsule has.
 pub fn servable(group: &str, copy: &Resource) -> anyhow::Result<()> {
     let copy = model::resource::Resource::decode(group, &serde_json::to_string(&copy.0)?)?;
-    match Program::compile(&copy).problems.first() {
+    match CompiledSpec::compile(&copy).problems.first() {
         Some(problem) => bail!("tenant-replicator could not serve it: {problem}"),
         None => Ok(()),
     }

@@ -1,296 +1,128 @@
-//! Draws jobs as the pool has room, and merges their outcomes.
+//! Draws jobs as the pool has room.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
+use futures::{FutureExt, future::BoxFuture};
 use tracing::Instrument;
 
-use super::{Done, Reconciler};
 use crate::{
-    aggregate::{Attempt, Entry, Purpose, State},
-    index::{Cause, Change, Turn},
-    model::{ObjectKey, cluster::Member},
-    plan::{decide::Step, item::Guard, wanted::is_replaceable},
-    telemetry::report::Trigger,
-    worker::{Action, Apply, Job, Lane, Outcome, Slot},
+    aggregate::Lane,
+    decide::job::{Outcome, Purpose},
+    engine::Engine,
+    index::Turn,
+    model::{Cause, ObjectKey},
+    objects::{Context, Drawn, Objects},
+    worker::{self, Slot},
 };
 
-/// How long to wait for another resource's job on the same object.
-const TURN_RETRY: Duration = Duration::from_millis(10);
-/// After this many jobs, an object whose version keeps moving is guarded by its UID alone.
-const STRICT_JOBS: u16 = 4;
+pub(super) struct Dispatch {
+    engine: Arc<Engine>,
+    /// The resource's one place in the line for the pool.
+    waiting: Option<(Lane, BoxFuture<'static, Slot>)>,
+    granted: Option<(Lane, Slot)>,
+}
 
 pub(super) struct Finished {
-    key: ObjectKey,
-    attempt: Attempt,
-    cause: Arc<Cause>,
+    pub key: ObjectKey,
+    pub purpose: Purpose,
+    pub outcome: Outcome,
+    pub cause: Arc<Cause>,
+    /// Held until the outcome is merged.
     _turn: Turn,
 }
 
-impl Reconciler {
-    /// A deletion goes ahead in spite of `spec.cordoned`.
-    pub(super) fn is_cordoned(&self) -> bool {
-        self.program.cordoned && !self.resource.deleting
-    }
-
-    fn is_paused(&self) -> bool {
-        !self.may_write || self.is_cordoned()
-    }
-
-    fn lane_with_work(&self) -> Option<Lane> {
-        [Lane::Urgent, Lane::Bulk]
-            .into_iter()
-            .find(|lane| !self.is_paused() && !self.queues[*lane as usize].is_empty())
-    }
-
-    /// Takes the slots that are free, and then waits in line for one more.
-    pub(super) fn fill_pool(&mut self) {
-        while let Some((lane, slot)) = self
-            .lane_with_work()
-            .and_then(|lane| Some((lane, self.engine.pool.free_slot(lane)?)))
-        {
-            self.draw(lane, slot);
-        }
-        let lane = self.lane_with_work();
-        if self.slot.as_ref().map(|(lane, _)| *lane) != lane {
-            self.slot = lane.map(|lane| (lane, Box::pin(self.engine.pool.clone().slot(lane)) as _));
-        }
-        if self.is_paused() {
-            self.drop_stale_keys();
+impl Dispatch {
+    pub fn new(engine: Arc<Engine>) -> Self {
+        Self {
+            engine,
+            waiting: None,
+            granted: None,
         }
     }
 
-    /// Nothing draws from the queues of a standby, so they would grow with each change.
-    fn drop_stale_keys(&mut self) {
-        for lane in [Lane::Urgent, Lane::Bulk] {
-            if self.queues[lane as usize].len() > 2 * self.ledger.len() {
-                self.queues[lane as usize] = self
-                    .ledger
-                    .keys_where(|_, entry| entry.state() == State::Queued(lane))
-                    .into();
-            }
-        }
+    /// Completes when the pool has granted the slot that `next_job` asked for.
+    pub async fn room(&mut self) {
+        let Some((lane, slot)) = &mut self.waiting else {
+            return std::future::pending().await;
+        };
+        self.granted = Some((*lane, slot.await));
+        self.waiting = None;
     }
 
-    /// Starts the first job that is still needed. It is decided now, so it is never an outdated one.
-    pub(super) fn draw(&mut self, lane: Lane, slot: Slot) {
-        while !self.is_paused() {
-            let Some(key) = self.queues[lane as usize].pop_front() else {
-                return self.queues[lane as usize].shrink_to(16);
+    pub fn leave_line(&mut self) {
+        (self.waiting, self.granted) = (None, None);
+    }
+
+    /// The next job to start, with its cause. Without a free slot, the resource gets in line for one.
+    pub fn next_job(
+        &mut self,
+        cx: &Context,
+        objects: &mut Objects,
+    ) -> Option<(Arc<Cause>, impl Future<Output = Finished> + use<>)> {
+        let Engine { pool, index, .. } = &*self.engine;
+        loop {
+            let granted = self.granted.take();
+            let Some(lane) = [Lane::Urgent, Lane::Bulk]
+                .into_iter()
+                .find(|lane| objects.has_work_in(*lane))
+            else {
+                self.waiting = None;
+                return None;
             };
-            if self
-                .ledger
-                .get(&key)
-                .is_none_or(|entry| entry.state() != State::Queued(lane))
-            {
-                continue;
-            }
-            self.check_target(&key);
-            let Some(step) = self.next_step(&key) else {
-                continue;
+            // A slot for urgent work is outside the bound on bulk work.
+            let granted = granted
+                .filter(|(granted, _)| *granted == lane || *granted == Lane::Bulk)
+                .map(|(_, slot)| slot);
+            let Some(slot) = granted.or_else(|| pool.free_slot(lane)) else {
+                if self
+                    .waiting
+                    .as_ref()
+                    .is_none_or(|(waiting, _)| *waiting != lane)
+                {
+                    self.waiting = Some((lane, pool.clone().slot(lane).boxed()));
+                }
+                return None;
             };
-            let Some(turn) = self.engine.index.wants.take_turn(&key) else {
-                self.timers
-                    .insert((crate::clock::now() + TURN_RETRY, key.clone()));
-                self.set_state(&key, State::Waiting);
-                continue;
-            };
-            if let Some((job, purpose)) = self.job_for(&key, step) {
-                return self.start(job, purpose, slot, turn);
+            if let Some(drawn) = objects.draw(cx, lane, |key| index.wants.take_turn(key)) {
+                return Some((drawn.cause.clone(), self.work(cx, drawn, slot)));
             }
         }
     }
 
-    /// The message about a namespace may still be on its way when the snapshot already has it.
-    fn check_target(&mut self, key: &ObjectKey) {
-        let Some(wanted) = self.ledger.get(key).and_then(|entry| entry.wanted.first()) else {
-            return;
-        };
-        let name = wanted.item.target.clone();
-        let Some(planned) = self
-            .targets
-            .plan(&name)
-            .map(|plan| &plan.target)
-            .filter(|_| !self.targets.is_invalid(&name))
-        else {
-            return;
-        };
-        let identity = |namespace: &Member| {
-            (
-                namespace.uid.clone(),
-                namespace.tenant.clone(),
-                namespace.other_owner.clone(),
-            )
-        };
-        let current = self.program.target(&self.engine.cluster.snapshot(), &name);
-        if current.is_none_or(|current| {
-            current.namespace.as_deref().map(identity) != planned.namespace.as_deref().map(identity)
-        }) {
-            self.targets
-                .mark(name, &Change::own(Trigger::Namespace), false);
-        }
-    }
-
-    fn job_for(&mut self, key: &ObjectKey, step: Step) -> Option<(Job, Purpose)> {
-        let entry = self.ledger.get_mut(key)?;
-        entry.jobs += 1;
-        let parts = entry
-            .observed
-            .as_ref()
-            .map_or(0, |observed| observed.parts.len());
-        if usize::from(entry.jobs) > 16 + 4 * (entry.wanted.len() + parts) {
-            entry.merge(
-                &self.program,
-                Attempt {
-                    purpose: Purpose::TakeOver,
-                    outcome: Outcome::Failed(Self::going_in_circles()),
-                },
-                crate::clock::now(),
-            );
-            self.set_state(key, State::Idle);
-            return None;
-        }
-        let entry = self.ledger.get(key)?;
-        let observed = entry.observed.clone();
-        let mut kind = self.kinds.get(&key.group_kind)?.kind()?.clone();
-        let (action, purpose) = match step {
-            Step::Apply {
-                item,
-                guard,
-                force,
-                created,
-            } => {
-                let apply = self.apply_for(key, entry, item, guard, force, created);
-                kind = apply.item.content.kind.clone();
-                let purpose = Purpose::Apply {
-                    token: apply.item.token,
-                    digest: apply.item.content.digest,
-                };
-                (Action::Apply(apply), purpose)
-            }
-            Step::TakeOver { manager } => (Action::TakeOver { manager }, Purpose::TakeOver),
-            Step::Withdraw { manager } => (
-                Action::Withdraw {
-                    observed: observed?,
-                    manager,
-                },
-                Purpose::Prune,
-            ),
-            Step::Delete => (Action::Delete(observed?), Purpose::Prune),
-            Step::Disown => (Action::Disown(observed?), Purpose::Disown),
-            _ => (Action::Read, Purpose::Read),
-        };
-        let own_tenant = self
-            .program
-            .own_tenant(&self.cluster)
-            .and_then(Result::ok)
-            .map(|tenant| &tenant.name);
-        let outside = own_tenant.is_none() || self.cluster.tenant_of(&key.namespace) != own_tenant;
-        let claimed = entry
-            .observed
-            .as_ref()
-            .is_some_and(|observed| observed.claim_of(&self.program.id).is_some());
-        let job = Job {
-            api: self.engine.api.acting_as(self.account.clone().ok()?),
-            resource: self.program.id.clone(),
-            key: key.clone(),
-            namespace: self.cluster.namespace(&key.namespace).cloned(),
-            verify_namespace: entry.verify_namespace,
-            confined_to: own_tenant.cloned(),
-            evicts: !self.program.id.is_global() && entry.wanted.is_empty() && claimed && outside,
-            kind,
-            action,
-        };
-        Some((job, purpose))
-    }
-
-    fn apply_for(
+    fn work(
         &self,
-        key: &ObjectKey,
-        entry: &Entry,
-        item: usize,
-        mut guard: Guard,
-        force: bool,
-        created: bool,
-    ) -> Apply {
-        let wanted = &entry.wanted[item];
-        let alone = self.engine.index.wants.rivals(key, &self.handle).is_empty();
-        if let Guard::Same { version, .. } = &mut guard
-            && force
-            && alone
-            && wanted.conflict.is_none()
-            && entry.jobs > STRICT_JOBS
-        {
-            *version = None;
-        }
-        let replaceable = entry.observed.clone().filter(|observed| {
-            alone && is_replaceable(&self.program, &entry.wanted, &wanted.item, observed)
-        });
-        Apply {
-            item: wanted.item.clone(),
-            guard,
-            force,
-            created,
-            replaceable,
-        }
-    }
-
-    fn start(&mut self, job: Job, purpose: Purpose, slot: Slot, turn: Turn) {
-        let key = job.key.clone();
-        let cause = self.ledger.get(&key).and_then(|entry| entry.cause.clone());
-        // Without a planned change behind it, a job answers something that happened to the object.
-        let cause = cause.unwrap_or_else(|| Cause::now(Trigger::Drift));
-        let span = tracing::info_span!(parent: &cause.span, "write", resource = %self.program.id, object = %key);
-        self.set_state(&key, State::Running);
-        self.running += 1;
-        self.scribe.cause = Some(cause.clone());
-        let (pool, metrics) = (self.engine.pool.clone(), self.engine.metrics.clone());
-        let fails_on_purpose = self.resource.debug_fault.as_deref() == Some("job");
+        cx: &Context,
+        Drawn { job, cause, turn }: Drawn<Turn>,
+        slot: Slot,
+    ) -> impl Future<Output = Finished> + use<> {
+        let span = tracing::info_span!(parent: &cause.span, "write", resource = %job.resource, object = %job.key);
+        let (engine, account) = (self.engine.clone(), cx.account.clone().unwrap_or_default());
+        let fails_on_purpose = cx.resource.debug_fault.as_deref() == Some("job");
         let work = async move {
             assert!(!fails_on_purpose, "the resource asks for a panic");
-            let outcome = job.run(&pool).await;
+            let outcome = worker::run(&job, engine.api.acting_as(account), &engine.pool).await;
             drop(slot);
-            if matches!(outcome, Outcome::Written(_)) {
-                metrics.replicated(cause.trigger, crate::clock::now() - cause.at);
+            let (resource, object) = (&job.resource, &job.key);
+            let written = matches!(outcome, Outcome::Written(_) | Outcome::Abandoned(..));
+            match &outcome {
+                Outcome::Failed(error) => {
+                    tracing::debug!(%resource, %object, reason = ?error.failure.reason, cause = %error.failure, "job failed")
+                }
+                _ => tracing::trace!(%resource, %object, written, "job done"),
             }
-            Done::Job(Box::new(Finished {
-                key,
-                attempt: Attempt { purpose, outcome },
+            if written {
+                engine
+                    .metrics
+                    .replicated(cause.trigger, crate::clock::now() - cause.at);
+            }
+            Finished {
+                purpose: job.purpose(),
+                key: job.key,
+                outcome,
                 cause,
                 _turn: turn,
-            }))
-        };
-        self.tasks.spawn(work.instrument(span));
-    }
-
-    pub(super) fn merge(&mut self, finished: Finished) {
-        let Finished {
-            key,
-            attempt,
-            cause,
-            _turn: turn,
-        } = finished;
-        drop(turn);
-        self.running -= 1;
-        let Some(entry) = self.ledger.get_mut(&key) else {
-            return;
-        };
-        let failed = match &attempt.outcome {
-            Outcome::Failed(setback) => {
-                tracing::debug!(resource = %self.program.id, object = %key, cause = %setback.failure, "job failed");
-                // A retry counts from the first change.
-                entry.cause = Some(cause);
-                true
-            }
-            outcome => {
-                tracing::trace!(resource = %self.program.id, object = %key, written = matches!(outcome, Outcome::Written(_)), "job done");
-                false
             }
         };
-        entry.merge(&self.program, attempt, crate::clock::now());
-        if failed {
-            self.tell_tenant(&key);
-        }
-        self.set_state(&key, State::Waiting);
-        self.review(&key);
+        work.instrument(span)
     }
 }

@@ -5,13 +5,16 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 use futures::FutureExt;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::{Reconciler, scribe::status_call};
+use super::{reconciler::Reconciler, status_writer::status_call};
 use crate::{
+    aggregate::Trouble,
     api::status::{READY, Truth},
     client::back_off,
     engine::Engine,
-    index::{Change, Handle, Message, Outlook, Trouble},
-    telemetry::report::{ResourceReport, Trigger},
+    index::{Handle, Message},
+    model::{Change, Trigger},
+    objects::DependencyState,
+    status::ResourceReport,
 };
 
 const MAX_BACK_OFF: Duration = Duration::from_secs(30);
@@ -55,19 +58,20 @@ pub async fn supervise(
                 while mailbox.recv().await.is_some() && generation_and_fault() == failed_on {}
             };
             tokio::select! { biased; () = pause => {}, () = discard => {} }
-            first = Change::seen(&engine.index.barrier, Trigger::Spec);
+            first = engine.index.barrier.change(Trigger::Spec);
         }
     };
     handle.gone.run_until_cancelled(restarting).await;
 }
 
 async fn report_panic(engine: &Engine, handle: &Handle) {
-    let depends_on = handle.outlook.load().depends_on.clone();
-    handle.outlook.store(Arc::new(Outlook {
-        everywhere: Some(Trouble::Failed),
-        depends_on,
-        ..Outlook::default()
-    }));
+    let depends_on = handle.dependency_state.load().depends_on.clone();
+    handle
+        .dependency_state
+        .store(Arc::new(DependencyState::everywhere(
+            Trouble::Failed,
+            depends_on,
+        )));
     handle.report.store(Arc::new(ResourceReport {
         ready: Some(false),
         message: MESSAGE.into(),
@@ -82,7 +86,7 @@ async fn report_panic(engine: &Engine, handle: &Handle) {
     {
         return;
     }
-    status.set_ready(Truth::False, "Failed", MESSAGE);
+    status.set_ready(Truth::False, "Failed", MESSAGE, jiff::Timestamp::now());
     status.observed_generation = Some(resource.generation);
     if let Err(error) = engine
         .api

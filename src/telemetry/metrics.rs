@@ -10,11 +10,8 @@ use opentelemetry::{
 use opentelemetry_sdk::metrics::{Instrument, InstrumentKind, SdkMeterProvider, Stream};
 use prometheus::proto::{self, MetricFamily};
 
-use super::{
-    gauges::Gauges,
-    report::{EngineReport, Trigger},
-    timeline::Timeline,
-};
+use super::{gauges::Gauges, report::EngineReport, timeline::Timeline};
+use crate::model::Trigger;
 
 pub(super) const SCOPE: &str = env!("CARGO_PKG_NAME");
 pub(super) const TRIGGERS: [Trigger; 6] = [
@@ -35,19 +32,6 @@ const LATENCY_BOUNDS: [f64; 17] = [
 /// Two conditions for each of 14,000 resources of a kind. The SDK's default is 2,000 series, and
 /// it allocates its table up front.
 const CONDITION_SERIES: usize = 28_000;
-
-impl Trigger {
-    pub(super) fn label(self) -> &'static str {
-        match self {
-            Self::Source => "source",
-            Self::Namespace => "namespace",
-            Self::Tenant => "tenant",
-            Self::Spec => "spec",
-            Self::Drift => "drift",
-            Self::Retry => "retry",
-        }
-    }
-}
 
 /// A handle to record with. The default records nowhere.
 #[derive(Clone, Default)]

@@ -102,5 +102,8 @@ impl Telemetry {
 
 /// Libraries can print request bodies, so only this crate's spans and events leave the process.
 fn is_ours(metadata: &tracing::Metadata<'_>) -> bool {
-    metadata.target().split("::").next() == Some(env!("CARGO_CRATE_NAME"))
+    matches!(
+        metadata.target().split("::").next(),
+        Some(env!("CARGO_CRATE_NAME") | "replicator_core")
+    )
 }

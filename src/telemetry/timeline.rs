@@ -12,7 +12,8 @@ use arc_swap::ArcSwap;
 use serde::Serialize;
 use tokio::time::{Instant, MissedTickBehavior};
 
-use super::{metrics::TRIGGERS, report::Trigger};
+use super::metrics::TRIGGERS;
+use crate::model::Trigger;
 
 pub(super) const KEPT_SECONDS: u64 = 3600;
 const COLUMNS: u64 = 60;

@@ -8,7 +8,7 @@ use tokio::{sync::watch, time::Instant};
 use crate::{
     api::{GLOBAL_KIND, TENANT_KIND, VERSION, spec::ServiceAccount},
     client::Collection,
-    model::{Failure, Kind, ResourceId, observed::Metadata},
+    model::{Failure, Kind, Reason, ResourceId, observed::Metadata},
 };
 
 const LEASE: &str = "42c733ea.clastix.capsule.io";
@@ -119,6 +119,7 @@ impl DefaultAccounts {
             })),
             (None, None) => self.global.clone(),
             _ => Err(Failure::new(
+                Reason::InvalidSpec,
                 "failed to load serviceaccount client: the CapsuleConfiguration must set both globalDefaultServiceAccount and globalDefaultServiceAccountNamespace, or neither",
             )),
         };

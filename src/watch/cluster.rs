@@ -1,14 +1,14 @@
 //! Keeps the snapshots of Tenants and namespaces, and tells every reconciler of a change.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
 
-use super::mirror::Pair;
+use super::{mirror::Pair, position::Position};
 use crate::{
-    index::{Change, Index, Message},
-    model::cluster::{Cluster, Member, Namespaces, Tenants},
-    telemetry::report::Trigger,
+    index::{Index, Message},
+    model::Trigger,
+    model::cluster::{Cluster, Namespaces, TenantOrNamespace, Tenants},
 };
 
 /// Each half has one writer, its watch.
@@ -16,6 +16,7 @@ use crate::{
 pub struct LiveCluster {
     tenants: ArcSwap<Tenants>,
     namespaces: ArcSwap<Namespaces>,
+    positions: OnceLock<[Position; 2]>,
 }
 
 impl LiveCluster {
@@ -26,8 +27,17 @@ impl LiveCluster {
         }
     }
 
-    pub fn update_namespaces(&self, index: &Index, pairs: &[Pair<Member>]) {
-        let change = Change::seen(&index.barrier, Trigger::Namespace);
+    /// Of the two watches, once they run.
+    pub fn positions(&self) -> Vec<Position> {
+        self.positions.get().map(Vec::from).unwrap_or_default()
+    }
+
+    pub fn set_positions(&self, positions: [Position; 2]) {
+        self.positions.get_or_init(|| positions);
+    }
+
+    pub fn update_namespaces(&self, index: &Index, pairs: &[Pair<TenantOrNamespace>]) {
+        let change = index.barrier.change(Trigger::Namespace);
         let mut namespaces = Namespaces::clone(&self.namespaces.load());
         differences(pairs).for_each(|(member, new, _)| namespaces.set(&member.name, new.cloned()));
         self.namespaces.store(Arc::new(namespaces));
@@ -39,8 +49,8 @@ impl LiveCluster {
         index.directory.broadcast(messages);
     }
 
-    pub fn update_tenants(&self, index: &Index, pairs: &[Pair<Member>]) {
-        let change = Change::seen(&index.barrier, Trigger::Tenant);
+    pub fn update_tenants(&self, index: &Index, pairs: &[Pair<TenantOrNamespace>]) {
+        let change = index.barrier.change(Trigger::Tenant);
         let mut tenants = Tenants::clone(&self.tenants.load());
         for (member, new, _) in differences(pairs) {
             match new {
@@ -60,8 +70,8 @@ impl LiveCluster {
 
 /// Each member that changed, its new version, and whether the change can alter a selection.
 fn differences(
-    pairs: &[Pair<Member>],
-) -> impl Iterator<Item = (&Member, Option<&Arc<Member>>, bool)> {
+    pairs: &[Pair<TenantOrNamespace>],
+) -> impl Iterator<Item = (&TenantOrNamespace, Option<&Arc<TenantOrNamespace>>, bool)> {
     pairs.iter().filter_map(|pair| match pair {
         (Some(old), Some(new)) => {
             (old.json != new.json).then(|| (&**new, Some(new), !old.selects_like(new)))

@@ -1,11 +1,15 @@
 //! The list-then-watch loop.
 //!
-//! kube's `watcher` gives no sign of a silent watch or of bookmarks, fails a whole list for one
-//! undecodable object, and lists again for ever when it may not watch. This loop hands over
-//! each object as text, and its store decides what to keep.
+//! kube's `watcher` resumes a broken watch from its last version. After a restore of etcd that
+//! version lies in the future, and the server accepts the watch and drops its events. This loop
+//! resumes only a watch that ran to its timeout, and lists again after any other end. It also hands
+//! over each object as text, so that one which cannot be decoded fails no list.
 
 use std::{
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -15,10 +19,13 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::shared::Roster;
+use super::{
+    position::{Inventory, Position},
+    shared::Roster,
+};
 use crate::{
     client::{Api, ApiError, Body, Call, Collection, back_off},
-    model::{observed::Metadata, version_number},
+    model::{Version, observed::Metadata},
     telemetry::report::WatchReport,
 };
 
@@ -38,10 +45,6 @@ pub trait Store: Send + 'static {
     /// The watch is open, and the store is current again.
     fn watching(&mut self) {}
     fn failed(&mut self, error: &ApiError);
-    /// A resumed watch does not say when its backlog is through, so only a list can show that.
-    fn relists_after_failure(&self) -> bool {
-        false
-    }
 }
 
 /// Starts feeds, and knows when each was last heard from.
@@ -56,6 +59,14 @@ struct Pulse {
     kind: String,
     /// `None` while the kind is absent or denied, which is no silence.
     heard: Mutex<Option<Instant>>,
+    /// The watch has ended out of turn, and has not been listed again.
+    interrupted: AtomicBool,
+}
+
+/// The feed runs until this is dropped.
+pub struct RunningFeed {
+    pub position: Position,
+    _task: AbortOnDropHandle<()>,
 }
 
 struct Feed<S> {
@@ -64,6 +75,7 @@ struct Feed<S> {
     collection: Collection,
     store: S,
     pulse: Arc<Pulse>,
+    position: Position,
     /// Where to resume. `None` calls for a list.
     version: Option<String>,
 }
@@ -77,27 +89,40 @@ impl Feeds {
         }
     }
 
-    /// The feed runs until the returned handle is dropped.
     pub fn start(
         &self,
         role: &'static str,
         collection: Collection,
         store: impl Store,
-    ) -> AbortOnDropHandle<()> {
+    ) -> RunningFeed {
         let pulse = self.pulses.add(Pulse {
             role,
             kind: collection.kind.name.kind.to_string(),
             heard: Mutex::new(Some(crate::clock::now())),
+            interrupted: false.into(),
         });
+        let (position, answers) = Position::new(self.api.clone(), collection.clone());
         let feed = Feed {
             api: self.api.clone(),
             timeout: self.timeout,
             collection,
             store,
             pulse,
+            position: position.clone(),
             version: None,
         };
-        AbortOnDropHandle::new(tokio::spawn(feed.run()))
+        let task = tokio::spawn(async { _ = futures::future::join(feed.run(), answers).await });
+        RunningFeed {
+            position,
+            _task: AbortOnDropHandle::new(task),
+        }
+    }
+
+    pub fn any_interrupted(&self) -> bool {
+        self.pulses
+            .snapshot()
+            .iter()
+            .any(|pulse| pulse.interrupted.load(Ordering::Relaxed))
     }
 
     pub fn report(&self) -> Vec<WatchReport> {
@@ -115,10 +140,12 @@ impl Feeds {
 
 impl<S: Store> Feed<S> {
     async fn run(mut self) {
-        let (mut failures, mut refused, mut behind) = (0, false, false);
+        let (mut failures, mut refused, mut failed) = (0, false, false);
         loop {
             let started = crate::clock::now();
-            let round = std::panic::AssertUnwindSafe(self.round(refused, behind));
+            let round = std::panic::AssertUnwindSafe(
+                self.round(refused || failed && self.version.is_some()),
+            );
             let result = futures::FutureExt::catch_unwind(round)
                 .await
                 .unwrap_or_else(|_| Err(expired("the watch panicked")));
@@ -130,7 +157,11 @@ impl<S: Store> Feed<S> {
                 back_off(failures, MAX_BACK_OFF)
             };
             refused = matches!(&result, Err(error) if matches!(error.code, 403..=405));
-            behind = result.is_err() && self.store.relists_after_failure();
+            failed = result.is_err();
+            self.pulse.interrupted.store(
+                !refused && (failed || self.version.is_none()),
+                Ordering::Relaxed,
+            );
             if let Err(error) = result {
                 let (role, kind, cause) = (self.pulse.role, &self.pulse.kind, error.failure(true));
                 if failures <= 1 && !matches!(error.code, 404 | 410) {
@@ -142,6 +173,7 @@ impl<S: Store> Feed<S> {
                 }
                 if refused {
                     *self.pulse.heard.lock() = None;
+                    self.position.update(Inventory::give_up);
                 }
                 self.store.failed(&error);
                 pause = pause.max(error.retry_after().unwrap_or_default());
@@ -150,8 +182,8 @@ impl<S: Store> Feed<S> {
         }
     }
 
-    async fn round(&mut self, refused: bool, behind: bool) -> Result<(), ApiError> {
-        if refused || behind && self.version.is_some() {
+    async fn round(&mut self, after_failure: bool) -> Result<(), ApiError> {
+        if after_failure {
             // Asks with a watch, so that a kind that can only be listed is not listed over and over.
             drop(
                 self.open(self.version.as_deref().unwrap_or_default())
@@ -163,13 +195,27 @@ impl<S: Store> Feed<S> {
             Some(version) => version,
             None => self.list().await?,
         };
+        let asked_at = crate::clock::now();
         let body = self.open(&version).await?;
         self.heard();
         self.store.watching();
-        let silence = self.timeout + OVERRUN;
-        tokio::time::timeout(silence, self.follow(body))
-            .await
-            .unwrap_or_else(|_| Err(ApiError::unanswered("the watch went silent")))
+        let (position, timeout) = (
+            self.position.clone(),
+            Duration::from_secs(self.timeout.as_secs().max(1)),
+        );
+        tokio::select! {
+            biased;
+            () = position.overdue() => {}
+            () = tokio::time::sleep(timeout + OVERRUN) => return Err(ApiError::unanswered("the watch went silent")),
+            ended = self.follow(body) => {
+                ended?;
+                if crate::clock::now() - asked_at >= timeout.mul_f64(0.99) {
+                    return Ok(());
+                }
+            }
+        }
+        self.version = None;
+        Ok(())
     }
 
     async fn list(&mut self) -> Result<String, ApiError> {
@@ -180,19 +226,25 @@ impl<S: Store> Feed<S> {
             pulse,
             ..
         } = self;
-        let mut unreadable = None;
+        let (mut unreadable, mut inventory) = (None, Inventory::begin());
         store.list_started();
         let visit = |object: &str| match Metadata::of(object) {
             Ok(metadata) => {
                 *pulse.heard.lock() = Some(crate::clock::now());
                 store.listed(&metadata, object);
+                if !collection.metadata_only {
+                    inventory.note(&metadata, true);
+                }
             }
             Err(error) => unreadable = Some(ApiError::unreadable(error)),
         };
         let version = api.list(collection, visit).await?;
         // An object without readable metadata cannot be told from one that is gone.
         unreadable.map_or(Ok(()), Err)?;
-        store.list_done(version_number(&version));
+        store.list_done(Version::parse(&version).number().unwrap_or_default());
+        inventory.reach(&version);
+        self.position.update(|seen| *seen = inventory);
+        self.pulse.interrupted.store(false, Ordering::Relaxed);
         Ok(self.version.insert(version).clone())
     }
 
@@ -241,6 +293,13 @@ impl<S: Store> Feed<S> {
             "ADDED" | "MODIFIED" => self.store.put(&metadata, object),
             "DELETED" => self.store.remove(&metadata),
             _ => {}
+        }
+        // Nobody waits for a watch of metadata, and one of replicas would need a large inventory.
+        if !self.collection.metadata_only {
+            self.position.update(|seen| {
+                seen.note(&metadata, matches!(event.r#type, "ADDED" | "MODIFIED"));
+                seen.reach(&metadata.resource_version);
+            });
         }
         self.version = Some(metadata.resource_version.into_owned());
         Ok(())

@@ -16,8 +16,10 @@ pub enum Update<'a, T> {
     Changed {
         all: &'a Objects<T>,
         pairs: Vec<Pair<T>>,
+        /// They come from a list, and not from an event.
+        listed: bool,
     },
-    /// Follows each list, and each reconnect.
+    /// The watch is open, and all that an outage hid has been reported.
     Watching,
     Failed(&'a ApiError),
 }
@@ -30,7 +32,6 @@ pub struct Mirror<T, D, N> {
     current: Objects<T>,
     /// A list in progress. Nobody sees it until it is whole.
     staged: Objects<T>,
-    relists_after_failure: bool,
 }
 
 impl<T, D: Fn(&str) -> serde_json::Result<T>, N: FnMut(Update<T>)> Mirror<T, D, N> {
@@ -40,15 +41,6 @@ impl<T, D: Fn(&str) -> serde_json::Result<T>, N: FnMut(Update<T>)> Mirror<T, D, 
             notify,
             current: Objects::new(),
             staged: Objects::new(),
-            relists_after_failure: false,
-        }
-    }
-
-    /// With this, `Update::Watching` means that all that an outage hid has been reported.
-    pub fn relisting_after_failure(self) -> Self {
-        Self {
-            relists_after_failure: true,
-            ..self
         }
     }
 
@@ -101,6 +93,7 @@ where
         (self.notify)(Update::Changed {
             all: &self.current,
             pairs,
+            listed: true,
         });
     }
 
@@ -110,6 +103,7 @@ where
             (self.notify)(Update::Changed {
                 all: &self.current,
                 pairs,
+                listed: false,
             });
         }
     }
@@ -119,6 +113,7 @@ where
             (self.notify)(Update::Changed {
                 all: &self.current,
                 pairs: vec![(Some(old), None)],
+                listed: false,
             });
         }
     }
@@ -129,9 +124,5 @@ where
 
     fn failed(&mut self, error: &ApiError) {
         (self.notify)(Update::Failed(error));
-    }
-
-    fn relists_after_failure(&self) -> bool {
-        self.relists_after_failure
     }
 }

@@ -4,14 +4,16 @@ pub mod capsule;
 pub mod cluster;
 mod feed;
 mod mirror;
+mod position;
 pub mod replicas;
 mod shared;
 pub mod sources;
 
 use std::time::{Duration, Instant};
 
-pub use feed::Feeds;
+pub use feed::{Feeds, RunningFeed};
 pub use mirror::{Mirror, Objects, Pair, Update};
+pub use position::Position;
 
 use crate::{client::ApiError, model::Failure};
 

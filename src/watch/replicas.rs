@@ -10,20 +10,20 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Feeds, Health,
-    feed::Store,
+    feed::{RunningFeed, Store},
     shared::{Names, Roster, Shared},
 };
 use crate::{
+    aggregate::CacheEntry,
     client::{ApiError, Collection},
     index::{Handle, Index, Message},
     model::{
-        Kind, ObjectKey, ResourceId, marks,
+        Kind, ObjectKey, ResourceId, Version, marks,
         observed::{Metadata, Observed},
-        quick_hash, version_number,
+        quick_hash,
     },
 };
 
@@ -32,7 +32,7 @@ pub struct ReplicaWatches(Shared<Arc<Kind>, Watch>);
 
 struct Watch {
     cache: Arc<Cache>,
-    _feed: AbortOnDropHandle<()>,
+    _feed: RunningFeed,
 }
 
 /// Written by its feed alone.
@@ -41,8 +41,7 @@ struct Cache {
     objects: scc::HashMap<ObjectKey, Arc<Observed>>,
     /// Every change up to this version is in `objects`.
     complete_through: AtomicU64,
-    /// Counts the times that versions went backwards, as after a restore of etcd.
-    rewinds: AtomicU64,
+
     by_claimant: scc::HashMap<ResourceId, HashSet<ObjectKey>>,
     health: ArcSwap<Health>,
     subscribers: Roster<Subscriber>,
@@ -54,12 +53,6 @@ struct Subscriber(Arc<Handle>);
 pub struct ReplicaWatch {
     watch: Arc<Watch>,
     _subscription: Arc<Subscriber>,
-}
-
-pub enum Sighting {
-    Present(Arc<Observed>),
-    /// No object with our label was there at this version.
-    AbsentAt(u64),
 }
 
 /// Every object of `kind` that a resource, ours or Capsule's, manages.
@@ -106,18 +99,14 @@ impl ReplicaWatch {
         Health::clone(&self.watch.cache.health.load())
     }
 
-    pub fn rewinds(&self) -> u64 {
-        self.watch.cache.rewinds.load(Ordering::Acquire)
-    }
-
-    pub fn sight(&self, key: &ObjectKey) -> Sighting {
+    pub fn get(&self, key: &ObjectKey) -> CacheEntry {
         let cache = &self.watch.cache;
         // Read first, so that the absence is at least as recent as the version.
         let version = cache.complete_through.load(Ordering::Acquire);
         cache
             .objects
-            .read_sync(key, |_, observed| Sighting::Present(observed.clone()))
-            .unwrap_or(Sighting::AbsentAt(version))
+            .read_sync(key, |_, observed| CacheEntry::Present(observed.clone()))
+            .unwrap_or(CacheEntry::AbsentAt(version))
     }
 
     pub fn claimed_by(&self, resource: &ResourceId) -> Vec<ObjectKey> {
@@ -180,9 +169,12 @@ impl Writer {
     fn event(&mut self, metadata: &Metadata, new: Option<Observed>) {
         let key = self.key(metadata);
         let claimants = self.set(&key, new);
-        self.cache
-            .complete_through
-            .fetch_max(version_number(&metadata.resource_version), Ordering::AcqRel);
+        self.cache.complete_through.fetch_max(
+            Version::parse(&metadata.resource_version)
+                .number()
+                .unwrap_or_default(),
+            Ordering::AcqRel,
+        );
         let Some(claimants) = claimants else { return };
         let wanters = self.index.wants.wanters(&key);
         wanters
@@ -227,23 +219,22 @@ impl Store for Writer {
     fn listed(&mut self, metadata: &Metadata, _: &str) {
         let key = self.key(metadata);
         self.listed.insert(quick_hash(&key));
-        let version = version_number(&metadata.resource_version);
-        if self
-            .cache
-            .objects
-            .read_sync(&key, |_, known| known.version != version)
-            .unwrap_or(true)
-        {
-            self.set(&key, Some(Observed::new(metadata)));
+        // After a restore of etcd, the same version can be another object.
+        let observed = Observed::new(metadata);
+        let is_known = self.cache.objects.read_sync(&key, |_, known| {
+            known.version == observed.version && known.same_state(&observed)
+        });
+        if is_known != Some(true) {
+            self.set(&key, Some(observed));
         }
     }
 
     fn list_done(&mut self, version: u64) {
         let listed = std::mem::take(&mut self.listed);
         self.forget_unless(|key| listed.contains(&quick_hash(key)));
-        if self.cache.complete_through.swap(version, Ordering::AcqRel) > version {
-            self.cache.rewinds.fetch_add(1, Ordering::AcqRel);
-        }
+        self.cache
+            .complete_through
+            .store(version, Ordering::Release);
         self.announce(Health::Synced);
     }
 

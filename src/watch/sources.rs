@@ -1,20 +1,21 @@
 //! Watches on sources and context, narrowed by namespace, name and selector.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use arc_swap::ArcSwap;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Feeds, Health, Mirror, Objects, Update,
+    Feeds, Health, Mirror, Objects, Position, RunningFeed, Update,
     shared::{Roster, Shared},
 };
 use crate::{
-    client::{Api, Call},
-    index::{Change, Handle, Index, Message},
-    model::{Failure, FailureKind, Selector},
+    client::{Api, Call, Collection},
+    index::{Handle, Index, Message},
+    model::{Failure, Selector, Trigger},
     plan::source::{Selection, Source, Sources},
-    telemetry::report::Trigger,
 };
 
 /// A watch costs a connection. Past this many on one kind in one namespace, further
@@ -31,7 +32,7 @@ pub struct SourceWatches {
 struct Watch {
     state: Arc<State>,
     _neighbour: Arc<()>,
-    _feed: AbortOnDropHandle<()>,
+    feed: RunningFeed,
 }
 
 #[derive(Default)]
@@ -100,7 +101,7 @@ impl Watch {
             move |update: Update<Source>| writer.update(&index, secret, started, update),
         );
         Self {
-            _feed: feeds.start("source", selection.collection(), store),
+            feed: feeds.start("source", collection(selection), store),
             _neighbour: neighbour,
             state,
         }
@@ -108,6 +109,10 @@ impl Watch {
 }
 
 impl SourceWatch {
+    pub fn position(&self) -> Position {
+        self.watch.feed.position.clone()
+    }
+
     pub fn snapshot(&self) -> Arc<Snapshot> {
         self.watch.state.snapshot.load_full()
     }
@@ -147,21 +152,23 @@ impl State {
         // The versions of the one object that changed. None if anything may have.
         let mut touched = Vec::new();
         let snapshot = match update {
-            Update::Changed { all, pairs } => {
+            Update::Changed { all, pairs, .. } => {
+                let snapshot = Snapshot {
+                    health: Health::Synced,
+                    objects: all.clone(),
+                };
                 if let ([(old, new)], Health::Synced) = (pairs.as_slice(), &current.health) {
                     if old
                         .as_ref()
                         .zip(new.as_ref())
                         .is_some_and(|(old, new)| old.digest == new.digest)
                     {
-                        return;
+                        // Only the version has changed, which a plan asks for when it needs it.
+                        return self.snapshot.store(Arc::new(snapshot));
                     }
                     touched.extend(old.iter().chain(new).cloned());
                 }
-                Snapshot {
-                    health: Health::Synced,
-                    objects: all.clone(),
-                }
+                snapshot
             }
             Update::Failed(error) => match current.health.after(error, secret, started) {
                 health if health == current.health => return,
@@ -172,7 +179,7 @@ impl State {
             },
             Update::Watching => return,
         };
-        let change = Change::seen(&index.barrier, Trigger::Source);
+        let change = index.barrier.change(Trigger::Source);
         self.snapshot.store(Arc::new(snapshot));
         let namespace = touched.first().map(|source| &source.namespace);
         for subscriber in self.subscribers.snapshot() {
@@ -188,8 +195,32 @@ impl State {
     }
 }
 
+fn collection(selection: &Selection) -> Collection {
+    let Selection {
+        kind,
+        namespace,
+        name,
+        selector,
+    } = selection.clone();
+    // Sources can be large, and a page is held whole.
+    Collection {
+        namespace,
+        name,
+        labels: selector.as_str().to_owned(),
+        page_size: 100,
+        ..Collection::all(kind)
+    }
+}
+
+/// Why a selection could not be read.
+pub struct Unread {
+    pub failure: Failure,
+    /// For a failure that may pass by itself, the pause that the server asks for.
+    pub may_pass_in: Option<Duration>,
+}
+
 /// Reads a selection afresh, with the rights of `api`.
-pub async fn read(api: &Api, selection: &Selection) -> Result<Sources, Failure> {
+pub async fn read(api: &Api, selection: &Selection) -> Result<Sources, Unread> {
     let Selection {
         kind,
         namespace,
@@ -203,7 +234,7 @@ pub async fn read(api: &Api, selection: &Selection) -> Result<Sources, Failure> 
             .find(Call::get(kind, namespace, name))
             .await
             .map(|object| object.as_deref().into_iter().for_each(&mut visit)),
-        None => api.list(&selection.collection(), visit).await.map(drop),
+        None => api.list(&collection(selection), visit).await.map(drop),
     };
     let sources = read.and_then(|()| {
         decoded
@@ -213,11 +244,11 @@ pub async fn read(api: &Api, selection: &Selection) -> Result<Sources, Failure> 
     });
     let mut sources = sources.map_err(|error| {
         let failure = failed_to_read(selection, &error.failure(kind.group_kind.is_secret()));
-        let pause = error.retry_after().unwrap_or_default().as_secs();
-        let seconds = pause.try_into().unwrap_or(u8::MAX);
-        match error.is_transient() {
-            true => failure.of_kind(FailureKind::Transient { seconds }),
-            false => failure,
+        Unread {
+            failure,
+            may_pass_in: error
+                .is_transient()
+                .then(|| error.retry_after().unwrap_or_default()),
         }
     })?;
     sources.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));

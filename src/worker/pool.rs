@@ -10,15 +10,11 @@ use std::sync::{
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::aggregate::Lane;
+
 /// Large bodies in flight cost memory and gain no speed.
 const BYTES_IN_FLIGHT: usize = 2 * 1024 * 1024;
 const SMALL_BODY: usize = 16 * 1024;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lane {
-    Urgent,
-    Bulk,
-}
 
 #[derive(Clone)]
 pub struct Pool {

@@ -1,0 +1,303 @@
+//! All that one resource knows of one object.
+
+use std::{sync::Arc, time::Instant};
+
+use smallvec::SmallVec;
+
+use super::{
+    former::Former,
+    retry::Retry,
+    sight::Sight,
+    state::{State, Trouble},
+};
+use crate::{
+    decide::{
+        Keep, Wanted, applier,
+        job::{JobError, Outcome, Purpose},
+    },
+    model::{Cause, Failure, Now, Trigger},
+    plan::{CompiledSpec, Item},
+};
+
+#[derive(Debug, Default)]
+pub struct Entry {
+    pub sight: Sight,
+    /// The items that used to want the object, until their parts are gone.
+    pub formers: Vec<Former>,
+    /// The change that the next write answers.
+    pub cause: Option<Arc<Cause>>,
+    /// A source has vanished, and may be back by then.
+    pub grace_until: Option<Instant>,
+    /// The number of the plan that first wanted the object. Zero if the stored status listed it.
+    pub added_in: u32,
+    /// Sorted by position.
+    wanted: SmallVec<[Wanted; 1]>,
+    /// The failure of a step other than an apply.
+    failure: Option<Failure>,
+    /// No step at all is taken until the retry is due.
+    backing_off: bool,
+    namespace_closed: bool,
+    retry: Retry,
+    /// Set by the ledger, which counts by it.
+    pub(super) state: State,
+}
+
+impl Entry {
+    pub fn wanted(&self) -> &[Wanted] {
+        &self.wanted
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        !self.wanted.is_empty()
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn trouble(&self) -> Option<Trouble> {
+        match self.state {
+            State::Dormant => None,
+            State::Blocked => Some(Trouble::Failed),
+            State::Kept(Keep::Unusable) if self.is_wanted() => Some(Trouble::Failed),
+            _ if self.failures().next().is_some() => Some(Trouble::Failed),
+            State::Idle | State::Kept(_) if self.retry.due.is_none() => None,
+            _ => Some(Trouble::Pending),
+        }
+    }
+
+    pub fn failures(&self) -> impl Iterator<Item = &Failure> {
+        let of_items = self
+            .wanted
+            .iter()
+            .filter_map(|wanted| wanted.failure.as_ref());
+        self.failure.iter().chain(of_items)
+    }
+
+    /// The failure of a step other than an apply.
+    pub fn own_failure(&self) -> Option<&Failure> {
+        self.failure.as_ref()
+    }
+
+    pub fn retry_at(&self) -> Option<Instant> {
+        self.retry.due
+    }
+
+    pub fn is_backing_off(&self) -> bool {
+        self.backing_off
+    }
+
+    pub fn has_been_retried(&self) -> bool {
+        self.retry.attempts > 0
+    }
+
+    /// Jobs since the object was last in place, changed or failed.
+    pub fn jobs(&self) -> usize {
+        self.retry.jobs.into()
+    }
+
+    /// Whether the last job found the namespace gone or going.
+    pub fn met_a_closed_namespace(&self) -> bool {
+        self.namespace_closed
+    }
+
+    pub fn is_intact(&self, spec: &CompiledSpec) -> bool {
+        let mut appliers = self
+            .wanted
+            .iter()
+            .map(|wanted| applier(&self.wanted, wanted));
+        self.sight
+            .observed()
+            .is_some_and(|observed| appliers.all(|wanted| wanted.is_intact(spec, observed)))
+    }
+
+    pub fn former(&self, token: u64) -> Option<&Former> {
+        self.formers.iter().find(|former| former.token == token)
+    }
+
+    /// Replaces what `target` wants of the object. Returns whether that is a change.
+    pub fn want(&mut self, target: &str, items: &[&Arc<Item>]) -> bool {
+        let mut old: Vec<Wanted> = Vec::new();
+        while let Some(at) = self
+            .wanted
+            .iter()
+            .position(|wanted| *wanted.item.target == *target)
+        {
+            old.push(self.wanted.remove(at));
+        }
+        let mut changed = old.len() != items.len();
+        for &item in items {
+            let same = |wanted: &Wanted| {
+                wanted.item.token == item.token && wanted.item.content.digest == item.content.digest
+            };
+            let kept = old.iter().position(same).map(|at| old.swap_remove(at));
+            changed |= kept.is_none();
+            let wanted = Wanted {
+                item: item.clone(),
+                ..kept.unwrap_or_else(|| Wanted::new(item.clone()))
+            };
+            let at = self
+                .wanted
+                .partition_point(|other| other.position() < wanted.position());
+            self.wanted.insert(at, wanted);
+            self.formers.retain(|former| former.token != item.token);
+        }
+        self.formers.shrink_to_fit();
+        if changed {
+            self.start_afresh();
+            self.failure = None;
+        }
+        changed
+    }
+
+    /// Takes the part that is there for the item's own, whatever its digest and fields.
+    pub fn acknowledge(&mut self, spec: &CompiledSpec, token: u64) {
+        let wanted = self
+            .wanted
+            .iter_mut()
+            .find(|wanted| wanted.item.token == token);
+        if let Some((wanted, observed)) = wanted.zip(self.sight.observed()) {
+            (wanted.acknowledged, wanted.failure, wanted.conflict) =
+                (Some(wanted.state_hash(spec, observed)), None, None);
+        }
+    }
+
+    /// Lets what failed be tried again. Its failure stands until it succeeds.
+    pub fn wake(&mut self) {
+        (self.backing_off, self.retry.due) = (false, None);
+        for wanted in &mut self.wanted {
+            (wanted.backing_off, wanted.conflict) = (false, None);
+        }
+    }
+
+    /// As `wake`, and the next back-off is the shortest.
+    pub fn start_afresh(&mut self) {
+        self.wake();
+        (self.retry.attempts, self.retry.jobs) = (0, 0);
+    }
+
+    /// Ends a grace or a back-off whose time has come.
+    pub fn follow_clock(&mut self, now: Now) {
+        self.grace_until.take_if(|until| *until <= now.at);
+        if self.retry.due.is_none_or(|due| due > now.at) {
+            return;
+        }
+        self.wake();
+        // No watch tells us what became of an object without our label.
+        if self
+            .sight
+            .observed()
+            .is_some_and(|observed| !observed.managed_label || observed.terminating)
+        {
+            self.sight.invalidate();
+        }
+        // A retry's latency counts from the change that it first answered.
+        let first = self
+            .cause
+            .take()
+            .unwrap_or_else(|| Cause::new(Trigger::Retry, now.at));
+        self.cause = Some(Arc::new(Cause {
+            trigger: Trigger::Retry,
+            at: first.at,
+            span: first.span.clone(),
+        }));
+    }
+
+    pub fn count_job(&mut self) {
+        self.retry.jobs = self.retry.jobs.saturating_add(1);
+    }
+
+    /// Counts a repair that is about to be made, and backs off if someone keeps undoing them.
+    pub fn count_repair(&mut self, now: Now) {
+        let editor = self
+            .sight
+            .observed()
+            .and_then(|observed| observed.last_editor.as_deref());
+        if let Some(fight) = self.retry.note_repair(editor, now) {
+            (self.failure, self.backing_off) = (Some(fight), true);
+        }
+    }
+
+    pub fn merge(&mut self, spec: &CompiledSpec, purpose: Purpose, outcome: Outcome, now: Now) {
+        let applied = |wanted: &Wanted| {
+            purpose
+                == Purpose::Apply {
+                    token: wanted.item.token,
+                    digest: wanted.item.content.digest,
+                }
+        };
+        let item = self.wanted.iter().position(applied);
+        let left = match outcome {
+            Outcome::Written(left) => left,
+            Outcome::Abandoned(left, _) => Some(left),
+            Outcome::Read(observed) => return self.sight.observe(&spec.id, observed),
+            Outcome::Conflict(conflict) => {
+                return item.into_iter().for_each(|item| {
+                    self.wanted[item].conflict = Some(Box::new(conflict.clone()))
+                });
+            }
+            Outcome::Failed(error) => return self.fail(purpose, item, &error, now),
+        };
+        if matches!(purpose, Purpose::Prune | Purpose::Disown) {
+            self.sight.forget_claim();
+        }
+        self.sight.observe(&spec.id, left);
+        if let Some(item) = item {
+            self.acknowledge(spec, self.wanted[item].item.token);
+        }
+        (self.failure, self.namespace_closed) = (None, false);
+        self.retry.note_write(now);
+    }
+
+    fn fail(&mut self, purpose: Purpose, item: Option<usize>, error: &JobError, now: Now) {
+        if error.uncertain {
+            self.sight.invalidate();
+        }
+        self.backing_off |= error.uncertain;
+        self.namespace_closed |= error.namespace_closed;
+        let failure = self.retry.back_off(error, now);
+        let doing = match (item, purpose, self.wanted.first()) {
+            (Some(item), ..) => return self.refuse(item, failure),
+            // The item changed meanwhile, so this says nothing of it.
+            (None, Purpose::Apply { .. }, _) => return,
+            (None, Purpose::Disown, _) => "disowning failed for item".to_owned(),
+            (None, Purpose::Read | Purpose::TakeOver, Some(wanted)) => {
+                format!("apply failed for item {}", wanted.item.origin)
+            }
+            _ => "pruning failed for item".to_owned(),
+        };
+        // The failure that made us read says more than the read's own.
+        if let Some(failure) =
+            failure.filter(|_| purpose != Purpose::Read || self.failures().next().is_none())
+        {
+            self.failure = Some(failure.within(doing));
+        }
+        self.backing_off = true;
+    }
+
+    /// Sets an item aside until the entry is woken. Without a failure, an earlier one stands.
+    pub fn refuse(&mut self, item: usize, failure: Option<Failure>) {
+        let wanted = &mut self.wanted[item];
+        let failure = failure.map(|failure| {
+            failure.within(format_args!("apply failed for item {}", wanted.item.origin))
+        });
+        (wanted.backing_off, wanted.failure) = (true, failure.or(wanted.failure.take()));
+    }
+
+    /// As `refuse`, and the entry wakes by itself after a back-off.
+    pub fn refuse_for_now(&mut self, item: usize, error: &JobError, now: Now) {
+        let failure = self.retry.back_off(error, now);
+        self.refuse(item, failure);
+    }
+
+    /// Notes that no step is left: whatever is not backing off is in place. `failure` is why an
+    /// unwanted object stays, if that keeps the resource from being ready.
+    pub fn come_to_rest(&mut self, failure: Option<Failure>) {
+        let in_place = self.wanted.iter_mut().filter(|wanted| !wanted.backing_off);
+        in_place.for_each(|wanted| wanted.failure = None);
+        (self.failure, self.retry.jobs) = (failure, 0);
+        if self.wanted.iter().all(|wanted| !wanted.backing_off) {
+            (self.retry.attempts, self.retry.due, self.cause) = (0, None, None);
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! Where an object stands.
+
+use crate::decide::{Keep, Wait};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    Urgent,
+    Bulk,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum State {
+    /// The object is in place, or has failed and backs off.
+    #[default]
+    Idle,
+    Queued(Lane),
+    Running,
+    Waiting(Wait),
+    /// A resource in `dependsOn` has failed in this namespace.
+    Blocked,
+    Kept(Keep),
+    /// The namespace is being deleted, and takes the object along.
+    Dormant,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trouble {
+    Pending,
+    Failed,
+}

@@ -1,0 +1,160 @@
+//! The CRDs, generated from the Rust types.
+
+use kube_core::schema::StructuralSchemaRewriter;
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde_json::{Value, json};
+
+use super::{CAPSULE_GROUP, GLOBAL_KIND, TENANT_KIND, VERSION, spec::Spec, status::Status};
+
+/// Both resource kinds in `group`.
+pub fn resources(group: &str) -> [Value; 2] {
+    [resource(group, true), resource(group, false)]
+}
+
+/// A Tenant for clusters without Capsule. It keeps unknown fields, so Capsule's manifests apply.
+pub fn standalone_tenant() -> Value {
+    let free_form = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let schema = json!({
+        "description": "A group of namespaces: those whose label capsule.clastix.io/tenant names it.",
+        "type": "object",
+        "properties": {"spec": free_form, "status": free_form},
+    });
+    definition(CAPSULE_GROUP, "Tenant", "tnt", "Cluster", schema, vec![])
+}
+
+fn resource(group: &str, global: bool) -> Value {
+    let mut spec = schema_of::<Spec>();
+    let mut status = schema_of::<Status>();
+    spec["required"] = json!(["resources", "resyncPeriod", "settings"]);
+    status["required"] = json!(["size"]);
+    status["properties"]["serviceAccount"]["required"] = json!(["name", "namespace"]);
+    if global {
+        spec["properties"]["serviceAccount"]["required"] = json!(["name", "namespace"]);
+    } else {
+        drop_property(&mut spec, "scope");
+        drop_property(&mut spec, "tenantSelector");
+        drop_property(&mut spec["properties"]["serviceAccount"], "namespace");
+        drop_property(&mut status, "selectedTenants");
+    }
+    let (kind, short, scope, description) = if global {
+        (
+            GLOBAL_KIND,
+            "gtr",
+            "Cluster",
+            "Replicates objects into the namespaces of selected tenants.",
+        )
+    } else {
+        (
+            TENANT_KIND,
+            "tr",
+            "Namespaced",
+            "Replicates objects into the namespaces of its own tenant.",
+        )
+    };
+    // Beside Capsule, the plain short names must keep meaning Capsule's kinds.
+    let short = if group == CAPSULE_GROUP {
+        short.to_owned()
+    } else {
+        format!("r{short}")
+    };
+    let schema = json!({
+        "description": description,
+        "type": "object",
+        "required": ["spec"],
+        "properties": {"spec": spec, "status": status},
+    });
+    let ready = r#".status.conditions[?(@.type=="Ready")]"#;
+    let columns = vec![
+        json!({"name": "Items", "type": "integer", "jsonPath": ".status.size"}),
+        json!({"name": "Ready", "type": "string", "jsonPath": format!("{ready}.status")}),
+        json!({"name": "Status", "type": "string", "jsonPath": format!("{ready}.message")}),
+        json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}),
+    ];
+    definition(group, kind, &short, scope, schema, columns)
+}
+
+fn definition(
+    group: &str,
+    kind: &str,
+    short: &str,
+    scope: &str,
+    schema: Value,
+    columns: Vec<Value>,
+) -> Value {
+    let singular = kind.to_lowercase();
+    let mut version = json!({
+        "name": VERSION,
+        "served": true,
+        "storage": true,
+        "subresources": {"status": {}},
+        "schema": {"openAPIV3Schema": schema},
+    });
+    if !columns.is_empty() {
+        version["additionalPrinterColumns"] = columns.into();
+    }
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{singular}s.{group}")},
+        "spec": {
+            "group": group,
+            "scope": scope,
+            "names": {
+                "kind": kind,
+                "listKind": format!("{kind}List"),
+                "plural": format!("{singular}s"),
+                "singular": singular,
+                "shortNames": [short],
+            },
+            "versions": [version],
+        },
+    })
+}
+
+fn schema_of<T: JsonSchema>() -> Value {
+    let mut schema = SchemaSettings::openapi3()
+        .with(|settings| {
+            settings.inline_subschemas = true;
+            settings.meta_schema = None;
+        })
+        .with_transform(StructuralSchemaRewriter)
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value();
+    tidy(&mut schema);
+    schema
+}
+
+/// Without `nullable` the server drops a null, as it does under Capsule's CRDs.
+fn tidy(schema: &mut Value) {
+    let Some(node) = schema.as_object_mut() else {
+        return;
+    };
+    node.remove("nullable");
+    node.remove("title");
+    if let Some(Value::Object(properties)) = node.get_mut("properties") {
+        if properties.contains_key("matchExpressions") {
+            properties.values_mut().for_each(drop_descriptions);
+        }
+        properties.values_mut().for_each(tidy);
+        // A selector merged from two managers would mean what neither wrote.
+        if properties.contains_key("matchExpressions") {
+            node.insert("x-kubernetes-map-type".into(), "atomic".into());
+        }
+    }
+    node.get_mut("items").map(tidy);
+}
+
+/// `kubectl explain` needs no second copy of Kubernetes' own text on selectors.
+fn drop_descriptions(schema: &mut Value) {
+    if let Some(node) = schema.as_object_mut() {
+        node.remove("description");
+        node.values_mut().for_each(drop_descriptions);
+    }
+}
+
+fn drop_property(schema: &mut Value, name: &str) {
+    if let Some(properties) = schema["properties"].as_object_mut() {
+        properties.remove(name);
+    }
+}

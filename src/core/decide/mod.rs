@@ -1,0 +1,17 @@
+//! The next step for one object, from what is wanted and what is there.
+
+pub mod job;
+mod ownership;
+pub mod patches;
+mod prune;
+mod rivalry;
+mod situation;
+mod step;
+#[cfg(test)]
+mod tests;
+mod wanted;
+
+pub use prune::{Keep, Prune, Wait};
+pub use situation::{Memory, NO_PART, Seen, Situation};
+pub use step::{Step, decide};
+pub use wanted::{Conflict, Want, Wanted, applier, is_recreatable, is_replaceable};

@@ -1,0 +1,191 @@
+//! The writes by which a replica changes hands. They leave the rest of its content alone.
+
+use serde_json::{Map, Value, json};
+
+use super::job::TakeOver;
+use crate::{
+    api::GLOBAL_KIND,
+    model::{
+        ResourceId, elements,
+        marks::{self, Manager, Owner},
+        observed::{Observed, refers_to},
+    },
+};
+
+const LABELS: &str = "/fieldsV1/f:metadata/f:labels";
+const ANNOTATIONS: &str = "/fieldsV1/f:metadata/f:annotations";
+
+/// Removes the marks of `resource`.
+pub fn disown(observed: &Observed, resource: &ResourceId) -> Value {
+    let items = observed
+        .parts_of(Owner::of(resource))
+        .map(|part| marks::item_key(&part.manager));
+    let annotations: Map<_, _> = items
+        .chain([marks::claim_key(resource)])
+        .map(|key| (key, Value::Null))
+        .collect();
+    let mut metadata = json!({"annotations": annotations});
+    if observed
+        .claims
+        .iter()
+        .all(|claim| claim.resource == *resource)
+    {
+        metadata["labels"] = json!({marks::MANAGED_BY: null});
+    }
+    metadata
+}
+
+/// The patch of `metadata` for an object as it is now. `None` if nothing is left to take.
+pub fn take_over(object: &Value, how: &TakeOver, resource: &ResourceId) -> Option<Value> {
+    let before = elements(&object["metadata"]["managedFields"]);
+    let claim = format!("f:{}", marks::claim_key(resource));
+    let owner_of = |entry: &Value| Some(Manager::parse(entry["manager"].as_str()?)?.owner);
+    let is_restorer = |entry: &&mut Value| {
+        owner_of(entry).is_none()
+            && entry
+                .pointer(ANNOTATIONS)
+                .is_some_and(|keys| keys.get(&claim).is_some())
+    };
+    let mut entries = before.to_vec();
+    match how {
+        TakeOver::FromCapsule(manager) => return from_capsule(object, manager.as_deref()),
+        TakeOver::RestoredKeys(manager) => {
+            let restorer = entries.iter_mut().find(is_restorer)?;
+            // The claim keeps the entry from being empty, which the server would drop.
+            let mut fields = json!({"f:metadata": {"f:annotations": {&claim: {}}}});
+            for key in ["f:data", "f:binaryData"] {
+                if let Some(keys) = restorer["fieldsV1"].as_object_mut()?.remove(key) {
+                    fields[key] = keys;
+                }
+            }
+            let mut own = restorer.clone();
+            (own["manager"], own["operation"], own["fieldsV1"]) =
+                (json!(manager), json!("Apply"), fields);
+            entries.push(own);
+        }
+        TakeOver::RestoredFields => {
+            for restorer in entries.iter_mut().filter(is_restorer) {
+                for own in before
+                    .iter()
+                    .filter(|entry| owner_of(entry) == Some(Owner::of(resource)))
+                {
+                    subtract(&mut restorer["fieldsV1"], &own["fieldsV1"]);
+                }
+            }
+        }
+    }
+    (entries != before).then(|| json!({"managedFields": entries}))
+}
+
+/// Removes from one `fieldsV1` tree the fields of another.
+fn subtract(tree: &mut Value, fields: &Value) {
+    let Some(tree) = tree.as_object_mut() else {
+        return;
+    };
+    tree.retain(|key, inner| match fields.get(key) {
+        None => true,
+        Some(leaf) if *leaf == json!({}) => false,
+        Some(fields) => {
+            subtract(inner, fields);
+            *inner != json!({})
+        }
+    });
+}
+
+/// The apply that keeps a Secret valid once `manager` has withdrawn: its type, and a blank in each
+/// required key that nobody else has set. Other kinds have no blanks that we know of.
+pub fn blanks(secret: &Value, manager: &str) -> Option<Value> {
+    let kind = secret["type"]
+        .as_str()
+        .filter(|_| secret["kind"] == "Secret" && secret["apiVersion"] == "v1")?;
+    let required: &[_] = match kind {
+        "kubernetes.io/dockerconfigjson" => &[(".dockerconfigjson", r#"{"auths":{}}"#)],
+        "kubernetes.io/dockercfg" => &[(".dockercfg", "{}")],
+        "kubernetes.io/basic-auth" => &[("username", ""), ("password", "")],
+        "kubernetes.io/tls" => &[("tls.crt", ""), ("tls.key", "")],
+        // The server refuses an empty one.
+        "kubernetes.io/ssh-auth" => &[("ssh-privatekey", "\n")],
+        _ => &[],
+    };
+    let metadata = &secret["metadata"];
+    let is_ours_alone = |key: &str| {
+        let entries = elements(&metadata["managedFields"]).iter();
+        let holders = entries.filter(|entry| {
+            entry["fieldsV1"]["f:data"]
+                .get(format!("f:{key}"))
+                .is_some()
+        });
+        let mut holders = holders
+            .filter_map(|entry| entry["manager"].as_str())
+            .peekable();
+        holders.peek().is_some()
+            && holders.all(|holder| holder == manager || holder == marks::OWN_MANAGER)
+    };
+    let data: Map<_, _> = required
+        .iter()
+        .filter(|(key, _)| is_ours_alone(key))
+        .map(|(key, blank)| {
+            (
+                key.to_string(),
+                data_encoding::BASE64.encode(blank.as_bytes()).into(),
+            )
+        })
+        .collect();
+    let guard = json!({"name": metadata["name"], "uid": metadata["uid"], "resourceVersion": metadata["resourceVersion"]});
+    Some(
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": guard, "type": kind, "data": data}),
+    )
+}
+
+/// Removes Capsule's owner references. With `manager`, it also replaces the old label, and
+/// hands that manager the old one's fields, so that its next apply drops those it does not name.
+fn from_capsule(object: &Value, manager: Option<&str>) -> Option<Value> {
+    let metadata = &object["metadata"];
+    let mut patch = Value::Null;
+    let owners = elements(&metadata["ownerReferences"]);
+    let others: Vec<_> = owners
+        .iter()
+        .filter(|owner| !refers_to(owner, GLOBAL_KIND))
+        .collect();
+    if others.len() < owners.len() {
+        patch["ownerReferences"] = if others.is_empty() {
+            Value::Null
+        } else {
+            json!(others)
+        };
+    }
+    if let Some(manager) = manager.filter(|_| !metadata["labels"][marks::LEGACY].is_null()) {
+        patch["labels"] = json!({marks::LEGACY: null, marks::CREATED_BY: marks::REPLICATIONS, marks::MANAGED_BY: marks::REPLICATIONS});
+        let mut entries = elements(&metadata["managedFields"]).to_vec();
+        let set_the_label = |entry: &Value| {
+            entry
+                .pointer(LABELS)
+                .is_some_and(|labels| labels.get(format!("f:{}", marks::LEGACY)).is_some())
+        };
+        let already_ours = entries.iter().any(|entry| entry["manager"] == manager);
+        if let Some(entry) = entries
+            .iter_mut()
+            .find(|entry| !already_ours && entry["operation"] == "Update" && set_the_label(entry))
+        {
+            entry["manager"] = manager.into();
+            entry["operation"] = "Apply".into();
+            // Policies may select by the old tenant label and annotation, so those stay.
+            for pointer in [LABELS, ANNOTATIONS] {
+                if let Some(fields) = entry.pointer_mut(pointer).and_then(Value::as_object_mut) {
+                    fields.remove(&format!("f:{}", marks::TENANT_LABEL));
+                    fields.remove(".");
+                }
+            }
+            if let Some(fields) = entry
+                .pointer_mut("/fieldsV1/f:metadata")
+                .and_then(Value::as_object_mut)
+            {
+                fields.retain(|key, owned| {
+                    key != "f:finalizers" && key != "f:ownerReferences" && owned != &json!({})
+                });
+            }
+            patch["managedFields"] = entries.into();
+        }
+    }
+    Some(patch).filter(|patch| !patch.is_null())
+}

@@ -1,0 +1,101 @@
+//! Who wins a field that two want.
+
+use super::{
+    situation::Situation,
+    wanted::{Conflict, Footprint, Wanted},
+};
+use crate::model::{
+    Failure, Reason,
+    marks::{self, Manager, Owner},
+    observed::Observed,
+    quick_hash,
+};
+
+/// Whether a resource is about to write what may only be there through our part. Only the first
+/// item of the best rival counts, because any other may be losing for good.
+pub(super) fn next_owner_is_on_its_way(situation: &Situation, observed: &Observed) -> bool {
+    let best = situation
+        .next_owners()
+        .min_by_key(|rival| rival.rank.order());
+    let awaited = best
+        .filter(|best| !best.stalled)
+        .and_then(|best| best.footprint);
+    awaited.is_some_and(|awaited| {
+        !observed
+            .parts
+            .iter()
+            .any(|part| Footprint::of(part) == awaited)
+    })
+}
+
+pub(super) enum Settlement {
+    Force,
+    /// The rival is about to apply something else.
+    Wait,
+    /// To one of our resources: this lasts until the object, or who wants it, changes.
+    LoseToRival(Failure),
+    /// To anyone else, whose next move we do not see.
+    LoseToOwner(Failure),
+}
+
+pub(super) fn settle(
+    situation: &Situation,
+    observed: &Observed,
+    wanted: &Wanted,
+    conflict: &Conflict,
+    created: bool,
+) -> Settlement {
+    let spec = situation.spec;
+    let is_mark = |field: &str| field.splitn(4, '.').nth(3).is_some_and(marks::is_mark);
+    for (manager, field) in conflict.fields.iter().filter(|(_, field)| !is_mark(field)) {
+        let lost = |to: &dyn std::fmt::Display| {
+            Failure::new(
+                Reason::Conflict,
+                format_args!("conflict with {to} over {field}"),
+            )
+        };
+        let owner = Manager::parse(manager).map(|manager| manager.owner);
+        let token = quick_hash(manager.as_str());
+        if owner == Some(spec.owner) {
+            let is_earlier =
+                |other: &&Wanted| other.item.token == token && other.position() < wanted.position();
+            if let Some(earlier) = situation.wanted.iter().find(is_earlier) {
+                return Settlement::LoseToRival(lost(&format_args!(
+                    "item {}",
+                    earlier.item.origin
+                )));
+            }
+        } else if let Some(rival) = situation
+            .rivals
+            .iter()
+            .find(|rival| Some(rival.rank.owner) == owner)
+        {
+            if rival.rank.order() < spec.rank.order() {
+                let applied = observed.part(token).and_then(|part| part.digest);
+                let current =
+                    rival.stalled || applied.is_some_and(|digest| rival.digests.contains(&digest));
+                return if current {
+                    Settlement::LoseToRival(lost(&rival.rank.id))
+                } else {
+                    Settlement::Wait
+                };
+            }
+        } else {
+            // Nobody stands behind a dropped claim, a blank that we left, or our own restored value.
+            let given_up = observed
+                .claims
+                .iter()
+                .any(|claim| Some(Owner::of(&claim.resource)) == owner)
+                || manager == marks::OWN_MANAGER
+                || observed
+                    .restorers(&spec.id)
+                    .any(|restorer| restorer == manager);
+            if !(created || spec.settings.force || given_up) {
+                return Settlement::LoseToOwner(
+                    lost(&format_args!("{manager:?}")).within("settings.force is off"),
+                );
+            }
+        }
+    }
+    Settlement::Force
+}

@@ -1,0 +1,83 @@
+//! Everything that the decision on one object reads.
+
+use std::collections::HashSet;
+
+use super::{
+    prune::Prune,
+    wanted::{Want, Wanted, applier},
+};
+use crate::{
+    model::{ObjectKey, marks::Owner, observed::Observed},
+    plan::CompiledSpec,
+};
+
+/// Stands for the token of an object that has no part of ours, such as a replica of Capsule 0.7.
+pub const NO_PART: u64 = 0;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Seen<'a> {
+    /// Nothing is known to be there. A create that finds otherwise is harmless.
+    Absent,
+    NeedsRead,
+    Present(&'a Observed),
+}
+
+/// What we know of an object apart from its marks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Memory {
+    #[default]
+    Nothing,
+    /// The resource's status lists it.
+    Listed { created: bool },
+    /// We saw our claim on the object with this hash of a UID.
+    Claimed { uid: u64, created: bool },
+}
+
+pub struct Situation<'a> {
+    pub spec: &'a CompiledSpec,
+    pub key: &'a ObjectKey,
+    /// Sorted by `position`.
+    pub wanted: &'a [Wanted],
+    pub seen: Seen<'a>,
+    pub memory: Memory,
+    /// By token: the verdict on each unwanted part, and on each part that keeps its present source.
+    pub leftovers: &'a [(u64, Prune)],
+    /// The other resources that want the object.
+    pub rivals: &'a [Want],
+    /// Whether every resource has planned the changes that led here.
+    pub settled: bool,
+    /// False with `pruningOnDelete: false`, and while the resource is orphaning.
+    pub prune: bool,
+    pub deleting: bool,
+    /// A dependency has failed here, so nothing will be applied.
+    pub blocked: bool,
+    /// Beside Capsule, the resources that it serves.
+    pub capsule_owners: Option<&'a HashSet<Owner>>,
+}
+
+impl Situation<'_> {
+    /// The items that write the object, each with its place in `wanted`.
+    pub(super) fn appliers(&self) -> impl Iterator<Item = (usize, &Wanted)> {
+        let all = self.wanted.iter().enumerate();
+        all.filter(|(_, wanted)| std::ptr::eq(applier(self.wanted, wanted), *wanted))
+    }
+
+    pub(super) fn prune_of(&self, token: u64) -> Option<&Prune> {
+        let found = self.leftovers.iter().find(|(of, _)| *of == token);
+        found.map(|(_, prune)| prune)
+    }
+
+    /// The rivals that could take the object over. A tenant never inherits from the platform.
+    pub fn next_owners(&self) -> impl Iterator<Item = &Want> {
+        self.rivals
+            .iter()
+            .filter(|rival| rival.rank.id.is_global() || !self.spec.id.is_global())
+    }
+
+    /// The `GlobalTenantResource` whose want keeps a `TenantResource` from this object.
+    pub(super) fn global_owner(&self) -> Option<&Want> {
+        self.rivals
+            .iter()
+            .find(|rival| rival.rank.id.is_global() && !self.spec.id.is_global())
+    }
+}

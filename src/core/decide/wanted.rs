@@ -1,0 +1,158 @@
+//! What one resource wants of one object, and whether the object has it.
+
+use std::{num::NonZeroU64, sync::Arc};
+
+use smallvec::SmallVec;
+
+use crate::{
+    model::{
+        Digest, Failure, ObjectKey, Version,
+        observed::{Observed, Part},
+        quick_hash,
+    },
+    plan::{CompiledSpec, Item, Rank},
+};
+
+/// A resource's interest in an object, as other resources see it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Want {
+    pub rank: Arc<Rank>,
+    /// Empty while the resource only keeps what it cannot render.
+    pub digests: SmallVec<[Digest; 1]>,
+    /// How its first item looks once in place. `None` if there is nothing to wait for.
+    pub footprint: Option<Footprint>,
+    /// The resource is not about to write: it is cordoned, or fails.
+    pub stalled: bool,
+}
+
+/// The server's refusal of an unforced apply to one version of an object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Conflict {
+    pub version: Version,
+    /// Each manager, with a field that it holds.
+    pub fields: Vec<(String, String)>,
+}
+
+/// An item, and how applying it has gone.
+#[derive(Clone, Debug)]
+pub struct Wanted {
+    pub item: Arc<Item>,
+    /// The `state_hash` of the object after our last apply of this content.
+    pub acknowledged: Option<u64>,
+    pub failure: Option<Failure>,
+    /// The item failed, and is not due for another try.
+    pub backing_off: bool,
+    pub conflict: Option<Box<Conflict>>,
+}
+
+/// Identifies a part with the content that it applied and the fields that it still has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Footprint(NonZeroU64);
+
+impl Footprint {
+    fn new(token: u64, digest: Option<Digest>, fields: u64) -> Self {
+        Self(NonZeroU64::MIN | quick_hash((token, digest, fields)))
+    }
+
+    pub fn of(part: &Part) -> Self {
+        Self::new(part.token, part.digest, part.fields)
+    }
+}
+
+impl Wanted {
+    pub fn new(item: Arc<Item>) -> Self {
+        Self {
+            item,
+            acknowledged: None,
+            failure: None,
+            backing_off: false,
+            conflict: None,
+        }
+    }
+
+    pub fn position(&self) -> (u32, &str) {
+        (self.item.order, &self.item.target)
+    }
+
+    /// All that must stay as our apply left it.
+    pub fn state_hash(&self, spec: &CompiledSpec, observed: &Observed) -> u64 {
+        let part = observed
+            .part(self.item.token)
+            .map(|part| (part.digest, part.fields, part.applied_at));
+        let claim = observed.claim_of(&spec.id).map(|claim| claim.created);
+        quick_hash((
+            &observed.uid,
+            part,
+            claim,
+            observed.managed_label,
+            observed.created_label && claim != Some(false),
+        ))
+    }
+
+    /// What the item leaves on the object: as seen while the item is intact, since a webhook may have a say.
+    pub fn footprint(&self, spec: &CompiledSpec, observed: Option<&Observed>) -> Option<Footprint> {
+        let Item { token, content, .. } = &*self.item;
+        match observed.filter(|observed| self.is_intact(spec, observed)) {
+            Some(observed) => observed.part(*token).map(Footprint::of),
+            None => Some(Footprint::new(*token, Some(content.digest), content.fields)),
+        }
+    }
+
+    pub fn is_intact(&self, spec: &CompiledSpec, observed: &Observed) -> bool {
+        // What a webhook made of our apply is as good as it gets, so that comes first.
+        if let Some(acknowledged) = self.acknowledged {
+            return acknowledged == self.state_hash(spec, observed);
+        }
+        let content = &self.item.content;
+        observed.managed_label
+            && observed
+                .claim_of(&spec.id)
+                .is_some_and(|claim| observed.created_label || !claim.created)
+            && observed.part(self.item.token).is_some_and(|part| {
+                part.digest == Some(content.digest) && part.fields == content.fields
+            })
+    }
+}
+
+/// Many targets may want the same cluster-scoped object. The first of equal items applies for all.
+pub fn applier<'a>(wanted: &'a [Wanted], of: &'a Wanted) -> &'a Wanted {
+    let first_equal = || {
+        wanted
+            .iter()
+            .find(|other| other.item.content.digest == of.item.content.digest)
+    };
+    of.item
+        .key
+        .namespace
+        .is_empty()
+        .then(first_equal)
+        .flatten()
+        .unwrap_or(of)
+}
+
+/// Whether the object may be deleted and created again when a field of it cannot change.
+pub fn is_replaceable(
+    spec: &CompiledSpec,
+    wanted: &[Wanted],
+    item: &Item,
+    observed: &Observed,
+) -> bool {
+    // Two items that cannot stand together would otherwise replace each other for ever.
+    let leads = wanted
+        .first()
+        .is_some_and(|first| first.item.token == item.token);
+    (leads || observed.part(item.token).is_some())
+        && observed.claims.len() == 1
+        && observed
+            .claim_of(&spec.id)
+            .is_some_and(|claim| claim.created)
+        && is_recreatable(&item.key)
+}
+
+/// Whether objects of this kind hold nothing but what is applied to them.
+pub fn is_recreatable(key: &ObjectKey) -> bool {
+    let kind = &key.group_kind;
+    kind.is_secret()
+        || kind.is("", "ConfigMap")
+        || kind.is("rbac.authorization.k8s.io", "RoleBinding")
+}

@@ -1,0 +1,21 @@
+//! Every decision of `tenant-replicator`, with no runtime, client or clock. The controller and the
+//! commands both call it. It is a part of that program, with no API of its own.
+//!
+//! Each module uses only those above it:
+//!
+//! | Module | Question |
+//! |---|---|
+//! | [`api`], [`model`] | What is a resource, a mark, a failure? |
+//! | [`plan`] | What should exist in one target? |
+//! | [`decide`] | What is the next step for one object? |
+//! | [`aggregate`] | What is known of each object, once outcomes are merged? |
+//! | [`objects`] | Which object can take its step now, and what do the others wait for? |
+//! | [`status`] | What does the resource itself record? |
+
+pub mod aggregate;
+pub mod api;
+pub mod decide;
+pub mod model;
+pub mod objects;
+pub mod plan;
+pub mod status;

@@ -1,0 +1,66 @@
+//! Why work is being done.
+
+use std::{sync::Arc, time::Instant};
+
+/// The change that led to a write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trigger {
+    Source,
+    Namespace,
+    Tenant,
+    Spec,
+    Drift,
+    Retry,
+}
+
+impl Trigger {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Source => "source",
+            Self::Namespace => "namespace",
+            Self::Tenant => "tenant",
+            Self::Spec => "spec",
+            Self::Drift => "drift",
+            Self::Retry => "retry",
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Cause {
+    pub trigger: Trigger,
+    pub at: Instant,
+    pub span: tracing::Span,
+}
+
+impl Cause {
+    pub fn new(trigger: Trigger, at: Instant) -> Arc<Self> {
+        let span = tracing::info_span!(parent: None, "change", ?trigger);
+        Arc::new(Self { trigger, at, span })
+    }
+
+    /// Pods are waiting for a new namespace's replicas and for repairs, so those go first.
+    pub fn is_urgent(&self) -> bool {
+        matches!(self.trigger, Trigger::Namespace | Trigger::Drift)
+    }
+}
+
+/// Every resource's deletes wait until the last clone of a ticket is dropped.
+pub type Ticket = Arc<dyn Send + Sync>;
+
+/// A cause that is yet to be planned.
+#[derive(Clone)]
+pub struct Change {
+    pub cause: Arc<Cause>,
+    pub ticket: Option<Ticket>,
+}
+
+impl Change {
+    /// A change that concerns one resource alone, so that no other waits for it.
+    pub fn own(trigger: Trigger, at: Instant) -> Self {
+        Self {
+            cause: Cause::new(trigger, at),
+            ticket: None,
+        }
+    }
+}

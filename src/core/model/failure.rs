@@ -1,0 +1,90 @@
+//! Why something is not in place: a reason for code to act on, and words that are safe to show.
+
+use std::{fmt, sync::Arc};
+
+/// Keeps one message from filling a status.
+const MAX_BYTES: usize = 1024;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Failure {
+    /// Never holds a Secret's value.
+    pub message: Arc<str>,
+    pub reason: Reason,
+}
+
+/// The log gives these names, so they are stable where messages are not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Reason {
+    InvalidSpec,
+    /// A raw item, a source or a template's output is not an object that can be applied.
+    InvalidObject,
+    TemplateFailed,
+    LimitExceeded,
+    UnknownKind,
+    SourceMissing,
+    SourceClash,
+    /// A resource reaches, or lives, outside its tenant.
+    OutsideTenant,
+    TenantMissing,
+    DependencyNotReady,
+    /// The identity lacks a right.
+    Forbidden,
+    /// The caller may not act as the resource's account.
+    CannotImpersonate,
+    /// Our own admission policy refused someone other than the controller.
+    ReplicaProtected,
+    /// Any other refusal by the API server.
+    Refused,
+    /// The API server did not answer, or cannot for now.
+    Unavailable,
+    /// The name is taken by an object that the resource may not write.
+    NotOurs,
+    Conflict,
+    Terminating,
+    /// Something else keeps changing what we write.
+    Undone,
+    /// An object changed after a template had read it.
+    InputChanged,
+    /// An unwanted object stays.
+    Kept,
+    /// The resource is cordoned, or holds still for Capsule.
+    Paused,
+}
+
+impl Failure {
+    pub fn new(reason: Reason, message: impl fmt::Display) -> Self {
+        let mut message = message.to_string();
+        if message.len() > MAX_BYTES {
+            message.truncate(message.floor_char_boundary(MAX_BYTES));
+            message.push('…');
+        }
+        Self {
+            message: message.into(),
+            reason,
+        }
+    }
+
+    /// The same failure, led by what was being done.
+    pub fn within(&self, context: impl fmt::Display) -> Self {
+        Self::new(self.reason, format_args!("{context}: {}", self.message))
+    }
+
+    /// A status leads each cause with its item, which would split one cause into many.
+    pub fn without_item(&self) -> Self {
+        let lead = self
+            .message
+            .split_once(": ")
+            .filter(|(lead, _)| lead.contains(" failed for item"));
+        lead.map_or_else(|| self.clone(), |(_, cause)| Self::new(self.reason, cause))
+    }
+
+    pub fn lacks_a_right(&self) -> bool {
+        matches!(self.reason, Reason::Forbidden | Reason::CannotImpersonate)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}

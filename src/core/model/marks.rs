@@ -1,0 +1,235 @@
+//! Everything that we store on objects. All of it is a stored format.
+
+use super::{Digest, ObjectKey, ResourceId};
+
+pub const TENANT_LABEL: &str = "capsule.clastix.io/tenant";
+pub const CREATED_BY: &str = "projectcapsule.dev/created-by";
+pub const MANAGED_BY: &str = "projectcapsule.dev/managed-by";
+/// The value of both labels.
+pub const REPLICATIONS: &str = "replications";
+/// Capsule's label on replicas, and its finalizer, before 0.13.
+pub const LEGACY: &str = "capsule.clastix.io/resources";
+pub const FINALIZER: &str = "controller.projectcapsule.dev/finalize";
+pub const REQUESTED_AT: &str = "reconcile.projectcapsule.dev/requestedAt";
+
+pub const CLAIM_PREFIX: &str = "claim.tenant-replicator.dev/";
+pub const ITEM_PREFIX: &str = "item.tenant-replicator.dev/";
+/// On a resource: the kinds to search for its replicas.
+pub const KINDS: &str = "tenant-replicator.dev/kinds";
+/// On a resource: remembers `--cascade=orphan` after the garbage collector has dropped its finalizer.
+pub const ORPHAN: &str = "tenant-replicator.dev/orphan";
+/// The field manager of everything but the content of replicas.
+pub const OWN_MANAGER: &str = "tenant-replicator";
+
+const MAX_MANAGER_BYTES: usize = 128;
+
+/// Whether a label or annotation is a mark, and so no part of the content.
+pub fn is_mark(key: &str) -> bool {
+    key == CREATED_BY
+        || key == MANAGED_BY
+        || key.starts_with(CLAIM_PREFIX)
+        || key.starts_with(ITEM_PREFIX)
+}
+
+/// The hash that leads every field manager of a resource. Capsule uses the same one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Owner(u64);
+
+impl Owner {
+    pub fn of(resource: &ResourceId) -> Self {
+        let bytes = resource
+            .namespace()
+            .unwrap_or("Cluster")
+            .bytes()
+            .chain([0])
+            .chain(resource.name().bytes());
+        Self(bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+            (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+        }))
+    }
+
+    fn base36(self) -> String {
+        let digits = std::iter::successors(Some(self.0), |rest| {
+            Some(rest / 36).filter(|rest| *rest > 0)
+        });
+        let reversed: Vec<char> = digits
+            .filter_map(|rest| char::from_digit((rest % 36) as u32, 36))
+            .collect();
+        reversed.into_iter().rev().collect()
+    }
+}
+
+/// The field manager of one item in one target: `<owner>/<namespace>/<tenant>/<origin>/`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Manager<'a> {
+    pub owner: Owner,
+    pub namespace: &'a str,
+    pub tenant: &'a str,
+    pub origin: &'a str,
+}
+
+impl<'a> Manager<'a> {
+    pub fn parse(text: &'a str) -> Option<Self> {
+        let mut parts = text.strip_suffix('/')?.splitn(4, '/');
+        let owner = Owner(u64::from_str_radix(parts.next()?, 36).ok()?);
+        Some(Self {
+            owner,
+            namespace: parts.next()?,
+            tenant: parts.next()?,
+            origin: parts.next()?,
+        })
+    }
+
+    /// Hashes the namespace, then the tenant, only where the server would refuse the length.
+    pub fn name(&self) -> String {
+        let owner = self.owner.base36();
+        let spell = |namespace: &str, tenant: &str| {
+            format!("{owner}/{namespace}/{tenant}/{}/", self.origin)
+        };
+        let fits = |name: &String| name.len() <= MAX_MANAGER_BYTES;
+        Some(spell(self.namespace, self.tenant))
+            .filter(fits)
+            .or_else(|| Some(spell(&shortened(self.namespace), self.tenant)).filter(fits))
+            .unwrap_or_else(|| spell(&shortened(self.namespace), &shortened(self.tenant)))
+    }
+}
+
+/// Whether `part` of a manager's name stands for `name`.
+pub fn stands_for(part: &str, name: &str) -> bool {
+    part == name || is_shortened(part) && part == shortened(name)
+}
+
+/// Whether an origin, or the field manager that ends in it, is a generator's.
+pub fn is_generated(origin: &str) -> bool {
+    origin.contains("generator")
+}
+
+pub fn is_shortened(part: &str) -> bool {
+    part.starts_with('~')
+}
+
+fn shortened(name: &str) -> String {
+    format!("~{}", token(name))
+}
+
+fn token(text: &str) -> String {
+    data_encoding::HEXLOWER.encode(&Digest::of(&[text.as_bytes()]).bytes()[..8])
+}
+
+pub fn claim_key(resource: &ResourceId) -> String {
+    format!("{CLAIM_PREFIX}{}", token(resource.as_str()))
+}
+
+pub fn item_key(manager: &str) -> String {
+    format!("{ITEM_PREFIX}{}", token(manager))
+}
+
+/// A resource's hold on an object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Claim {
+    pub resource: ResourceId,
+    pub created: bool,
+}
+
+impl Claim {
+    /// The value names the object, so that a copy made by hand carries no valid claim.
+    pub fn value(&self, object: &ObjectKey) -> String {
+        let role = if self.created { "created" } else { "adopted" };
+        format!(
+            "{role} {} {}/{}",
+            self.resource.as_str(),
+            object.namespace,
+            object.name
+        )
+    }
+
+    pub fn parse(key: &str, value: &str, namespace: &str, name: &str) -> Option<Self> {
+        let mut words = value.splitn(3, ' ');
+        let created = match words.next()? {
+            "created" => true,
+            "adopted" => false,
+            _ => return None,
+        };
+        let resource = ResourceId::parse(words.next()?)?;
+        let valid =
+            words.next()?.split_once('/')? == (namespace, name) && key == claim_key(&resource);
+        valid.then_some(Self { resource, created })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Kind;
+
+    fn manager<'a>(
+        resource: &ResourceId,
+        namespace: &'a str,
+        tenant: &'a str,
+        origin: &'a str,
+    ) -> Manager<'a> {
+        Manager {
+            owner: Owner::of(resource),
+            namespace,
+            tenant,
+            origin,
+        }
+    }
+
+    #[test]
+    fn managers_are_named_as_capsule_names_them() {
+        let global = ResourceId::new("any.group", None, "pull-secrets");
+        let local = ResourceId::new("any.group", Some("solar-system"), "db-config");
+        for (manager, name) in [
+            (
+                manager(&global, "solar-prod", "solar", "replica"),
+                "32jvux6bbvgr0/solar-prod/solar/replica/",
+            ),
+            (
+                manager(&local, "solar-dev", "solar", "0/raw-1"),
+                "h8l76pnedhev/solar-dev/solar/0/raw-1/",
+            ),
+        ] {
+            assert_eq!(manager.name(), name);
+            assert_eq!(Manager::parse(name), Some(manager));
+        }
+        assert_eq!(Manager::parse("kubectl-edit"), None);
+    }
+
+    #[test]
+    fn a_long_manager_is_shortened_and_still_names_its_target() {
+        let resource = ResourceId::new("any.group", None, "long");
+        for tenant in ["t".repeat(63), "t".repeat(253)] {
+            let namespace = "n".repeat(63);
+            let name = manager(&resource, &namespace, &tenant, "999/generator-999-999").name();
+            let parsed = Manager::parse(&name).unwrap();
+            assert!(name.len() <= MAX_MANAGER_BYTES);
+            assert!(stands_for(parsed.namespace, &namespace) && stands_for(parsed.tenant, &tenant));
+            assert!(!stands_for(parsed.namespace, "other"));
+        }
+    }
+
+    #[test]
+    fn a_claim_holds_only_on_the_object_that_it_names() {
+        let claim = Claim {
+            resource: ResourceId::new("capsule.clastix.io", None, "pull"),
+            created: true,
+        };
+        let group_kind = Kind::new("v1", "Secret", "secrets", true)
+            .group_kind
+            .clone();
+        let value = claim.value(&ObjectKey {
+            namespace: "a".into(),
+            group_kind,
+            name: "regcred".into(),
+        });
+        let key = claim_key(&claim.resource);
+        assert_eq!(
+            value,
+            "created capsule.clastix.io/GlobalTenantResource/pull a/regcred"
+        );
+        assert_eq!(Claim::parse(&key, &value, "a", "regcred"), Some(claim));
+        assert_eq!(Claim::parse(&key, &value, "a", "my-copy"), None);
+        assert_eq!(Claim::parse(&key, &value, "b", "regcred"), None);
+    }
+}

@@ -1,0 +1,40 @@
+//! Values that every stage shares: identities, marks, failures and what watches saw.
+
+mod change;
+pub mod cluster;
+mod digest;
+mod failure;
+mod identity;
+pub mod marks;
+pub mod observed;
+pub mod resource;
+mod selector;
+mod time;
+mod version;
+
+pub use change::{Cause, Change, Ticket, Trigger};
+pub use digest::{Digest, fields_of_body, quick_hash};
+pub use failure::{Failure, Reason};
+pub use identity::{GroupKind, Kind, Name, ObjectKey, ResourceId, TypeName, is_path_segment};
+pub use selector::{Labels, Selector};
+pub use time::Now;
+pub use version::Version;
+
+/// Reads a Go duration. Zero or less gives `None`.
+pub fn parse_duration(text: &str) -> Result<Option<std::time::Duration>, String> {
+    let parsed: kube_core::Duration = text
+        .parse()
+        .map_err(|error| format!("{text:?} is not a duration such as 60s: {error}"))?;
+    Ok(Some(std::time::Duration::from(parsed))
+        .filter(|duration| !parsed.is_negative() && !duration.is_zero()))
+}
+
+/// For a flag that must not be zero.
+pub fn positive_duration(text: &str) -> Result<std::time::Duration, String> {
+    parse_duration(text)?.ok_or_else(|| "must be more than zero".into())
+}
+
+/// The elements of a JSON array. Anything else has none.
+pub fn elements(list: &serde_json::Value) -> &[serde_json::Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}

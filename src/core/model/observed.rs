@@ -1,0 +1,321 @@
+//! What we keep of a replica: its marks and digests, never its body.
+
+use std::{borrow::Cow, collections::BTreeMap, num::NonZeroU32};
+
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+use smallvec::SmallVec;
+
+use super::{
+    Digest, Labels, ResourceId, Version,
+    marks::{self, Claim, Manager, Owner},
+    quick_hash,
+};
+use crate::api::{CAPSULE_GROUP, GLOBAL_KIND};
+
+#[derive(Debug)]
+pub struct Observed {
+    pub uid: Box<str>,
+    pub version: Version,
+    pub claims: SmallVec<[Claim; 1]>,
+    pub parts: SmallVec<[Part; 1]>,
+    /// The manager, other than a resource's, that wrote last.
+    pub last_editor: Option<Box<str>>,
+    pub created_label: bool,
+    /// Without it, the replica watch does not see this object.
+    pub managed_label: bool,
+    pub legacy_label: bool,
+    pub capsule_owner_reference: bool,
+    pub terminating: bool,
+    pub restored: Option<Box<Restored>>,
+}
+
+/// A tool that creates an object from a backup becomes the manager of all its fields, our marks
+/// among them. Until it is made to let go, no apply of ours can remove a field.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Restored {
+    /// Each manager that holds a claim annotation, with the resource whose claim that is.
+    pub holders: Vec<(Box<str>, ResourceId)>,
+    /// The contents that had been applied when the backup was made.
+    pub digests: Vec<Digest>,
+}
+
+impl Restored {
+    fn of(metadata: &Metadata, claims: &[Claim]) -> Option<Box<Self>> {
+        let foreign = metadata.managed_fields.iter().filter(|entry| {
+            Manager::parse(&entry.manager).is_none()
+                && !entry.manager.starts_with(marks::OWN_MANAGER)
+        });
+        let mut holders = Vec::new();
+        for entry in foreign {
+            let fields = entry.fields_v1.map_or("", RawValue::get);
+            let held = claims
+                .iter()
+                .filter(|claim| fields.contains(&marks::claim_key(&claim.resource)));
+            holders
+                .extend(held.map(|claim| (entry.manager.as_ref().into(), claim.resource.clone())));
+        }
+        let items = metadata
+            .annotations
+            .iter()
+            .filter(|(key, _)| key.starts_with(marks::ITEM_PREFIX));
+        let digests = items.filter_map(|(_, value)| Digest::parse(value.split(' ').next()?));
+        (!holders.is_empty()).then(|| {
+            Box::new(Self {
+                holders,
+                digests: digests.collect(),
+            })
+        })
+    }
+}
+
+/// What one item applied to the object, by the server's own record.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Part {
+    pub manager: Box<str>,
+    pub owner: Owner,
+    /// `quick_hash` of the manager.
+    pub token: u64,
+    /// The digest that was applied. Capsule records none.
+    pub digest: Option<Digest>,
+    /// Identifies the source that was copied, or else the item.
+    pub provenance: Option<NonZeroU32>,
+    /// The fields that the manager still owns. An edit takes a field from it, and so changes this.
+    pub fields: u64,
+    pub applied_at: Option<jiff::Timestamp>,
+}
+
+impl Part {
+    pub fn provenance_of(source: &str) -> NonZeroU32 {
+        NonZeroU32::MIN | quick_hash(source) as u32
+    }
+
+    pub fn parsed(&self) -> Option<Manager<'_>> {
+        Manager::parse(&self.manager)
+    }
+}
+
+/// The metadata of any object.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata<'a> {
+    #[serde(borrow)]
+    pub name: Cow<'a, str>,
+    #[serde(borrow)]
+    pub namespace: Cow<'a, str>,
+    #[serde(borrow)]
+    pub uid: Cow<'a, str>,
+    #[serde(borrow)]
+    pub resource_version: Cow<'a, str>,
+    pub generation: i64,
+    pub creation_timestamp: Option<String>,
+    pub deletion_timestamp: Option<String>,
+    pub labels: Labels,
+    pub annotations: BTreeMap<String, String>,
+    pub finalizers: Vec<String>,
+    pub owner_references: Vec<Value>,
+    #[serde(borrow)]
+    pub managed_fields: Vec<ManagedFields<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ManagedFields<'a> {
+    #[serde(borrow)]
+    pub manager: Cow<'a, str>,
+    #[serde(borrow)]
+    pub operation: Cow<'a, str>,
+    #[serde(borrow)]
+    pub subresource: Cow<'a, str>,
+    #[serde(borrow)]
+    pub time: Cow<'a, str>,
+    #[serde(borrow)]
+    pub fields_v1: Option<&'a RawValue>,
+}
+
+impl<'a> Metadata<'a> {
+    /// Reads the metadata of a whole object, skipping the rest.
+    pub fn of(object: &'a str) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Object<'a> {
+            #[serde(borrow)]
+            metadata: Metadata<'a>,
+        }
+        serde_json::from_str::<Object>(object).map(|object| object.metadata)
+    }
+
+    pub fn claims(&self) -> impl Iterator<Item = Claim> {
+        let claims = self
+            .annotations
+            .iter()
+            .filter(|(key, _)| key.starts_with(marks::CLAIM_PREFIX));
+        claims.filter_map(|(key, value)| Claim::parse(key, value, &self.namespace, &self.name))
+    }
+
+    pub fn has_mark(&self, label: &str) -> bool {
+        self.labels
+            .get(label)
+            .is_some_and(|value| value == marks::REPLICATIONS)
+    }
+}
+
+/// Whether an owner reference points to an object of one of Capsule's kinds.
+pub fn refers_to(reference: &Value, kind: &str) -> bool {
+    let group = reference["apiVersion"]
+        .as_str()
+        .and_then(|api_version| api_version.split('/').next());
+    reference["kind"] == kind && group == Some(CAPSULE_GROUP)
+}
+
+impl Observed {
+    pub fn new(metadata: &Metadata) -> Self {
+        let version = Version::parse(&metadata.resource_version);
+        let is_part = |entry: &ManagedFields| {
+            entry.operation == "Apply" && Manager::parse(&entry.manager).is_some()
+        };
+        let others = || {
+            metadata
+                .managed_fields
+                .iter()
+                .filter(|entry| !is_part(entry))
+        };
+        // An apply of `stringData` changes `data` without taking a field from us, so while
+        // someone holds that, every new version counts as an edit.
+        let hidden_edits = others().any(|entry| {
+            entry
+                .fields_v1
+                .is_some_and(|fields| fields.get().contains("\"f:stringData\""))
+        });
+        let parts = metadata
+            .managed_fields
+            .iter()
+            .filter(|entry| is_part(entry))
+            .filter_map(|entry| {
+                let fields: Value = entry
+                    .fields_v1
+                    .and_then(|fields| serde_json::from_str(fields.get()).ok())
+                    .unwrap_or_default();
+                let recorded = metadata.annotations.get(&marks::item_key(&entry.manager));
+                Some(Part {
+                    owner: Manager::parse(&entry.manager)?.owner,
+                    token: quick_hash(&*entry.manager),
+                    digest: recorded.and_then(|value| Digest::parse(value.split(' ').next()?)),
+                    provenance: recorded
+                        .and_then(|value| Some(Part::provenance_of(value.split_once(' ')?.1))),
+                    fields: owned_fields(0, &fields).wrapping_add(if hidden_edits {
+                        quick_hash(&version)
+                    } else {
+                        0
+                    }),
+                    applied_at: entry.time.parse().ok(),
+                    manager: entry.manager.as_ref().into(),
+                })
+            });
+        let claims: SmallVec<_> = metadata.claims().collect();
+        let editors = others().filter(|entry| entry.subresource != "status");
+        Self {
+            uid: metadata.uid.as_ref().into(),
+            parts: parts.collect(),
+            restored: Restored::of(metadata, &claims),
+            version,
+            claims,
+            last_editor: editors
+                .max_by_key(|entry| &entry.time)
+                .map(|entry| entry.manager.as_ref().into()),
+            created_label: metadata.has_mark(marks::CREATED_BY),
+            managed_label: metadata.has_mark(marks::MANAGED_BY),
+            legacy_label: metadata.labels.contains_key(marks::LEGACY),
+            capsule_owner_reference: metadata
+                .owner_references
+                .iter()
+                .any(|owner| refers_to(owner, GLOBAL_KIND)),
+            terminating: metadata.deletion_timestamp.is_some(),
+        }
+    }
+
+    pub fn claim_of(&self, resource: &ResourceId) -> Option<&Claim> {
+        self.claims.iter().find(|claim| claim.resource == *resource)
+    }
+
+    /// The managers that hold the claim of `resource`, because they restored the object.
+    pub fn restorers(&self, resource: &ResourceId) -> impl Iterator<Item = &str> {
+        let holders = self.restored.iter().flat_map(|restored| &restored.holders);
+        holders
+            .filter(move |(_, claimant)| claimant == resource)
+            .map(|(manager, _)| &**manager)
+    }
+
+    pub fn part(&self, token: u64) -> Option<&Part> {
+        self.parts.iter().find(|part| part.token == token)
+    }
+
+    pub fn parts_of(&self, owner: Owner) -> impl Iterator<Item = &Part> {
+        self.parts.iter().filter(move |part| part.owner == owner)
+    }
+
+    /// Whether a resource other than `owner` has applied to it since it was like `before`.
+    pub fn has_another_apply(&self, before: &Self, owner: Owner) -> bool {
+        self.parts
+            .iter()
+            .filter(|part| part.owner != owner)
+            .any(|part| {
+                before.part(part.token).is_none_or(|old| {
+                    (old.digest, old.applied_at) != (part.digest, part.applied_at)
+                })
+            })
+    }
+
+    /// Whether the two differ in nothing that a decision reads.
+    pub fn same_state(&self, other: &Self) -> bool {
+        let flags = |o: &Self| {
+            [
+                o.created_label,
+                o.managed_label,
+                o.legacy_label,
+                o.capsule_owner_reference,
+                o.terminating,
+            ]
+        };
+        self.uid == other.uid
+            && self.claims == other.claims
+            && self.parts == other.parts
+            && self.restored == other.restored
+            && flags(self) == flags(other)
+    }
+}
+
+/// The counterpart of `fields_of_body` for a `fieldsV1` tree. Marks are left out.
+fn owned_fields(path: u64, node: &Value) -> u64 {
+    let mut children = node
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, _)| *key != ".")
+        .peekable();
+    if children.peek().is_none() {
+        return path;
+    }
+    children
+        .map(|(key, child)| (key.strip_prefix("f:").unwrap_or(key), child))
+        .filter(|(key, _)| !marks::is_mark(key))
+        .map(|(key, child)| owned_fields(quick_hash((path, key)), child))
+        .fold(0, u64::wrapping_add)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::fields_of_body;
+
+    #[test]
+    fn the_record_of_an_apply_sums_like_its_body_until_a_field_is_taken() {
+        let body = fields_of_body(0, &json!({"data": {"a": "1", "b": "2"}, "type": "Opaque"}));
+        let marks = json!({"f:labels": {"f:projectcapsule.dev/managed-by": {}}});
+        let intact = json!({"f:data": {"f:a": {}, "f:b": {}}, "f:type": {}, "f:metadata": marks});
+        let edited = json!({"f:data": {"f:a": {}}, "f:type": {}, "f:metadata": marks});
+        assert_eq!(owned_fields(0, &intact), body);
+        assert_ne!(owned_fields(0, &edited), body);
+    }
+}

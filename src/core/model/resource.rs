@@ -1,0 +1,246 @@
+//! A `GlobalTenantResource` or `TenantResource`, as it was last read.
+
+use std::{
+    collections::HashSet,
+    sync::{Arc, OnceLock},
+};
+
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+use super::{
+    Failure, GroupKind, Reason, ResourceId, TypeName, Version, marks, observed::Metadata,
+    quick_hash,
+};
+use crate::api::{
+    spec::Spec,
+    status::{Status, Truth},
+};
+
+#[derive(Debug)]
+pub struct Resource {
+    pub id: ResourceId,
+    pub uid: Box<str>,
+    pub version: Version,
+    pub generation: i64,
+    /// RFC 3339 in UTC, so it sorts as time does.
+    pub created_at: Arc<str>,
+    pub deleting: bool,
+    pub finalizers: Vec<String>,
+    pub stored_kinds: Vec<TypeName>,
+    pub stored_orphan: bool,
+    pub requested_at: Option<String>,
+    /// Changes when another controller writes the status.
+    pub foreign_status: Option<(String, String)>,
+    /// Makes a debug build fail on purpose, so that tests can show the failure is contained.
+    pub debug_fault: Option<String>,
+    /// The size of the object without its status.
+    pub other_bytes: usize,
+    /// Both stay text, so that no content can fail a watch, and a large status stays small.
+    spec: Box<str>,
+    status: Box<str>,
+    served_tenants: OnceLock<HashSet<String>>,
+}
+
+/// A spec, with the paths of the fields in use that this release does not know.
+pub struct ParsedSpec {
+    pub spec: Spec,
+    pub unknown_fields: Vec<String>,
+}
+
+impl Resource {
+    pub fn decode(group: &str, object: &str) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Object<'a> {
+            #[serde(borrow)]
+            metadata: Metadata<'a>,
+            spec: Option<&'a RawValue>,
+            status: Option<&'a RawValue>,
+        }
+        let Object {
+            metadata,
+            spec,
+            status,
+        } = serde_json::from_str(object)?;
+        let namespace = Some(&*metadata.namespace).filter(|namespace| !namespace.is_empty());
+        let annotation = |key: &str| metadata.annotations.get(key).cloned();
+        let is_controller = |manager: &str| {
+            !manager.starts_with(marks::OWN_MANAGER) && !manager.starts_with("kubectl")
+        };
+        let status_writers = metadata
+            .managed_fields
+            .iter()
+            .filter(|entry| entry.subresource == "status" && is_controller(&entry.manager));
+        Ok(Self {
+            id: ResourceId::new(group, namespace, &metadata.name),
+            uid: metadata.uid.as_ref().into(),
+            version: Version::parse(&metadata.resource_version),
+            generation: metadata.generation,
+            created_at: metadata
+                .creation_timestamp
+                .as_deref()
+                .unwrap_or_default()
+                .into(),
+            deleting: metadata.deletion_timestamp.is_some(),
+            stored_kinds: annotation(marks::KINDS)
+                .unwrap_or_default()
+                .split(',')
+                .filter_map(TypeName::parse)
+                .collect(),
+            stored_orphan: annotation(marks::ORPHAN).is_some(),
+            requested_at: annotation(marks::REQUESTED_AT).filter(|value| !value.is_empty()),
+            foreign_status: status_writers
+                .map(|entry| (entry.time.to_string(), entry.manager.to_string()))
+                .max(),
+            debug_fault: annotation("tenant-replicator.dev/debug-panic")
+                .filter(|_| cfg!(debug_assertions)),
+            other_bytes: object.len() - status.map_or(0, |status| status.get().len()),
+            spec: spec.map_or("{}", RawValue::get).into(),
+            status: status.map_or("{}", RawValue::get).into(),
+            finalizers: metadata.finalizers.clone(),
+            served_tenants: OnceLock::new(),
+        })
+    }
+
+    pub fn has_finalizer(&self, finalizer: &str) -> bool {
+        self.finalizers.iter().any(|held| held == finalizer)
+    }
+
+    pub fn stores_kind(&self, kind: &GroupKind) -> bool {
+        let mut stored = self.stored_kinds.iter();
+        stored.any(|name| kind.is(name.group(), &name.kind))
+    }
+
+    /// Whether it is being deleted with `--cascade=orphan`.
+    pub fn orphaning(&self) -> bool {
+        self.deleting && (self.stored_orphan || self.has_finalizer("orphan"))
+    }
+
+    /// An unreadable status counts as lost: the replicas hold the truth.
+    pub fn status(&self) -> Status {
+        serde_json::from_str(&self.status).unwrap_or_default()
+    }
+
+    /// Whether `status` came with the resource from a backup, and so tells of its predecessor.
+    pub fn is_older_than_itself(&self, status: &Status) -> bool {
+        // The controller's clock wrote the conditions, and the API server's the creation time.
+        const SKEW: jiff::SignedDuration = jiff::SignedDuration::from_mins(1);
+        let time = |text: &str| text.parse::<jiff::Timestamp>().ok();
+        let latest = status
+            .conditions
+            .iter()
+            .filter_map(|condition| time(&condition.last_transition_time))
+            .max();
+        latest
+            .zip(time(&self.created_at))
+            .is_some_and(|(latest, created)| created.duration_since(latest) > SKEW)
+    }
+
+    /// Whether the status shows that this resource has served the tenant.
+    pub fn has_served(&self, tenant: &str) -> bool {
+        let served = self.served_tenants.get_or_init(|| {
+            let status = self.status();
+            if self.is_older_than_itself(&status) {
+                return HashSet::new();
+            }
+            let listed = status
+                .processed_items
+                .into_iter()
+                .filter(|item| item.truth() != Truth::Unknown);
+            listed
+                .map(|item| item.tenant)
+                .chain(status.selected_tenants)
+                .collect()
+        });
+        served.contains(tenant)
+    }
+
+    pub fn has_same_spec(&self, other: &Self) -> bool {
+        self.spec == other.spec
+    }
+
+    pub fn status_hash(&self) -> u64 {
+        quick_hash(&self.status)
+    }
+
+    pub fn spec(&self) -> Result<ParsedSpec, Failure> {
+        let value: Value = serde_json::from_str(&self.spec)
+            .map_err(|error| Failure::new(Reason::InvalidSpec, format_args!("spec: {error}")))?;
+        let mut unknown_fields = Vec::new();
+        let mut note_unknown = |path: serde_ignored::Path| {
+            let path = path.to_string().replace(".?", "");
+            // A newer CRD may default its new fields, and those are not in use.
+            if value
+                .pointer(&format!("/{}", path.replace('.', "/")))
+                .is_none_or(is_set)
+            {
+                unknown_fields.push(format!("spec.{path}"));
+            }
+        };
+        let spec: Spec = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(
+            &value,
+            &mut note_unknown,
+        ))
+        .map_err(|error| {
+            Failure::new(
+                Reason::InvalidSpec,
+                format_args!("spec.{}: {}", error.path(), error.inner()),
+            )
+        })?;
+        for (at, block) in spec.resources.iter().enumerate() {
+            for (position, reference) in block
+                .context
+                .iter()
+                .flat_map(|context| &context.resources)
+                .enumerate()
+            {
+                let used = reference.unknown.iter().filter(|(_, value)| is_set(value));
+                unknown_fields.extend(used.map(|(key, _)| {
+                    format!("spec.resources.{at}.context.resources.{position}.{key}")
+                }));
+            }
+        }
+        Ok(ParsedSpec {
+            spec,
+            unknown_fields,
+        })
+    }
+}
+
+fn is_set(value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::Bool(set) => *set,
+        Value::Number(number) => number.as_f64() != Some(0.0),
+        Value::String(text) => !text.is_empty(),
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(fields) => fields.values().any(is_set),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_unknown_fields_in_use_are_named() {
+        let context =
+            json!({"resources": [{"kind": "Secret", "index": "a", "fieldSelector": "x"}]});
+        let spec = json!({"resources": [{"context": context, "additionalMetadata": {"finalizers": ["a"]}}], "dryRun": false, "wave": 2});
+        let resource = Resource::decode(
+            "g",
+            &json!({"metadata": {"name": "a"}, "spec": spec}).to_string(),
+        )
+        .unwrap();
+        assert_eq!(
+            resource.spec().unwrap().unknown_fields,
+            [
+                "spec.resources.0.additionalMetadata.finalizers",
+                "spec.wave",
+                "spec.resources.0.context.resources.0.fieldSelector"
+            ]
+        );
+    }
+}

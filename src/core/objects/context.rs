@@ -1,0 +1,202 @@
+//! Everything outside the ledger that a decision reads: the resource, the cluster and the plans.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use super::{kinds::TrackedKind, targets::Targets};
+use crate::{
+    aggregate::{CacheEntry, Trouble},
+    api::spec::ServiceAccount,
+    decide::Want,
+    model::{
+        Change, Failure, GroupKind, Name, Now, ObjectKey, ResourceId,
+        cluster::Cluster,
+        marks::{self, Owner},
+        resource::Resource,
+    },
+    plan::{CompiledSpec, Inputs, Planner, TargetPlan},
+};
+
+/// Whom a resource impersonates. `None` is the controller itself.
+pub type Account = Option<Arc<ServiceAccount>>;
+
+/// What a resource has to do with an object, for other resources to see.
+pub enum Interest {
+    None,
+    /// It wants nothing, but must hear when the wants of others change.
+    Listens,
+    Wants(Want),
+}
+
+/// What a resource shares with the others.
+pub trait Surroundings {
+    /// `None` where no watch covers the object.
+    fn cached(&self, key: &ObjectKey) -> Option<CacheEntry>;
+    fn rivals(&self, key: &ObjectKey) -> Vec<Want>;
+    fn publish(&self, key: &ObjectKey, interest: Interest);
+    /// The work that a dependency has left in `place`. A missing dependency has failed.
+    fn trouble_of(&self, dependency: &ResourceId, place: &str) -> Option<Trouble>;
+}
+
+pub struct Context<S: ?Sized = dyn Surroundings> {
+    pub resource: Arc<Resource>,
+    pub spec: Arc<CompiledSpec>,
+    pub account: Result<Account, Failure>,
+    pub cluster: Cluster,
+    pub targets: Targets,
+    pub kinds: BTreeMap<Arc<GroupKind>, TrackedKind>,
+    /// Beside Capsule, the resources that it serves.
+    pub capsule_owners: Option<Arc<HashSet<Owner>>>,
+    /// An earlier version of the resource was being deleted with `--cascade=orphan`.
+    pub orphaned: bool,
+    /// A dependency that is missing, or a cycle.
+    pub dependency_problem: Option<Failure>,
+    /// The kinds whose record on the resource a patch in flight may take away.
+    pub erasing: Vec<GroupKind>,
+    /// Nothing is really written, so nothing waits for the resource's records.
+    pub is_preview: bool,
+    pub source_grace: Duration,
+    pub now: Now,
+    pub around: S,
+}
+
+impl<S> Context<S> {
+    pub fn new(resource: Arc<Resource>, cluster: Cluster, now: Now, around: S) -> Self {
+        Self {
+            spec: Arc::new(CompiledSpec::compile(&resource)),
+            account: Ok(None),
+            targets: Targets::default(),
+            kinds: BTreeMap::new(),
+            capsule_owners: None,
+            orphaned: false,
+            dependency_problem: None,
+            erasing: Vec::new(),
+            is_preview: false,
+            source_grace: Duration::ZERO,
+            resource,
+            cluster,
+            now,
+            around,
+        }
+    }
+}
+
+impl<S: Surroundings + ?Sized> Context<S> {
+    /// A deletion goes ahead in spite of `spec.cordoned`.
+    pub fn is_cordoned(&self) -> bool {
+        self.spec.cordoned && !self.resource.deleting
+    }
+
+    fn capsule_has_the_name(&self) -> bool {
+        self.capsule_owners
+            .as_ref()
+            .is_some_and(|owners| owners.contains(&self.spec.owner))
+    }
+
+    /// Nothing is written while Capsule has a resource of the same kind and name.
+    pub fn yields_to_capsule(&self) -> bool {
+        self.capsule_has_the_name() && !self.resource.deleting
+    }
+
+    /// Whether the deletion only takes our marks away. It does where Capsule inherits the replicas.
+    pub fn is_orphaning(&self) -> bool {
+        self.orphaned
+            || self.resource.orphaning()
+            || self.resource.deleting && self.capsule_has_the_name()
+    }
+
+    /// Whether a replica of this kind would be found after a crash, and pruned with its resource.
+    pub(super) fn is_recorded(&self, kind: &GroupKind) -> bool {
+        self.resource.has_finalizer(marks::FINALIZER)
+            && self.resource.stores_kind(kind)
+            && !self.erasing.contains(kind)
+    }
+
+    /// What is wrong with the resource as a whole.
+    pub fn problems(&self) -> impl Iterator<Item = Failure> {
+        let outside = self.spec.own_tenant(&self.cluster).and_then(Result::err);
+        let of_spec = self
+            .spec
+            .problems
+            .iter()
+            .cloned()
+            .chain(outside)
+            .chain(self.dependency_problem.clone());
+        of_spec
+            .filter(|_| !self.resource.deleting)
+            .chain(self.account.clone().err())
+            .chain(self.kinds.values().filter_map(TrackedKind::problem))
+    }
+
+    /// The first of the dependencies with the worst trouble in the object's namespace.
+    pub fn unready_dependency(&self, key: &ObjectKey) -> Option<(&ResourceId, Trouble)> {
+        let trouble = |id| match self
+            .dependency_problem
+            .as_ref()
+            .filter(|_| !self.resource.deleting)
+        {
+            Some(_) => Some(Trouble::Failed),
+            None => self
+                .around
+                .trouble_of(id, self.cluster.place_of(&key.namespace)),
+        };
+        let unready = self
+            .spec
+            .depends_on
+            .iter()
+            .rev()
+            .filter_map(|id| Some((id, trouble(id)?)));
+        unready.max_by_key(|(_, trouble)| *trouble)
+    }
+
+    pub fn mark(&mut self, target: Name, change: &Change) {
+        self.targets.mark(target, change, false, self.now.at);
+    }
+
+    /// Marks a target that is, or was, selected.
+    pub fn mark_if_selected(&mut self, target: Name, change: &Change) {
+        if self.targets.knows(&target) || self.spec.target(&self.cluster, &target).is_some() {
+            self.mark(target, change);
+        }
+    }
+
+    /// With `afresh`, random and time functions run again.
+    pub fn mark_all(&mut self, change: &Change, afresh: bool) {
+        for target in self
+            .targets
+            .names()
+            .into_iter()
+            .chain(self.spec.candidates(&self.cluster))
+        {
+            self.targets.mark(target, change, afresh, self.now.at);
+        }
+    }
+
+    /// `None` while an input is pending, and `Some(None)` for a target that is not selected.
+    pub fn plan(
+        &self,
+        planner: &mut Planner,
+        name: &str,
+        inputs: &mut dyn Inputs,
+    ) -> Option<Option<TargetPlan>> {
+        match (
+            self.spec
+                .target(&self.cluster, name)
+                .filter(|_| !self.resource.deleting),
+            &self.account,
+        ) {
+            (None, _) => Some(None),
+            (Some(target), Err(failure)) => Some(Some(TargetPlan::failed(
+                &self.spec,
+                target,
+                failure.clone(),
+            ))),
+            (Some(target), Ok(_)) => planner
+                .plan(&self.spec, &self.cluster, target, inputs)
+                .map(Some),
+        }
+    }
+}

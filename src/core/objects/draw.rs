@@ -1,0 +1,115 @@
+//! Makes a job of a step, at the moment when the pool has room for it.
+
+use super::context::Context;
+use crate::{
+    aggregate::Entry,
+    decide::{
+        Step, is_replaceable,
+        job::{Action, Apply, Job},
+    },
+    model::{Failure, Name, ObjectKey, Reason},
+    plan::item::Guard,
+};
+
+/// After this many jobs, an object whose version keeps moving is guarded by its UID alone.
+const STRICT_JOBS: usize = 4;
+
+/// A target that is no longer the namespace, or the tenant's, that it was planned for. The message
+/// about that may still be on its way when the snapshot already has it.
+pub(super) fn outdated_target<'e>(cx: &Context, entry: &'e Entry) -> Option<&'e Name> {
+    let target = &entry.wanted().first()?.item.target;
+    let planned = &cx.targets.plan(target)?.target;
+    let is_unchanged = cx
+        .spec
+        .target(&cx.cluster, target)
+        .is_some_and(|current| current.has_same_owner(planned));
+    (!is_unchanged).then_some(target)
+}
+
+/// The failure of an object that keeps needing steps, though each of them succeeds.
+pub(super) fn going_in_circles(entry: &Entry) -> Option<Failure> {
+    let parts = entry
+        .sight
+        .observed()
+        .map_or(0, |observed| observed.parts.len());
+    let why = "the object does not stay as it is written; a webhook or another controller may be undoing it";
+    (entry.jobs() >= 16 + 4 * (entry.wanted().len() + parts))
+        .then(|| Failure::new(Reason::Undone, why))
+}
+
+pub(super) fn job(cx: &Context, key: &ObjectKey, entry: &Entry, step: Step) -> Option<Job> {
+    let Context { spec, cluster, .. } = cx;
+    let observed = entry.sight.observed().cloned();
+    let mut kind = cx.kinds.get(&key.group_kind)?.served()?;
+    let action = match step {
+        Step::Apply {
+            item,
+            mut guard,
+            force,
+            created,
+        } => {
+            let wanted = &entry.wanted()[item];
+            // A tenant's wish keeps nothing of the platform's from being changed or replaced.
+            let alone = cx
+                .around
+                .rivals(key)
+                .iter()
+                .all(|rival| spec.id.is_global() && !rival.rank.id.is_global());
+            let was_read = || {
+                cx.targets
+                    .plan(&wanted.item.target)
+                    .is_some_and(|plan| plan.version_read(key).is_some())
+            };
+            if let Guard::Same { version, .. } = &mut guard
+                && force
+                && alone
+                && wanted.conflict.is_none()
+                && entry.jobs() >= STRICT_JOBS
+                && !was_read()
+            {
+                *version = None;
+            }
+            let replaceable = observed.filter(|observed| {
+                alone && is_replaceable(spec, entry.wanted(), &wanted.item, observed)
+            });
+            kind = &wanted.item.content.kind;
+            Action::Apply(Apply {
+                item: wanted.item.clone(),
+                guard,
+                force,
+                created,
+                replaceable,
+            })
+        }
+        Step::TakeOver(how) => Action::TakeOver(how),
+        Step::Withdraw {
+            manager,
+            if_invalid,
+        } => Action::Withdraw {
+            observed: observed?,
+            manager,
+            if_invalid,
+        },
+        Step::Delete => Action::Delete(observed?),
+        Step::Disown => Action::Disown(observed?),
+        _ => Action::Read,
+    };
+    let own_tenant = spec
+        .own_tenant(cluster)
+        .and_then(Result::ok)
+        .map(|tenant| &tenant.name);
+    let outside = own_tenant.is_none() || cluster.tenant_of(&key.namespace) != own_tenant;
+    Some(Job {
+        resource: spec.id.clone(),
+        kind: kind.clone(),
+        key: key.clone(),
+        namespace: cluster.namespace(&key.namespace).cloned(),
+        verify_namespace: entry.met_a_closed_namespace(),
+        confined_to: own_tenant.cloned(),
+        evicts: !spec.id.is_global()
+            && !entry.is_wanted()
+            && entry.sight.is_claimed_by(&spec.id)
+            && outside,
+        action,
+    })
+}

@@ -1,0 +1,29 @@
+//! One resource's objects on their way: which can take a step now, and what the others wait for.
+//!
+//! The caller keeps a [`Context`] current and tells [`Objects`] what has happened. It then draws
+//! jobs, carries them out, and merges their outcomes. The controller does that with workers, and
+//! the commands on copies.
+
+mod context;
+mod dependencies;
+mod draw;
+mod kinds;
+mod past;
+mod pruning;
+mod review;
+mod schedule;
+mod targets;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
+mod tracker;
+
+pub use context::{Account, Context, Interest, Surroundings};
+pub use dependencies::{DependencyState, Moved, dependency_problem, not_ready};
+pub use kinds::{Search, TrackedKind};
+pub use past::Listed;
+pub use review::Notice;
+pub use schedule::Entries;
+pub use targets::{Due, Replanned, Targets};
+pub use tracker::{Drawn, Objects};

@@ -1,0 +1,106 @@
+//! What the stored status says of the time before this process took the resource up.
+
+use std::{collections::HashSet, sync::Arc};
+
+use crate::{
+    aggregate::Former,
+    api::status::{CORDONED, ProcessedItem, Truth},
+    model::{ObjectKey, TypeName, is_path_segment, resource::Resource},
+    plan::CompiledSpec,
+};
+
+#[derive(Default)]
+pub(super) struct Past {
+    /// The generation whose objects the status lists, if it tells of this very resource.
+    pub generation: Option<i64>,
+    /// Replicas may have been written that the status does not list.
+    pub has_gaps: bool,
+    /// The objects that were wanted, and never became ours.
+    pub failed: HashSet<ObjectKey>,
+}
+
+/// An object that the status lists. That is a hint, which is checked against the object.
+pub struct Listed {
+    pub key: ObjectKey,
+    pub type_name: TypeName,
+    pub(super) created: bool,
+    pub(super) former: Former,
+}
+
+impl Past {
+    pub fn read(resource: &Resource, spec: &CompiledSpec) -> (Self, Vec<Listed>) {
+        let status = resource.status();
+        // A cordon freezes the entries, while `observedGeneration` moves on.
+        let frozen = status
+            .condition(CORDONED)
+            .is_some_and(|cordoned| cordoned.status == Truth::True);
+        let generation = Some(status.observed_generation.filter(|_| !frozen).unwrap_or(0))
+            .filter(|_| !resource.is_older_than_itself(&status));
+        let is_whole = generation == Some(resource.generation)
+            && status.processed_items.len() as i64 == status.size;
+        let mut past = Self {
+            generation,
+            has_gaps: !is_whole && !resource.finalizers.is_empty(),
+            failed: HashSet::new(),
+        };
+        let mut listed = Vec::new();
+        for item in &status.processed_items {
+            let Some((key, type_name)) = identify(item, spec) else {
+                continue;
+            };
+            let state = item.status.as_ref();
+            if state.is_some_and(|state| {
+                state.status == Truth::False && state.last_apply.is_none() && !state.created
+            }) {
+                past.failed.insert(key);
+                continue;
+            }
+            let former = Former::listed(
+                item,
+                spec.owner,
+                generation.filter(|_| item.truth() != Truth::Unknown),
+            );
+            listed.push(Listed {
+                key,
+                type_name,
+                created: state.is_none_or(|state| state.created),
+                former,
+            });
+        }
+        (past, listed)
+    }
+}
+
+/// `None` for an entry that is malformed.
+fn identify(item: &ProcessedItem, spec: &CompiledSpec) -> Option<(ObjectKey, TypeName)> {
+    let cluster_scoped = item
+        .status
+        .as_ref()
+        .is_some_and(|status| status.cluster_scoped);
+    let namespace = if cluster_scoped { "" } else { &item.namespace };
+    if item.kind.is_empty()
+        || !is_path_segment(&item.name)
+        || !(namespace.is_empty() || is_path_segment(namespace))
+    {
+        return None;
+    }
+    let api_version = match (
+        item.api_version.as_str(),
+        item.group.as_str(),
+        item.version.as_str(),
+    ) {
+        // Capsule's newer CRD prunes the type from its older entries.
+        ("", "", "") => spec.api_version_of(&item.kind).unwrap_or("v1").to_owned(),
+        ("", "", version) | (version, "", "") => version.to_owned(),
+        (_, group, version) => format!("{group}/{version}")
+            .trim_start_matches('/')
+            .to_owned(),
+    };
+    let type_name = TypeName::new(&api_version, &item.kind);
+    let key = ObjectKey {
+        namespace: namespace.into(),
+        group_kind: Arc::new(type_name.group_kind()),
+        name: item.name.as_str().into(),
+    };
+    Some((key, type_name))
+}

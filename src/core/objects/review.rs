@@ -1,0 +1,371 @@
+//! Looks at one object: asks `decide` for its next step, and finds what that step must wait for.
+
+use std::sync::Arc;
+
+use super::{context::Context, kinds::Search, past::Past, pruning::Pruning, schedule::Entries};
+use crate::{
+    aggregate::{Entry, State, Trouble},
+    decide::{Keep, Prune, Seen, Situation, Step, Wait, decide, job::JobError},
+    model::{Cause, Change, Failure, Name, ObjectKey, Reason, Trigger},
+    plan::Home,
+};
+
+/// What the caller has to act on.
+pub enum Notice {
+    /// The object has failed, and its namespace's owner should hear of it.
+    Failed(ObjectKey),
+    /// An object has begun to wait for a dependency that has failed.
+    Blocked,
+    /// The object was disowned with our fields still in it.
+    Abandoned(ObjectKey, Failure),
+    /// This target must read its inputs and be planned again.
+    Replan(Name, Change),
+    /// Urgent work waits for this target's plan.
+    Hurry(Name),
+}
+
+pub(super) enum Next {
+    Take(Step),
+    Be(State),
+    Forget,
+}
+
+pub(super) struct Review<'a> {
+    pub cx: &'a Context,
+    pub past: &'a Past,
+    pub key: &'a ObjectKey,
+    pub settled: bool,
+    pub notices: &'a mut Vec<Notice>,
+    /// What could change the answer, besides the wait in the state itself.
+    pub waits: Vec<Wait>,
+}
+
+impl Review<'_> {
+    pub fn run(&mut self, entries: &mut Entries) -> Option<Next> {
+        let (entry, _) = entries.get_mut(self.key)?;
+        entry.follow_clock(self.cx.now);
+        let rereading = self.take_in_cache(entry);
+        if let Some(next) = self.out_of_reach(entry).or(rereading) {
+            return Some(next);
+        }
+        loop {
+            let step = self.decide(entries)?;
+            let (entry, _) = entries.get_mut(self.key)?;
+            if let Some(next) = self.follow(step, entry) {
+                return Some(next);
+            }
+        }
+    }
+
+    /// Notices drift. A repair hands out the source's content again, so an account has to show
+    /// first that it may still read the source.
+    fn take_in_cache(&mut self, entry: &mut Entry) -> Option<Next> {
+        let Context { spec, now, .. } = self.cx;
+        let was_in_place = *entry.state() == State::Idle && entry.trouble().is_none();
+        let (before, is_wanted) = (entry.sight.observed().cloned(), entry.is_wanted());
+        if !entry
+            .sight
+            .take_in(&spec.id, self.cx.around.cached(self.key)?, is_wanted)
+        {
+            return None;
+        }
+        if entry.retry_at().is_none() {
+            entry.wake();
+        }
+        let intact = entry.is_intact(spec) && !matches!(entry.sight.seen(), Seen::NeedsRead);
+        let target = entry
+            .wanted()
+            .first()
+            .filter(|_| was_in_place && !intact)?
+            .item
+            .target
+            .clone();
+        let change = Change::own(Trigger::Drift, now.at);
+        entry.cause = Some(change.cause.clone());
+        // A rival's write is settled by rank, and is no fight.
+        if !before
+            .zip(entry.sight.observed())
+            .is_some_and(|(before, after)| after.has_another_apply(&before, spec.owner))
+        {
+            entry.count_repair(*now);
+        }
+        self.cx
+            .targets
+            .plan(&target)
+            .filter(|plan| plan.reads_sources && matches!(self.cx.account, Ok(Some(_))))?;
+        self.notices.push(Notice::Replan(target.clone(), change));
+        Some(Next::Be(State::Waiting(Wait::Target(target))))
+    }
+
+    /// Why no step can even be considered.
+    fn out_of_reach(&self, entry: &Entry) -> Option<Next> {
+        let (
+            Context {
+                spec,
+                cluster,
+                kinds,
+                ..
+            },
+            key,
+        ) = (self.cx, self.key);
+        let Some(tracked) = kinds.get(&key.group_kind) else {
+            return Some(Next::Forget);
+        };
+        let is_unwanted_and =
+            |true_of: &dyn Fn(Seen) -> bool| !entry.is_wanted() && true_of(entry.sight.seen());
+        let state = match &tracked.search {
+            // An object is remembered while the watch has it, in case our view of namespaces is behind.
+            search
+                if !key.namespace.is_empty()
+                    && cluster.open_namespace(&key.namespace).is_none() =>
+            {
+                let is_watched = |seen: Seen| matches!((search, seen), (Search::Watched(_), Seen::Present(observed)) if observed.managed_label);
+                return Some(if is_unwanted_and(&|seen| !is_watched(seen)) {
+                    Next::Forget
+                } else {
+                    Next::Be(State::Dormant)
+                });
+            }
+            _ if is_unwanted_and(
+                &|seen| matches!(seen, Seen::Present(observed) if spec.is_predecessors(cluster, key, observed)),
+            ) =>
+            {
+                return Some(Next::Forget);
+            }
+            Search::NotServed if !entry.is_wanted() => return Some(Next::Forget),
+            Search::NotServed | Search::UnderWay => {
+                State::Waiting(Wait::Kind(key.group_kind.clone()))
+            }
+            Search::Failed(_) => State::Kept(Keep::Unusable),
+            // An older entry of Capsule's gives a cluster-scoped object a namespace.
+            _ if tracked.served()?.namespaced == key.namespace.is_empty() => {
+                return Some(Next::Forget);
+            }
+            _ if entry.is_backing_off() => State::Idle,
+            _ => return None,
+        };
+        Some(Next::Be(state))
+    }
+
+    fn decide(&mut self, entries: &Entries) -> Option<Step> {
+        let (cx, key, entry) = (self.cx, self.key, entries.get(self.key)?);
+        let pruning = Pruning {
+            cx,
+            past: self.past,
+            entries,
+            key,
+            entry,
+        };
+        let leftovers = pruning.verdicts();
+        let step = decide(&Situation {
+            spec: &cx.spec,
+            key,
+            wanted: entry.wanted(),
+            seen: entry.sight.seen(),
+            memory: entry.sight.memory(),
+            leftovers: &leftovers,
+            rivals: &cx.around.rivals(key),
+            settled: self.settled,
+            prune: cx.spec.prune && !cx.is_orphaning(),
+            deleting: cx.resource.deleting,
+            blocked: matches!(cx.unready_dependency(key), Some((_, Trouble::Failed))),
+            capsule_owners: cx.capsule_owners.as_deref(),
+        });
+        if matches!(step, Step::Keep(_)) {
+            self.waits.extend(
+                leftovers
+                    .iter()
+                    .filter_map(|(_, prune)| prune.wait())
+                    .chain(pruning.plans_awaited()),
+            );
+        }
+        Some(step)
+    }
+
+    /// `None` if an item was set aside, so that there is more to decide.
+    fn follow(&mut self, step: Step, entry: &mut Entry) -> Option<Next> {
+        let state = match step {
+            Step::Forget => return Some(Next::Forget),
+            Step::Wait(wait) => State::Waiting(wait),
+            Step::Rest => self.rest(entry, State::Idle, None),
+            Step::Keep(prune) => self.keep(entry, prune),
+            Step::KeepFor(rival) => {
+                let why = format!(
+                    "{} is kept for {rival}, which wants it but cannot apply it yet",
+                    self.key
+                );
+                self.rest(
+                    entry,
+                    State::Kept(Keep::Rival),
+                    Some(Failure::new(Reason::Kept, why).within("pruning failed for item")),
+                )
+            }
+            Step::Refuse {
+                item,
+                failure,
+                retry,
+            } => {
+                // Nothing watches someone else's object, so only a retry can find that it has gone.
+                match retry {
+                    true => entry.refuse_for_now(item, &failure.into(), self.cx.now),
+                    false => entry.refuse(item, Some(failure)),
+                }
+                self.notices.push(Notice::Failed(self.key.clone()));
+                return None;
+            }
+            step => match self.obstacle(&step, entry) {
+                Some(state) => state,
+                None => return self.check_input(step, entry).map(Next::Take),
+            },
+        };
+        Some(Next::Be(state))
+    }
+
+    fn rest(&self, entry: &mut Entry, state: State, failure: Option<Failure>) -> State {
+        entry.come_to_rest(failure);
+        // A target that has rendered without the item, and has no part here, has nothing to come back to.
+        let Context { spec, targets, .. } = self.cx;
+        let observed = entry
+            .sight
+            .observed()
+            .cloned()
+            .filter(|_| entry.grace_until.is_none());
+        if let Some(observed) =
+            observed.filter(|observed| observed.parts_of(spec.owner).next().is_some())
+        {
+            entry.formers.retain(|former| {
+                let target = spec.target_name(&former.place, &former.tenant);
+                observed.part(former.token).is_some()
+                    || targets.is_dirty(target)
+                    || targets.plan(target).is_some_and(|plan| !plan.is_complete())
+            });
+        }
+        state
+    }
+
+    fn keep(&self, entry: &mut Entry, prune: Prune) -> State {
+        let (keep, failure) = match prune {
+            Prune::Later(Wait::Until(_)) | Prune::Evict | Prune::Now => (Keep::Grace, None),
+            Prune::Later(wait) => return self.rest(entry, State::Waiting(wait), None),
+            Prune::AfterReplacement(_) => (Keep::Replacement, None),
+            Prune::Blocked(_) => (Keep::RenderFailure, None),
+            Prune::AfterTenant(tenant) => {
+                let why = format!(
+                    "Tenant {tenant} does not exist, so {} is kept until it does",
+                    self.key
+                );
+                (
+                    Keep::MissingTenant,
+                    Some(Failure::new(Reason::TenantMissing, why)),
+                )
+            }
+        };
+        // The status can only say "this generation" or "unknown", and memory must not know more.
+        for former in entry.formers.iter_mut().filter(|_| keep != Keep::Grace) {
+            former.generation.take_if(|generation| {
+                *generation != self.cx.spec.generation || keep == Keep::Replacement
+            });
+        }
+        self.rest(entry, State::Kept(keep), failure)
+    }
+
+    /// What keeps a step from being taken.
+    fn obstacle(&mut self, step: &Step, entry: &Entry) -> Option<State> {
+        let (cx, key) = (self.cx, self.key);
+        if cx.account.is_err() {
+            return Some(State::Kept(Keep::Unusable));
+        } else if *step == Step::Read {
+            return None;
+        }
+        // Nothing is written from a plan whose input is known to have changed.
+        let mut targets = entry.wanted().iter().map(|wanted| &wanted.item.target);
+        if let Some(target) = targets.find(|target| cx.targets.is_dirty(target)) {
+            self.notices.extend(
+                entry
+                    .cause
+                    .as_deref()
+                    .is_some_and(Cause::is_urgent)
+                    .then(|| Notice::Hurry(target.clone())),
+            );
+            return Some(State::Waiting(Wait::Target(target.clone())));
+        }
+        let selected = entry.is_wanted() || cx.targets.plan(&key.namespace).is_some();
+        if selected
+            && !cx.spec.depends_on.is_empty()
+            && !cx.resource.deleting
+            && !self.evicts(step, entry)
+        {
+            let wait = || Wait::Dependency(cx.cluster.place_of(&key.namespace).into());
+            match cx.unready_dependency(key) {
+                _ if !self.settled => return Some(State::Waiting(Wait::Barrier)),
+                Some((_, Trouble::Pending)) => return Some(State::Waiting(wait())),
+                Some((_, Trouble::Failed)) => {
+                    self.waits.push(wait());
+                    return Some(State::Blocked);
+                }
+                None => {}
+            }
+        }
+        let unrecorded = match step {
+            _ if cx.resource.deleting => cx.is_orphaning() && !cx.resource.stored_orphan,
+            Step::Apply { .. } | Step::TakeOver(_) => !cx.is_recorded(&key.group_kind),
+            _ => false,
+        };
+        (unrecorded && !cx.is_preview).then_some(State::Waiting(Wait::Recorded))
+    }
+
+    /// Whether the step takes away what another tenant left behind. That waits for no dependency.
+    fn evicts(&self, step: &Step, entry: &Entry) -> bool {
+        let Context { spec, cluster, .. } = self.cx;
+        let mut parts = entry
+            .sight
+            .observed()
+            .into_iter()
+            .flat_map(|observed| observed.parts_of(spec.owner));
+        matches!(step, Step::Delete | Step::Withdraw { .. })
+            && parts.any(|part| spec.home(cluster, self.key, Some(part)) == Home::Moved)
+    }
+
+    /// Output that was rendered from the object itself is applied to that very version, or an
+    /// edit would be undone and a deleted object brought back.
+    fn check_input(&mut self, step: Step, entry: &mut Entry) -> Option<Step> {
+        let Step::Apply { item, .. } = step else {
+            return Some(step);
+        };
+        let target = entry.wanted()[item].item.target.clone();
+        let read = self
+            .cx
+            .targets
+            .plan(&target)
+            .and_then(|plan| plan.version_read(self.key));
+        if read.is_none()
+            || read
+                == entry
+                    .sight
+                    .observed()
+                    .map(Arc::as_ref)
+                    .map(|observed| &observed.version)
+        {
+            return Some(step);
+        } else if entry.jobs() == 0 {
+            return Some(Step::Read);
+        }
+        let failure = Failure::new(
+            Reason::InputChanged,
+            "the object keeps changing after the template has read it",
+        );
+        entry.refuse_for_now(
+            item,
+            &JobError {
+                transient: true,
+                ..failure.into()
+            },
+            self.cx.now,
+        );
+        self.notices.push(Notice::Replan(
+            target,
+            Change::own(Trigger::Retry, self.cx.now.at),
+        ));
+        None
+    }
+}

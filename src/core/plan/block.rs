@@ -1,0 +1,172 @@
+//! One entry of `spec.resources`, checked and compiled.
+
+use serde_json::Value;
+
+use super::{
+    generator::Generator, item::Finish, placeholders, placeholders::Placeholders,
+    prepared::PreparedObject, reference::Reference, target::Target,
+};
+use crate::{
+    api::spec::{self, Scope},
+    model::{Failure, Labels, Name, Reason, Selector},
+};
+
+#[derive(Debug)]
+pub(super) struct Block {
+    pub index: usize,
+
+    /// `None` if it is invalid.
+    pub namespace_selector: Option<Selector>,
+    pub copies: Vec<Reference>,
+    /// The `namespacedItems` that did not compile, or all if `namespace_selector` did not.
+    pub unusable_copies: Vec<spec::Reference>,
+    pub raw_items: Vec<RawItem>,
+    pub generators: Vec<Generator>,
+    pub context: Vec<(String, Reference)>,
+    pub additional_metadata: spec::AdditionalMetadata,
+    /// Whether a part of it did not compile, so that its output is incomplete.
+    pub broken: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct RawItem {
+    pub path: String,
+    pub origin: Name,
+    pub body: RawBody,
+}
+
+#[derive(Debug)]
+pub(super) enum RawBody {
+    Fixed(PreparedObject),
+    WithPlaceholders(Value),
+}
+
+impl Block {
+    pub fn is_volatile(&self) -> bool {
+        let mut generators = self.generators.iter();
+        generators.any(|generator| generator.template.is_volatile())
+    }
+
+    pub fn compile(
+        index: usize,
+        block: &spec::Block,
+        scope: Scope,
+        problems: &mut Vec<Failure>,
+    ) -> Self {
+        let before = problems.len();
+        let path =
+            |field: &str, position: usize| format!("spec.resources[{index}].{field}[{position}]");
+        let per_namespace = scope == Scope::Namespace;
+        let namespace_selector = Selector::parse(
+            block.namespace_selector.as_ref().filter(|_| per_namespace),
+        )
+        .map_err(|cause| {
+            Failure::new(
+                Reason::InvalidSpec,
+                format_args!("spec.resources[{index}].namespaceSelector: {cause}"),
+            )
+        });
+        let namespace_selector = keep(problems, namespace_selector);
+        let copies = block
+            .namespaced_items
+            .iter()
+            .enumerate()
+            .filter(|_| per_namespace);
+        let mut unusable_copies = Vec::new();
+        let copies = copies
+            .filter_map(|(at, reference)| {
+                let compiled = Reference::for_copies(path("namespacedItems", at), reference);
+                if compiled.is_err() || namespace_selector.is_none() {
+                    unusable_copies.push(reference.clone());
+                }
+                keep(problems, compiled)
+            })
+            .collect();
+        let raw_items = block.raw_items.iter().enumerate().filter_map(|(at, item)| {
+            let path = path("rawItems", at);
+            let body = if placeholders::occur_in(item) {
+                RawBody::WithPlaceholders(item.clone())
+            } else {
+                RawBody::Fixed(keep(
+                    problems,
+                    PreparedObject::new(item.clone()).map_err(|failure| failure.within(&path)),
+                )?)
+            };
+            Some(RawItem {
+                path,
+                origin: format!("{index}/raw-{at}").into(),
+                body,
+            })
+        });
+        let raw_items = raw_items.collect();
+        let context = block
+            .context
+            .iter()
+            .flat_map(|context| &context.resources)
+            .enumerate()
+            .map(|(at, entry)| {
+                let key = entry
+                    .index
+                    .clone()
+                    .filter(|key| !key.is_empty())
+                    .unwrap_or_else(|| at.to_string());
+                Some((
+                    key,
+                    keep(
+                        problems,
+                        Reference::new(path("context.resources", at), &entry.reference),
+                    )?,
+                ))
+            });
+        let context: Vec<Option<_>> = context.collect();
+        // A template must not run on part of its context.
+        let context: Option<Vec<_>> = context.into_iter().collect();
+        let generators = block.generators.iter().enumerate();
+        let generators = generators.filter_map(|(at, generator)| {
+            keep(
+                problems,
+                Generator::new(at, path("generators", at), generator),
+            )
+        });
+        let generators = generators.filter(|_| context.is_some()).collect();
+        Self {
+            additional_metadata: block.additional_metadata.clone().unwrap_or_default(),
+            context: context.unwrap_or_default(),
+            broken: problems.len() > before,
+            index,
+            namespace_selector,
+            copies,
+            unusable_copies,
+            raw_items,
+            generators,
+        }
+    }
+
+    /// Its `additionalMetadata`, for one target.
+    pub fn finish(&self, target: Placeholders) -> Finish {
+        let fill = |map: &Labels| {
+            map.iter()
+                .map(|(key, value)| (target.fill(key).into(), target.fill(value).into()))
+                .collect()
+        };
+        Finish {
+            labels: fill(&self.additional_metadata.labels),
+            annotations: fill(&self.additional_metadata.annotations),
+            secret: false,
+        }
+    }
+
+    /// A block with an invalid selector may mean any namespace.
+    pub fn reaches(&self, target: &Target) -> bool {
+        let selector = self
+            .namespace_selector
+            .as_ref()
+            .zip(target.namespace.as_ref());
+        selector.is_none_or(|(selector, namespace)| selector.matches(&namespace.labels))
+    }
+}
+
+/// The value, or else its failure goes among the problems.
+pub(super) fn keep<T>(problems: &mut Vec<Failure>, result: Result<T, Failure>) -> Option<T> {
+    result.map_err(|failure| problems.push(failure)).ok()
+}

@@ -1,0 +1,138 @@
+//! Generators: the data that they see, and the objects that they render.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use replicator_templates::{
+    template::{MissingKey, Template, TemplateError},
+    yaml,
+};
+use serde_json::{Value, json};
+
+use super::limits;
+use crate::{
+    api::spec,
+    model::{Failure, Reason, cluster::TenantOrNamespace, elements},
+};
+
+const CONTEXT: &str = "error running generator";
+
+#[derive(Debug)]
+pub struct Generator {
+    /// Its position in its block.
+    pub index: usize,
+    pub path: String,
+    pub template: Template,
+}
+
+impl Generator {
+    pub fn new(index: usize, path: String, generator: &spec::Generator) -> Result<Self, Failure> {
+        let missing_key = match generator.missing_key {
+            spec::MissingKey::Invalid => MissingKey::Invalid,
+            spec::MissingKey::Zero => MissingKey::Zero,
+            spec::MissingKey::Error => MissingKey::Error,
+        };
+        match Template::parse(
+            generator.template.as_deref().unwrap_or_default(),
+            missing_key,
+        ) {
+            Ok(template) => Ok(Self {
+                index,
+                path,
+                template,
+            }),
+            Err(error) => Err(failure(&path, &error, false)),
+        }
+    }
+
+    /// With `secret`, the data holds a Secret, and a failure quotes no value. A render that uses up
+    /// its budget also leaves its failure in `exhausted`.
+    pub fn render(
+        &self,
+        data: &[(&str, &Value)],
+        secret: bool,
+        exhausted: &mut Option<Failure>,
+    ) -> Result<Vec<Value>, Failure> {
+        let text = self.template.render(data).map_err(|error| {
+            let failure = failure(&self.path, &error, secret);
+            if error.is_exhausted() {
+                *exhausted = Some(failure.clone());
+            }
+            failure
+        })?;
+        let documents = yaml::documents(&text).map_err(|error| {
+            Failure::new(
+                Reason::TemplateFailed,
+                format_args!(
+                    "{CONTEXT}: {}: its output is not valid YAML: {error}",
+                    self.path
+                ),
+            )
+        })?;
+        let is_object = |value: &Value| {
+            !value.is_object() || !value["apiVersion"].is_null() || !value["kind"].is_null()
+        };
+        let objects: Vec<Value> = documents
+            .into_iter()
+            .map(|document| document.value)
+            .filter(is_object)
+            .collect();
+        if objects.len() > limits::OBJECTS_PER_TARGET {
+            return Err(limits::too_many_objects().within(&self.path));
+        }
+        Ok(objects)
+    }
+}
+
+fn failure(path: &str, error: &TemplateError, secret: bool) -> Failure {
+    let cause = if secret {
+        error.redacted()
+    } else {
+        error.to_string()
+    };
+    let reason = if error.is_limit() {
+        Reason::LimitExceeded
+    } else {
+        Reason::TemplateFailed
+    };
+    Failure::new(reason, format_args!("{CONTEXT}: {path}: {cause}"))
+}
+
+pub fn namespace_data(namespace: &TenantOrNamespace) -> Value {
+    serde_json::from_str(&namespace.json).unwrap_or_default()
+}
+
+/// The Tenant, with `rbac`: everyone who holds a role in it, and which.
+pub fn tenant_data(tenant: &TenantOrNamespace) -> &Value {
+    tenant.template_data.get_or_init(|| {
+        let mut data: Value = serde_json::from_str(&tenant.json).unwrap_or_default();
+        let mut roles: BTreeMap<(&str, &str), BTreeSet<&str>> = BTreeMap::new();
+        for owner in elements(&data["status"]["owners"]) {
+            roles.entry(subject(owner)).or_default().extend(
+                elements(&owner["clusterRoles"])
+                    .iter()
+                    .filter_map(Value::as_str),
+            );
+        }
+        for binding in elements(&data["spec"]["additionalRoleBindings"]) {
+            for bound in elements(&binding["subjects"]) {
+                roles
+                    .entry(subject(bound))
+                    .or_default()
+                    .extend(binding["clusterRoleName"].as_str());
+            }
+        }
+        let rbac = roles
+            .iter()
+            .map(|((kind, name), roles)| json!({"Kind": kind, "Name": name, "Roles": roles}))
+            .collect();
+        data["rbac"] = rbac;
+        data
+    })
+}
+
+fn subject(holder: &Value) -> (&str, &str) {
+    (
+        holder["kind"].as_str().unwrap_or_default(),
+        holder["name"].as_str().unwrap_or_default(),
+    )
+}

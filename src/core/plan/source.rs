@@ -1,0 +1,175 @@
+//! Objects that are copied or read as context, and the queries that find them.
+
+use std::sync::{Arc, OnceLock};
+
+use serde_json::Value;
+
+use super::{copy, prepared::PreparedObject};
+
+use crate::model::{
+    Digest, Failure, Kind, Labels, Name, ResourceId, Selector, TypeName, Version,
+    cluster::LAST_APPLIED,
+    marks::{self, Claim, Manager},
+    observed::Metadata,
+};
+
+/// A set of objects of one kind.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Selection {
+    pub kind: Arc<Kind>,
+    /// Empty for all.
+    pub namespace: Name,
+    pub name: Option<Name>,
+    pub selector: Selector,
+}
+
+impl Selection {
+    pub fn contains(&self, source: &Source) -> bool {
+        (self.namespace.is_empty() || self.namespace == source.namespace)
+            && self.name.as_ref().is_none_or(|name| *name == source.name)
+            && self.selector.matches(&source.labels)
+    }
+}
+
+/// What a reference reads for one target.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Query {
+    pub exact: Selection,
+    /// Wider where `exact` differs for each namespace, so that one watch serves them all.
+    pub watched: Selection,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Lookup<T> {
+    Ready(T),
+    /// Not read yet. The caller reads it and plans the target again.
+    Pending,
+    Failed(Failure),
+}
+
+impl<T> From<Result<T, Failure>> for Lookup<T> {
+    fn from(result: Result<T, Failure>) -> Self {
+        result.map_or_else(Self::Failed, Self::Ready)
+    }
+}
+
+/// What a plan reads besides Tenants and namespaces. Each call also says that the target depends on it.
+pub trait Inputs {
+    fn kind(&mut self, name: &TypeName) -> Lookup<Arc<Kind>>;
+    fn objects(&mut self, query: &Query) -> Lookup<Sources>;
+    /// The plan depends on a namespace other than its target.
+    fn consults(&mut self, _namespace: &Name) {}
+}
+
+/// Sorted by namespace and name.
+pub type Sources = Arc<[Arc<Source>]>;
+
+#[derive(Debug)]
+pub struct Source {
+    pub namespace: Name,
+    pub name: Name,
+    pub version: Version,
+    pub labels: Labels,
+    /// Whether we, or Capsule, created it.
+    pub is_replica: bool,
+    /// Whether a template wrote to it.
+    pub is_generated: bool,
+    pub claims: Vec<Claim>,
+    /// Of all that a copy or a template can read.
+    pub digest: Digest,
+    kind: Arc<Kind>,
+    /// `None` if it is nested too deeply to be parsed.
+    json: Option<Box<str>>,
+    prepared: OnceLock<Result<PreparedObject, Failure>>,
+}
+
+impl Source {
+    pub fn decode(kind: &Arc<Kind>, object: &str) -> serde_json::Result<Self> {
+        let metadata = Metadata::of(object)?;
+        let json = serde_json::from_str(object)
+            .ok()
+            .map(|object| cleaned(kind, object).to_string().into_boxed_str());
+        Ok(Self {
+            namespace: metadata.namespace.as_ref().into(),
+            name: metadata.name.as_ref().into(),
+            version: Version::parse(&metadata.resource_version),
+            is_replica: metadata.has_mark(marks::CREATED_BY)
+                || metadata.labels.contains_key(marks::LEGACY),
+            is_generated: (metadata.managed_fields.iter())
+                .filter_map(|entry| Manager::parse(&entry.manager))
+                .any(|manager| marks::is_generated(manager.origin)),
+            claims: metadata.claims().collect(),
+            labels: metadata.labels,
+            digest: Digest::of(&[json.as_deref().unwrap_or_default().as_bytes()]),
+            kind: kind.clone(),
+            json,
+            prepared: OnceLock::new(),
+        })
+    }
+
+    pub fn claim_of(&self, resource: &ResourceId) -> Option<&Claim> {
+        self.claims.iter().find(|claim| claim.resource == *resource)
+    }
+
+    pub fn is_created_by(&self, resource: &ResourceId) -> bool {
+        self.claim_of(resource).is_some_and(|claim| claim.created)
+    }
+
+    /// The object as templates see it.
+    pub fn value(&self) -> Result<Value, Failure> {
+        let value = self
+            .json
+            .as_deref()
+            .and_then(|json| serde_json::from_str(json).ok());
+        value.ok_or_else(|| super::limits::exceeded(format_args!("{self} is nested too deeply")))
+    }
+
+    pub(super) fn prepared(&self) -> Result<&PreparedObject, Failure> {
+        let prepare = || {
+            let mut object = self.value()?;
+            copy::drop_allocated(&self.kind.group_kind, &mut object)?;
+            PreparedObject::new(object)
+        };
+        self.prepared
+            .get_or_init(prepare)
+            .as_ref()
+            .map_err(|failure| failure.within(self))
+    }
+}
+
+/// The source with this namespace and name.
+pub fn find<'s>(sources: &'s Sources, namespace: &Name, name: &Name) -> Option<&'s Source> {
+    let at = sources
+        .binary_search_by(|source| (&source.namespace, &source.name).cmp(&(namespace, name)));
+    at.ok().map(|at| &*sources[at])
+}
+
+impl std::fmt::Display for Source {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "{} {}/{}",
+            self.kind.name.kind, self.namespace, self.name
+        )
+    }
+}
+
+fn cleaned(kind: &Kind, mut object: Value) -> Value {
+    // The items of a list of a built-in kind come without their type.
+    object["apiVersion"] = (*kind.name.api_version).into();
+    object["kind"] = (*kind.name.kind).into();
+    copy::remove(&mut object, "", |key| key == "status");
+    copy::remove(&mut object, "/metadata/annotations", |key| {
+        key == LAST_APPLIED
+    });
+    let unannotated = object["metadata"]["annotations"]
+        .as_object()
+        .is_some_and(|annotations| annotations.is_empty());
+    copy::remove(&mut object, "/metadata", |key| {
+        matches!(
+            key,
+            "uid" | "resourceVersion" | "generation" | "ownerReferences" | "managedFields"
+        ) || unannotated && key == "annotations"
+    });
+    object
+}

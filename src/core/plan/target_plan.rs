@@ -1,0 +1,86 @@
+//! What one target should have, and what could not be worked out for it.
+
+use std::{num::NonZeroU32, sync::Arc};
+
+use super::{compiled::CompiledSpec, item::Item, reference::Unread, target::Target};
+use crate::model::{Failure, ObjectKey, Version};
+
+#[derive(Clone, Debug)]
+pub struct TargetPlan {
+    pub target: Target,
+    /// Of the spec that it was made from.
+    pub generation: i64,
+    pub items: Vec<Arc<Item>>,
+    /// What could not be rendered, apart from the spec's own problems.
+    pub failures: Vec<Failure>,
+    /// The positions of the blocks whose output is incomplete.
+    pub incomplete: Vec<usize>,
+    /// The copies whose sources could not be read or used.
+    pub unread: Vec<Unread>,
+    /// The provenance of each source that is there, but lost to another of the same name.
+    pub outranked: Vec<NonZeroU32>,
+    /// Sources of one name, of which one was chosen.
+    pub clashes: Vec<Failure>,
+    /// The objects that a template read as context and also writes, each with the version read.
+    pub read_back: Vec<(ObjectKey, Version)>,
+    /// Whether any reference was read.
+    pub reads_sources: bool,
+    /// A hash of everything that went into it.
+    pub input_hash: u64,
+}
+
+impl TargetPlan {
+    pub(super) fn empty(spec: &CompiledSpec, target: Target) -> Self {
+        Self {
+            target,
+            generation: spec.generation,
+            items: Vec::new(),
+            failures: Vec::new(),
+            incomplete: Vec::new(),
+            unread: Vec::new(),
+            outranked: Vec::new(),
+            clashes: Vec::new(),
+            read_back: Vec::new(),
+            reads_sources: false,
+            input_hash: 0,
+        }
+    }
+
+    /// A plan in which nothing could be rendered.
+    pub fn failed(spec: &CompiledSpec, target: Target, failure: Failure) -> Self {
+        Self {
+            failures: vec![failure],
+            incomplete: (0..spec.blocks.len().max(1)).collect(),
+            unread: vec![Unread::default()],
+            ..Self::empty(spec, target)
+        }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.incomplete.is_empty()
+    }
+
+    /// Whether a source that could not be read might give this object.
+    pub fn lacks_source_of(&self, key: &ObjectKey) -> bool {
+        self.unread.iter().any(|Unread { kind, name }| {
+            kind.as_ref().is_none_or(|kind| *kind == *key.group_kind)
+                && name.as_ref().is_none_or(|name| *name == key.name)
+        })
+    }
+
+    /// The version of the object that a template read, if it also writes that object.
+    pub fn version_read(&self, key: &ObjectKey) -> Option<&Version> {
+        let found = self.read_back.iter().find(|(read, _)| read == key);
+        found.map(|(_, version)| version)
+    }
+
+    /// Takes what random and time functions made from an earlier plan of the same inputs.
+    pub fn keep_random_items(&mut self, earlier: &Self, spec: &CompiledSpec) {
+        if spec.is_volatile() && self.input_hash == earlier.input_hash {
+            self.items.retain(|item| !spec.may_vary(item));
+            let random = earlier.items.iter().filter(|item| spec.may_vary(item));
+            self.items.extend(random.cloned());
+            self.items.sort_by_key(|item| item.order);
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! What a resource records on itself: its status, its finalizer and its kinds.
+
+mod epoch;
+mod facts;
+mod records;
+mod report;
+mod rows;
+#[cfg(test)]
+mod tests;
+
+pub use epoch::Epoch;
+pub use facts::Facts;
+pub use records::{Patch, metadata_patch};
+pub use report::{FailureReport, ResourceReport};

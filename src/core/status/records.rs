@@ -1,0 +1,109 @@
+//! The finalizer and the kinds, which the resource has before any replica of that kind is written.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::{
+    aggregate::State,
+    model::{Failure, GroupKind, TypeName, elements, marks, resource::Resource},
+    objects::{Context, Objects, TrackedKind},
+};
+
+/// A change to the resource's finalizers and annotations.
+#[derive(Clone)]
+pub struct Patch {
+    pub metadata: Value,
+    /// The kinds that it leaves unrecorded.
+    pub erases: Vec<GroupKind>,
+}
+
+impl Patch {
+    /// Whether `resource` has the finalizer and the kinds that the patch sets.
+    pub fn is_stored_in(&self, resource: &Resource) -> bool {
+        let sets_finalizer = elements(&self.metadata["finalizers"])
+            .iter()
+            .any(|name| name == marks::FINALIZER);
+        let kinds = self.metadata["annotations"][marks::KINDS]
+            .as_str()
+            .unwrap_or_default()
+            .split(',');
+        (!sets_finalizer || resource.has_finalizer(marks::FINALIZER))
+            && kinds
+                .filter_map(TypeName::parse)
+                .all(|name| resource.stored_kinds.contains(&name))
+    }
+}
+
+/// `idle` is whether no work is under way, and `reported` whether the status tells of a failure of
+/// this generation.
+pub fn metadata_patch(
+    cx: &Context,
+    objects: &Objects,
+    idle: bool,
+    reported: bool,
+) -> Option<Patch> {
+    let (resource, entries, acts) = (&cx.resource, objects.entries(), !cx.is_cordoned());
+    let is_clear = entries.live() == 0;
+    let finished = idle
+        && (is_clear && cx.kinds.values().all(TrackedKind::is_searched)
+            || reported && gives_up(cx, objects));
+    let (mut metadata, mut erases) = (Value::Null, Vec::new());
+
+    let mut finalizers = resource.finalizers.clone();
+    if acts && finished {
+        finalizers.retain(|finalizer| finalizer != marks::FINALIZER && finalizer != marks::LEGACY);
+    } else if acts && !resource.deleting && !is_clear {
+        finalizers.retain(|finalizer| finalizer != marks::LEGACY);
+        finalizers.extend(
+            (!resource.has_finalizer(marks::FINALIZER)).then(|| marks::FINALIZER.to_owned()),
+        );
+    }
+    if finalizers != resource.finalizers {
+        metadata["finalizers"] = Some(finalizers)
+            .filter(|finalizers| !finalizers.is_empty())
+            .into();
+    }
+
+    let in_use = cx
+        .kinds
+        .iter()
+        .filter(|(kind, tracked)| !idle || entries.has_kind(kind) || !tracked.is_searched());
+    let kinds: BTreeSet<_> = in_use.map(|(_, tracked)| &tracked.name).collect();
+    // A deletion applies nothing, so it has no kinds to record or to stop relying on.
+    if acts && !resource.deleting && (idle || !is_clear) {
+        if !kinds.iter().copied().eq(&resource.stored_kinds) {
+            let names: Vec<_> = kinds.iter().map(ToString::to_string).collect();
+            metadata["annotations"][marks::KINDS] = Some(names.join(","))
+                .filter(|names| !names.is_empty())
+                .into();
+        }
+        erases.extend(
+            resource
+                .stored_kinds
+                .iter()
+                .filter(|name| !kinds.contains(name))
+                .map(TypeName::group_kind),
+        );
+    }
+    if cx.is_orphaning() && !resource.stored_orphan && !finished {
+        metadata["annotations"][marks::ORPHAN] = "true".into();
+    }
+    if resource.requested_at.is_some() && idle {
+        metadata["annotations"][marks::REQUESTED_AT] = Value::Null;
+    }
+    (!metadata.is_null()).then_some(Patch { metadata, erases })
+}
+
+/// A namespace that is being deleted loses its accounts' rights, and must not wait for ever for
+/// the `TenantResource` in it.
+fn gives_up(cx: &Context, objects: &Objects) -> bool {
+    let is_going =
+        |namespace| cx.resource.deleting && cx.cluster.open_namespace(namespace).is_none();
+    let mut entries = objects.entries().iter().map(|(_, entry)| entry);
+    cx.spec.id.namespace().is_some_and(is_going)
+        && entries.all(|entry| {
+            *entry.state() == State::Dormant
+                || entry.own_failure().is_some_and(Failure::lacks_a_right)
+        })
+}

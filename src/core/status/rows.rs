@@ -1,0 +1,261 @@
+//! The ledger as `processedItems`.
+//!
+//! An entry for an unwanted part is all that a restart knows of it. `Unknown` says that the present
+//! generation may never have wanted the part.
+
+use crate::{
+    aggregate::{Entry, Former, State},
+    api::status::{ItemStatus, ProcessedItem, READY, Truth},
+    decide::{Keep, Memory, applier},
+    model::{Failure, ObjectKey, marks::is_shortened, observed::Part},
+    objects::Context,
+};
+
+/// A list that is cut anyway is kept small, since each write of it stalls the API server.
+const CUT_FAILURES_BYTES: usize = 256 * 1024;
+const CUT_BYTES: usize = 32 * 1024;
+/// An entry's keys alone take more.
+const MIN_ENTRY_BYTES: usize = 64;
+
+/// One entry of the status, borrowed from the ledger.
+#[derive(Clone, Copy)]
+pub(super) struct Row<'a> {
+    pub key: &'a ObjectKey,
+    pub failure: Option<&'a Failure>,
+    /// False for what is being pruned.
+    pub wanted: bool,
+    truth: Truth,
+    kept: Option<Keep>,
+    version: &'a str,
+    namespace: &'a str,
+    tenant: &'a str,
+    origin: &'a str,
+    applied_at: Option<jiff::Timestamp>,
+    created: bool,
+}
+
+pub(super) fn rows_of<'a>(
+    cx: &'a Context,
+    key: &'a ObjectKey,
+    entry: &'a Entry,
+) -> impl Iterator<Item = Row<'a>> {
+    let (observed, memory) = (entry.sight.observed(), entry.sight.memory());
+    let claim = observed.and_then(|observed| observed.claim_of(&cx.spec.id));
+    let blank = Row {
+        key,
+        failure: None,
+        wanted: false,
+        truth: Truth::True,
+        kept: None,
+        version: "",
+        namespace: &key.namespace,
+        tenant: "",
+        origin: "",
+        applied_at: None,
+        created: claim.map_or(memory == Memory::Listed { created: true }, |claim| {
+            claim.created
+        }),
+    };
+    let wanted = entry.wanted().iter().filter_map(move |wanted| {
+        let (item, applier) = (&wanted.item, applier(entry.wanted(), wanted));
+        let part = observed.and_then(|observed| observed.part(applier.item.token));
+        let failure = applier.failure.as_ref().or(entry.own_failure());
+        // An item that was never applied and has not failed has nothing to report yet.
+        (part.is_some()
+            || failure.is_some()
+            || applier.acknowledged.is_some()
+            || memory != Memory::Nothing)
+            .then(|| Row {
+                failure,
+                wanted: true,
+                truth: failure.map_or(Truth::True, |_| Truth::False),
+                version: item.content.kind.name.version(),
+                namespace: &item.place,
+                tenant: &item.tenant,
+                origin: &item.origin,
+                applied_at: part.and_then(|part| part.applied_at),
+                ..blank
+            })
+    });
+    let has_leftovers = !entry.is_wanted() || !entry.formers.is_empty();
+    wanted.chain(
+        has_leftovers
+            .then(|| leftover_rows(cx, entry, blank))
+            .into_iter()
+            .flatten(),
+    )
+}
+
+/// An unwanted object keeps the entries that its own marks give, until it is pruned. So does a
+/// target that fails to render, even if another target still wants the object.
+fn leftover_rows<'a>(cx: &'a Context, entry: &'a Entry, blank: Row<'a>) -> Vec<Row<'a>> {
+    let Context {
+        spec,
+        targets,
+        kinds,
+        ..
+    } = cx;
+    let parts: Vec<_> = entry
+        .sight
+        .observed()
+        .iter()
+        .flat_map(|observed| observed.parts_of(spec.owner))
+        .collect();
+    let row = |former: Option<&'a Former>, part: Option<&'a Part>, kept: Option<Keep>| {
+        let plain = |word: &'a str| if is_shortened(word) { "" } else { word };
+        let marked = part
+            .and_then(Part::parsed)
+            .map(|manager| [manager.namespace, manager.tenant, manager.origin].map(plain));
+        let [namespace, tenant, origin] = former
+            .map(|former| [&*former.place, &former.tenant, &former.origin])
+            .or(marked)
+            .unwrap_or_default();
+        let is_current = former.is_some_and(|former| former.generation == Some(spec.generation));
+        let failure = entry.own_failure().filter(|_| !entry.is_wanted());
+        let truth = match kept {
+            None | Some(Keep::Rival) if failure.is_some() => Truth::False,
+            None | Some(Keep::Grace) if is_current => Truth::True,
+            Some(Keep::RenderFailure) if is_current => Truth::False,
+            _ => Truth::Unknown,
+        };
+        Row {
+            version: kinds
+                .get(&blank.key.group_kind)
+                .map_or("", |tracked| tracked.name.version()),
+            namespace: if blank.namespace.is_empty() {
+                namespace
+            } else {
+                blank.namespace
+            },
+            applied_at: part
+                .or(parts.first().copied())
+                .and_then(|part| part.applied_at),
+            failure,
+            truth,
+            kept,
+            tenant,
+            origin,
+            ..blank
+        }
+    };
+    let kept = if let State::Kept(keep) = entry.state() {
+        Some(*keep)
+    } else {
+        None
+    };
+    let own = parts.iter().filter(|_| !entry.is_wanted());
+    let mut rows: Vec<_> = own
+        .map(|part| row(entry.former(part.token), Some(part), kept))
+        .collect();
+    let failing = entry.formers.iter().filter(|former| {
+        let is_told = !entry.is_wanted() && parts.iter().any(|part| part.token == former.token);
+        let plan = targets.plan(spec.target_name(&former.place, &former.tenant));
+        !parts.is_empty()
+            && !is_told
+            && plan
+                .is_some_and(|plan| !plan.is_complete() && plan.target.tenant.name == former.tenant)
+    });
+    rows.extend(failing.map(|former| row(Some(former), None, Some(Keep::RenderFailure))));
+    if rows.is_empty()
+        && !entry.is_wanted()
+        && (entry.sight.memory() != Memory::Nothing || entry.own_failure().is_some())
+    {
+        rows.push(row(entry.formers.first(), None, kept));
+    }
+    rows
+}
+
+impl Row<'_> {
+    fn to_item(self) -> ProcessedItem {
+        let why_kept = || {
+            self.kept
+                .filter(|_| self.truth != Truth::True)
+                .map(|keep| keep.to_string())
+        };
+        ProcessedItem {
+            group: self.key.group_kind.group.to_string(),
+            version: self.version.into(),
+            api_version: String::new(),
+            kind: self.key.group_kind.kind.to_string(),
+            namespace: self.namespace.into(),
+            name: self.key.name.to_string(),
+            tenant: self.tenant.into(),
+            origin: self.origin.into(),
+            status: Some(ItemStatus {
+                r#type: READY.into(),
+                status: self.truth,
+                message: self
+                    .failure
+                    .map(Failure::to_string)
+                    .or_else(why_kept)
+                    .unwrap_or_default(),
+                last_apply: self.applied_at.map(|at| at.to_string()),
+                created: self.created,
+                cluster_scoped: self.key.namespace.is_empty(),
+            }),
+        }
+    }
+}
+
+/// All `count` rows if they fit in `room` bytes. Else failures first, then what is kept, then a
+/// sample of the rest. Each of those is sorted.
+pub(super) fn listed<'a, I: Iterator<Item = Row<'a>>>(
+    rows: impl Fn() -> I,
+    count: usize,
+    room: usize,
+) -> Vec<ProcessedItem> {
+    let (mut items, mut used) = (Vec::new(), 0);
+    if count * MIN_ENTRY_BYTES <= room && fill(&mut items, &mut used, rows(), room) {
+        return items;
+    }
+    (items, used) = (Vec::new(), 0);
+    for (truth, limit) in [
+        (Truth::False, CUT_FAILURES_BYTES),
+        (Truth::Unknown, CUT_FAILURES_BYTES),
+        (Truth::True, CUT_BYTES),
+    ] {
+        fill(
+            &mut items,
+            &mut used,
+            rows().filter(|row| row.truth == truth),
+            room.min(limit),
+        );
+    }
+    items
+}
+
+/// Appends rows, sorted, and returns whether all of them fitted.
+fn fill<'a>(
+    items: &mut Vec<ProcessedItem>,
+    used: &mut usize,
+    rows: impl Iterator<Item = Row<'a>>,
+    room: usize,
+) -> bool {
+    fn identity(item: &ProcessedItem) -> impl Ord {
+        (
+            &item.namespace,
+            &item.group,
+            &item.kind,
+            &item.name,
+            &item.tenant,
+            &item.origin,
+        )
+    }
+    let first = items.len();
+    items.extend(rows.map(Row::to_item).take_while(|item| {
+        *used += stored_size(item) + 1;
+        *used <= room
+    }));
+    items[first..].sort_by(|a, b| identity(a).cmp(&identity(b)));
+    *used <= room
+}
+
+/// Go writes `<`, `>` and `&` as six bytes each.
+pub(super) fn stored_size(value: &impl serde::Serialize) -> usize {
+    let json = serde_json::to_vec(value).unwrap_or_default();
+    json.len()
+        + 5 * json
+            .iter()
+            .filter(|byte| matches!(byte, b'<' | b'>' | b'&'))
+            .count()
+}

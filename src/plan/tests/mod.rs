@@ -1,2 +1,0 @@
-mod deciding;
-mod rendering;

@@ -1,0 +1,607 @@
+//! The loop: take in what has happened, plan, review, then start jobs and tell the outside.
+
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::{Duration, Instant},
+};
+
+use futures::{FutureExt, future::OptionFuture};
+use tokio::{
+    sync::mpsc::UnboundedReceiver,
+    task::{JoinError, JoinSet},
+};
+
+use super::{
+    catch_up::CatchUp,
+    dispatch::{Dispatch, Finished},
+    events::TenantEvents,
+    inputs::{InputCache, Loaded, TargetInputs},
+    kinds::{LookedUp, ReplicaKinds},
+    live::Live,
+    status_writer::{Reply, StatusWriter},
+};
+use crate::{
+    aggregate::Trouble,
+    api::spec::Scope,
+    clock,
+    decide::Wait,
+    engine::Engine,
+    index::{Handle, Message},
+    model::{Change, Name, ObjectKey, Trigger, resource::Resource},
+    objects::{
+        Context, DependencyState, Due, Interest, Moved, Notice, Objects, Search, Surroundings,
+        TrackedKind,
+    },
+    plan::{CompiledSpec, Planner, TargetPlan},
+    status::{Epoch, Facts},
+};
+
+/// Short enough that a new namespace is served in the middle of planning ten thousand.
+const SLICE: Duration = Duration::from_millis(2);
+const TARGETS_PER_SLICE: usize = 64;
+
+pub(super) struct Reconciler {
+    engine: Arc<Engine>,
+    handle: Arc<Handle>,
+    cx: Context<Live>,
+    objects: Objects,
+    epoch: Epoch,
+    planner: Planner,
+    for_dependants: DependencyState,
+    inputs: InputCache,
+    catch_up: CatchUp,
+    dispatch: Dispatch,
+    writer: StatusWriter,
+    events: TenantEvents,
+    tasks: JoinSet<Done>,
+    /// Changes that are planned. Their tickets are held until others can see what came of them.
+    planned: Vec<Change>,
+    resync_at: Option<Instant>,
+    may_write: bool,
+}
+
+/// What a task that the reconciler spawned brings back.
+enum Done {
+    Job(Box<Finished>),
+    Input(Loaded),
+    Kind(LookedUp),
+    Reply(Box<Reply>),
+    AllPlanned,
+    CaughtUp,
+}
+
+impl Reconciler {
+    pub fn new(engine: Arc<Engine>, handle: Arc<Handle>) -> Self {
+        let (resource, kinds) = (
+            handle.resource.load_full(),
+            ReplicaKinds::new(engine.clone(), handle.clone()),
+        );
+        let live = Live {
+            engine: engine.clone(),
+            handle: handle.clone(),
+            kinds,
+        };
+        let cx = Context {
+            source_grace: engine.settings.source_grace,
+            ..Context::new(resource, engine.cluster.snapshot(), clock::moment(), live)
+        };
+        Self {
+            objects: Objects::default(),
+            epoch: Epoch::default(),
+            planner: Planner::new(engine.settings.strip_keys.clone()),
+            for_dependants: DependencyState::clone(&handle.dependency_state.load()),
+            inputs: InputCache::new(engine.clone(), handle.clone()),
+            catch_up: CatchUp::default(),
+            dispatch: Dispatch::new(engine.clone()),
+            writer: StatusWriter::new(engine.clone(), &cx.resource),
+            events: TenantEvents::new(engine.clone()),
+            tasks: JoinSet::new(),
+            planned: Vec::new(),
+            resync_at: None,
+            may_write: false,
+            engine,
+            handle,
+            cx,
+        }
+    }
+
+    pub async fn run(mut self, first: Change, mailbox: &mut UnboundedReceiver<Message>) {
+        *self.handle.busy_since.lock() = Some(clock::now());
+        self.start_over(&first, false);
+        self.take_over_records();
+        self.planned.push(first);
+        let (mut messages, mut outcomes) = (Vec::new(), Vec::new());
+        loop {
+            *self.handle.busy_since.lock() = Some(clock::now());
+            // In this order, so that the snapshot is as new as the messages, and they as the outcomes.
+            outcomes.extend(std::iter::from_fn(|| self.tasks.try_join_next()));
+            messages.extend((0..mailbox.len()).map_while(|_| mailbox.try_recv().ok()));
+            self.look_around();
+            std::mem::take(&mut messages)
+                .into_iter()
+                .for_each(|message| self.receive(message));
+            outcomes
+                .drain(..)
+                .for_each(|done| self.merge(done.unwrap_or_else(|error| resume(error))));
+            self.follow_gate();
+            self.plan_slice().await;
+            self.review();
+            self.start_work();
+            self.report();
+            *self.handle.busy_since.lock() = None;
+
+            let timer = self
+                .next_timer()
+                .map(|at| tokio::time::sleep_until(at.into()));
+            tokio::select! {
+                biased;
+                Some(message) = mailbox.recv() => messages.push(message),
+                Some(done) = self.tasks.join_next() => outcomes.push(done),
+                () = self.dispatch.room() => {}
+                Some(()) = OptionFuture::from(timer) => {}
+                () = tokio::task::yield_now(), if self.cx.targets.has_work() || self.objects.has_due() => {}
+            }
+        }
+    }
+
+    fn look_around(&mut self) {
+        (self.cx.cluster, self.cx.now) = (self.engine.cluster.snapshot(), clock::moment());
+        self.cx.capsule_owners = self.engine.capsule_owners();
+        self.cx.orphaned = self.handle.orphaning.load(Ordering::Relaxed);
+    }
+
+    fn next_timer(&self) -> Option<Instant> {
+        let timers = [
+            self.objects.next_timer(),
+            self.inputs.next_retry(),
+            self.cx.around.kinds.next_timer(),
+            self.events.next_timer(),
+            self.writer.next_timer(),
+            self.resync_at,
+        ];
+        timers.into_iter().flatten().min()
+    }
+
+    fn receive(&mut self, message: Message) {
+        match message {
+            Message::Resource { change, relisted } => {
+                let latest = self.handle.resource.load_full();
+                // The watch may still bring versions from before the reply to our own write.
+                let is_ahead = self.cx.resource.version.is_after(&latest.version);
+                if relisted {
+                    self.writer.verify(is_ahead);
+                }
+                if !is_ahead {
+                    self.resource_changed(latest, &change);
+                }
+            }
+            Message::Namespace {
+                selecting: false, ..
+            }
+            | Message::Tenant {
+                selecting: false, ..
+            } if !self.cx.spec.has_generators() => {}
+            Message::Namespace {
+                name,
+                selecting,
+                change,
+            } => self.namespace_changed(&name, selecting, &change),
+            Message::Tenant {
+                name,
+                selecting,
+                change,
+            } => {
+                for target in self.cx.spec.candidates_of(&self.cx.cluster, &name) {
+                    self.cx.mark_if_selected(target, &change);
+                }
+                if selecting {
+                    self.objects.wake(&Wait::Tenant(name));
+                    self.writer.touch();
+                }
+            }
+            Message::Source {
+                watched,
+                namespace,
+                change,
+            } => {
+                for target in self.inputs.source_changed(&watched, namespace.as_ref()) {
+                    self.cx.mark(target, &change);
+                }
+                self.writer.touch();
+            }
+            Message::Replica(key) => self.objects.replica_changed(&self.cx, &key),
+            Message::Replicas(kind) => {
+                let Some((tracked, claimed)) = self.cx.around.kinds.listed(&kind, self.cx.now.at)
+                else {
+                    return;
+                };
+                if self.cx.around.kinds.is_gone(&kind) {
+                    self.inputs.look_up_again(&tracked.name);
+                }
+                self.track(Some(tracked), &claimed);
+            }
+            Message::Rival(key) => self.objects.rival_changed(&key),
+            Message::Dependency(moved) => {
+                if matches!(moved, Moved::Everywhere) {
+                    self.cx.dependency_problem = self.cx.around.depend_on(&self.cx.spec);
+                }
+                self.objects.dependency_moved(&moved);
+                self.writer.touch();
+            }
+            Message::Settings(change) => self.start_over(&change, false),
+            Message::Gate => {}
+        }
+    }
+
+    fn merge(&mut self, done: Done) {
+        match done {
+            Done::Job(job) => {
+                self.objects
+                    .merge(&self.cx, &job.key, job.purpose, job.outcome, job.cause)
+            }
+            Done::Input(loaded) => {
+                let (readers, changed) = self.inputs.loaded(loaded);
+                for target in readers {
+                    if !self.cx.targets.resume(&target) && changed {
+                        self.cx
+                            .mark(target, &Change::own(Trigger::Source, self.cx.now.at));
+                    }
+                }
+            }
+            Done::Kind(looked_up) => {
+                let tracked = self.cx.around.kinds.looked_up(looked_up, self.cx.now.at);
+                self.track(tracked, &[]);
+            }
+            Done::Reply(reply) => {
+                let Some(resource) = self.writer.take_reply(&self.cx, *reply) else {
+                    return;
+                };
+                let watched = self.handle.resource.load_full();
+                let latest = if watched.version.is_after(&resource.version) {
+                    watched
+                } else {
+                    Arc::new(resource)
+                };
+                self.resource_changed(latest, &self.engine.index.barrier.change(Trigger::Spec));
+            }
+            Done::AllPlanned => self.objects.complete_round(),
+            Done::CaughtUp => self.catch_up.finish(),
+        }
+    }
+
+    fn resource_changed(&mut self, new: Arc<Resource>, change: &Change) {
+        let old = std::mem::replace(&mut self.cx.resource, new.clone());
+        fail_on_purpose(&new);
+        if new.status_hash() != old.status_hash() {
+            self.writer.status_changed(&new);
+        }
+        if (&new.stored_kinds, &new.finalizers, new.stored_orphan)
+            != (&old.stored_kinds, &old.finalizers, old.stored_orphan)
+        {
+            self.track_stored_kinds();
+            self.objects.wake(&Wait::Recorded);
+        }
+        let requested = new.requested_at.is_some() && new.requested_at != old.requested_at;
+        if (new.generation, new.deleting) != (old.generation, old.deleting)
+            || !new.has_same_spec(&old)
+            || requested
+        {
+            let old = std::mem::replace(&mut self.cx.spec, Arc::new(CompiledSpec::compile(&new)));
+            // These decide what becomes of an object whose items stay the same.
+            let terms = |spec: &CompiledSpec| (spec.rank.force, spec.cordoned, spec.prune);
+            self.start_over(change, terms(&old) != terms(&self.cx.spec));
+        }
+    }
+
+    /// Opens an epoch: plans everything again, and gives whatever failed a new try.
+    fn start_over(&mut self, change: &Change, all_objects: bool) {
+        let cx = &mut self.cx;
+        fail_on_purpose(&cx.resource);
+        cx.account = self
+            .engine
+            .default_accounts
+            .load()
+            .account_of(&cx.spec.id, cx.spec.service_account.as_ref());
+        cx.dependency_problem = cx.around.depend_on(&cx.spec);
+        let is_new = !self.writer.has_observed(cx.spec.generation) && !cx.resource.deleting;
+        self.catch_up
+            .require(is_new.then(|| cx.resource.version.clone()));
+        self.inputs.act_as(cx.account.clone().unwrap_or_default());
+        self.epoch.open();
+        self.objects.start_over(all_objects);
+        self.writer.answer(change.cause.clone());
+        self.resync(change);
+    }
+
+    fn resync(&mut self, change: &Change) {
+        self.planner.forget_limits();
+        self.cx.mark_all(change, true);
+        self.objects.poll(&self.cx);
+        let period = self.cx.spec.resync.filter(|_| !self.cx.is_cordoned());
+        self.resync_at = period.and_then(|period| {
+            self.cx
+                .now
+                .at
+                .checked_add(clock::jittered(period, 1.0..=1.1))
+        });
+    }
+
+    fn namespace_changed(&mut self, name: &Name, selecting: bool, change: &Change) {
+        if selecting && self.cx.spec.id.namespace() == Some(name) {
+            self.cx.mark_all(change, false);
+            self.writer.touch();
+        }
+        if self.cx.spec.scope == Scope::Namespace {
+            self.cx.mark_if_selected(name.clone(), change);
+        }
+        if selecting {
+            self.inputs
+                .consulting(name)
+                .into_iter()
+                .for_each(|target| self.cx.mark(target, change));
+            self.objects.namespace_changed(name);
+        }
+    }
+
+    fn track(&mut self, tracked: Option<TrackedKind>, claimed: &[ObjectKey]) {
+        let Some(tracked) = tracked else { return };
+        let kind = Arc::new(tracked.name.group_kind());
+        self.objects.kind_searched(&self.cx, &kind, claimed);
+        self.cx.kinds.insert(kind, tracked);
+        self.writer.touch();
+    }
+
+    fn track_stored_kinds(&mut self) {
+        for name in &self.cx.resource.clone().stored_kinds {
+            let tracked = self.cx.around.kinds.follow_name(name, self.cx.now.at);
+            self.track(tracked, &[]);
+        }
+    }
+
+    fn take_over_records(&mut self) {
+        self.track_stored_kinds();
+        if !self.writer.wrote(&self.cx.resource) {
+            for listed in self.objects.take_over_status(&self.cx) {
+                let tracked = self
+                    .cx
+                    .around
+                    .kinds
+                    .follow_name(&listed.type_name, self.cx.now.at);
+                self.track(tracked, &[]);
+            }
+        }
+    }
+
+    fn follow_gate(&mut self) {
+        let may_write = self.engine.gate.reason().is_none() && !self.cx.yields_to_capsule();
+        if !std::mem::replace(&mut self.may_write, may_write) && may_write {
+            // Whoever wrote meanwhile may have listed replicas that we know nothing of.
+            self.take_over_records();
+            self.objects.retry_now();
+            self.events.remind_soon(&self.cx);
+            self.writer.touch();
+        }
+    }
+
+    async fn plan_slice(&mut self) {
+        if self.resync_at.is_some_and(|at| at <= self.cx.now.at) {
+            self.resync(&Change::own(Trigger::Source, self.cx.now.at));
+        }
+        if !self.cx.spec.has_generators() || !self.cx.targets.has_work() {
+            return self.plan_for_a_while();
+        }
+        // A template may run for a second, and must hold neither a slot nor a runtime thread.
+        self.dispatch.leave_line();
+        let engine = self.engine.clone();
+        let _turn = engine.renderers.acquire().await;
+        clock::blocking(|| self.plan_for_a_while());
+    }
+
+    fn plan_for_a_while(&mut self) {
+        let (started, mut span) = (clock::now(), None);
+        for _ in (0..TARGETS_PER_SLICE).take_while(|_| clock::now() - started < SLICE) {
+            let Some(due) = self.cx.targets.next_due() else {
+                break;
+            };
+            if span.as_ref().is_none_or(|(at, _)| *at != due.cause.at) {
+                drop(span.take());
+                span = Some((due.cause.at, tracing::info_span!(parent: &due.cause.span, "plan", resource = %self.cx.spec.id).entered()));
+            }
+            self.plan(&due);
+        }
+        if self.cx.targets.all_planned() {
+            self.planner.forget_limits();
+        }
+    }
+
+    fn plan(&mut self, due: &Due) {
+        let mut inputs = TargetInputs::new(&mut self.inputs, due);
+        let plan = self.cx.plan(&mut self.planner, &due.name, &mut inputs);
+        let usage = inputs.finish();
+        for item in plan.iter().flatten().flat_map(|plan| &plan.items) {
+            let tracked = self.cx.around.kinds.follow(&item.content.kind);
+            self.track(tracked, &[]);
+        }
+        let Some(replanned) =
+            plan.and_then(|plan| self.cx.targets.finish(&self.cx.spec, &due.name, plan))
+        else {
+            return;
+        };
+        self.objects
+            .retarget(&self.cx, &replanned, usage.vanished_at);
+        let new = self.cx.targets.plan(&due.name);
+        let complaints = |plan: Option<&TargetPlan>| {
+            plan.map(|plan| (plan.failures.clone(), plan.clashes.clone()))
+                .unwrap_or_default()
+        };
+        if complaints(replanned.old.as_ref()) != complaints(new) {
+            self.writer.touch();
+            new.into_iter()
+                .for_each(|plan| self.events.tell_of_render(&self.cx, plan));
+        }
+        if usage.outdated {
+            self.cx.mark(
+                due.name.clone(),
+                &Change::own(Trigger::Source, self.cx.now.at),
+            );
+        }
+        self.planned.push(replanned.change);
+    }
+
+    fn review(&mut self) {
+        self.follow_erasure();
+        self.objects.review_due(&self.cx);
+        self.follow_notices();
+    }
+
+    fn follow_erasure(&mut self) {
+        let erasing = self.writer.erasing(&self.cx.resource);
+        if self.cx.erasing != erasing {
+            self.cx.erasing = erasing.to_vec();
+            self.objects.wake(&Wait::Recorded);
+        }
+    }
+
+    fn follow_notices(&mut self) {
+        for notice in self.objects.take_notices() {
+            match notice {
+                Notice::Failed(key) => self.events.tell_of_object(&self.cx, &self.objects, &key),
+                Notice::Blocked => self.events.remind_soon(&self.cx),
+                Notice::Abandoned(object, cause) => {
+                    tracing::warn!(resource = %self.cx.spec.id, %object, %cause, "fields left behind");
+                    self.engine.warn(&self.cx.resource, "FieldsLeftBehind", format!("{object} is not valid without this resource's fields, so they stay: {cause}"));
+                }
+                Notice::Replan(target, change) => {
+                    self.inputs.refresh(&target);
+                    self.cx.mark(target, &change);
+                }
+                Notice::Hurry(target) => self.cx.targets.hurry(&target),
+            }
+        }
+    }
+
+    fn start_work(&mut self) {
+        // Planning takes time, and each job is checked against its namespace as it is now.
+        self.look_around();
+        let now = self.cx.now.at;
+        if self.may_write && !self.cx.is_cordoned() {
+            while let Some((cause, job)) = self.dispatch.next_job(&self.cx, &mut self.objects) {
+                self.writer.answer(cause);
+                self.tasks
+                    .spawn(job.map(|finished| Done::Job(Box::new(finished))));
+            }
+            self.follow_notices();
+        } else {
+            self.dispatch.leave_line();
+        }
+        self.inputs.retry_due(now);
+        while let Some(read) = self.inputs.next_read() {
+            self.tasks.spawn(read.map(Done::Input));
+        }
+        while let Some(look_up) = self.cx.around.kinds.next_look_up(now) {
+            self.tasks.spawn(look_up.map(Done::Kind));
+        }
+        let positions = || [self.engine.cluster.positions(), self.inputs.positions()].concat();
+        if self.cx.targets.spec_planned()
+            && let Some(caught_up) = self.catch_up.start(positions)
+        {
+            self.tasks.spawn(caught_up.map(|()| Done::CaughtUp));
+        }
+    }
+
+    /// Tells dependants, the barrier, tenants and the resource itself how things stand.
+    fn report(&mut self) {
+        if let Some(moved) = self.objects.tell_dependants(
+            &self.cx,
+            &mut self.for_dependants,
+            self.writer.verdict().is_some(),
+        ) {
+            self.cx.around.tell_dependants(&self.for_dependants, &moved);
+        }
+        self.planned.clear();
+        if self.objects.start_round() {
+            self.tasks.spawn(
+                self.engine
+                    .index
+                    .barrier
+                    .all_planned()
+                    .map(|()| Done::AllPlanned),
+            );
+        }
+        self.events.remind_if_due(&self.cx, &self.objects);
+
+        let (cx, objects) = (&mut self.cx, &mut self.objects);
+        let failing = objects.entries().total(Trouble::Failed) > 0
+            || cx.problems().next().is_some()
+            || self.writer.refusal().is_some();
+        let searching = !self.catch_up.is_done()
+            || cx
+                .kinds
+                .values()
+                .any(|tracked| tracked.search == Search::UnderWay);
+        if self
+            .epoch
+            .advance(&mut cx.targets, objects, failing, !searching)
+            | objects.take_changed()
+        {
+            self.writer.touch();
+        }
+        let busy =
+            searching || !cx.targets.all_planned() || objects.is_working() && !cx.is_cordoned();
+        if !busy {
+            cx.kinds.retain(|kind, tracked| {
+                objects.entries().has_kind(kind)
+                    || cx.resource.stores_kind(kind)
+                    || !tracked.is_searched()
+            });
+            cx.around.kinds.retain(|kind| cx.kinds.contains_key(kind));
+        }
+        let (refusal, own_account) = (
+            self.writer.refusal().cloned(),
+            self.engine.own_account.as_ref(),
+        );
+        let facts = Facts {
+            cx,
+            objects,
+            epoch: &self.epoch,
+            refusal,
+            polled: &|| self.inputs.polled(),
+            own_account,
+        };
+        if let Some(report) = self.writer.report(&facts) {
+            self.handle.report.store(Arc::new(report));
+        }
+        if let Some(request) = self.writer.next_request(&facts, busy, failing) {
+            self.tasks
+                .spawn(request.map(|reply| Done::Reply(Box::new(reply))));
+        }
+    }
+}
+
+impl Drop for Reconciler {
+    fn drop(&mut self) {
+        *self.handle.busy_since.lock() = None;
+        self.objects
+            .entries()
+            .iter()
+            .for_each(|(key, _)| self.cx.around.publish(key, Interest::None));
+    }
+}
+
+/// A panic in a job fails its resource, like one in the reconciler.
+fn resume(error: JoinError) -> ! {
+    std::panic::resume_unwind(
+        error
+            .try_into_panic()
+            .unwrap_or_else(|_| Box::new("a task was cancelled")),
+    )
+}
+
+/// Only in a debug build, for the tests of containment.
+fn fail_on_purpose(resource: &Resource) {
+    match resource.debug_fault.as_deref() {
+        Some("reconciler") => panic!("the resource asks for a panic"),
+        Some("hang") => tokio::task::block_in_place(|| std::thread::sleep(Duration::MAX)),
+        _ => {}
+    }
+}

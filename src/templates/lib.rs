@@ -1,0 +1,4 @@
+//! Go templates, and YAML as Kubernetes reads it. A part of `tenant-replicator`, with no API of its own.
+
+pub mod template;
+pub mod yaml;

@@ -1,0 +1,180 @@
+//! How far a watch has got.
+//!
+//! A watch says nothing while nothing changes, so its last version cannot tell a quiet watch from
+//! one that lags. A list of metadata can: the watch has caught up once it has the same objects.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, mpsc, oneshot};
+
+use crate::{
+    client::{Api, Collection},
+    clock,
+    model::{Version, observed::Metadata, quick_hash},
+};
+
+/// A watch that is still behind after this long is replaced by a new list.
+const PATIENCE: Duration = Duration::from_secs(2);
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// The pause between two lists, as a multiple of the time that one takes. All who ask meanwhile
+/// share the next.
+const PAUSE_FACTOR: u32 = 3;
+
+#[derive(Clone)]
+pub struct Position {
+    shared: Arc<Shared>,
+    /// Dropping a sender answers it.
+    questions: mpsc::UnboundedSender<oneshot::Sender<()>>,
+}
+
+#[derive(Default)]
+struct Shared {
+    seen: Mutex<Inventory>,
+    overdue: Notify,
+}
+
+/// The objects of a collection at one point in time.
+#[derive(Default)]
+pub(super) struct Inventory {
+    /// Hashes: of each object's namespace and name, and of its version.
+    objects: HashMap<u64, u64>,
+    /// Zero if it is no number.
+    version: u64,
+    /// When the list that it started from was asked for.
+    listed_at: Option<Instant>,
+}
+
+impl Inventory {
+    pub fn begin() -> Self {
+        Self {
+            listed_at: Some(clock::now()),
+            ..Self::default()
+        }
+    }
+
+    pub fn note(&mut self, metadata: &Metadata, exists: bool) {
+        let key = quick_hash((&metadata.namespace, &metadata.name));
+        match exists {
+            true => self
+                .objects
+                .insert(key, quick_hash(&metadata.resource_version)),
+            false => self.objects.remove(&key),
+        };
+    }
+
+    pub fn reach(&mut self, version: &str) {
+        self.version = Version::parse(version).number().unwrap_or_default();
+    }
+
+    /// For a watch that is refused, and so is not waited for.
+    pub fn give_up(&mut self) {
+        self.version = u64::MAX;
+    }
+
+    fn covers(&self, listed: &Self) -> bool {
+        listed.version != 0 && self.version >= listed.version
+            || self.listed_at > listed.listed_at
+            || self.objects == listed.objects
+    }
+}
+
+impl Position {
+    /// The future answers `reach` for as long as it is polled.
+    pub(super) fn new(api: Api, collection: Collection) -> (Self, impl Future<Output = ()>) {
+        let (shared, (questions, mut asked)) =
+            (Arc::new(Shared::default()), mpsc::unbounded_channel());
+        let position = Self {
+            shared: shared.clone(),
+            questions,
+        };
+        let collection = Collection {
+            metadata_only: true,
+            page_size: 2000,
+            ..collection
+        };
+        let answer = async move {
+            while let Some(first) = asked.recv().await {
+                let waiting: Vec<_> = std::iter::once(first)
+                    .chain(std::iter::from_fn(|| asked.try_recv().ok()))
+                    .collect();
+                let Some((listed, took)) = list(&api, &collection).await else {
+                    continue;
+                };
+                shared.catch_up_with(&listed).await;
+                drop(waiting);
+                tokio::time::sleep(LONGEST_PAUSE.min(PAUSE_FACTOR * took)).await;
+            }
+        };
+        (position, answer)
+    }
+
+    /// Completes once the watch has delivered every change up to `version`, which is of any kind
+    /// and lies in the past.
+    pub fn reach(&self, version: &Version) -> impl Future<Output = ()> + use<> {
+        let (question, answered) = oneshot::channel();
+        if version
+            .number()
+            .is_none_or(|version| self.shared.seen.lock().version < version)
+        {
+            // A watch that has ended drops the question, which answers it.
+            let _ = self.questions.send(question);
+        }
+        async { _ = answered.await }
+    }
+
+    /// For the watch, after its store has taken a change in.
+    pub(super) fn update(&self, change: impl FnOnce(&mut Inventory)) {
+        change(&mut self.shared.seen.lock());
+    }
+
+    pub(super) async fn overdue(&self) {
+        self.shared.overdue.notified().await;
+    }
+}
+
+impl Shared {
+    async fn catch_up_with(&self, listed: &Inventory) {
+        let (mut pause, mut deadline) = (FIRST_PAUSE, Some(clock::now() + PATIENCE));
+        while !self.seen.lock().covers(listed) {
+            if deadline
+                .take_if(|deadline| *deadline <= clock::now())
+                .is_some()
+            {
+                self.overdue.notify_one();
+                pause = FIRST_PAUSE;
+            }
+            tokio::time::sleep(pause).await;
+            pause = LONGEST_PAUSE.min(2 * pause);
+        }
+    }
+}
+
+/// `None` if the list is refused. The watch then fails too, and reports that.
+async fn list(api: &Api, collection: &Collection) -> Option<(Inventory, Duration)> {
+    loop {
+        let (mut listed, started) = (Inventory::begin(), clock::now());
+        match api
+            .list(collection, |object| {
+                Metadata::of(object)
+                    .iter()
+                    .for_each(|metadata| listed.note(metadata, true))
+            })
+            .await
+        {
+            Ok(version) => {
+                listed.reach(&version);
+                return Some((listed, clock::now() - started));
+            }
+            Err(error) if error.is_transient() || error.code == 410 => {
+                tokio::time::sleep(LONGEST_PAUSE).await
+            }
+            Err(_) => return None,
+        }
+    }
+}
