@@ -1,6 +1,6 @@
 //! A real etcd and kube-apiserver on loopback, with kube-controller-manager on request.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -43,22 +43,14 @@ impl ControlPlaneBuilder {
 
     /// Starts from a copy of what [`ControlPlane::into_snapshot`] kept.
     pub fn restoring(mut self, snapshot: &Scratch) -> Self {
-        self.etcd_data = Some(snapshot.path().join("etcd"));
+        self.etcd_data = Some(etcd_data(snapshot));
         self
     }
 
     pub async fn start(self) -> ControlPlane {
         let files = Scratch::new();
         if let Some(data) = &self.etcd_data {
-            let copy = Command::new("cp")
-                .arg("-R")
-                .arg(data)
-                .arg(files.path())
-                .status();
-            assert!(
-                copy.is_ok_and(|status| status.success()),
-                "cannot copy etcd's data"
-            );
+            copy_etcd_data(data, &files);
         }
         let certificate = Certificate::generate();
         let [admin_token, controller_token, unaudited_token] =
@@ -115,6 +107,22 @@ impl ControlPlaneBuilder {
         }
         plane
     }
+}
+
+fn etcd_data(files: &Scratch) -> PathBuf {
+    files.path().join("etcd")
+}
+
+fn copy_etcd_data(data: &Path, into: &Scratch) {
+    let copy = Command::new("cp")
+        .arg("-R")
+        .arg(data)
+        .arg(into.path())
+        .status();
+    assert!(
+        copy.is_ok_and(|status| status.success()),
+        "cannot copy etcd's data"
+    );
 }
 
 fn write_server_files(files: &Scratch, certificate: &Certificate) {
@@ -313,6 +321,25 @@ impl ControlPlane {
     /// On the same port, with the same data.
     pub async fn restart_apiserver(&mut self) {
         self.stop_apiserver();
+        self.start_apiserver().await;
+    }
+
+    /// A copy of etcd's data, for [`Self::roll_back`]. etcd is down while it is taken.
+    pub async fn back_up(&mut self) -> Scratch {
+        let backup = Scratch::new();
+        self.stop_etcd();
+        copy_etcd_data(&etcd_data(&self.files), &backup);
+        self.restart_etcd().await;
+        backup
+    }
+
+    /// Restarts etcd and the API server on older data, so that revisions are used a second time.
+    pub async fn roll_back(&mut self, backup: &Scratch) {
+        self.stop_apiserver();
+        self.stop_etcd();
+        std::fs::remove_dir_all(etcd_data(&self.files)).expect("etcd's data can be removed");
+        copy_etcd_data(&etcd_data(backup), &self.files);
+        self.start_etcd().await;
         self.start_apiserver().await;
     }
 

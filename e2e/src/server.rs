@@ -17,8 +17,10 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::transport::{Certificate, RUNTIME, crypto_provider};
 
+pub(crate) type Body = UnsyncBoxBody<Bytes, hyper::Error>;
+
 /// An error resets the stream, or with HTTP/1.1 closes the connection.
-pub(crate) type Reply = anyhow::Result<Response<UnsyncBoxBody<Bytes, hyper::Error>>>;
+pub(crate) type Reply = anyhow::Result<Response<Body>>;
 
 /// Dropping it closes the port and every connection.
 pub(crate) struct Server {

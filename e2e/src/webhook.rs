@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::client::{Client, JSON};
 use crate::control_plane::ControlPlane;
 use crate::fixtures::{base64, config_map, object};
-use crate::kind::{CONFIG_MAP, Kind};
+use crate::kind::{CONFIG_MAP, Kind, SECRET};
 use crate::server::{Reply, Server, json_reply};
 use crate::wait::eventually;
 
@@ -27,7 +27,7 @@ pub enum Verdict {
     Mutate(Value),
 }
 
-/// Judges writes and deletes of Secrets and ConfigMaps in one namespace.
+/// Judges writes and deletes of ConfigMaps and one more kind, by default Secrets, in one namespace.
 pub struct Webhook {
     name: String,
     _server: Server,
@@ -40,6 +40,24 @@ impl Webhook {
         namespace: &str,
         judge: impl Fn(&Value) -> Verdict + Send + Sync + 'static,
     ) -> Self {
+        Self::install_for(SECRET, plane, namespace, judge).await
+    }
+
+    /// For `kind` in place of Secrets. Every object of a cluster-scoped kind is judged.
+    pub async fn install_for(
+        kind: Kind<'_>,
+        plane: &ControlPlane,
+        namespace: &str,
+        judge: impl Fn(&Value) -> Verdict + Send + Sync + 'static,
+    ) -> Self {
+        let rules = [kind, CONFIG_MAP].map(|kind| {
+            let (group, version) =
+                (kind.api_version.split_once('/')).unwrap_or(("", kind.api_version));
+            json!({
+                "apiGroups": [group], "apiVersions": [version], "resources": [kind.plural()],
+                "operations": ["CREATE", "UPDATE", "DELETE"],
+            })
+        });
         let judge = Arc::new(judge);
         let server = Server::start(&plane.certificate, move |connection| {
             let judge = judge.clone();
@@ -49,10 +67,7 @@ impl Webhook {
             "name": "webhook.example.com",
             "clientConfig": {"url": server.url, "caBundle": base64(&plane.certificate.cert_pem)},
             "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
-            "rules": [{
-                "apiGroups": [""], "apiVersions": ["v1"], "resources": ["secrets", "configmaps"],
-                "operations": ["CREATE", "UPDATE", "DELETE"],
-            }],
+            "rules": rules,
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
         });

@@ -1,6 +1,8 @@
 //! A proxy between the controller and the API server that records requests and injects faults.
 
+mod backlog;
 mod rule;
+mod versions;
 
 use std::collections::BTreeSet;
 use std::future::pending;
@@ -10,17 +12,22 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use bytes::Bytes;
+use futures::StreamExt;
 use http::{HeaderValue, Request, Version, header};
-use http_body_util::{BodyExt, Full, StreamBody};
+use http_body_util::{BodyExt, BodyStream, Full, StreamBody};
 use hyper::body::Incoming;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
+pub use self::backlog::Backlog;
+use self::backlog::Dam;
 use self::rule::Rule;
 pub use self::rule::{Call, Fault, Injection};
 use crate::control_plane::ControlPlane;
 use crate::controller::ControllerCommand;
-use crate::server::{Connection, Reply, Server, json_reply};
+use crate::fixtures::merged;
+use crate::kind::Kind;
+use crate::server::{Body, Connection, Reply, Server, json_reply};
 use crate::transport::Transport;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +50,9 @@ struct Relay {
     upstream: String,
     transport: Transport,
     rules: Mutex<Vec<Weak<Rule>>>,
+    dams: Mutex<Vec<Weak<Dam>>>,
+    /// The plurals of the kinds whose versions are disguised.
+    disguised: Mutex<Vec<String>>,
     calls: Mutex<Vec<Call>>,
     bytes_delivered: AtomicUsize,
 }
@@ -54,6 +64,8 @@ impl Proxy {
             upstream: plane.url.clone(),
             transport: Transport::new(authority, false),
             rules: Mutex::default(),
+            dams: Mutex::default(),
+            disguised: Mutex::default(),
             calls: Mutex::default(),
             bytes_delivered: AtomicUsize::new(0),
         });
@@ -110,6 +122,18 @@ impl Proxy {
         Injection(rule)
     }
 
+    /// Holds back the events of the watches that match, open ones too. Lists are not affected.
+    pub fn hold_events(&self, matches: impl Fn(&Call) -> bool + Send + Sync + 'static) -> Backlog {
+        let (backlog, dam) = Backlog::new(matches);
+        locked(&self.relay.dams).push(Arc::downgrade(&dam));
+        backlog
+    }
+
+    /// From now on, the resource versions of this kind are not numbers.
+    pub fn disguise_versions(&self, kind: Kind<'_>) {
+        locked(&self.relay.disguised).push(kind.plural());
+    }
+
     /// Answers each watch with 410 Gone until its collection has been listed again.
     pub fn expire_history(&self) -> Injection {
         let listed = Mutex::new(BTreeSet::new());
@@ -153,12 +177,47 @@ async fn carry(connection: Connection, relay: Arc<Relay>, mut state: watch::Rece
 
 impl Relay {
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Reply {
-        let (head, body) = request.into_parts();
+        let (mut head, body) = request.into_parts();
         let call = Call::of(&head);
-        let request = Request::from_parts(head, Full::new(body.collect().await?.to_bytes()));
+        let mut body = body.collect().await?.to_bytes();
+        let disguised = (locked(&self.disguised).iter()).any(|plural| call.touches(plural));
+        if disguised {
+            versions::reveal(&mut head, &mut body)?;
+        }
+        let request = Request::from_parts(head, Full::new(body));
+        let mut reply = self.clone().meet_fault(call.clone(), request).await?;
+        if disguised {
+            reply = versions::disguise(reply);
+        }
+        Ok(match call.is_watch() {
+            true => reply.map(|events| self.behind_dams(call, events)),
+            false => reply,
+        })
+    }
+
+    fn behind_dams(self: Arc<Self>, call: Call, events: Body) -> Body {
+        let frames = BodyStream::new(events).then(move |frame| {
+            let dams: Vec<_> = (locked(&self.dams).iter().filter_map(Weak::upgrade)).collect();
+            let call = call.clone();
+            async move {
+                for dam in dams {
+                    dam.pass(&call).await;
+                }
+                frame
+            }
+        });
+        StreamBody::new(frames).boxed_unsync()
+    }
+
+    async fn meet_fault(self: Arc<Self>, call: Call, request: Request<Full<Bytes>>) -> Reply {
         match self.admit(call) {
             None => self.forward(request).await,
             Some(Fault::Refuse(code)) => refusal(code),
+            Some(Fault::Conflict {
+                group,
+                plural,
+                name,
+            }) => conflict(group, plural, name),
             Some(Fault::Gone) => json_reply(200, &json!({"type": "ERROR", "object": status(410)})),
             Some(Fault::Mute) => {
                 let silence = StreamBody::new(futures::stream::pending());
@@ -220,6 +279,14 @@ fn refusal(code: u16) -> Reply {
         (reply.headers_mut()).insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
     }
     Ok(reply)
+}
+
+fn conflict(group: &str, plural: &str, name: &str) -> Reply {
+    let message =
+        format!("Operation cannot be fulfilled on {plural} {name:?}: the object has been modified");
+    let details = json!({"group": group, "kind": plural, "name": name});
+    let fields = json!({"reason": "Conflict", "message": message, "details": details});
+    json_reply(409, &merged(status(409), fields))
 }
 
 fn status(code: u16) -> Value {

@@ -12,6 +12,12 @@ use crate::wait::eventually;
 pub enum Fault {
     /// Answers with this status code. A 429 asks for a second's pause.
     Refuse(u16),
+    /// Answers 409, as when this object was changed by someone else during the request.
+    Conflict {
+        group: &'static str,
+        plural: &'static str,
+        name: &'static str,
+    },
     /// Answers a watch as a server does whose history no longer reaches back far enough.
     Gone,
     /// Accepts a watch, and sends none of its events.
