@@ -1,5 +1,6 @@
 //! `plan`, `status`, `explain`, `wait`, completions and the kubectl plugin, as a user runs them.
 
+mod conflicts;
 mod explain;
 mod files;
 mod habits;

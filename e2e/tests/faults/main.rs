@@ -1,5 +1,7 @@
 //! The controller under crashes, outages, refusals and hostile input.
 
+mod backups;
+mod causes;
 mod cluster_scoped;
 mod containment;
 mod crashes;
@@ -8,9 +10,13 @@ mod fallbacks;
 mod handover;
 mod incidents;
 mod kinds;
+mod lag;
+mod leftovers;
 mod load;
 mod model;
+mod opaque_versions;
 mod outages;
+mod own_writes;
 mod ownership;
 mod proxy;
 mod randomness;
@@ -18,6 +24,10 @@ mod records;
 mod refusals;
 mod relapses;
 mod rig;
+mod rollbacks;
+mod runaways;
 mod secrecy;
 mod sources;
+mod squatters;
 mod waits;
+mod withdrawal;

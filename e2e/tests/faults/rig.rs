@@ -154,6 +154,15 @@ impl Rig {
         writes
     }
 
+    /// Returns once the controller has looked at the resource again and has no work left for it.
+    pub async fn wait_reviewed(&self, resource: &Value) -> Value {
+        let (kind, key) = (Kind::of(resource), key_of(resource));
+        let request = annotated(json!({}), REQUESTED_AT, "now");
+        self.api.patch(kind, &key, &request).await;
+        let answered = |live: &Value| live["metadata"]["annotations"][REQUESTED_AT].is_null();
+        self.api.wait_for(kind, &key, answered).await
+    }
+
     /// Lets the default account of `namespace` do anything. Returns the binding's name.
     pub async fn empower(&self, namespace: &str) -> String {
         let account = format!("system:serviceaccount:{namespace}:default");
@@ -213,7 +222,8 @@ fn a_rig_cannot_share_namespaces_with_another() {
     }
 }
 
-async fn remove_all(api: &Client, kind: Kind<'_>) {
+/// Deletes every object of a kind, whatever its finalizers.
+pub async fn remove_all(api: &Client, kind: Kind<'_>) {
     for object in api.list(&kind.all().metadata_only()).await {
         let key = key_of(&object);
         if key.starts_with("kube-system/") {
@@ -236,6 +246,21 @@ pub fn raw(kind: Kind<'_>, name: &str, value: &str) -> Value {
 
 pub fn generator(template: &str) -> Value {
     json!({"generators": [{"template": template}]})
+}
+
+/// `block`, with the objects that the block `copier` would copy as its context.
+pub fn with_context(block: Value, mut copier: Value) -> Value {
+    let references = copier["namespacedItems"].take();
+    merged(block, json!({"context": {"resources": references}}))
+}
+
+/// A resource with several blocks.
+pub fn with_blocks(resource: Value, blocks: &[Value]) -> Value {
+    with_spec(resource, json!({"resources": blocks}))
+}
+
+pub fn typed(secret: Value, name: &str) -> Value {
+    merged(secret, json!({"type": name}))
 }
 
 pub fn annotated(object: Value, key: &str, value: &str) -> Value {

@@ -49,27 +49,6 @@ async fn an_object_kept_for_an_heir_goes_with_that_heir() {
 }
 
 #[tokio::test]
-async fn an_object_that_a_cordoned_tenant_resource_wants_outlives_the_global_one() {
-    let rig = Rig::new("revoked", 1).await;
-    let _controller = rig.replicating(&[]).await;
-    let squatter = tenant_resource(
-        "revoked-0/squatter",
-        json!([raw(SECRET, "regcred", "mine")]),
-    );
-    rig.api
-        .apply(&with_spec(squatter, json!({"cordoned": true})))
-        .await;
-    let seen = |live: &Value| condition(live, "Cordoned")["status"] == "True";
-    rig.api
-        .wait_for(TENANT_RESOURCE, "revoked-0/squatter", seen)
-        .await;
-
-    rig.api.delete(GLOBAL_TENANT_RESOURCE, "revoked").await;
-    rig.api.wait_absent(GLOBAL_TENANT_RESOURCE, "revoked").await;
-    rig.stays_exactly(&rig.copies("one")).await;
-}
-
-#[tokio::test]
 async fn an_object_can_be_handed_to_a_dependant() {
     let rig = Rig::new("heirloom", 2).await;
     let plan = |name: &str| global_resource(name, json!([raw(SECRET, "regcred", name)]));
