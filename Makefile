@@ -5,7 +5,7 @@ RELEASE := $(CARGO_TARGET_DIR)/release
 export TOOLS_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tenant-replicator
 export PATH := $(if $(KUBEBUILDER_ASSETS),$(KUBEBUILDER_ASSETS):)$(TOOLS_DIR)/bin:$(PATH)
 
-.PHONY: help demo test lint crds bench soak tools control-plane build release
+.PHONY: help demo test lint crds sim bench soak tools control-plane build release
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-6s %s\n", $$1, $$2 }' Makefile
@@ -14,7 +14,7 @@ demo: control-plane ## Replicate and rotate a pull secret on a local control pla
 	cargo build --locked --bin tenant-replicator --bin demo
 	@$(DEBUG)/demo $(if $(filter 1,$(KEEP)),--keep)
 
-test: tools build ## Run the unit and end-to-end tests; ARGS goes to cargo test
+test: tools build ## Run the unit, simulated and end-to-end tests; ARGS goes to cargo test
 	cargo test --locked --no-fail-fast $(ARGS)
 
 lint: tools build ## Check formatting, clippy, shell scripts and the generated CRDs
@@ -25,6 +25,9 @@ lint: tools build ## Check formatting, clippy, shell scripts and the generated C
 
 crds: ## Regenerate crds/ from the Rust types
 	cargo run --locked --bin tenant-replicator -- crds --write crds
+
+sim: ## Run 10,000 simulated histories; SIM_SEED and SIM_HISTORIES choose others
+	cargo test --locked --release --package tenant-replicator --lib sim::many_histories -- --ignored --nocapture
 
 bench: control-plane release ## Measure against a bare apply loop; ARGS=--help lists the rows
 	$(RELEASE)/bench $(ARGS)

@@ -4,7 +4,8 @@
 //! | Part | Job |
 //! |---|---|
 //! | `inputs` | reads the kinds and sources that plans ask for |
-//! | `kinds` | finds the replicas that exist |
+//! | `planning` | plans the targets that are due |
+//! | `kinds`, `search` | find the replicas that exist |
 //! | `live` | shows the core what other resources want, and tells them what this one does |
 //! | `catch_up` | finds out when the watches have reached the resource's point in time |
 //! | `dispatch` | draws jobs as the pool has room |
@@ -18,7 +19,9 @@ mod inputs;
 mod kinds;
 mod live;
 mod pace;
+mod planning;
 mod reconciler;
+mod search;
 mod status_writer;
 mod supervise;
 

@@ -15,9 +15,11 @@ use super::{
     catch_up::CatchUp,
     dispatch::{Dispatch, Finished},
     events::TenantEvents,
-    inputs::{InputCache, Loaded, TargetInputs},
+    inputs::{InputCache, Loaded},
     kinds::{LookedUp, ReplicaKinds},
     live::Live,
+    planning::Planning,
+    search,
     status_writer::{Reply, StatusWriter},
 };
 use crate::{
@@ -27,18 +29,11 @@ use crate::{
     decide::Wait,
     engine::Engine,
     index::{Handle, Message},
-    model::{Change, Name, ObjectKey, Trigger, resource::Resource},
-    objects::{
-        Context, DependencyState, Due, Interest, Moved, Notice, Objects, Search, Surroundings,
-        TrackedKind,
-    },
-    plan::{CompiledSpec, Planner, TargetPlan},
+    model::{Change, Name, Trigger, resource::Resource},
+    objects::{Context, DependencyState, Interest, Moved, Notice, Objects, Search, Surroundings},
+    plan::CompiledSpec,
     status::{Epoch, Facts},
 };
-
-/// Short enough that a new namespace is served in the middle of planning ten thousand.
-const SLICE: Duration = Duration::from_millis(2);
-const TARGETS_PER_SLICE: usize = 64;
 
 pub(super) struct Reconciler {
     engine: Arc<Engine>,
@@ -46,7 +41,7 @@ pub(super) struct Reconciler {
     cx: Context<Live>,
     objects: Objects,
     epoch: Epoch,
-    planner: Planner,
+    planning: Planning,
     for_dependants: DependencyState,
     inputs: InputCache,
     catch_up: CatchUp,
@@ -54,9 +49,7 @@ pub(super) struct Reconciler {
     writer: StatusWriter,
     events: TenantEvents,
     tasks: JoinSet<Done>,
-    /// Changes that are planned. Their tickets are held until others can see what came of them.
-    planned: Vec<Change>,
-    resync_at: Option<Instant>,
+
     may_write: bool,
 }
 
@@ -88,7 +81,7 @@ impl Reconciler {
         Self {
             objects: Objects::default(),
             epoch: Epoch::default(),
-            planner: Planner::new(engine.settings.strip_keys.clone()),
+            planning: Planning::new(engine.settings.strip_keys.clone()),
             for_dependants: DependencyState::clone(&handle.dependency_state.load()),
             inputs: InputCache::new(engine.clone(), handle.clone()),
             catch_up: CatchUp::default(),
@@ -96,8 +89,7 @@ impl Reconciler {
             writer: StatusWriter::new(engine.clone(), &cx.resource),
             events: TenantEvents::new(engine.clone()),
             tasks: JoinSet::new(),
-            planned: Vec::new(),
-            resync_at: None,
+
             may_write: false,
             engine,
             handle,
@@ -109,7 +101,7 @@ impl Reconciler {
         *self.handle.busy_since.lock() = Some(clock::now());
         self.start_over(&first, false);
         self.take_over_records();
-        self.planned.push(first);
+        drop(first);
         let (mut messages, mut outcomes) = (Vec::new(), Vec::new());
         loop {
             *self.handle.busy_since.lock() = Some(clock::now());
@@ -124,7 +116,7 @@ impl Reconciler {
                 .drain(..)
                 .for_each(|done| self.merge(done.unwrap_or_else(|error| resume(error))));
             self.follow_gate();
-            self.plan_slice().await;
+            self.plan().await;
             self.review();
             self.start_work();
             self.report();
@@ -157,7 +149,7 @@ impl Reconciler {
             self.cx.around.kinds.next_timer(),
             self.events.next_timer(),
             self.writer.next_timer(),
-            self.resync_at,
+            self.planning.next_timer(),
         ];
         timers.into_iter().flatten().min()
     }
@@ -218,7 +210,7 @@ impl Reconciler {
                 if self.cx.around.kinds.is_gone(&kind) {
                     self.inputs.look_up_again(&tracked.name);
                 }
-                self.track(Some(tracked), &claimed);
+                search::note(&mut self.cx, &mut self.objects, Some(tracked), &claimed);
             }
             Message::Rival(key) => self.objects.rival_changed(&key),
             Message::Dependency(moved) => {
@@ -250,7 +242,7 @@ impl Reconciler {
             }
             Done::Kind(looked_up) => {
                 let tracked = self.cx.around.kinds.looked_up(looked_up, self.cx.now.at);
-                self.track(tracked, &[]);
+                search::note(&mut self.cx, &mut self.objects, tracked, &[]);
             }
             Done::Reply(reply) => {
                 let Some(resource) = self.writer.take_reply(&self.cx, *reply) else {
@@ -278,7 +270,7 @@ impl Reconciler {
         if (&new.stored_kinds, &new.finalizers, new.stored_orphan)
             != (&old.stored_kinds, &old.finalizers, old.stored_orphan)
         {
-            self.track_stored_kinds();
+            search::stored_kinds(&mut self.cx, &mut self.objects);
             self.objects.wake(&Wait::Recorded);
         }
         let requested = new.requested_at.is_some() && new.requested_at != old.requested_at;
@@ -310,20 +302,7 @@ impl Reconciler {
         self.epoch.open();
         self.objects.start_over(all_objects);
         self.writer.answer(change.cause.clone());
-        self.resync(change);
-    }
-
-    fn resync(&mut self, change: &Change) {
-        self.planner.forget_limits();
-        self.cx.mark_all(change, true);
-        self.objects.poll(&self.cx);
-        let period = self.cx.spec.resync.filter(|_| !self.cx.is_cordoned());
-        self.resync_at = period.and_then(|period| {
-            self.cx
-                .now
-                .at
-                .checked_add(clock::jittered(period, 1.0..=1.1))
-        });
+        self.planning.resync(cx, &mut self.objects, change);
     }
 
     fn namespace_changed(&mut self, name: &Name, selecting: bool, change: &Change) {
@@ -343,32 +322,10 @@ impl Reconciler {
         }
     }
 
-    fn track(&mut self, tracked: Option<TrackedKind>, claimed: &[ObjectKey]) {
-        let Some(tracked) = tracked else { return };
-        let kind = Arc::new(tracked.name.group_kind());
-        self.objects.kind_searched(&self.cx, &kind, claimed);
-        self.cx.kinds.insert(kind, tracked);
-        self.writer.touch();
-    }
-
-    fn track_stored_kinds(&mut self) {
-        for name in &self.cx.resource.clone().stored_kinds {
-            let tracked = self.cx.around.kinds.follow_name(name, self.cx.now.at);
-            self.track(tracked, &[]);
-        }
-    }
-
     fn take_over_records(&mut self) {
-        self.track_stored_kinds();
+        search::stored_kinds(&mut self.cx, &mut self.objects);
         if !self.writer.wrote(&self.cx.resource) {
-            for listed in self.objects.take_over_status(&self.cx) {
-                let tracked = self
-                    .cx
-                    .around
-                    .kinds
-                    .follow_name(&listed.type_name, self.cx.now.at);
-                self.track(tracked, &[]);
-            }
+            search::listed_objects(&mut self.cx, &mut self.objects);
         }
     }
 
@@ -383,69 +340,37 @@ impl Reconciler {
         }
     }
 
-    async fn plan_slice(&mut self) {
-        if self.resync_at.is_some_and(|at| at <= self.cx.now.at) {
-            self.resync(&Change::own(Trigger::Source, self.cx.now.at));
+    async fn plan(&mut self) {
+        if self
+            .planning
+            .next_timer()
+            .is_some_and(|at| at <= self.cx.now.at)
+        {
+            let change = Change::own(Trigger::Source, self.cx.now.at);
+            self.planning
+                .resync(&mut self.cx, &mut self.objects, &change);
         }
-        if !self.cx.spec.has_generators() || !self.cx.targets.has_work() {
-            return self.plan_for_a_while();
-        }
-        // A template may run for a second, and must hold neither a slot nor a runtime thread.
-        self.dispatch.leave_line();
-        let engine = self.engine.clone();
-        let _turn = engine.renderers.acquire().await;
-        clock::blocking(|| self.plan_for_a_while());
-    }
-
-    fn plan_for_a_while(&mut self) {
-        let (started, mut span) = (clock::now(), None);
-        for _ in (0..TARGETS_PER_SLICE).take_while(|_| clock::now() - started < SLICE) {
-            let Some(due) = self.cx.targets.next_due() else {
-                break;
-            };
-            if span.as_ref().is_none_or(|(at, _)| *at != due.cause.at) {
-                drop(span.take());
-                span = Some((due.cause.at, tracing::info_span!(parent: &due.cause.span, "plan", resource = %self.cx.spec.id).entered()));
-            }
-            self.plan(&due);
-        }
-        if self.cx.targets.all_planned() {
-            self.planner.forget_limits();
-        }
-    }
-
-    fn plan(&mut self, due: &Due) {
-        let mut inputs = TargetInputs::new(&mut self.inputs, due);
-        let plan = self.cx.plan(&mut self.planner, &due.name, &mut inputs);
-        let usage = inputs.finish();
-        for item in plan.iter().flatten().flat_map(|plan| &plan.items) {
-            let tracked = self.cx.around.kinds.follow(&item.content.kind);
-            self.track(tracked, &[]);
-        }
-        let Some(replanned) =
-            plan.and_then(|plan| self.cx.targets.finish(&self.cx.spec, &due.name, plan))
-        else {
-            return;
+        let runs_templates = self.cx.spec.has_generators() && self.cx.targets.has_work();
+        let mut slice = || {
+            self.planning
+                .slice(&mut self.cx, &mut self.objects, &mut self.inputs)
         };
-        self.objects
-            .retarget(&self.cx, &replanned, usage.vanished_at);
-        let new = self.cx.targets.plan(&due.name);
-        let complaints = |plan: Option<&TargetPlan>| {
-            plan.map(|plan| (plan.failures.clone(), plan.clashes.clone()))
-                .unwrap_or_default()
+        let changed = if runs_templates {
+            // A template may run for a second, and must hold neither a slot nor a runtime thread.
+            self.dispatch.leave_line();
+            let _turn = self.engine.renderers.acquire().await;
+            clock::blocking(slice)
+        } else {
+            slice()
         };
-        if complaints(replanned.old.as_ref()) != complaints(new) {
+        for target in changed {
             self.writer.touch();
-            new.into_iter()
+            self.cx
+                .targets
+                .plan(&target)
+                .into_iter()
                 .for_each(|plan| self.events.tell_of_render(&self.cx, plan));
         }
-        if usage.outdated {
-            self.cx.mark(
-                due.name.clone(),
-                &Change::own(Trigger::Source, self.cx.now.at),
-            );
-        }
-        self.planned.push(replanned.change);
     }
 
     fn review(&mut self) {
@@ -518,7 +443,7 @@ impl Reconciler {
         ) {
             self.cx.around.tell_dependants(&self.for_dependants, &moved);
         }
-        self.planned.clear();
+        self.planning.release_tickets();
         if self.objects.start_round() {
             self.tasks.spawn(
                 self.engine
@@ -549,12 +474,7 @@ impl Reconciler {
         let busy =
             searching || !cx.targets.all_planned() || objects.is_working() && !cx.is_cordoned();
         if !busy {
-            cx.kinds.retain(|kind, tracked| {
-                objects.entries().has_kind(kind)
-                    || cx.resource.stores_kind(kind)
-                    || !tracked.is_searched()
-            });
-            cx.around.kinds.retain(|kind| cx.kinds.contains_key(kind));
+            search::drop_unused(cx, objects);
         }
         let (refusal, own_account) = (
             self.writer.refusal().cloned(),

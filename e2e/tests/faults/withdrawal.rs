@@ -219,8 +219,9 @@ async fn shared_secrets_are_made_anew_without_the_value_when_their_resource_is_d
 }
 
 /// Forces an image on a tenant's Deployment, which is not valid without one.
-async fn assert_an_image_is_left_behind(name: &str, parting: Parting) {
-    let rig = Rig::new(name, 1).await;
+#[tokio::test]
+async fn a_field_that_cannot_be_withdrawn_is_reported_and_does_not_hold_up_a_deletion() {
+    let rig = Rig::new("indelible", 1).await;
     let running = |key: &str, image: &str| {
         let pod = json!({"spec": {"containers": [{"name": "app", "image": image}]}});
         object(DEPLOYMENT, key, json!({"spec": {"template": pod}}))
@@ -236,24 +237,20 @@ async fn assert_an_image_is_left_behind(name: &str, parting: Parting) {
     let before = rig.api.get(DEPLOYMENT, &key).await.unwrap();
     assert!(!is_unmarked(&before));
 
-    parting.happen(&rig).await;
+    Parting::Deselected.happen(&rig).await;
+    rig.api
+        .wait_failed(&resource, "image: Required value")
+        .await;
+    assert!(!is_unmarked(&rig.api.get(DEPLOYMENT, &key).await.unwrap()));
+
+    Parting::Deleted.happen(&rig).await;
     let live = rig.api.wait_for(DEPLOYMENT, &key, is_unmarked).await;
     assert_eq!((uid(&live), &live["spec"]), (uid(&before), &before["spec"]));
-    parting.wait_no_trouble(&rig, &resource).await;
+    Parting::Deleted.wait_no_trouble(&rig, &resource).await;
     let warnings = EVENT.all().with_fields("reason=FieldsLeftBehind");
     eventually("an Event that names the Deployment", async || {
         let events = rig.api.list(&warnings).await;
         (events.iter()).any(|event| event.to_string().contains("storefront"))
     })
     .await;
-}
-
-#[tokio::test]
-async fn a_field_that_cannot_be_withdrawn_is_left_with_an_event_when_its_namespace_is_deselected() {
-    assert_an_image_is_left_behind("indelible-deselected", Parting::Deselected).await;
-}
-
-#[tokio::test]
-async fn a_field_that_cannot_be_withdrawn_is_left_with_an_event_when_its_resource_is_deleted() {
-    assert_an_image_is_left_behind("indelible-deleted", Parting::Deleted).await;
 }

@@ -10,8 +10,10 @@ mod draw;
 mod kinds;
 mod past;
 mod pruning;
+mod retarget;
 mod review;
 mod schedule;
+mod states;
 mod targets;
 #[cfg(test)]
 pub mod testing;

@@ -1,6 +1,8 @@
 //! What the stored status says of the time before this process took the resource up.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, sync::Arc, time::Instant};
+
+use super::context::Context;
 
 use crate::{
     aggregate::Former,
@@ -28,6 +30,15 @@ pub struct Listed {
 }
 
 impl Past {
+    /// The end of the grace for replicas that are found at the start: a source may have been caught
+    /// between its delete and its create. An edit gets no grace.
+    pub fn grace(&self, cx: &Context) -> Option<Instant> {
+        let edited = self
+            .generation
+            .is_some_and(|past| past != 0 && past != cx.spec.generation);
+        (!edited).then(|| cx.now.at + cx.source_grace)
+    }
+
     pub fn read(resource: &Resource, spec: &CompiledSpec) -> (Self, Vec<Listed>) {
         let status = resource.status();
         // A cordon freezes the entries, while `observedGeneration` moves on.

@@ -1,1 +1,166 @@
+use std::sync::Arc;
 
+use serde_json::{Value, json};
+
+use super::testing::Rig;
+use crate::{
+    api::status::{READY, Truth},
+    plan::testing::{World, config_map},
+};
+
+fn world() -> World {
+    World::new(&[("solar-a", "solar")])
+}
+
+fn with_source() -> World {
+    world().with_secret(json!({"namespace": "platform", "name": "regcred"}))
+}
+
+fn copy(name: &str, optional: bool) -> Value {
+    json!({"namespacedItems": [{"kind": "Secret", "namespace": "platform", "name": name, "optional": optional}]})
+}
+
+fn raw(name: &str) -> Value {
+    json!({"rawItems": [config_map(name)]})
+}
+
+fn failing() -> Value {
+    json!({"generators": [{"template": "{{ fail \"no\" }}"}]})
+}
+
+/// Makes a change to a settled resource three times: with no restart, with one before the change
+/// is seen, and with one after. Each must leave the replicas `expected`.
+#[track_caller]
+fn assert_ends_with(
+    blocks: Value,
+    refused: &[&'static str],
+    change: impl Fn(&mut Rig),
+    expected: &[&str],
+) {
+    for restart in [None, Some("before"), Some("after")] {
+        let mut rig = Rig::new(with_source(), json!({"resources": blocks}));
+        rig.refused = refused.to_vec();
+        rig.settle();
+        change(&mut rig);
+        if restart == Some("after") {
+            rig.settle();
+        }
+        if restart.is_some() {
+            rig.restart();
+        }
+        assert_eq!(rig.settle(), expected, "restart: {restart:?}");
+    }
+}
+
+fn edit(blocks: Value) -> impl Fn(&mut Rig) {
+    move |rig| rig.edit(json!({"resources": blocks}))
+}
+
+#[test]
+fn a_copy_goes_with_its_source_whatever_else_fails() {
+    assert_ends_with(
+        json!([copy("regcred", true), failing(), raw("taken")]),
+        &["taken"],
+        |rig| rig.world = world(),
+        &[],
+    );
+}
+
+#[test]
+fn a_copy_stays_while_its_required_source_is_missing() {
+    assert_ends_with(
+        json!([copy("regcred", false)]),
+        &[],
+        |rig| rig.world = world(),
+        &["regcred"],
+    );
+}
+
+#[test]
+fn a_copy_stays_when_an_edit_misspells_its_required_source() {
+    assert_ends_with(
+        json!([copy("regcred", false)]),
+        &[],
+        edit(json!([copy("regcerd", false)])),
+        &["regcred"],
+    );
+}
+
+#[test]
+fn an_item_stays_when_an_edit_replaces_it_with_a_block_that_fails() {
+    assert_ends_with(
+        json!([raw("old")]),
+        &[],
+        edit(json!([raw("new"), failing()])),
+        &["new", "old"],
+    );
+}
+
+#[test]
+fn an_item_stays_while_what_was_added_in_its_place_is_refused() {
+    assert_ends_with(
+        json!([raw("old")]),
+        &["new"],
+        edit(json!([raw("new")])),
+        &["old"],
+    );
+}
+
+#[test]
+fn an_item_goes_beside_one_that_was_refused_before_the_edit() {
+    assert_ends_with(
+        json!([raw("taken"), raw("old")]),
+        &["taken"],
+        edit(json!([raw("taken")])),
+        &[],
+    );
+}
+
+fn lose_tenant(rig: &mut Rig) {
+    rig.world.cluster.tenants = Arc::default();
+}
+
+#[test]
+fn a_tenant_that_was_served_loses_its_replicas_when_it_is_deleted() {
+    assert_ends_with(json!([raw("data")]), &[], lose_tenant, &[]);
+}
+
+#[test]
+fn restored_replicas_wait_for_their_tenant_through_any_restart() {
+    let mut rig = Rig::new(world(), json!({"resources": [raw("data")]}));
+    rig.settle();
+    rig.lose_status();
+    lose_tenant(&mut rig);
+    for _ in 0..2 {
+        rig.restart();
+        assert_eq!(rig.settle(), ["data"]);
+        let ready = rig.status().condition(READY).cloned().unwrap();
+        assert!(
+            ready.status == Truth::False && ready.message.contains("Tenant solar does not exist"),
+            "{ready:?}"
+        );
+    }
+    rig.world = world();
+    assert_eq!(
+        (rig.settle(), rig.status().verdict()),
+        (vec!["data".into()], Some(true))
+    );
+}
+
+#[test]
+fn nothing_is_pruned_until_the_new_objects_are_applied() {
+    let mut rig = Rig::new(world(), json!({"resources": [raw("old")]}));
+    rig.settle();
+    edit(json!([raw("new")]))(&mut rig);
+    rig.plan();
+    for expected in ["new", "old"] {
+        let jobs = rig.draw();
+        assert_eq!(
+            Vec::from_iter(jobs.iter().map(|drawn| &*drawn.job.key.name)),
+            [expected]
+        );
+        assert_eq!(rig.status().verdict(), None);
+        jobs.into_iter().for_each(|job| rig.carry_out(job));
+    }
+    assert_eq!(rig.status().verdict(), Some(true));
+}

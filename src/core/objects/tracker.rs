@@ -1,29 +1,28 @@
 //! Takes in what has happened, and keeps the state of each object in step with it.
 
 use std::{
-    collections::BTreeMap,
-    num::NonZeroU64,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use super::{
-    context::{Context, Interest},
+    context::Context,
     dependencies::{DependencyState, Moved},
     draw,
     past::{Listed, Past},
+    retarget::retarget,
     review::{Next, Notice, Review},
-    schedule::{Entries, Schedule},
+    schedule::Entries,
+    states::States,
     targets::Replanned,
 };
 use crate::{
-    aggregate::{Entry, Former, Lane, Place, State, Trouble},
+    aggregate::{Entry, Lane, State, Trouble},
     decide::{
-        Keep, Memory, Step, Wait, Want,
+        Memory, Step, Wait,
         job::{Job, Outcome, Purpose},
     },
-    model::{Cause, Change, GroupKind, Name, ObjectKey, Trigger, quick_hash},
-    plan::{Item, TargetPlan},
+    model::{Cause, Change, GroupKind, Name, ObjectKey, Trigger},
 };
 
 /// How long to wait for another resource's job on the same object.
@@ -32,12 +31,9 @@ const TURN_RETRY: Duration = Duration::from_millis(10);
 /// Methods that take in news only note which objects it concerns. `review_due` looks at those.
 #[derive(Default)]
 pub struct Objects {
-    entries: Entries,
-    schedule: Schedule,
+    states: States,
     past: Past,
     running: usize,
-    notices: Vec<Notice>,
-    changed: bool,
 }
 
 /// A job, the change that it answers, and the caller's right to write the object.
@@ -49,28 +45,28 @@ pub struct Drawn<T> {
 
 impl Objects {
     pub fn entries(&self) -> &Entries {
-        &self.entries
+        &self.states.entries
     }
 
     /// Whether any object has a step ahead that nothing is known to stop.
     pub fn is_working(&self) -> bool {
-        self.entries.total(Trouble::Pending) > 0 || self.running > 0
+        self.states.entries.total(Trouble::Pending) > 0 || self.running > 0
     }
 
     pub fn take_notices(&mut self) -> Vec<Notice> {
-        std::mem::take(&mut self.notices)
+        std::mem::take(&mut self.states.notices)
     }
 
     /// Whether any state was set since the last call.
     pub fn take_changed(&mut self) -> bool {
-        std::mem::take(&mut self.changed)
+        std::mem::take(&mut self.states.changed)
     }
 
     /// Starts from the stored status. Returns the objects that it lists, for their kinds' sake.
     pub fn take_over_status(&mut self, cx: &Context) -> Vec<Listed> {
         let (past, listed) = Past::read(&cx.resource, &cx.spec);
         self.past = past;
-        let grace_until = self.grace_after_restart(cx);
+        let grace_until = self.past.grace(cx);
         for Listed {
             key,
             created,
@@ -78,7 +74,7 @@ impl Objects {
             ..
         } in &listed
         {
-            let (entry, booking) = self.entries.open(key);
+            let (entry, booking) = self.states.entries.open(key);
             if entry.former(former.token).is_none()
                 && entry
                     .wanted()
@@ -90,115 +86,16 @@ impl Objects {
             if entry.sight.note_listed(*created) {
                 entry.grace_until = grace_until;
                 entry.wake();
-                self.schedule.unsettle(booking);
-                self.schedule.due.push_back(key.clone());
+                self.states.schedule.unsettle(booking);
+                self.states.schedule.due.push_back(key.clone());
             }
         }
         listed
     }
 
-    /// A source may have been caught between its delete and its create. An edit gets no grace.
-    fn grace_after_restart(&self, cx: &Context) -> Option<Instant> {
-        let edited = self
-            .past
-            .generation
-            .is_some_and(|past| past != 0 && past != cx.spec.generation);
-        (!edited).then(|| cx.now.at + cx.source_grace)
-    }
-
     /// Takes in a target's new plan. `vanished_at` is when one of its sources last vanished.
     pub fn retarget(&mut self, cx: &Context, replanned: &Replanned, vanished_at: Option<Instant>) {
-        let (name, old, new) = (
-            &replanned.name,
-            replanned.old.as_ref(),
-            cx.targets.plan(&replanned.name),
-        );
-        for (plan, present) in [(new, true), (old, false)] {
-            if let Some(plan) = plan.filter(|plan| !plan.is_complete()) {
-                self.entries
-                    .tally(&plan.target.namespace_name(), Trouble::Failed, present);
-            }
-        }
-        // A grace outlasts a restart and other sources' changes, but no change of what is asked for.
-        let edited = old.map_or(
-            replanned.from_spec && self.grace_after_restart(cx).is_none(),
-            |old| old.generation != cx.spec.generation,
-        );
-        let retargeted = old.is_some_and(|old| {
-            new.is_none_or(|new| !cx.spec.treats_alike(&old.target, &new.target))
-        });
-        let grace_until = vanished_at
-            .filter(|_| !edited && !retargeted)
-            .map(|at| at + cx.source_grace);
-        for (key, [were, items]) in by_object([old, new]) {
-            let (entry, booking) = self.entries.open(key);
-            if !entry.is_wanted()
-                && entry.sight.memory() == Memory::Nothing
-                && !self.past.failed.remove(key)
-            {
-                entry.added_in = replanned.number;
-            }
-            let differs = entry.want(name, &items);
-            let lifted = entry
-                .grace_until
-                .take_if(|_| edited || retargeted && differs)
-                .is_some();
-            let reread = old
-                .zip(new)
-                .is_some_and(|(old, new)| old.version_read(key) != new.version_read(key));
-            if !(differs || lifted || reread && entry.trouble().is_some()) {
-                continue;
-            }
-            entry.wake();
-            if let Some(old) = old.filter(|_| differs && !were.is_empty()) {
-                let dropped = were
-                    .iter()
-                    .filter(|was| items.iter().all(|item| item.token != was.token));
-                entry
-                    .formers
-                    .extend(dropped.map(|was| Former::of(was, old.generation, replanned.number)));
-                entry.grace_until = entry.grace_until.max(grace_until);
-            }
-            let (cause, is_running) = (&replanned.change.cause, *entry.state() == State::Running);
-            if entry.cause.is_none() || cause.is_urgent() || is_running {
-                entry.cause = Some(cause.clone());
-            }
-            booking.listens = false;
-            self.schedule.unsettle(booking);
-            self.schedule.due.push_back(key.clone());
-            // Siblings and rivals must see the new work before anything is decided.
-            self.set_state(
-                cx,
-                key,
-                if is_running {
-                    State::Running
-                } else {
-                    State::Waiting(Wait::Target(name.clone()))
-                },
-            );
-            if replanned.in_epoch {
-                self.entries.join_epoch(key);
-            }
-        }
-        for wait in [Wait::Target(name.clone())]
-            .into_iter()
-            .chain(cx.targets.all_planned().then_some(Wait::AllTargets))
-        {
-            for key in self
-                .schedule
-                .take_waiting(wait.clone(), |other| *other == wait)
-            {
-                // The change that frees a leftover may be one that makes another resource want it.
-                if let Some((_, booking)) = self
-                    .entries
-                    .get_mut(&key)
-                    .filter(|(entry, _)| !entry.is_wanted())
-                {
-                    self.schedule.unsettle(booking);
-                }
-                self.schedule.due.push_back(key);
-            }
-        }
+        retarget(cx, &mut self.states, &mut self.past, replanned, vanished_at);
     }
 
     /// The replica watch has an event for an object that this resource claims or wants.
@@ -206,16 +103,17 @@ impl Objects {
         self.discover(key, Some(cx.now.at + cx.source_grace))
             .sight
             .note_event();
-        self.schedule.due.push_back(key.clone());
+        self.states.schedule.due.push_back(key.clone());
     }
 
     /// The search for a kind's replicas has moved on, or was made again.
     pub fn kind_searched(&mut self, cx: &Context, kind: &Arc<GroupKind>, claimed: &[ObjectKey]) {
-        let grace_until = self.grace_after_restart(cx);
+        self.states.changed = true;
+        let grace_until = self.past.grace(cx);
         claimed
             .iter()
             .for_each(|key| _ = self.discover(key, grace_until));
-        self.schedule.take_waiting(
+        self.states.schedule.take_waiting(
             Wait::Kind(kind.clone()),
             |wait| matches!(wait, Wait::Kind(other) if other == kind),
         );
@@ -226,11 +124,11 @@ impl Objects {
     }
 
     fn discover(&mut self, key: &ObjectKey, grace_until: Option<Instant>) -> &mut Entry {
-        let is_new = self.entries.get(key).is_none();
-        let (entry, booking) = self.entries.open(key);
+        let is_new = self.states.entries.get(key).is_none();
+        let (entry, booking) = self.states.entries.open(key);
         if is_new {
             entry.grace_until = grace_until;
-            self.schedule.unsettle(booking);
+            self.states.schedule.unsettle(booking);
         }
         entry
     }
@@ -255,10 +153,10 @@ impl Objects {
 
     /// After an edit, whatever is not in place gets a new try. With `all`, so does the rest.
     pub fn start_over(&mut self, all: bool) {
-        for key in self.entries.keys_where(|_, entry| {
+        for key in self.states.entries.keys_where(|_, entry| {
             all || *entry.state() != State::Idle || entry.trouble().is_some()
         }) {
-            self.entries.open(&key).0.start_afresh();
+            self.states.entries.open(&key).0.start_afresh();
             self.reconsider(key);
         }
     }
@@ -269,14 +167,15 @@ impl Objects {
     }
 
     fn touch(&mut self, chosen: impl Fn(&ObjectKey, &Entry) -> bool, change: impl Fn(&mut Entry)) {
-        for key in self.entries.keys_where(chosen) {
-            change(self.entries.open(&key).0);
-            self.schedule.due.push_back(key);
+        for key in self.states.entries.keys_where(chosen) {
+            change(self.states.entries.open(&key).0);
+            self.states.schedule.due.push_back(key);
         }
     }
 
     pub fn rival_changed(&mut self, key: &ObjectKey) {
         if let Some((entry, _)) = self
+            .states
             .entries
             .get_mut(key)
             .filter(|(entry, _)| entry.retry_at().is_none())
@@ -287,7 +186,8 @@ impl Objects {
     }
 
     pub fn namespace_changed(&mut self, namespace: &Name) {
-        self.entries
+        self.states
+            .entries
             .keys_in(namespace)
             .into_iter()
             .for_each(|key| self.reconsider(key));
@@ -295,9 +195,9 @@ impl Objects {
 
     /// Looks at an object again after a change that other resources may yet have to plan.
     fn reconsider(&mut self, key: ObjectKey) {
-        if let Some((_, booking)) = self.entries.get_mut(&key) {
-            self.schedule.unsettle(booking);
-            self.schedule.due.push_back(key);
+        if let Some((_, booking)) = self.states.entries.get_mut(&key) {
+            self.states.schedule.unsettle(booking);
+            self.states.schedule.due.push_back(key);
         }
     }
 
@@ -308,52 +208,58 @@ impl Objects {
                 .for_each(|place| self.wake(&Wait::Dependency(place.clone()))),
             Moved::Everywhere => {
                 let keys = self
+                    .states
                     .schedule
                     .take_waiting(Wait::Dependency(Name::default()), |wait| {
                         matches!(wait, Wait::Dependency(_))
                     });
-                self.schedule.due.extend(keys);
+                self.states.schedule.due.extend(keys);
             }
         }
     }
 
     /// What these objects wait for has moved.
     pub fn wake(&mut self, wait: &Wait) {
-        self.schedule.wake(wait);
+        self.states.schedule.wake(wait);
     }
 
     /// Takes the part that is there for the item's own. A preview has no apply to learn that from.
     pub fn acknowledge(&mut self, cx: &Context, key: &ObjectKey, token: u64) {
-        if let Some(((entry, _), cached)) = self.entries.get_mut(key).zip(cx.around.cached(key)) {
+        if let Some(((entry, _), cached)) =
+            self.states.entries.get_mut(key).zip(cx.around.cached(key))
+        {
             entry.sight.take_in(&cx.spec.id, cached, true);
             entry.acknowledge(&cx.spec, token);
         }
     }
 
     pub fn has_due(&self) -> bool {
-        !self.schedule.due.is_empty()
+        !self.states.schedule.due.is_empty()
     }
 
     pub fn next_timer(&self) -> Option<Instant> {
-        self.schedule.next_timer()
+        self.states.schedule.next_timer()
     }
 
     /// Whether the caller must now wait at the barrier, and then call `complete_round`.
     pub fn start_round(&mut self) -> bool {
-        self.schedule.start_round()
+        self.states.schedule.start_round()
     }
 
     pub fn complete_round(&mut self) {
-        self.schedule.complete_round();
+        self.states.schedule.complete_round();
     }
 
     /// Ready waits for every object that is pending now.
     pub fn join_epoch(&mut self) {
-        if self.entries.total(Trouble::Pending) > 0 {
+        if self.states.entries.total(Trouble::Pending) > 0 {
             let pending = self
+                .states
                 .entries
                 .keys_where(|_, entry| entry.trouble() == Some(Trouble::Pending));
-            pending.iter().for_each(|key| self.entries.join_epoch(key));
+            pending
+                .iter()
+                .for_each(|key| self.states.entries.join_epoch(key));
         }
     }
 
@@ -364,11 +270,11 @@ impl Objects {
         state: &mut DependencyState,
         has_run: bool,
     ) -> Option<Moved> {
-        let places = self.entries.take_moved().into_iter();
+        let places = self.states.entries.take_moved().into_iter();
         state.update(
             cx,
             has_run,
-            places.map(|place| (place.clone(), self.entries.trouble_in(&place))),
+            places.map(|place| (place.clone(), self.states.entries.trouble_in(&place))),
         )
     }
 
@@ -377,37 +283,38 @@ impl Objects {
         while let Some(at) = self.next_timer().filter(|at| *at <= cx.now.at) {
             self.wake(&Wait::Until(at));
         }
-        while let Some(key) = self.schedule.due.pop_front() {
+        while let Some(key) = self.states.schedule.due.pop_front() {
             self.review(cx, &key);
         }
-        self.schedule.due.shrink_to(16);
+        self.states.schedule.due.shrink_to(16);
     }
 
     /// Queues the object and returns its step, or gives it the state that says why there is none.
     fn review(&mut self, cx: &Context, key: &ObjectKey) -> Option<Step> {
         // The outcome says what a job did, and the object is looked at again after it.
         let (_, booking) = self
+            .states
             .entries
             .get_mut(key)
             .filter(|(entry, _)| *entry.state() != State::Running)?;
-        let settled = self.schedule.is_settled(booking);
+        let settled = self.states.schedule.is_settled(booking);
         let mut review = Review {
             cx,
             past: &self.past,
             key,
             settled,
-            notices: &mut self.notices,
+            notices: &mut self.states.notices,
             waits: Vec::new(),
         };
-        let next = review.run(&mut self.entries)?;
+        let next = review.run(&mut self.states.entries)?;
         review
             .waits
             .into_iter()
-            .for_each(|wait| self.schedule.wait(wait, key));
+            .for_each(|wait| self.states.schedule.wait(wait, key));
         let (state, step) = match next {
             Next::Be(state) => (state, None),
             Next::Take(step) => {
-                let entry = self.entries.get(key)?;
+                let entry = self.states.entries.get(key)?;
                 let urgent = !entry.has_been_retried()
                     && entry.cause.as_deref().is_some_and(Cause::is_urgent);
                 (
@@ -416,19 +323,19 @@ impl Objects {
                 )
             }
             Next::Forget => {
-                self.forget(cx, key);
+                self.states.forget(cx, key);
                 return None;
             }
         };
         if let State::Waiting(wait) = &state {
-            self.schedule.wait(wait.clone(), key);
+            self.states.schedule.wait(wait.clone(), key);
         }
-        self.set_state(cx, key, state);
+        self.states.set(cx, key, state);
         step
     }
 
     pub fn has_work_in(&self, lane: Lane) -> bool {
-        self.schedule.first_in(lane).is_some()
+        self.states.schedule.first_in(lane).is_some()
     }
 
     /// The first job of a lane. It is decided now, so it is never an outdated one. `take_turn`
@@ -440,13 +347,13 @@ impl Objects {
         take_turn: impl Fn(&ObjectKey) -> Option<T>,
     ) -> Option<Drawn<T>> {
         loop {
-            let key = self.schedule.first_in(lane)?.clone();
+            let key = self.states.schedule.first_in(lane)?.clone();
             let Some(step) = self.review(cx, &key) else {
                 continue;
             };
-            let (entry, _) = self.entries.get_mut(&key)?;
+            let (entry, _) = self.states.entries.get_mut(&key)?;
             let wait = if let Some(target) = draw::outdated_target(cx, entry) {
-                self.notices.push(Notice::Replan(
+                self.states.notices.push(Notice::Replan(
                     target.clone(),
                     Change::own(Trigger::Namespace, cx.now.at),
                 ));
@@ -458,7 +365,7 @@ impl Objects {
                     Outcome::Failed(failure.into()),
                     cx.now,
                 );
-                self.set_state(cx, &key, State::Idle);
+                self.states.set(cx, &key, State::Idle);
                 continue;
             } else if let Some((turn, job)) = take_turn(&key).zip(draw::job(cx, &key, entry, step))
             {
@@ -468,14 +375,14 @@ impl Objects {
                     .cause
                     .clone()
                     .unwrap_or_else(|| Cause::new(Trigger::Drift, cx.now.at));
-                self.set_state(cx, &key, State::Running);
+                self.states.set(cx, &key, State::Running);
                 self.running += 1;
                 return Some(Drawn { job, cause, turn });
             } else {
                 Wait::Until(cx.now.at + TURN_RETRY)
             };
-            self.schedule.wait(wait.clone(), &key);
-            self.set_state(cx, &key, State::Waiting(wait));
+            self.states.schedule.wait(wait.clone(), &key);
+            self.states.set(cx, &key, State::Waiting(wait));
         }
     }
 
@@ -489,135 +396,23 @@ impl Objects {
         cause: Arc<Cause>,
     ) {
         self.running -= 1;
-        let Some((entry, _)) = self.entries.get_mut(key) else {
+        let Some((entry, _)) = self.states.entries.get_mut(key) else {
             return;
         };
         match &outcome {
             Outcome::Failed(_) => {
                 entry.cause = Some(cause);
-                self.notices.push(Notice::Failed(key.clone()));
+                self.states.notices.push(Notice::Failed(key.clone()));
             }
             Outcome::Abandoned(_, failure) => self
+                .states
                 .notices
                 .push(Notice::Abandoned(key.clone(), failure.clone())),
             _ => {}
         }
         entry.merge(&cx.spec, purpose, outcome, cx.now);
-        self.set_state(cx, key, State::Waiting(Wait::Until(cx.now.at)));
-        self.schedule.due.push_back(key.clone());
+        self.states
+            .set(cx, key, State::Waiting(Wait::Until(cx.now.at)));
+        self.states.schedule.due.push_back(key.clone());
     }
-
-    fn set_state(&mut self, cx: &Context, key: &ObjectKey, state: State) {
-        let Some((entry, booking)) = self.entries.get_mut(key) else {
-            return;
-        };
-        if let State::Queued(lane) = *entry.state() {
-            self.schedule.dequeue(lane, booking);
-        }
-        match state {
-            State::Queued(lane) => self.schedule.enqueue(lane, key, booking),
-            State::Waiting(_) => {}
-            State::Blocked if *entry.state() != state => self.notices.push(Notice::Blocked),
-            _ => booking.turn = None,
-        }
-        if let Some(at) = entry.retry_at().filter(|_| state != State::Running) {
-            self.schedule.wait(Wait::Until(at), key);
-        }
-        let listens = !entry.is_wanted()
-            && matches!(
-                state,
-                State::Waiting(Wait::Rival) | State::Kept(Keep::Rival)
-            );
-        if listens && !std::mem::replace(&mut booking.listens, true) {
-            // The rivals may have changed between our look at them and our listening.
-            self.schedule.due.push_back(key.clone());
-        }
-        let interest = interest(cx, entry, &state, booking.listens);
-        let hash = match &interest {
-            Interest::None => None,
-            Interest::Listens => Some(NonZeroU64::MAX),
-            Interest::Wants(want) => Some(
-                NonZeroU64::MIN
-                    | quick_hash((&want.digests, want.footprint, want.stalled, want.rank.force)),
-            ),
-        };
-        if std::mem::replace(&mut booking.published, hash) != hash {
-            cx.around.publish(key, interest);
-        }
-        let place = match cx.cluster.tenant_of(&key.namespace) {
-            _ if booking.listens => Place::Nowhere,
-            Some(_) => Place::OwnNamespace,
-            None => Place::OutsideTenants,
-        };
-        if self.entries.set_state(key, state, place) {
-            self.wake_siblings(key);
-        }
-        self.changed = true;
-    }
-
-    fn wake_siblings(&mut self, key: &ObjectKey) {
-        if self.schedule.has_waits() {
-            self.wake(&Wait::Sibling(Arc::new(key.clone())));
-        }
-    }
-
-    fn forget(&mut self, cx: &Context, key: &ObjectKey) {
-        if let Some((entry, booking)) = self.entries.get_mut(key)
-            && let State::Queued(lane) = *entry.state()
-        {
-            self.schedule.dequeue(lane, booking);
-        }
-        if self
-            .entries
-            .close(key)
-            .is_some_and(|booking| booking.published.is_some())
-        {
-            cx.around.publish(key, Interest::None);
-        }
-        self.wake_siblings(key);
-        self.changed = true;
-    }
-}
-
-/// The items of an old and a new plan, by the object that they are for.
-fn by_object(plans: [Option<&TargetPlan>; 2]) -> BTreeMap<&ObjectKey, [Vec<&Arc<Item>>; 2]> {
-    let mut objects: BTreeMap<_, [Vec<_>; 2]> = BTreeMap::new();
-    for (side, plan) in plans.into_iter().enumerate() {
-        for item in plan.iter().flat_map(|plan| &plan.items) {
-            objects.entry(&item.key).or_default()[side].push(item);
-        }
-    }
-    objects
-}
-
-/// An object that may still be wanted counts as such, so that nobody takes its claim for given up.
-fn interest(cx: &Context, entry: &Entry, state: &State, listens: bool) -> Interest {
-    let may_be_wanted =
-        matches!(state, State::Kept(keep) if !matches!(keep, Keep::Rival | Keep::Replacement));
-    if !entry.is_wanted() && !may_be_wanted {
-        return if listens {
-            Interest::Listens
-        } else {
-            Interest::None
-        };
-    }
-    let first = entry
-        .wanted()
-        .first()
-        .filter(|_| !matches!(state, State::Kept(_)));
-    Interest::Wants(Want {
-        rank: cx.spec.rank.clone(),
-        digests: entry
-            .wanted()
-            .iter()
-            .map(|wanted| wanted.item.content.digest)
-            .collect(),
-        footprint: first
-            .and_then(|first| first.footprint(&cx.spec, entry.sight.observed().map(Arc::as_ref))),
-        // Losing to a rival has no back-off, and ends as soon as that rival lets go.
-        stalled: !entry.is_wanted()
-            || cx.spec.cordoned
-            || matches!(state, State::Blocked | State::Kept(Keep::Unusable))
-            || entry.has_been_retried() && entry.failures().next().is_some(),
-    })
 }

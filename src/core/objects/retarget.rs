@@ -1,0 +1,123 @@
+//! Carries a target's new plan into the ledger.
+
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
+
+use super::{context::Context, past::Past, states::States, targets::Replanned};
+use crate::{
+    aggregate::{Former, State, Trouble},
+    decide::{Memory, Wait},
+    model::{Name, ObjectKey},
+    plan::{Item, TargetPlan},
+};
+
+pub(super) fn retarget(
+    cx: &Context,
+    states: &mut States,
+    past: &mut Past,
+    replanned: &Replanned,
+    vanished_at: Option<Instant>,
+) {
+    let (name, old, new) = (
+        &replanned.name,
+        replanned.old.as_ref(),
+        cx.targets.plan(&replanned.name),
+    );
+    for (plan, present) in [(new, true), (old, false)] {
+        if let Some(plan) = plan.filter(|plan| !plan.is_complete()) {
+            states
+                .entries
+                .tally(&plan.target.namespace_name(), Trouble::Failed, present);
+        }
+    }
+    // A grace outlasts a restart and other sources' changes, but no change of what is asked for.
+    let edited = old.map_or(replanned.from_spec && past.grace(cx).is_none(), |old| {
+        old.generation != cx.spec.generation
+    });
+    let retargeted = old
+        .is_some_and(|old| new.is_none_or(|new| !cx.spec.treats_alike(&old.target, &new.target)));
+    let grace_until = vanished_at
+        .filter(|_| !edited && !retargeted)
+        .map(|at| at + cx.source_grace);
+    for (key, [were, items]) in by_object([old, new]) {
+        let (entry, booking) = states.entries.open(key);
+        if !entry.is_wanted() && entry.sight.memory() == Memory::Nothing && !past.failed.remove(key)
+        {
+            entry.added_in = replanned.number;
+        }
+        let differs = entry.want(name, &items);
+        let lifted = entry
+            .grace_until
+            .take_if(|_| edited || retargeted && differs)
+            .is_some();
+        let reread = old
+            .zip(new)
+            .is_some_and(|(old, new)| old.version_read(key) != new.version_read(key));
+        if !(differs || lifted || reread && entry.trouble().is_some()) {
+            continue;
+        }
+        entry.wake();
+        if let Some(old) = old.filter(|_| differs && !were.is_empty()) {
+            let dropped = were
+                .iter()
+                .filter(|was| items.iter().all(|item| item.token != was.token));
+            entry
+                .formers
+                .extend(dropped.map(|was| Former::of(was, old.generation, replanned.number)));
+            entry.grace_until = entry.grace_until.max(grace_until);
+        }
+        let (cause, is_running) = (&replanned.change.cause, *entry.state() == State::Running);
+        if entry.cause.is_none() || cause.is_urgent() || is_running {
+            entry.cause = Some(cause.clone());
+        }
+        booking.listens = false;
+        states.schedule.unsettle(booking);
+        states.schedule.due.push_back(key.clone());
+        // Siblings and rivals must see the new work before anything is decided.
+        states.set(
+            cx,
+            key,
+            if is_running {
+                State::Running
+            } else {
+                State::Waiting(Wait::Target(name.clone()))
+            },
+        );
+        if replanned.in_epoch {
+            states.entries.join_epoch(key);
+        }
+    }
+    wake_waiting(cx, states, name);
+}
+
+fn wake_waiting(cx: &Context, states: &mut States, name: &Name) {
+    for wait in [Wait::Target(name.clone())]
+        .into_iter()
+        .chain(cx.targets.all_planned().then_some(Wait::AllTargets))
+    {
+        for key in states
+            .schedule
+            .take_waiting(wait.clone(), |other| *other == wait)
+        {
+            // The change that frees a leftover may be one that makes another resource want it.
+            if let Some((_, booking)) = states
+                .entries
+                .get_mut(&key)
+                .filter(|(entry, _)| !entry.is_wanted())
+            {
+                states.schedule.unsettle(booking);
+            }
+            states.schedule.due.push_back(key);
+        }
+    }
+}
+
+/// The items of an old and a new plan, by the object that they are for.
+fn by_object(plans: [Option<&TargetPlan>; 2]) -> BTreeMap<&ObjectKey, [Vec<&Arc<Item>>; 2]> {
+    let mut objects: BTreeMap<_, [Vec<_>; 2]> = BTreeMap::new();
+    for (side, plan) in plans.into_iter().enumerate() {
+        for item in plan.iter().flat_map(|plan| &plan.items) {
+            objects.entry(&item.key).or_default()[side].push(item);
+        }
+    }
+    objects
+}

@@ -1,0 +1,127 @@
+//! Gives an object its state, and keeps the line, the waits and other resources in step with that.
+
+use std::{num::NonZeroU64, sync::Arc};
+
+use super::{
+    context::{Context, Interest},
+    review::Notice,
+    schedule::{Entries, Schedule},
+};
+use crate::{
+    aggregate::{Entry, Place, State},
+    decide::{Keep, Wait, Want},
+    model::{ObjectKey, quick_hash},
+};
+
+#[derive(Default)]
+pub(super) struct States {
+    pub entries: Entries,
+    pub schedule: Schedule,
+    pub notices: Vec<Notice>,
+    pub changed: bool,
+}
+
+impl States {
+    pub fn set(&mut self, cx: &Context, key: &ObjectKey, state: State) {
+        let Some((entry, booking)) = self.entries.get_mut(key) else {
+            return;
+        };
+        if let State::Queued(lane) = *entry.state() {
+            self.schedule.dequeue(lane, booking);
+        }
+        match state {
+            State::Queued(lane) => self.schedule.enqueue(lane, key, booking),
+            State::Waiting(_) => {}
+            State::Blocked if *entry.state() != state => self.notices.push(Notice::Blocked),
+            _ => booking.turn = None,
+        }
+        if let Some(at) = entry.retry_at().filter(|_| state != State::Running) {
+            self.schedule.wait(Wait::Until(at), key);
+        }
+        let listens = !entry.is_wanted()
+            && matches!(
+                state,
+                State::Waiting(Wait::Rival) | State::Kept(Keep::Rival)
+            );
+        if listens && !std::mem::replace(&mut booking.listens, true) {
+            // The rivals may have changed between our look at them and our listening.
+            self.schedule.due.push_back(key.clone());
+        }
+        let interest = interest(cx, entry, &state, booking.listens);
+        let hash = match &interest {
+            Interest::None => None,
+            Interest::Listens => Some(NonZeroU64::MAX),
+            Interest::Wants(want) => Some(
+                NonZeroU64::MIN
+                    | quick_hash((&want.digests, want.footprint, want.stalled, want.rank.force)),
+            ),
+        };
+        if std::mem::replace(&mut booking.published, hash) != hash {
+            cx.around.publish(key, interest);
+        }
+        let place = match cx.cluster.tenant_of(&key.namespace) {
+            _ if booking.listens => Place::Nowhere,
+            Some(_) => Place::OwnNamespace,
+            None => Place::OutsideTenants,
+        };
+        if self.entries.set_state(key, state, place) {
+            self.wake_siblings(key);
+        }
+        self.changed = true;
+    }
+
+    fn wake_siblings(&mut self, key: &ObjectKey) {
+        if self.schedule.has_waits() {
+            self.schedule.wake(&Wait::Sibling(Arc::new(key.clone())));
+        }
+    }
+
+    pub fn forget(&mut self, cx: &Context, key: &ObjectKey) {
+        if let Some((entry, booking)) = self.entries.get_mut(key)
+            && let State::Queued(lane) = *entry.state()
+        {
+            self.schedule.dequeue(lane, booking);
+        }
+        if self
+            .entries
+            .close(key)
+            .is_some_and(|booking| booking.published.is_some())
+        {
+            cx.around.publish(key, Interest::None);
+        }
+        self.wake_siblings(key);
+        self.changed = true;
+    }
+}
+
+/// An object that may still be wanted counts as such, so that nobody takes its claim for given up.
+fn interest(cx: &Context, entry: &Entry, state: &State, listens: bool) -> Interest {
+    let may_be_wanted =
+        matches!(state, State::Kept(keep) if !matches!(keep, Keep::Rival | Keep::Replacement));
+    if !entry.is_wanted() && !may_be_wanted {
+        return if listens {
+            Interest::Listens
+        } else {
+            Interest::None
+        };
+    }
+    let first = entry
+        .wanted()
+        .first()
+        .filter(|_| !matches!(state, State::Kept(_)));
+    Interest::Wants(Want {
+        rank: cx.spec.rank.clone(),
+        digests: entry
+            .wanted()
+            .iter()
+            .map(|wanted| wanted.item.content.digest)
+            .collect(),
+        footprint: first
+            .and_then(|first| first.footprint(&cx.spec, entry.sight.observed().map(Arc::as_ref))),
+        // Losing to a rival has no back-off, and ends as soon as that rival lets go.
+        stalled: !entry.is_wanted()
+            || cx.spec.cordoned
+            || matches!(state, State::Blocked | State::Kept(Keep::Unusable))
+            || entry.has_been_retried() && entry.failures().next().is_some(),
+    })
+}
