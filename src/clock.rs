@@ -1,11 +1,12 @@
 //! Time and chance. The engine takes both from here, so that a simulation can repeat a run.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     ops::RangeInclusive,
     time::{Duration, Instant},
 };
 
+use jiff::Timestamp;
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use tokio::runtime::{Handle, RuntimeFlavor};
 
@@ -13,11 +14,17 @@ use crate::model::Now;
 
 thread_local! {
     static JITTER: RefCell<SmallRng> = RefCell::new(SmallRng::from_os_rng());
+    /// In a simulation, the time of day at one instant.
+    static ORIGIN: Cell<Option<(Instant, Timestamp)>> = const { Cell::new(None) };
 }
 
 /// Tokio's clock, which a simulation pauses.
 pub fn now() -> Instant {
     tokio::time::Instant::now().into_std()
+}
+
+pub fn time_of_day() -> Timestamp {
+    ORIGIN.get().map_or_else(Timestamp::now, |(instant, time)| time + (now() - instant))
 }
 
 /// The present, for the core.
@@ -33,9 +40,22 @@ pub fn jittered(duration: Duration, factor: RangeInclusive<f64>) -> Duration {
     duration.mul_f64(JITTER.with_borrow_mut(|jitter| jitter.random_range(factor)))
 }
 
+/// Makes this thread's jitter and time of day repeatable.
 #[cfg(test)]
-pub fn seed_jitter(seed: u64) {
+pub fn simulate(seed: u64, time_of_day: Timestamp) {
+ORIGIN.set(Some((now(), time_of_day)));
     JITTER.set(SmallRng::seed_from_u64(seed));
+}
+
+/// A thread can be set aside at any point, while the watches go on. A simulation has one thread,
+/// so it sometimes lets a few milliseconds pass here. Otherwise this does nothing.
+pub async fn preemption_point() {
+    if cfg!(test) && ORIGIN.get().is_some() {
+        let millis = JITTER.with_borrow_mut(|jitter| jitter.random_range(0..24_u64)).saturating_sub(18);
+        if millis > 0 {
+            tokio::time::sleep(Duration::from_millis(millis)).await;
+        }
+    }
 }
 
 /// Runs long work, and lets other tasks move to another thread if the runtime has one.

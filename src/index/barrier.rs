@@ -14,6 +14,9 @@ use tokio::sync::oneshot;
 
 use crate::model::{Change, Ticket, Trigger};
 
+/// Bounds the wait of a delete in a cluster that never stops changing.
+const MAX_ROUNDS: usize = 3;
+
 #[derive(Default)]
 pub struct Barrier(Arc<Mutex<Tickets>>);
 
@@ -50,8 +53,22 @@ impl Barrier {
         }
     }
 
+    /// As `all_planned`, and again if that had to wait. A resource that is edited twice plans only
+    /// the second edit, which may hand an object on to one whose ticket came in between.
+    pub fn settled(&self) -> impl Future<Output = ()> + use<> {
+        let barrier = Self(self.0.clone());
+        async move {
+            for _ in 0..MAX_ROUNDS {
+                if barrier.0.lock().open.is_empty() {
+                    return;
+                }
+                barrier.all_planned().await;
+            }
+        }
+    }
+
     /// Completes when the tickets that are open at this call are gone. Later ones do not delay it.
-    pub fn all_planned(&self) -> impl Future<Output = ()> + use<> {
+    fn all_planned(&self) -> impl Future<Output = ()> + use<> {
         let (waiter, released) = oneshot::channel();
         let mut tickets = self.0.lock();
         if !tickets.open.is_empty() {

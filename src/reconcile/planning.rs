@@ -17,12 +17,16 @@ use crate::{
 /// Short enough that a new namespace is served in the middle of planning ten thousand.
 const SLICE: Duration = Duration::from_millis(2);
 const TARGETS_PER_SLICE: usize = 64;
+/// Every resource's deletes wait for a ticket, so a search that hangs must not hold one for ever.
+const LONGEST_SEARCH: Duration = Duration::from_secs(10);
 
 pub(super) struct Planning {
     planner: Planner,
     /// Changes that are planned. Their tickets are held until others can see what came of them.
     planned: Vec<Change>,
-    resync_at: Option<Instant>,
+    /// The ticket of the resource's arrival, and until when at most it is held.
+first: Option<(Change, Instant)>,
+resync_at: Option<Instant>,
 }
 
 impl Planning {
@@ -30,12 +34,22 @@ impl Planning {
         Self {
             planner: Planner::new(strip_keys),
             planned: Vec::new(),
-            resync_at: None,
+            first: None, resync_at: None,
         }
     }
 
     pub fn next_timer(&self) -> Option<Instant> {
-        self.resync_at
+        self.first.iter().map(|(_, until)| *until).chain(self.resync_at).min()
+    }
+
+    pub fn is_resync_due(&self, now: Instant) -> bool {
+        self.resync_at.is_some_and(|at| at <= now)
+    }
+
+    /// After a restart, what a resource keeps is known only once its replicas are found. Until then
+    /// a rival must not take its claims for given up.
+    pub fn hold_while_searching(&mut self, cx: &Context<Live>, first: Change) {
+        self.first = cx.is_searching().then(|| (first, cx.now.at + LONGEST_SEARCH));
     }
 
     /// Has every target planned again, and every replica that no watch covers read again.
@@ -49,7 +63,8 @@ impl Planning {
             period.and_then(|period| cx.now.at.checked_add(clock::jittered(period, 1.0..=1.1)));
     }
 
-    pub fn release_tickets(&mut self) {
+    pub fn release_tickets(&mut self, cx: &Context<Live>) {
+self.first.take_if(|(_, until)| !cx.is_searching() || *until <= cx.now.at);
         self.planned.clear();
     }
 

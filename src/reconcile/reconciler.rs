@@ -30,7 +30,7 @@ use crate::{
     engine::Engine,
     index::{Handle, Message},
     model::{Change, Name, Trigger, resource::Resource},
-    objects::{Context, DependencyState, Interest, Moved, Notice, Objects, Search, Surroundings},
+    objects::{Context, DependencyState, Interest, Moved, Notice, Objects,  Surroundings},
     plan::CompiledSpec,
     status::{Epoch, Facts},
 };
@@ -101,7 +101,7 @@ impl Reconciler {
         *self.handle.busy_since.lock() = Some(clock::now());
         self.start_over(&first, false);
         self.take_over_records();
-        drop(first);
+self.planning.hold_while_searching(&self.cx, first);
         let (mut messages, mut outcomes) = (Vec::new(), Vec::new());
         loop {
             *self.handle.busy_since.lock() = Some(clock::now());
@@ -118,7 +118,8 @@ impl Reconciler {
             self.follow_gate();
             self.plan().await;
             self.review();
-            self.start_work();
+clock::preemption_point().await;
+self.start_work();
             self.report();
             *self.handle.busy_since.lock() = None;
 
@@ -159,7 +160,7 @@ impl Reconciler {
             Message::Resource { change, relisted } => {
                 let latest = self.handle.resource.load_full();
                 // The watch may still bring versions from before the reply to our own write.
-                let is_ahead = self.cx.resource.version.is_after(&latest.version);
+                let is_ahead = self.cx.resource.version.is_after(&latest.version) && self.cx.resource.asks_the_same(&latest);
                 if relisted {
                     self.writer.verify(is_ahead);
                 }
@@ -249,11 +250,10 @@ impl Reconciler {
                     return;
                 };
                 let watched = self.handle.resource.load_full();
-                let latest = if watched.version.is_after(&resource.version) {
-                    watched
-                } else {
-                    Arc::new(resource)
-                };
+                // An edit counts only once the watch brings it. Else a prune could overtake an earlier
+                // edit of another resource, which the barrier does not know of yet.
+                let is_news = resource.asks_the_same(&watched) && !watched.version.is_after(&resource.version);
+                let latest = if is_news { Arc::new(resource) } else { watched };
                 self.resource_changed(latest, &self.engine.index.barrier.change(Trigger::Spec));
             }
             Done::AllPlanned => self.objects.complete_round(),
@@ -274,9 +274,7 @@ impl Reconciler {
             self.objects.wake(&Wait::Recorded);
         }
         let requested = new.requested_at.is_some() && new.requested_at != old.requested_at;
-        if (new.generation, new.deleting) != (old.generation, old.deleting)
-            || !new.has_same_spec(&old)
-            || requested
+        if !new.asks_the_same(&old) || requested
         {
             let old = std::mem::replace(&mut self.cx.spec, Arc::new(CompiledSpec::compile(&new)));
             // These decide what becomes of an object whose items stay the same.
@@ -341,10 +339,7 @@ impl Reconciler {
     }
 
     async fn plan(&mut self) {
-        if self
-            .planning
-            .next_timer()
-            .is_some_and(|at| at <= self.cx.now.at)
+        if self.planning.is_resync_due(self.cx.now.at)
         {
             let change = Change::own(Trigger::Source, self.cx.now.at);
             self.planning
@@ -443,13 +438,12 @@ impl Reconciler {
         ) {
             self.cx.around.tell_dependants(&self.for_dependants, &moved);
         }
-        self.planning.release_tickets();
+        self.planning.release_tickets(&self.cx);
         if self.objects.start_round() {
             self.tasks.spawn(
                 self.engine
                     .index
-                    .barrier
-                    .all_planned()
+                    .barrier.settled()
                     .map(|()| Done::AllPlanned),
             );
         }
@@ -460,10 +454,7 @@ impl Reconciler {
             || cx.problems().next().is_some()
             || self.writer.refusal().is_some();
         let searching = !self.catch_up.is_done()
-            || cx
-                .kinds
-                .values()
-                .any(|tracked| tracked.search == Search::UnderWay);
+            || cx.is_searching();
         if self
             .epoch
             .advance(&mut cx.targets, objects, failing, !searching)

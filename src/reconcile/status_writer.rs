@@ -261,7 +261,7 @@ impl StatusWriter {
             Truth::Unknown,
             HOLDING_REASON,
             HOLDING_MESSAGE,
-            jiff::Timestamp::now(),
+            crate::clock::time_of_day(),
         );
         self.last_written = None;
         let call = status_call(
@@ -277,7 +277,7 @@ impl StatusWriter {
         self.pace.note_gathered();
         // This may be the last handle on the parent span, which must outlive its child's start.
         let cause = self.cause.take();
-        let (status, stored) = (facts.status(jiff::Timestamp::now()), resource.status());
+        let (status, stored) = (facts.status(crate::clock::time_of_day()), resource.status());
         let hash = quick_hash(&status);
         if self.last_written == Some((hash, resource.status_hash())) || status == stored {
             return None;
@@ -358,7 +358,7 @@ impl StatusWriter {
                     }),
                 );
                 // Taking the last finalizer gives back the resource as it was.
-                !dropped && resource.version != *guard
+                !dropped && resource.version != *guard && resource.asks_the_same(&cx.resource)
             }
             (_, Err(error)) => {
                 self.note_error(cx, &request, error);
@@ -368,7 +368,7 @@ impl StatusWriter {
         self.failures = if succeeded { 0 } else { self.failures + 1 };
         self.retry_at = (!succeeded).then(|| cx.now.at + back_off(self.failures, MAX_BACK_OFF));
         let is_current = |resource: &Resource| {
-            matches!(request, Request::Read) || !cx.resource.version.is_after(&resource.version)
+            matches!(request, Request::Read) || !cx.resource.version.is_after(&resource.version) && resource.asks_the_same(&cx.resource)
         };
         result
             .ok()

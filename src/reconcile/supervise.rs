@@ -86,7 +86,7 @@ async fn report_panic(engine: &Engine, handle: &Handle) {
     {
         return;
     }
-    status.set_ready(Truth::False, "Failed", MESSAGE, jiff::Timestamp::now());
+    status.set_ready(Truth::False, "Failed", MESSAGE, crate::clock::time_of_day());
     status.observed_generation = Some(resource.generation);
     if let Err(error) = engine
         .api

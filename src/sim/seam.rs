@@ -19,7 +19,7 @@ use crate::{
 };
 pub use crate::{
     client::{Body, Transport},
-    clock::seed_jitter as seed,
+    clock::simulate as seed,
 };
 
 pub struct Options {

@@ -103,6 +103,11 @@ impl<T: Default> Ledger<T> {
         self.rows.len() - self.dormant
     }
 
+    /// Whether there has ever been an entry.
+    pub fn was_used(&self) -> bool {
+        !self.by_kind.is_empty()
+    }
+
     pub fn has_kind(&self, kind: &GroupKind) -> bool {
         self.by_kind.get(kind).is_some_and(|count| *count > 0)
     }

@@ -155,6 +155,11 @@ impl Resource {
         served.contains(tenant)
     }
 
+    /// Whether neither an edit nor a deletion lies between the two versions.
+    pub fn asks_the_same(&self, other: &Self) -> bool {
+        (self.generation, self.deleting) == (other.generation, other.deleting) && self.has_same_spec(other)
+    }
+
     pub fn has_same_spec(&self, other: &Self) -> bool {
         self.spec == other.spec
     }

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use super::{kinds::TrackedKind, targets::Targets};
+use super::{kinds::{Search, TrackedKind}, targets::Targets};
 use crate::{
     aggregate::{CacheEntry, Trouble},
     api::spec::ServiceAccount,
@@ -113,6 +113,11 @@ impl<S: Surroundings + ?Sized> Context<S> {
         self.resource.has_finalizer(marks::FINALIZER)
             && self.resource.stores_kind(kind)
             && !self.erasing.contains(kind)
+    }
+
+    /// Whether there may be replicas that are yet to be found.
+    pub fn is_searching(&self) -> bool {
+        self.kinds.values().any(|tracked| tracked.search == Search::UnderWay)
     }
 
     /// What is wrong with the resource as a whole.

@@ -168,7 +168,7 @@ impl Review<'_> {
             settled: self.settled,
             prune: cx.spec.prune && !cx.is_orphaning(),
             deleting: cx.resource.deleting,
-            blocked: matches!(cx.unready_dependency(key), Some((_, Trouble::Failed))),
+            blocked: self.dependency_has_failed(),
             capsule_owners: cx.capsule_owners.as_deref(),
         });
         if matches!(step, Step::Keep(_)) {
@@ -215,10 +215,26 @@ impl Review<'_> {
             }
             step => match self.obstacle(&step, entry) {
                 Some(state) => state,
-                None => return self.check_input(step, entry).map(Next::Take),
-            },
-        };
+                None => return self.check_input(step, entry).map(Next::Take), }, };
+        // Two blocked rivals would wake each other for ever if each wait at the barrier unblocked one.
+        if (entry.state(), &state) == (&State::Blocked, &State::Waiting(Wait::Barrier)) && self.dependency_has_failed() {
+            self.waits.push(Wait::Barrier);
+            return Some(Next::Be(self.blocked()));
+        }
         Some(Next::Be(state))
+    }
+
+    fn dependency(&self) -> Wait {
+        Wait::Dependency(self.cx.cluster.place_of(&self.key.namespace).into())
+    }
+
+    fn dependency_has_failed(&self) -> bool {
+        matches!(self.cx.unready_dependency(self.key), Some((_, Trouble::Failed)))
+    }
+
+    fn blocked(&mut self) -> State {
+        self.waits.push(self.dependency());
+        State::Blocked
     }
 
     fn rest(&self, entry: &mut Entry, state: State, failure: Option<Failure>) -> State {
@@ -250,10 +266,7 @@ impl Review<'_> {
             Prune::AfterReplacement(_) => (Keep::Replacement, None),
             Prune::Blocked(_) => (Keep::RenderFailure, None),
             Prune::AfterTenant(tenant) => {
-                let why = format!(
-                    "Tenant {tenant} does not exist, so {} is kept until it does",
-                    self.key
-                );
+                let why = format!("Tenant {tenant} does not exist, so what was made for it is kept");
                 (
                     Keep::MissingTenant,
                     Some(Failure::new(Reason::TenantMissing, why)),
@@ -295,14 +308,11 @@ impl Review<'_> {
             && !cx.resource.deleting
             && !self.evicts(step, entry)
         {
-            let wait = || Wait::Dependency(cx.cluster.place_of(&key.namespace).into());
+            
             match cx.unready_dependency(key) {
-                _ if !self.settled => return Some(State::Waiting(Wait::Barrier)),
-                Some((_, Trouble::Pending)) => return Some(State::Waiting(wait())),
-                Some((_, Trouble::Failed)) => {
-                    self.waits.push(wait());
-                    return Some(State::Blocked);
-                }
+_ if !self.settled => return Some(State::Waiting(Wait::Barrier)),
+                Some((_, Trouble::Pending)) => return Some(State::Waiting(self.dependency())),
+                Some((_, Trouble::Failed)) => return Some(self.blocked()),
                 None => {}
             }
         }

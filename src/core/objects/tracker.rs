@@ -178,7 +178,7 @@ impl Objects {
             .states
             .entries
             .get_mut(key)
-            .filter(|(entry, _)| entry.retry_at().is_none())
+            .filter(|(entry, _)| !entry.is_backing_off())
         {
             entry.wake();
         }

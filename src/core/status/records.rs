@@ -43,7 +43,8 @@ pub fn metadata_patch(
     idle: bool,
     reported: bool,
 ) -> Option<Patch> {
-    let (resource, entries, acts) = (&cx.resource, objects.entries(), !cx.is_cordoned());
+    let (resource, entries) = (&cx.resource, objects.entries());
+    let acts = !cx.is_cordoned() && !may_await_restore(cx, objects);
     let is_clear = entries.live() == 0;
     let finished = idle
         && (is_clear && cx.kinds.values().all(TrackedKind::is_searched)
@@ -106,4 +107,11 @@ fn gives_up(cx: &Context, objects: &Objects) -> bool {
             *entry.state() == State::Dormant
                 || entry.own_failure().is_some_and(Failure::lacks_a_right)
         })
+}
+
+/// A resource that came with records, and has seen neither a target nor a replica, may be the first
+/// thing that a restore has brought back. It needs its kinds to find the replicas that follow.
+fn may_await_restore(cx: &Context, objects: &Objects) -> bool {
+    let Context { resource, targets, .. } = cx;
+    !resource.deleting && !resource.stored_kinds.is_empty() && !objects.entries().was_used() && targets.plans().next().is_none()
 }

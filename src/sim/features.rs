@@ -1,0 +1,82 @@
+//! What a history may use. Each history draws a few features, since all at once get in each other's way.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Feature {
+    Copies,
+    Generators,
+    /// A generator that writes back what it reads.
+    WriteBack,
+    Dependencies,
+    /// Other people's objects under the names of replicas, with and without `adopt`.
+    Strangers,
+    TypedSecrets,
+    /// Items that only add a label.
+    Labels,
+    Cordons,
+    Disowning,
+    ClusterScoped,
+    TenantResources,
+    Moves,
+    HandEdits,
+    Refusals,
+    Kills,
+    Lags,
+    Outages,
+    Standby,
+    EtcdRestores,
+    Backups,
+    /// Asks `plan` before a change of manifests.
+    Plan,
+    /// Checks that the status says why a replica is kept.
+    Reasons,
+}
+
+impl Feature {
+    /// Each with the percentage of histories that may use it.
+    pub const ALL: [(Self, u64); 22] = [
+        (Self::Copies, 70),
+        (Self::Generators, 55),
+        (Self::WriteBack, 15),
+        (Self::Dependencies, 25),
+        (Self::Strangers, 55),
+        (Self::TypedSecrets, 45),
+        (Self::Labels, 45),
+        (Self::Cordons, 20),
+        (Self::Disowning, 15),
+        (Self::ClusterScoped, 25),
+        (Self::TenantResources, 45),
+        (Self::Moves, 70),
+        (Self::HandEdits, 45),
+        (Self::Refusals, 30),
+        (Self::Kills, 50),
+        (Self::Lags, 60),
+        (Self::Outages, 50),
+        (Self::Standby, 12),
+        (Self::EtcdRestores, 15),
+        (Self::Backups, 20),
+        (Self::Plan, 100),
+        (Self::Reasons, 100),
+    ];
+
+    /// `copies,moves` allows only those, `-lags,-plan` all but those, and an empty mask all.
+    pub fn allowed_by(mask: &str) -> Vec<Self> {
+        let all = Self::ALL.map(|(feature, _)| feature);
+        let named = |word: &str| {
+            let found = all
+                .into_iter()
+                .find(|feature| format!("{feature:?}").eq_ignore_ascii_case(word));
+            found.unwrap_or_else(|| panic!("there is no feature {word:?} among {all:?}"))
+        };
+        let (mut only, mut except) = (Vec::new(), Vec::new());
+        for word in mask.split(',').filter(|word| !word.is_empty()) {
+            match word.strip_prefix('-') {
+                Some(word) => except.push(named(word)),
+                None => only.push(named(word)),
+            }
+        }
+        let allowed = |feature: &Self| {
+            (only.is_empty() || only.contains(feature)) && !except.contains(feature)
+        };
+        all.into_iter().filter(allowed).collect()
+    }
+}

@@ -1,0 +1,68 @@
+//! The content of an object, flattened into named fields.
+
+use std::collections::BTreeMap;
+
+use super::history::{Content, Key, Kind, Name};
+
+/// Any field without a constant below is a key of `data`.
+pub type Fields = BTreeMap<Name, String>;
+
+pub const TYPE: Name = "type";
+pub const TEAM: Name = "team";
+pub const SHARE: Name = "share";
+pub const LABELS: [Name; 2] = [TEAM, SHARE];
+/// The names in `imagePullSecrets`, joined by commas. The list is atomic, so it is one field.
+pub const PULL_SECRETS: Name = "imagePullSecrets";
+/// The keys of `data` that no kind requires.
+pub const FREE_KEYS: [Name; 2] = ["value", "extra"];
+/// Begins every value in a Secret, so that a leak can be searched for.
+pub const SECRET_MARKER: &str = "hush-";
+
+pub struct SecretType {
+    pub name: &'static str,
+    /// The keys that it requires, each with the blank that it accepts.
+    pub blanks: &'static [(Name, &'static str)],
+}
+
+/// A Secret's name decides its type.
+pub fn secret_type(key: Key) -> Option<SecretType> {
+    match (key.kind, key.name) {
+        (Kind::Secret, "pull") => Some(SecretType {
+            name: "kubernetes.io/dockerconfigjson",
+            blanks: &[(".dockerconfigjson", r#"{"auths":{}}"#)],
+        }),
+        (Kind::Secret, "cert") => Some(SecretType {
+            name: "kubernetes.io/tls",
+            blanks: &[("tls.crt", ""), ("tls.key", "")],
+        }),
+        (Kind::Secret, "ssh") => Some(SecretType {
+            name: "kubernetes.io/ssh-auth",
+            blanks: &[("ssh-privatekey", "\n")],
+        }),
+        _ => None,
+    }
+}
+
+pub fn fields(key: Key, content: Content, tenant: &str) -> Fields {
+    let (names, version): (&[Name], _) = match content {
+        Content::Label(version) => return [(TEAM, format!("v{version}"))].into(),
+        Content::TenantName => return [("value", tenant.to_owned())].into(),
+        Content::Value(version) => (&["value"], version),
+        Content::Extra(version) => (&["extra"], version),
+        Content::Both(version) => (&FREE_KEYS, version),
+    };
+    let text = match key.kind {
+        Kind::ServiceAccount => return [(PULL_SECRETS, format!("own{version}"))].into(),
+        Kind::ClusterRole => return [(TEAM, format!("v{version}"))].into(),
+        Kind::Secret => format!("{SECRET_MARKER}{version}"),
+        Kind::ConfigMap => format!("v{version}"),
+    };
+    let Some(typed) = secret_type(key) else {
+        return names.iter().map(|name| (*name, text.clone())).collect();
+    };
+    let filled = typed.blanks.iter().map(|(name, blank)| match *blank {
+        "" | "\n" => (*name, text.clone()),
+        _ => (*name, format!(r#"{{"auths":{{"{text}":{{}}}}}}"#)),
+    });
+    filled.chain([(TYPE, typed.name.to_owned())]).collect()
+}

@@ -1,0 +1,181 @@
+//! Makes up resources, and edits of them.
+
+use super::{Generator, PLANS, STAGES};
+use crate::sim::{
+    features::Feature,
+    history::{Block, Change, Content, Id, Item, Kind, Name, Spec},
+};
+
+pub(super) const GLOBALS: [Name; 3] = ["a", "b", "c"];
+const LOCALS: [Name; 2] = ["x", "y"];
+const MAX_RESOURCES: usize = 4;
+pub(super) const MAX_BLOCKS: usize = 3;
+
+impl Generator {
+    /// The kind and name of a namespaced replica.
+    pub(super) fn subject(&mut self) -> (Kind, Name) {
+        let meeting = self
+            .some_replica()
+            .filter(|key| matches!(key.kind, Kind::Secret | Kind::ConfigMap));
+        if let Some(key) = meeting.filter(|_| self.random.percent(30)) {
+            return (key.kind, key.name);
+        } else if self.uses(Feature::TypedSecrets, 45) {
+            return (
+                Kind::Secret,
+                self.random
+                    .pick(&["pull", "pull", "pull", "pull", "cert", "ssh"]),
+            );
+        }
+        self.random.pick(&[
+            (Kind::ConfigMap, "app"),
+            (Kind::ConfigMap, "app"),
+            (Kind::ConfigMap, "db"),
+            (Kind::Secret, "app"),
+        ])
+    }
+
+    pub(super) fn content(&mut self) -> Content {
+        let version = 1 + self.random.below(4) as u8;
+        self.random.pick(&[
+            Content::Value,
+            Content::Value,
+            Content::Value,
+            Content::Extra,
+            Content::Both,
+        ])(version)
+    }
+
+    fn item(&mut self) -> Item {
+        if self.uses(Feature::WriteBack, 25) {
+            return Item::AttachPullSecret;
+        } else if self.uses(Feature::ClusterScoped, 25) {
+            return match self.uses(Feature::Generators, 60) {
+                true => Item::Generate(Kind::ClusterRole, "viewer"),
+                false => Item::Raw(
+                    Kind::ClusterRole,
+                    "viewer",
+                    Content::Label(self.random.pick(&[1, 1, 2])),
+                ),
+            };
+        } else if self.uses(Feature::Generators, 35) {
+            let name = self.random.pick(&["app", "app", "db"]);
+            return if self.random.percent(15) {
+                Item::Fail
+            } else {
+                Item::Generate(Kind::ConfigMap, name)
+            };
+        }
+        let (kind, name) = self.subject();
+        if self.uses(Feature::Labels, 25) {
+            Item::Raw(kind, name, Content::Label(self.random.pick(&[1, 1, 2])))
+        } else if self.uses(Feature::Copies, 60) {
+            self.random.pick(&[
+                Item::Copy(kind, name),
+                Item::Copy(kind, name),
+                Item::CopyRequired(kind, name),
+                Item::CopyShared(kind),
+            ])
+        } else if kind == Kind::ConfigMap && self.random.percent(25) {
+            Item::Raw(kind, name, Content::TenantName)
+        } else {
+            Item::Raw(kind, name, self.content())
+        }
+    }
+
+    fn block(&mut self) -> Block {
+        let stage = self.random.percent(20).then(|| self.random.pick(&STAGES));
+        Block {
+            stage,
+            item: self.item(),
+        }
+    }
+
+    fn plan(&mut self, id: Id) -> Option<Name> {
+        (id.is_global() && self.random.percent(50)).then(|| self.random.pick(&PLANS))
+    }
+
+    fn dependency(&mut self, id: Id) -> Option<Name> {
+        let peers = self
+            .writer
+            .world()
+            .resources
+            .keys()
+            .filter(|other| other.namespace == id.namespace && **other != id);
+        let peer = self.random.among(peers.map(|other| other.name));
+        peer.filter(|_| self.uses(Feature::Dependencies, 60))
+    }
+
+    pub(super) fn new_resource(&mut self) -> Option<Change> {
+        let id = match self.uses(Feature::TenantResources, 40) {
+            true => Id {
+                namespace: self.random.pick(&["n1", "n1", "n2"]),
+                name: self.random.pick(&LOCALS),
+            },
+            false => Id::global(self.random.pick(&GLOBALS)),
+        };
+        let resources = &self.writer.world().resources;
+        if resources.len() >= MAX_RESOURCES || resources.contains_key(&id) {
+            return None;
+        }
+        let spec = Spec {
+            plan: self.plan(id),
+            adopt: self.uses(Feature::Strangers, 50),
+            force: self.random.percent(35),
+            disowns: self.uses(Feature::Disowning, 35),
+            cordoned: false,
+            depends_on: self.dependency(id),
+            blocks: (0..self.random.pick(&[1, 1, 2, 2, 3]))
+                .map(|_| self.block())
+                .collect(),
+        };
+        Some(put(id, spec))
+    }
+
+    fn some_resource(&mut self) -> Option<(Id, Spec)> {
+        let resources = &self.writer.world().resources;
+        let id = self.random.among(resources.keys().copied())?;
+        Some((id, resources[&id].spec.clone()))
+    }
+
+    pub(super) fn edit_resource(&mut self) -> Option<Change> {
+        let (id, mut spec) = self.some_resource()?;
+        let at = self.random.index(spec.blocks.len());
+        if self.uses(Feature::Cordons, if spec.cordoned { 70 } else { 30 }) {
+            spec.cordoned ^= true;
+            return Some(put(id, spec));
+        }
+        match self.random.below(12) {
+            0..=3 => spec.blocks[at] = self.block(),
+            4 | 5 if spec.blocks.len() < MAX_BLOCKS => {
+                spec.blocks.insert(at + self.random.index(2), self.block())
+            }
+            6 if spec.blocks.len() > 1 => drop(spec.blocks.remove(at)),
+            7 => spec.plan = self.plan(id),
+            8 => spec.force ^= true,
+            9 if self.uses(Feature::Strangers, 100) => spec.adopt ^= true,
+            10 => spec.depends_on = self.dependency(id),
+            _ => match &mut spec.blocks[at].item {
+                Item::Raw(Kind::ConfigMap | Kind::Secret, _, content) => *content = self.content(),
+                _ => return None,
+            },
+        }
+        Some(put(id, spec))
+    }
+}
+
+pub(super) fn put(id: Id, mut spec: Spec) -> Change {
+    if spec
+        .blocks
+        .iter()
+        .any(|block| block.item == Item::AttachPullSecret)
+    {
+        (spec.adopt, spec.force) = (true, true);
+    }
+    // The model knows one way to refuse a TenantResource a cluster-scoped kind.
+    for block in spec.blocks.iter_mut().filter(|_| !id.is_global()) {
+        if let Item::Generate(Kind::ClusterRole, name) = block.item {
+            block.item = Item::Raw(Kind::ClusterRole, name, Content::Label(1));
+        }
+    }
+    Change::PutResource(id, spec)
+}

@@ -1,0 +1,286 @@
+//! A history as plain data: what people do to a cluster, and what goes wrong meanwhile.
+
+use std::fmt;
+
+pub type Name = &'static str;
+
+/// The namespace of the global resources' sources. No tenant owns it.
+pub const PLATFORM: Name = "platform";
+/// The ConfigMap that a generator reads in its target.
+pub const SETTINGS: Name = "settings";
+/// The ServiceAccount that [`Item::AttachPullSecret`] finds.
+pub const ACCOUNT: Name = "builder";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct History {
+    /// Seeds latencies and the engine's jitter.
+    pub seed: u64,
+    pub workers: usize,
+    /// Two controllers with leader election, in place of one without.
+    pub standby: bool,
+    /// Made before any controller starts.
+    pub setup: Vec<Change>,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Change(Change),
+    Fault(Fault),
+    /// Faults end, the controller gets time to finish, and the cluster is compared with the model.
+    Rest,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    /// With the value of its label `plan`.
+    PutTenant(Name, Name),
+    DeleteTenant(Name),
+    PutNamespace(Name, Namespace),
+    DeleteNamespace(Name),
+    PutResource(Id, Spec),
+    DeleteResource(Id),
+    /// Someone creates an object, after deleting whatever had its name.
+    Create(Key, Content),
+    Edit(Key, Content),
+    /// Sets or removes the label that copies select by.
+    Share(Key, bool),
+    Delete(Key),
+    /// Whether a webhook refuses to have this replica applied.
+    Refuse(Key, bool),
+    SaveEtcd,
+    RestoreEtcd,
+    /// The cluster is lost, and its objects are created again in an empty one.
+    RestoreBackup(Backup),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Backup {
+    /// Tenants may be missing. Later changes can bring them back.
+    pub order: Vec<Group>,
+    pub pause_ms: u64,
+    pub keeps_managed_fields: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Group {
+    Tenants,
+    /// With their contents, and the cluster-scoped replicas.
+    Namespaces,
+    Resources,
+}
+
+/// None of these may change how a history ends. Durations are in milliseconds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    Pause(u64),
+    /// Of the controller that leads. It is down until `Start` or the next rest.
+    Kill,
+    Start,
+    /// Watches on this plural deliver nothing for a while.
+    Lag(Name, u64),
+    /// Reads of Secrets and ConfigMaps take this long, until the next rest.
+    SlowReads(u64),
+    BreakWatches,
+    /// Breaks the watches too, so that they find their versions expired.
+    Compact,
+    /// So many writes take effect and get no reply.
+    LoseReplies(u32),
+    /// So many requests get a 500.
+    Errors(u32),
+    /// The controller that leads reaches nothing for a while.
+    Partition(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Namespace {
+    pub tenant: Option<Name>,
+    pub stage: Name,
+}
+
+/// A TenantResource if it has a namespace, and else a GlobalTenantResource.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Id {
+    pub namespace: Name,
+    pub name: Name,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Secret,
+    ConfigMap,
+    ServiceAccount,
+    ClusterRole,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key {
+    pub kind: Kind,
+    pub namespace: Name,
+    pub name: Name,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Spec {
+    /// Selects the Tenants with this plan.
+    pub plan: Option<Name>,
+    pub adopt: bool,
+    pub force: bool,
+    /// `pruningOnDelete: false`.
+    pub disowns: bool,
+    pub cordoned: bool,
+    pub depends_on: Option<Name>,
+    pub blocks: Vec<Block>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Block {
+    /// Selects the namespaces of this stage.
+    pub stage: Option<Name>,
+    pub item: Item,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Item {
+    Copy(Kind, Name),
+    /// With `optional: false`.
+    CopyRequired(Kind, Name),
+    CopyShared(Kind),
+    Raw(Kind, Name, Content),
+    /// Gives nothing without [`SETTINGS`], and fails if they hold [`Content::BAD`].
+    Generate(Kind, Name),
+    Fail,
+    /// Reads ServiceAccounts as context, and writes them back with one more pull secret.
+    AttachPullSecret,
+}
+
+/// The number tells versions apart.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Content {
+    Value(u8),
+    /// Under another key, so that it does not conflict with `Value`.
+    Extra(u8),
+    Both(u8),
+    TenantName,
+    /// A label and nothing else.
+    Label(u8),
+}
+
+impl Content {
+    pub const BAD: Self = Self::Value(0);
+}
+
+impl Id {
+    pub const fn global(name: Name) -> Self {
+        Self {
+            namespace: "",
+            name,
+        }
+    }
+
+    pub fn is_global(self) -> bool {
+        self.namespace.is_empty()
+    }
+
+    pub fn kind(self) -> &'static str {
+        if self.is_global() {
+            "GlobalTenantResource"
+        } else {
+            "TenantResource"
+        }
+    }
+
+    pub fn source_namespace(self) -> Name {
+        if self.is_global() {
+            PLATFORM
+        } else {
+            self.namespace
+        }
+    }
+}
+
+impl Kind {
+    pub const ALL: [Self; 4] = [
+        Self::Secret,
+        Self::ConfigMap,
+        Self::ServiceAccount,
+        Self::ClusterRole,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Secret => "Secret",
+            Self::ConfigMap => "ConfigMap",
+            Self::ServiceAccount => "ServiceAccount",
+            Self::ClusterRole => "ClusterRole",
+        }
+    }
+
+    pub fn at(self, namespace: Name, name: Name) -> Key {
+        let namespace = if self == Self::ClusterRole {
+            ""
+        } else {
+            namespace
+        };
+        Key {
+            kind: self,
+            namespace,
+            name,
+        }
+    }
+}
+
+/// As a claim spells it, less the API group.
+impl fmt::Debug for Id {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.namespace {
+            "" => write!(f, "{}/{}", self.kind(), self.name),
+            namespace => write!(f, "{}/{namespace}/{}", self.kind(), self.name),
+        }
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:?} {}/{}", self.kind, self.namespace, self.name)
+    }
+}
+
+impl fmt::Debug for Block {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:?}", self.item)?;
+        self.stage.map_or(Ok(()), |stage| write!(f, " in {stage}"))
+    }
+}
+
+impl fmt::Debug for Spec {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:?}", self.blocks)?;
+        let flags = [
+            (self.adopt, "adopt"),
+            (self.force, "force"),
+            (self.disowns, "disowns"),
+            (self.cordoned, "cordoned"),
+        ];
+        for (_, flag) in flags.iter().filter(|(set, _)| *set) {
+            write!(f, " {flag}")?;
+        }
+        self.plan.map_or(Ok(()), |plan| write!(f, " for {plan}"))?;
+        self.depends_on
+            .map_or(Ok(()), |name| write!(f, " after {name}"))
+    }
+}
+
+impl fmt::Display for History {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(f, "  workers: {}, standby: {}", self.workers, self.standby)?;
+        for change in &self.setup {
+            writeln!(f, "  given {change:?}")?;
+        }
+        self.steps.iter().try_for_each(|step| match step {
+            Step::Change(change) => writeln!(f, "  {change:?}"),
+            Step::Fault(fault) => writeln!(f, "  fault {fault:?}"),
+            Step::Rest => writeln!(f, "  -- rest"),
+        })
+    }
+}

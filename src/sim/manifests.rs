@@ -1,0 +1,132 @@
+//! A history's data as Kubernetes objects.
+
+use data_encoding::BASE64;
+use serde_json::{Value, json};
+
+use super::{
+    fields::{Fields, LABELS, PULL_SECRETS, SHARE, TYPE, fields},
+    history::{Block, Content, Id, Item, Key, Kind, Name, Namespace, SETTINGS, Spec},
+};
+
+pub const TENANT_LABEL: &str = "capsule.clastix.io/tenant";
+
+/// Keeps the account's own list, so its output depends on the object that it writes.
+const ATTACH_PULL_SECRET: &str = r#"{{- range .found }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ .metadata.name }}
+imagePullSecrets:
+{{- range .imagePullSecrets }}{{ if ne .name "pull" }}
+  - name: {{ .name }}
+{{- end }}{{ end }}
+  - name: pull
+{{- end }}"#;
+
+pub fn api_version(kind: &str) -> &'static str {
+    match kind {
+        "Tenant" | "TenantResource" | "GlobalTenantResource" => "capsule.clastix.io/v1beta2",
+        "ClusterRole" => "rbac.authorization.k8s.io/v1",
+        _ => "v1",
+    }
+}
+
+fn named(kind: &str, namespace: &str, name: &str) -> Value {
+    let mut object =
+        json!({"apiVersion": api_version(kind), "kind": kind, "metadata": {"name": name}});
+    if !namespace.is_empty() {
+        object["metadata"]["namespace"] = namespace.into();
+    }
+    object
+}
+
+pub fn tenant(name: Name, plan: Name) -> Value {
+    let mut object = named("Tenant", "", name);
+    object["metadata"]["labels"] = json!({"plan": plan});
+    object["spec"] = json!({});
+    object
+}
+
+pub fn namespace(name: Name, namespace: Namespace) -> Value {
+    let mut object = named("Namespace", "", name);
+    object["metadata"]["labels"] = json!({"stage": namespace.stage});
+    if let Some(tenant) = namespace.tenant {
+        object["metadata"]["labels"][TENANT_LABEL] = tenant.into();
+    }
+    object
+}
+
+pub fn object(key: Key, fields: &Fields) -> Value {
+    let mut object = named(key.kind.name(), key.namespace, key.name);
+    for (&name, value) in fields {
+        match name {
+            TYPE => object[TYPE] = value.as_str().into(),
+            PULL_SECRETS => {
+                object[name] = value.split(',').map(|name| json!({"name": name})).collect()
+            }
+            _ if LABELS.contains(&name) => {
+                object["metadata"]["labels"][name] = value.as_str().into()
+            }
+            _ if key.kind == Kind::Secret => object["data"][name] = BASE64.encode(value.as_bytes()).into(),
+            _ => object["data"][name] = value.as_str().into(),
+        }
+    }
+    object
+}
+
+pub fn resource(id: Id, spec: &Spec) -> Value {
+    let mut object = named(id.kind(), id.namespace, id.name);
+    object["spec"] = json!({
+        "resources": spec.blocks.iter().map(|each| block(id, each)).collect::<Value>(),
+        "settings": {"adopt": spec.adopt, "force": spec.force},
+        "pruningOnDelete": !spec.disowns,
+        "cordoned": spec.cordoned,
+        // No resync may make up for a missed change.
+        "resyncPeriod": "24h",
+        // `plan` merges a manifest into what is stored, so no field may be left out.
+        "dependsOn": spec.depends_on.iter().map(|name| json!({"name": name})).collect::<Value>(),
+    });
+    if id.is_global() {
+        let labels = spec.plan.map_or(json!({}), |plan| json!({"plan": plan}));
+        object["spec"]["tenantSelector"] = json!({"matchLabels": labels});
+    }
+    object
+}
+
+fn block(id: Id, block: &Block) -> Value {
+    let home = id.source_namespace();
+    let raw = |key, content| object(key, &fields(key, content, "{{tenant.name}}"));
+    let generator = |mut context: Value, template: &str| {
+        context["index"] = "found".into();
+        json!({"context": {"resources": [context]}, "generators": [{"template": template}]})
+    };
+    let mut manifest = match block.item {
+        Item::Copy(kind, name) | Item::CopyRequired(kind, name) => {
+            let optional = matches!(block.item, Item::Copy(..));
+            json!({"namespacedItems": [{"kind": kind.name(), "namespace": home, "name": name, "optional": optional}]})
+        }
+        Item::CopyShared(kind) => {
+            json!({"namespacedItems": [{"kind": kind.name(), "namespace": home, "selector": {"matchLabels": {SHARE: "true"}}}]})
+        }
+        Item::Raw(kind, name, content) => json!({"rawItems": [raw(kind.at("", name), content)]}),
+        Item::Generate(kind, name) => {
+            let output = match kind {
+                Kind::ClusterRole => raw(kind.at("", name), Content::Label(1)),
+                _ => object(
+                    kind.at("", name),
+                    &[("value", "{{ .data.value }}".into())].into(),
+                ),
+            };
+            let guard = r#"{{ if eq .data.value "v0" }}{{ fail "bad settings" }}{{ end }}"#;
+            let template = format!("{{{{ range .found }}}}{guard}{output}{{{{ end }}}}");
+            generator(json!({"kind": "ConfigMap", "name": SETTINGS}), &template)
+        }
+        Item::Fail => json!({"generators": [{"template": r#"{{ fail "always" }}"#}]}),
+        Item::AttachPullSecret => generator(json!({"kind": "ServiceAccount"}), ATTACH_PULL_SECRET),
+    };
+    if let Some(stage) = block.stage {
+        manifest["namespaceSelector"] = json!({"matchLabels": {"stage": stage}});
+    }
+    manifest
+}

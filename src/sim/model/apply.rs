@@ -1,0 +1,274 @@
+//! Whether one resource gets to write one object, and what that does to the other holders.
+
+use super::{
+    Claim, Object, Part, Undecided,
+    settle::{Failure, Round},
+    undecided_if,
+};
+use crate::sim::{
+    fields::{FREE_KEYS, Fields, TYPE, secret_type},
+    history::{Id, Key},
+};
+
+impl Round<'_> {
+    pub(super) fn wants(&self, id: Id, key: Key) -> bool {
+        self.wishes
+            .get(&id)
+            .is_some_and(|wish| wish.wants.contains_key(&key))
+            || self.held.contains_key(&(id, key))
+    }
+
+    pub(super) fn apply(&mut self, id: Id, key: Key) -> Result<Option<Failure>, Undecided> {
+        if !id.is_global() && self.belongs_to_global(key) {
+            return Ok(Some(Failure::LostToRival));
+        }
+        self.trail.writable.insert((id, key));
+        if self.is_intact(id, key) {
+            self.note_targets(id, key);
+            return Ok(None);
+        }
+        if self.world.resources[&id].spec.cordoned || self.waits(id, key.namespace)? {
+            return Ok(Some(Failure::Stopped));
+        }
+        if self.world.refused.contains(&key) || self.is_refused_by_owner(id, key)? {
+            self.trail.backs_off = true;
+            return Ok(Some(Failure::Refused));
+        }
+        self.check_type(id, key)?;
+        self.check_succession(id, key)?;
+        let wanted = self.wishes[&id].wants[&key].fields.clone();
+        let uncontested = self.without_lost_fields(id, key, &wanted);
+        if uncontested == wanted {
+            self.write(id, key, wanted, Claim::Held);
+            return Ok(None);
+        }
+        // Had the loser written first, its other fields would have stayed.
+        let part = self.world.objects[&key].parts.get(&id);
+        let content = |fields: &Fields| {
+            fields
+                .clone()
+                .into_iter()
+                .filter(|(name, _)| *name != TYPE)
+                .collect::<Vec<_>>()
+        };
+        let has = part.map(|part| content(&part.fields)).unwrap_or_default();
+        undecided_if(
+            has != content(&uncontested),
+            "a loser's other fields depend on who wrote first",
+        )?;
+        let same_tenant =
+            part.is_some_and(|part| part.targets == self.wishes[&id].wants[&key].targets);
+        undecided_if(
+            !has.is_empty() && !same_tenant,
+            "a loser's fields are another tenant's",
+        )?;
+        if has.is_empty() {
+            self.write(id, key, Fields::new(), Claim::Raced);
+        }
+        Ok(Some(Failure::LostToRival))
+    }
+
+    fn belongs_to_global(&self, key: Key) -> bool {
+        let claims = |id| {
+            self.world
+                .objects
+                .get(&key)
+                .is_some_and(|object| object.claimants().any(|(other, _)| other == id))
+        };
+        self.wishes
+            .keys()
+            .any(|id| id.is_global() && (self.wants(*id, key) || claims(*id)))
+    }
+
+    fn is_intact(&self, id: Id, key: Key) -> bool {
+        let want = &self.wishes[&id].wants[&key];
+        let part = self
+            .world
+            .objects
+            .get(&key)
+            .and_then(|object| object.parts.get(&id));
+        part.is_some_and(|part| {
+            // Which of its targets a cluster-scoped object is applied for is the engine's choice.
+            let same_place =
+                part.targets == want.targets || key.namespace.is_empty() && self.runs_freely(id);
+            part.claim == Claim::Held
+                && part.fields == want.fields
+                && part.origin == want.origin
+                && same_place
+        })
+    }
+
+    fn runs_freely(&self, id: Id) -> bool {
+        let spec = &self.world.resources[&id].spec;
+        !spec.cordoned && spec.depends_on.is_none()
+    }
+
+    /// A target that fails to render is still one that had wanted the object.
+    fn note_targets(&mut self, id: Id, key: Key) {
+        let wish = &self.wishes[&id];
+        if let Some(part) = self
+            .world
+            .objects
+            .get_mut(&key)
+            .and_then(|object| object.parts.get_mut(&id))
+        {
+            part.targets.retain(|name, _| {
+                wish.targets
+                    .get(name)
+                    .is_some_and(|target| !target.failing.is_empty())
+            });
+            part.targets.extend(&wish.wants[&key].targets);
+        }
+    }
+
+    /// Whether a person's object needs `adopt`, or a person's field `force`.
+    fn is_refused_by_owner(&self, id: Id, key: Key) -> Result<bool, Undecided> {
+        let Some(object) = self.world.objects.get(&key) else {
+            return Ok(false);
+        };
+        let disowned = object
+            .parts
+            .iter()
+            .filter(|(_, part)| part.claim == Claim::Disowned);
+        for (former, _) in disowned {
+            undecided_if(
+                *former != id && self.wants(*former, key),
+                "a resource may claim again what it disowned",
+            )?;
+            undecided_if(
+                !object.created,
+                "a disowned object keeps a field manager and no claim",
+            )?;
+            undecided_if(
+                former.is_global() != id.is_global(),
+                "a disowned object changes sides",
+            )?;
+        }
+        if object.created {
+            return Ok(false);
+        }
+        let spec = &self.world.resources[&id].spec;
+        match object.parts.get(&id).map(|part| part.claim) {
+            None if !spec.adopt => return Ok(true),
+            Some(Claim::Raced) => undecided_if(!spec.adopt, "only a claim would let it write")?,
+            _ => {}
+        }
+        let has_data = |fields: &Fields| fields.keys().any(|name| FREE_KEYS.contains(name));
+        let fills = !has_data(&object.content()) && has_data(&self.wishes[&id].wants[&key].fields);
+        undecided_if(
+            fills && !spec.force,
+            "a person may still hold `data` itself, after its last key went",
+        )?;
+        let conflicts = !spec.force
+            && conflicts(&object.foreign, &self.wishes[&id].wants[&key].fields)
+                .next()
+                .is_some();
+        undecided_if(
+            conflicts && has_blank(key, object),
+            "a blank is nobody's in particular",
+        )?;
+        Ok(conflicts)
+    }
+
+    /// An item that takes an object over from another item has a field manager of its own. The
+    /// model knows one part for each resource, so the earlier part must be certain to go.
+    fn check_succession(&self, id: Id, key: Key) -> Result<(), Undecided> {
+        let (wish, part) = (&self.wishes[&id], self.part(id, key));
+        let want = &wish.wants[&key];
+        let Some(part) = part.filter(|part| part.origin != want.origin) else {
+            return Ok(());
+        };
+        let fails = |name| {
+            wish.targets
+                .get(name)
+                .is_some_and(|target| !target.failing.is_empty())
+        };
+        let disowned =
+            self.world.resources[&id].spec.disowns && !part.fields.keys().eq(want.fields.keys());
+        undecided_if(
+            disowned || part.targets.keys().any(fails),
+            "an earlier item's part may stay beside the new one",
+        )
+    }
+
+    /// A Secret's type is immutable, so it matters who creates the object.
+    fn check_type(&self, id: Id, key: Key) -> Result<(), Undecided> {
+        let typed = self.wishes[&id].wants[&key].fields.contains_key(TYPE);
+        let Some(object) = self.world.objects.get(&key) else {
+            let rivals = self
+                .wishes
+                .iter()
+                .filter(|(other, _)| other.is_global() == id.is_global());
+            let mut wants = rivals.filter_map(|(_, wish)| wish.wants.get(&key));
+            return undecided_if(
+                wants.any(|want| want.fields.contains_key(TYPE) != typed),
+                "the first writer sets the type",
+            );
+        };
+        let had_type = object
+            .parts
+            .get(&id)
+            .is_some_and(|part| part.fields.contains_key(TYPE));
+        undecided_if(
+            typed && !object.content().contains_key(TYPE) || had_type && !typed,
+            "a type would have to change",
+        )
+    }
+
+    fn without_lost_fields(&self, id: Id, key: Key, wanted: &Fields) -> Fields {
+        let mut left = wanted.clone();
+        for (rival, part) in self
+            .world
+            .objects
+            .get(&key)
+            .into_iter()
+            .flat_map(Object::claimants)
+        {
+            if self.wants(rival, key) && self.world.rank(rival) < self.world.rank(id) {
+                for name in conflicts(&part.fields, wanted) {
+                    left.remove(name);
+                }
+            }
+        }
+        left
+    }
+
+    fn write(&mut self, id: Id, key: Key, fields: Fields, claim: Claim) {
+        let want = &self.wishes[&id].wants[&key];
+        let object = self.world.objects.entry(key).or_insert(Object {
+            created: true,
+            ..Object::default()
+        });
+        for (name, value) in &fields {
+            object.take(name, Some(value));
+        }
+        let part = Part {
+            fields,
+            claim,
+            targets: want.targets.clone(),
+            origin: want.origin,
+            block: want.block,
+            blocks: self.world.resources[&id].spec.blocks.clone(),
+            beside: object
+                .parts
+                .remove(&id)
+                .map(|old| old.beside)
+                .unwrap_or_default(),
+            kept: None,
+            restored: false,
+        };
+        object.parts.insert(id, part);
+    }
+}
+
+fn conflicts<'a>(held: &'a Fields, wanted: &'a Fields) -> impl Iterator<Item = &'static str> + 'a {
+    let differing = wanted
+        .iter()
+        .filter(|(name, value)| held.get(*name).is_some_and(|held| held != *value));
+    differing.map(|(name, _)| *name)
+}
+
+fn has_blank(key: Key, object: &Object) -> bool {
+    let mut blanks = secret_type(key).into_iter().flat_map(|typed| typed.blanks);
+    blanks.any(|(name, blank)| object.foreign.get(name).is_some_and(|value| value == blank))
+}

@@ -1,0 +1,258 @@
+//! What the cluster must hold once the controller has finished. It shares no code with the engine.
+//!
+//! The model is exact. Where the rules allow two outcomes, it answers [`Undecided`], and the
+//! history gets a rest before that change or does without it.
+
+mod apply;
+mod prune;
+mod settle;
+mod wish;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use settle::{Failure, Outcome, Trail};
+
+use super::{
+    fields::{FREE_KEYS, Fields, SHARE, TYPE, fields},
+    history::{Backup, Block, Change, Content, Group, Id, Key, Name, Namespace, PLATFORM, Spec},
+};
+
+/// The rules leave the outcome open, for this reason.
+#[derive(Debug)]
+pub struct Undecided(#[expect(dead_code, reason = "only `Debug` reads it")] pub &'static str);
+
+fn undecided_if(open: bool, reason: &'static str) -> Result<(), Undecided> {
+    if open { Err(Undecided(reason)) } else { Ok(()) }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct World {
+    /// Each with its plan.
+    pub tenants: BTreeMap<Name, Name>,
+    pub namespaces: BTreeMap<Name, Namespace>,
+    pub resources: BTreeMap<Id, Resource>,
+    pub objects: BTreeMap<Key, Object>,
+    pub refused: BTreeSet<Key>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resource {
+    pub spec: Spec,
+    /// Lower is older.
+    pub born: usize,
+    pub deleting: bool,
+}
+
+/// As under server-side apply, a field may have several holders, and they agree on its value.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Object {
+    /// By a resource, as opposed to a person.
+    pub created: bool,
+    /// What people hold.
+    pub foreign: Fields,
+    pub parts: BTreeMap<Id, Part>,
+}
+
+/// One resource's fields on one object.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Part {
+    pub fields: Fields,
+    pub claim: Claim,
+    /// The namespaces that it was rendered for, each with its tenant.
+    targets: BTreeMap<Name, Name>,
+    origin: wish::Origin,
+    /// Its block, and all blocks, when it was last wanted.
+    pub block: Block,
+    blocks: Vec<Block>,
+    /// What else was wanted in its namespace at that time, and whether it failed.
+    beside: BTreeMap<Key, bool>,
+    /// Why it is there although it is unwanted.
+    pub kept: Option<Keep>,
+    /// It came from a backup, and its Tenant has not been seen since.
+    restored: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Claim {
+    Held,
+    /// It lost a conflict, and has a claim only if it happened to write before the winner.
+    Raced,
+    Disowned,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Keep {
+    TenantNotRestored,
+    ReferenceFails,
+    OwnBlockFails,
+    EditFails,
+    ReplacementFails,
+    NextOwnerCannotWrite,
+    Stopped,
+}
+
+impl Object {
+    pub fn content(&self) -> Fields {
+        let parts = self.parts.values().flat_map(|part| &part.fields);
+        parts
+            .chain(&self.foreign)
+            .map(|(name, value)| (*name, value.clone()))
+            .collect()
+    }
+
+    pub fn claimants(&self) -> impl Iterator<Item = (Id, &Part)> {
+        let parts = self.parts.iter().map(|(id, part)| (*id, part));
+        parts.filter(|(_, part)| part.claim != Claim::Disowned)
+    }
+
+    /// Takes a field from everyone who holds another value than `value`.
+    fn take(&mut self, name: Name, value: Option<&String>) {
+        let parts = self.parts.values_mut().map(|part| &mut part.fields);
+        for fields in parts.chain([&mut self.foreign]) {
+            if fields.get(name) != value {
+                fields.remove(name);
+            }
+        }
+    }
+
+    fn edit(&mut self, name: Name, value: Option<&String>) {
+        if self.content().get(name) != value {
+            self.take(name, value);
+            self.foreign
+                .extend(value.map(|value| (name, value.clone())));
+        }
+    }
+}
+
+impl World {
+    /// Makes a change as a person would, with no controller. `time` orders resources by age.
+    pub fn change(&mut self, change: &Change, time: usize) -> Result<(), Undecided> {
+        match change {
+            Change::PutTenant(name, plan) => drop(self.tenants.insert(name, plan)),
+            Change::DeleteTenant(name) => drop(self.tenants.remove(name)),
+            Change::PutNamespace(name, namespace) => drop(self.namespaces.insert(name, *namespace)),
+            Change::DeleteNamespace(name) => {
+                let waits = self.resources.keys().any(|id| id.namespace == *name);
+                undecided_if(waits, "the namespace would wait for a finalizer")?;
+                self.namespaces.remove(name);
+                self.objects.retain(|key, _| key.namespace != *name);
+            }
+            Change::PutResource(id, spec) => {
+                let homeless = !id.is_global() && !self.namespaces.contains_key(id.namespace);
+                undecided_if(homeless, "the resource has no namespace")?;
+                let new = Resource {
+                    spec: Spec::default(),
+                    born: time,
+                    deleting: false,
+                };
+                let resource = self.resources.entry(*id).or_insert(new);
+                undecided_if(resource.deleting, "the resource may not have gone yet")?;
+                resource.spec = spec.clone();
+            }
+            Change::DeleteResource(id) => {
+                if let Some(resource) = self.resources.get_mut(id) {
+                    resource.deleting = true;
+                }
+            }
+            Change::Create(key, content) => {
+                if key.namespace == PLATFORM || self.namespaces.contains_key(key.namespace) {
+                    let foreign = fields(*key, *content, "");
+                    self.objects.insert(
+                        *key,
+                        Object {
+                            foreign,
+                            ..Object::default()
+                        },
+                    );
+                }
+            }
+            Change::Edit(key, content) => self.edit(*key, *content)?,
+            Change::Share(key, shared) => {
+                if let Some(object) = self.objects.get_mut(key) {
+                    object.edit(SHARE, shared.then(|| "true".to_owned()).as_ref());
+                }
+            }
+            Change::Delete(key) => drop(self.objects.remove(key)),
+            Change::Refuse(key, true) => drop(self.refused.insert(*key)),
+            Change::Refuse(key, false) => drop(self.refused.remove(key)),
+            Change::RestoreBackup(backup) => self.restore(backup)?,
+            // These move between worlds, which is the script's business.
+            Change::SaveEtcd | Change::RestoreEtcd => {}
+        }
+        Ok(())
+    }
+
+    fn edit(&mut self, key: Key, content: Content) -> Result<(), Undecided> {
+        let Some(object) = self.objects.get_mut(&key) else {
+            return Ok(());
+        };
+        let new = fields(key, content, "");
+        undecided_if(
+            new.get(TYPE) != object.content().get(TYPE),
+            "a type cannot be edited",
+        )?;
+        for name in new.keys().chain(&FREE_KEYS) {
+            object.edit(name, new.get(name));
+        }
+        Ok(())
+    }
+
+    fn restore(&mut self, backup: &Backup) -> Result<(), Undecided> {
+        let cordoned = self
+            .resources
+            .values()
+            .any(|resource| resource.spec.cordoned);
+        undecided_if(
+            cordoned,
+            "a restored resource counts as cordoned since its creation",
+        )?;
+        for object in self
+            .objects
+            .values_mut()
+            .filter(|object| !object.parts.is_empty())
+        {
+            let alone = object.created && object.foreign.is_empty() && object.parts.len() == 1;
+            for part in object.parts.values_mut() {
+                undecided_if(
+                    part.kept.is_some(),
+                    "why a part was kept is lost with the status",
+                )?;
+                let known = backup.keeps_managed_fields || alone && part.claim == Claim::Held;
+                undecided_if(!known, "nothing says who held which field")?;
+                part.restored = true;
+            }
+        }
+        if !backup.order.contains(&Group::Tenants) {
+            let shared = self
+                .objects
+                .iter()
+                .any(|(key, object)| key.namespace.is_empty() && !object.parts.is_empty());
+            undecided_if(
+                shared,
+                "a cluster-scoped object may be seen before its namespaces",
+            )?;
+            self.tenants.clear();
+        }
+        Ok(())
+    }
+
+    /// A controller that is killed before it writes the status cannot tell afterwards that a
+    /// failure is older than the next change. `reported` is what the status is known to say.
+    pub fn forget_failures_but(&mut self, reported: &BTreeMap<Id, Outcome>) {
+        for (id, part) in self
+            .objects
+            .values_mut()
+            .flat_map(|object| &mut object.parts)
+        {
+            for (other, failed) in &mut part.beside {
+                *failed &= reported
+                    .get(id)
+                    .is_some_and(|outcome| outcome.failed.contains_key(other));
+            }
+        }
+    }
+
+    pub fn tenant_of(&self, namespace: Name) -> Option<Name> {
+        self.namespaces.get(namespace)?.tenant
+    }
+}

@@ -1,0 +1,306 @@
+//! What becomes of a part that is no longer wanted, once any grace has run out.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Claim, Keep, Part, Undecided,
+    settle::{Failure, Round},
+    undecided_if,
+};
+use crate::sim::{
+    fields::{TYPE, secret_type},
+    history::{Id, Item, Key},
+};
+
+impl Round<'_> {
+    fn claimed_parts(&self) -> Vec<(Id, Key)> {
+        let objects = self.world.objects.iter();
+        objects
+            .flat_map(|(key, object)| object.claimants().map(|(id, _)| (id, *key)))
+            .collect()
+    }
+
+    pub(super) fn part(&self, id: Id, key: Key) -> Option<&Part> {
+        self.world.objects.get(&key)?.parts.get(&id)
+    }
+
+    /// Whether the namespace and the resource no longer share the tenant that the part was made for.
+    fn has_moved(&self, id: Id, key: Key, part: &Part) -> bool {
+        part.targets.get(key.namespace).is_some_and(|tenant| {
+            let left = |namespace| self.world.tenant_of(namespace) != Some(tenant);
+            left(key.namespace) || !id.is_global() && left(id.namespace)
+        })
+    }
+
+    fn was_edited(&self, id: Id, part: &Part) -> bool {
+        part.blocks != self.world.resources[&id].spec.blocks
+    }
+
+    fn has_lost_its_source(&self, id: Id, key: Key, part: &Part) -> bool {
+        let source = key.kind.at(id.source_namespace(), key.name);
+        part.block.item.is_copy() && !self.world.objects.contains_key(&source)
+    }
+
+    pub(super) fn find_held(&mut self) -> Result<(), Undecided> {
+        for (id, key) in self.claimed_parts() {
+            let part = &self.world.objects[&key].parts[&id];
+            if self.has_moved(id, key, part) {
+                self.trail.moved.insert(key);
+            }
+            if !self.wishes[&id].wants.contains_key(&key)
+                && let Some(keep) = self.why_held(id, key, part)?
+            {
+                undecided_if(part.claim == Claim::Raced, "only a claim can be kept")?;
+                self.held.insert((id, key), keep);
+            }
+        }
+        Ok(())
+    }
+
+    /// The reasons to stay that do not depend on how other objects fare.
+    fn why_held(&self, id: Id, key: Key, part: &Part) -> Result<Option<Keep>, Undecided> {
+        let resource = &self.world.resources[&id];
+        let missing = |tenant| !self.world.tenants.contains_key(tenant);
+        if part.restored && part.targets.values().any(missing) {
+            let unchanged = |(namespace, tenant)| {
+                missing(tenant) && self.world.tenant_of(namespace) == Some(*tenant)
+            };
+            let plain = part
+                .targets
+                .iter()
+                .all(|(namespace, tenant)| unchanged((*namespace, tenant)));
+            undecided_if(
+                !plain || resource.deleting || self.has_moved(id, key, part),
+                "a missing Tenant meets a reason to go",
+            )?;
+            return Ok(Some(Keep::TenantNotRestored));
+        }
+        let mut fails_elsewhere = false;
+        for (name, tenant) in &part.targets {
+            let Some(target) = self.wishes[&id]
+                .targets
+                .get(name)
+                .filter(|target| !target.failing.is_empty())
+            else {
+                continue;
+            };
+            fails_elsewhere = key.namespace.is_empty();
+            if target.tenant != *tenant {
+                continue;
+            }
+            let is_copy = part.block.item.is_copy();
+            if is_copy
+                && target
+                    .failing
+                    .iter()
+                    .any(|block| block.item == Item::CopyRequired(key.kind, key.name))
+            {
+                return Ok(Some(Keep::ReferenceFails));
+            } else if !is_copy && target.failing.contains(&part.block) {
+                return Ok(Some(Keep::OwnBlockFails));
+            } else if self.was_edited(id, part) {
+                let other_cause = self.has_lost_its_source(id, key, part)
+                    || resource.spec.blocks.contains(&part.block);
+                undecided_if(
+                    other_cause,
+                    "an edit may or may not be why a part was dropped",
+                )?;
+                return Ok(Some(Keep::EditFails));
+            }
+        }
+        undecided_if(
+            fails_elsewhere,
+            "it matters which target a cluster-scoped object was applied for",
+        )?;
+        Ok(None)
+    }
+
+    /// Whether something that may replace the part cannot be applied.
+    fn awaits_replacement(&self, id: Id, key: Key, part: &Part) -> Result<bool, Undecided> {
+        let was_kept = matches!(part.kept, Some(Keep::EditFails | Keep::ReplacementFails));
+        let (mut awaits, mut unclear) = (false, false);
+        for other in self.outcomes[&id].failed.keys() {
+            let similar = other.namespace == key.namespace
+                && (other.kind == key.kind || other.name == key.name);
+            let claim = self.part(id, *other).map(|part| part.claim);
+            let failed_before = part.beside.get(other).filter(|_| !was_kept);
+            if similar && claim != Some(Claim::Held) && failed_before != Some(&true) {
+                let certain = claim != Some(Claim::Raced)
+                    && failed_before.is_none()
+                    && !key.namespace.is_empty();
+                awaits |= certain;
+                unclear |= !certain;
+            }
+        }
+        let edited = self.was_edited(id, part);
+        if self.has_lost_its_source(id, key, part) && !edited {
+            return Ok(false);
+        }
+        let source_left =
+            part.block.item.is_copy() && (!edited || self.has_lost_its_source(id, key, part));
+        undecided_if(
+            unclear && !awaits || awaits && source_left,
+            "a failure may or may not be that of a replacement",
+        )?;
+        Ok(awaits)
+    }
+
+    /// Removes what must go, and returns what stays.
+    pub(super) fn prune(&mut self) -> Result<BTreeMap<(Id, Key), Keep>, Undecided> {
+        let mut kept = BTreeMap::new();
+        let mut leaving = Vec::new();
+        for (id, key) in self.claimed_parts() {
+            self.trail.writable.insert((id, key));
+            let part = &self.world.objects[&key].parts[&id];
+            match self.fate(id, key, part)? {
+                Fate::Wanted => {}
+                Fate::Kept(keep) => drop(kept.insert((id, key), keep)),
+                Fate::Goes => leaving.push((part.claim != Claim::Raced, id, key)),
+            }
+        }
+        // A claim that may not exist goes first, so that nothing depends on it.
+        leaving.sort();
+        for &(_, id, key) in &leaving {
+            let disowns = |id| self.world.resources[&id].spec.disowns;
+            let mixed = leaving
+                .iter()
+                .any(|(_, other, same)| *same == key && disowns(*other) != disowns(id));
+            undecided_if(mixed, "it matters who leaves an object last")?;
+            if let Some(keep) = self.remove(id, key)? {
+                kept.insert((id, key), keep);
+            }
+        }
+        Ok(kept)
+    }
+
+    fn fate(&self, id: Id, key: Key, part: &Part) -> Result<Fate, Undecided> {
+        let resource = &self.world.resources[&id];
+        let moved = self.has_moved(id, key, part);
+        let mut globals = self
+            .outcomes
+            .iter()
+            .filter(|(other, _)| other.is_global() && self.wants(**other, key))
+            .peekable();
+        if !id.is_global() && globals.peek().is_some() {
+            let written = globals.any(|(other, outcome)| {
+                outcome.in_place.contains_key(&key) && !self.world.resources[other].spec.cordoned
+            });
+            undecided_if(
+                !written || resource.spec.disowns,
+                "a global resource cannot take a tenant's object",
+            )?;
+            return Ok(Fate::Goes);
+        }
+        let want = self.wishes[&id].wants.get(&key);
+        if resource.deleting {
+            return Ok(Fate::Goes);
+        } else if let Some(want) = want {
+            let stopped = self.outcomes[&id].failed.get(&key) == Some(&Failure::Stopped);
+            undecided_if(
+                stopped && key.namespace.is_empty() && !resource.spec.cordoned,
+                "a cluster-scoped object may need no write",
+            )?;
+            if !moved || resource.spec.cordoned {
+                return Ok(Fate::Wanted);
+            }
+            undecided_if(
+                want.fields == part.fields || resource.spec.disowns,
+                "another tenant's part is wanted as it is",
+            )?;
+            return Ok(Fate::Goes);
+        } else if let Some(keep) = self.held.get(&(id, key)) {
+            return Ok(Fate::Kept(*keep));
+        } else if resource.spec.cordoned {
+            return Ok(Fate::Kept(Keep::Stopped));
+        }
+        let has_new_tenant =
+            self.world.tenant_of(key.namespace) != part.targets.get(key.namespace).copied();
+        let evicted = moved && has_new_tenant && !resource.spec.disowns;
+        let deselected =
+            !key.namespace.is_empty() && !self.wishes[&id].targets.contains_key(key.namespace);
+        if !evicted && !deselected && self.waits(id, key.namespace)? {
+            undecided_if(
+                moved || part.claim == Claim::Raced || key.namespace.is_empty(),
+                "a dependency may or may not hold this prune",
+            )?;
+            return Ok(Fate::Kept(Keep::Stopped));
+        }
+        if moved || !self.awaits_replacement(id, key, part)? {
+            return Ok(Fate::Goes);
+        }
+        let shared = self.world.objects[&key].parts.len() > 1;
+        undecided_if(
+            shared && !part.fields.is_empty() || part.claim == Claim::Raced && !shared,
+            "how much of a part yields is open",
+        )?;
+        Ok(Fate::Kept(Keep::ReplacementFails))
+    }
+
+    fn remove(&mut self, id: Id, key: Key) -> Result<Option<Keep>, Undecided> {
+        let Some(part) = self.part(id, key) else {
+            return Ok(None);
+        };
+        let (resource, object) = (&self.world.resources[&id], &self.world.objects[&key]);
+        let others: Vec<_> = object
+            .claimants()
+            .filter(|(other, _)| *other != id)
+            .collect();
+        let only_raced =
+            !others.is_empty() && others.iter().all(|(_, part)| part.claim == Claim::Raced);
+        undecided_if(
+            only_raced || others.is_empty() && part.claim == Claim::Raced,
+            "a claim that may not exist decides",
+        )?;
+        let deletes = object.created && others.is_empty();
+        // A TenantResource's wish keeps nothing that a global resource created.
+        let awaited = deletes
+            && !self.has_moved(id, key, part)
+            && self.wishes.keys().any(|other| {
+                *other != id && other.is_global() == id.is_global() && self.wants(*other, key)
+            });
+        let disowns = resource.spec.disowns || awaited && resource.deleting;
+        if awaited && !disowns {
+            return Ok(Some(Keep::NextOwnerCannotWrite));
+        }
+        let Some(mut object) = self.world.objects.remove(&key) else {
+            return Ok(None);
+        };
+        let typed = secret_type(key).filter(|_| object.content().contains_key(TYPE));
+        let part = object
+            .parts
+            .remove(&id)
+            .filter(|part| disowns && part.claim == Claim::Held);
+        object.parts.extend(part.map(|part| {
+            (
+                id,
+                Part {
+                    claim: Claim::Disowned,
+                    kept: None,
+                    ..part
+                },
+            )
+        }));
+        let content = object.content();
+        let lacking = typed
+            .iter()
+            .flat_map(|typed| typed.blanks)
+            .filter(|(name, _)| !content.contains_key(name));
+        let blanks: Vec<_> = lacking
+            .map(|(name, blank)| (*name, (*blank).to_owned()))
+            .collect();
+        let invalid = !blanks.is_empty() || typed.is_some() && !content.contains_key(TYPE);
+        if object.created && !disowns && (deletes || invalid) {
+            self.trail.deleted.insert(key);
+        } else {
+            object.foreign.extend(blanks);
+            self.world.objects.insert(key, object);
+        }
+        Ok(None)
+    }
+}
+
+enum Fate {
+    Wanted,
+    Kept(Keep),
+    Goes,
+}

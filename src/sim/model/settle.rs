@@ -1,0 +1,268 @@
+//! Plays the controller to the end: applies, prunes, and again until nothing changes.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use super::{Claim, Keep, Undecided, World, undecided_if, wish::Wish};
+use crate::sim::{
+    fields::Fields,
+    history::{Id, Key, Name},
+};
+
+const MAX_ROUNDS: usize = 10;
+
+/// How a resource stands.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Outcome {
+    /// `None` while it is cordoned, when the condition keeps its last value.
+    pub ready: Option<bool>,
+    pub in_place: BTreeMap<Key, Fields>,
+    pub failed: BTreeMap<Key, Failure>,
+    /// The targets in which a block fails to render.
+    unrendered: BTreeSet<Name>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Failure {
+    /// By a webhook, or by a person's object or field. Only a retry notices when that ends.
+    Refused,
+    LostToRival,
+    /// It is cordoned, or waits for a dependency.
+    Stopped,
+}
+
+/// What may happen on the way.
+#[derive(Clone, Debug, Default)]
+pub struct Trail {
+    pub deleted: BTreeSet<Key>,
+    /// The objects with a part that was made for another tenant.
+    pub moved: BTreeSet<Key>,
+    pub writable: BTreeSet<(Id, Key)>,
+    /// Something is retried, so its end may go unnoticed for a whole back-off.
+    pub backs_off: bool,
+}
+
+impl Trail {
+    pub fn extend(&mut self, other: Self) {
+        self.deleted.extend(other.deleted);
+        self.moved.extend(other.moved);
+        self.writable.extend(other.writable);
+        self.backs_off |= other.backs_off;
+    }
+}
+
+/// One look at the world by all resources.
+pub(super) struct Round<'a> {
+    pub world: &'a mut World,
+    pub trail: &'a mut Trail,
+    pub wishes: BTreeMap<Id, Wish>,
+    pub outcomes: BTreeMap<Id, Outcome>,
+    /// The unwanted parts that still count as wanted against rivals.
+    pub held: BTreeMap<(Id, Key), Keep>,
+}
+
+impl World {
+    pub fn settle(&mut self, trail: &mut Trail) -> Result<BTreeMap<Id, Outcome>, Undecided> {
+        for _ in 0..MAX_ROUNDS {
+            let before = self.objects.clone();
+            let wishes = self
+                .resources
+                .iter()
+                .map(|(id, resource)| Ok((*id, self.wish(*id, resource)?)));
+            let wishes = wishes.collect::<Result<_, _>>()?;
+            let mut round = Round {
+                world: self,
+                trail,
+                wishes,
+                outcomes: BTreeMap::new(),
+                held: BTreeMap::new(),
+            };
+            round.find_held()?;
+            round.apply_all()?;
+            let kept = round.prune()?;
+            if round.world.objects == before {
+                return round.finish(&kept);
+            }
+        }
+        Err(Undecided("the resources do not settle"))
+    }
+
+    /// The lower rank wins a conflict.
+    pub(super) fn rank(&self, id: Id) -> impl Ord + use<> {
+        let resource = &self.resources[&id];
+        (!id.is_global(), Reverse(resource.spec.force), resource.born)
+    }
+
+    fn dependency(&self, id: Id) -> Option<Id> {
+        let name = self.resources.get(&id)?.spec.depends_on?;
+        Some(Id { name, ..id })
+    }
+
+    /// Whether its dependency is missing, or leads back to it.
+    fn is_stopped_everywhere(&self, id: Id) -> bool {
+        let missing = |other| {
+            self.resources
+                .get(&other)
+                .is_none_or(|resource| resource.deleting)
+        };
+        let chain = std::iter::successors(self.dependency(id), |other| self.dependency(*other));
+        self.dependency(id).is_some_and(missing)
+            || chain.take(self.resources.len()).any(|other| other == id)
+    }
+}
+
+impl Round<'_> {
+    fn apply_all(&mut self) -> Result<(), Undecided> {
+        let mut ranked: Vec<Id> = self.wishes.keys().copied().collect();
+        ranked.sort_by_key(|id| self.world.rank(*id));
+        for _ in 0..MAX_ROUNDS {
+            let before = self.outcomes.clone();
+            for &id in &ranked {
+                let unplanned = |dependency| !self.outcomes.contains_key(&dependency);
+                if !self.world.dependency(id).is_some_and(unplanned)
+                    || self.world.is_stopped_everywhere(id)
+                {
+                    let outcome = self.apply_wish(id)?;
+                    self.outcomes.insert(id, outcome);
+                }
+            }
+            // One pass is enough where no resource can affect another.
+            if self.outcomes == before || ranked.len() == 1 {
+                return Ok(());
+            }
+        }
+        Err(Undecided("the resources do not settle"))
+    }
+
+    fn apply_wish(&mut self, id: Id) -> Result<Outcome, Undecided> {
+        let wish = &self.wishes[&id];
+        let failing = wish
+            .targets
+            .iter()
+            .filter(|(_, target)| !target.failing.is_empty());
+        let mut outcome = Outcome {
+            unrendered: failing.map(|(name, _)| *name).collect(),
+            ..Outcome::default()
+        };
+        for key in wish.wants.keys().copied().collect::<Vec<_>>() {
+            match self.apply(id, key)? {
+                Some(failure) => drop(outcome.failed.insert(key, failure)),
+                None => drop(
+                    outcome
+                        .in_place
+                        .insert(key, self.wishes[&id].wants[&key].fields.clone()),
+                ),
+            }
+        }
+        Ok(outcome)
+    }
+
+    /// Whether `dependsOn` keeps a resource from work that it has in `namespace`.
+    pub(super) fn waits(&self, id: Id, namespace: Name) -> Result<bool, Undecided> {
+        let Some(dependency) = self.world.dependency(id) else {
+            return Ok(false);
+        };
+        if self.world.is_stopped_everywhere(id) || self.world.is_stopped_everywhere(dependency) {
+            return Ok(true);
+        }
+        let outcome = &self.outcomes[&dependency];
+        let mut parts = self
+            .world
+            .objects
+            .values()
+            .filter_map(|object| object.parts.get(&dependency));
+        let has_leftovers = parts.any(|part| {
+            matches!(
+                part.kept,
+                Some(Keep::TenantNotRestored | Keep::NextOwnerCannotWrite | Keep::Stopped)
+            )
+        });
+        undecided_if(has_leftovers, "a dependency's leftovers may count as work")?;
+        let fails = !outcome.failed.is_empty() || !outcome.unrendered.is_empty();
+        undecided_if(
+            namespace.is_empty() && fails,
+            "a cluster-scoped object is in no namespace",
+        )?;
+        let mut waits = outcome.unrendered.contains(namespace);
+        for (key, failure) in &outcome.failed {
+            if [namespace, ""].contains(&key.namespace) {
+                undecided_if(
+                    *failure == Failure::LostToRival,
+                    "the dependency may have been in place for a moment",
+                )?;
+                waits = true;
+            }
+        }
+        Ok(waits)
+    }
+
+    /// Records what later changes are judged by, and lets deleted resources go.
+    fn finish(
+        mut self,
+        kept: &BTreeMap<(Id, Key), Keep>,
+    ) -> Result<BTreeMap<Id, Outcome>, Undecided> {
+        for (key, object) in &mut self.world.objects {
+            let contested = object.claimants().any(|(id, _)| id.is_global())
+                && self
+                    .wishes
+                    .iter()
+                    .any(|(id, wish)| !id.is_global() && wish.wants.contains_key(key));
+            for (id, part) in object
+                .parts
+                .iter_mut()
+                .filter(|(_, part)| part.claim != Claim::Disowned)
+            {
+                part.kept = kept.get(&(*id, *key)).copied();
+                part.restored &= part
+                    .targets
+                    .values()
+                    .any(|tenant| !self.world.tenants.contains_key(tenant));
+                let yields = part.kept.is_some() && !self.held.contains_key(&(*id, *key));
+                undecided_if(
+                    contested && yields,
+                    "a TenantResource wants what a global resource has left over",
+                )?;
+                let (wish, outcome) = (&self.wishes[id], &self.outcomes[id]);
+                if let Some(want) = wish.wants.get(key) {
+                    part.block = want.block;
+                    part.blocks
+                        .clone_from(&self.world.resources[id].spec.blocks);
+                    let beside = wish
+                        .wants
+                        .keys()
+                        .filter(|other| other.namespace == key.namespace);
+                    part.beside = beside
+                        .map(|other| (*other, outcome.failed.contains_key(other)))
+                        .collect();
+                }
+            }
+        }
+        for (id, resource) in &self.world.resources {
+            let cordoned = |other| {
+                self.world
+                    .resources
+                    .get(&other)
+                    .is_some_and(|other| other.spec.cordoned)
+            };
+            undecided_if(
+                self.world.dependency(*id).is_some_and(cordoned),
+                "a cordoned dependency may never have run",
+            )?;
+            let outcome = self.outcomes.entry(*id).or_default();
+            let ready = outcome.failed.is_empty()
+                && outcome.unrendered.is_empty()
+                && !kept.keys().any(|(keeper, _)| keeper == id)
+                && !self.world.is_stopped_everywhere(*id)
+                && (id.is_global() || self.world.own_tenant(*id).is_some());
+            outcome.ready = (!resource.spec.cordoned).then_some(ready);
+        }
+        self.world
+            .resources
+            .retain(|_, resource| !resource.deleting);
+        self.outcomes
+            .retain(|id, _| self.world.resources.contains_key(id));
+        Ok(self.outcomes)
+    }
+}
