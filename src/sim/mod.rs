@@ -5,16 +5,8 @@
 //! request. `rest`, `reasons` and `prediction` check the outcome, and `shrink` shortens a history
 //! that fails.
 //!
-//! `many_histories` and `print_trace` read these variables:
-//!
-//! | Variable | Default | Meaning |
-//! |---|---|---|
-//! | `SIM_SEED` | 0 | The first seed |
-//! | `SIM_HISTORIES` | 10000 | How many to run |
-//! | `SIM_FEATURES` | all | `copies,moves` for only those, `-lags,-plan` for all but those |
-//! | `SIM_SHOWN` | 1 | How many failures of each rule to shorten and print |
-//!
-//! `SIM_REPEATED` (12) is how many seeds `a_seed_repeats_a_run_exactly` runs twice.
+//! docs/testing.md has the variables that choose the histories. `SIM_REPEATED` (12) is how many
+//! seeds `a_seed_repeats_a_run_exactly` runs twice.
 
 mod features;
 mod fields;
