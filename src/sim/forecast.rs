@@ -119,7 +119,7 @@ impl Forecast {
             }
             next.note(changes, seen, &world, &outcomes);
             if seen != 0 {
-                world.forget_failures_but(&self.outcomes);
+                world.forget_all_but(&self.world, &self.outcomes);
                 play(&mut world, changes, all & !seen, &mut trail)?;
                 next.agrees_with(&world)?;
             }
@@ -131,7 +131,7 @@ impl Forecast {
         if changes.len() > 2 {
             let mut world = self.world.clone();
             for index in 0..changes.len() {
-                world.forget_failures_but(&self.outcomes);
+                world.forget_all_but(&self.world, &self.outcomes);
                 play(&mut world, changes, 1 << index, &mut next.trail)?;
             }
             next.agrees_with(&world)?;

@@ -117,7 +117,7 @@ impl Entry {
 
     /// Replaces what `target` wants of the object. Returns whether that is a change.
     pub fn want(&mut self, target: &str, items: &[&Arc<Item>]) -> bool {
-        let mut old: Vec<Wanted> = Vec::new();
+        let (mut old, is_shared) = (Vec::<Wanted>::new(), self.wanted.len() > 1);
         while let Some(at) = self
             .wanted
             .iter()
@@ -131,7 +131,8 @@ impl Entry {
                 wanted.item.token == item.token && wanted.item.content.digest == item.content.digest
             };
             let kept = old.iter().position(same).map(|at| old.swap_remove(at));
-            changed |= kept.is_none();
+            // Among several items, the order decides which one applies and which one wins.
+changed |= kept.as_ref().is_none_or(|kept| is_shared && kept.item.order != item.order);
             let wanted = Wanted {
                 item: item.clone(),
                 ..kept.unwrap_or_else(|| Wanted::new(item.clone()))

@@ -5,7 +5,7 @@ use super::{
     situation::{Memory, Situation},
     wanted::{Wanted, is_recreatable},
 };
-use crate::model::{Failure, Reason, observed::Observed, quick_hash};
+use crate::model::{Failure, Reason, marks::Manager, observed::Observed, quick_hash};
 
 /// For an object that we want: whether it counts as created, or why it is not ours to touch.
 pub(super) fn standing(situation: &Situation, observed: &Observed) -> Result<bool, Failure> {
@@ -86,6 +86,16 @@ pub(super) fn take_over(
         .appliers()
         .all(|(_, wanted)| wanted.is_intact(spec, observed));
     applied.then_some(TakeOver::RestoredFields)
+}
+
+/// For a shared object that we no longer want, and have not applied since its restore: its keys can
+/// be withdrawn only once a manager of ours has them.
+pub(super) fn restored_keys(situation: &Situation, observed: &Observed, created: bool) -> Option<TakeOver> {
+let Situation { spec, key, .. } = situation;
+let holders = &observed.restored.as_ref()?.holders;
+let were_ours_alone = holders.iter().all(|(_, claimant)| *claimant == spec.id);
+let manager = Manager { owner: spec.owner, namespace: &key.namespace, tenant: "", origin: "restored" };
+(situation.prune && created && were_ours_alone && is_recreatable(key)).then(|| TakeOver::RestoredKeys(manager.name()))
 }
 
 /// For an object that we no longer want: whether we can prove that it is ours, and that we created it.

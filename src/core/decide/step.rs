@@ -317,10 +317,7 @@ impl Situation<'_> {
                         (false, false) => Remedy::Blank,
                     },
                 },
-                None => Step::Disown,
-            },
-        }
-    }
+                None => ownership::restored_keys(self, observed, created).map_or(Step::Disown, Step::TakeOver), }, } }
 
     fn once_settled(&self, needed: bool, step: Step) -> Step {
         if needed && !self.settled {

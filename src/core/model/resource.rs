@@ -14,7 +14,7 @@ use super::{
 };
 use crate::api::{
     spec::Spec,
-    status::{Status, Truth},
+    status::Status,
 };
 
 #[derive(Debug)]
@@ -143,12 +143,7 @@ impl Resource {
             if self.is_older_than_itself(&status) {
                 return HashSet::new();
             }
-            let listed = status
-                .processed_items
-                .into_iter()
-                .filter(|item| item.truth() != Truth::Unknown);
-            listed
-                .map(|item| item.tenant)
+            status.processed_items.into_iter().map(|item| item.tenant)
                 .chain(status.selected_tenants)
                 .collect()
         });

@@ -111,16 +111,15 @@ impl Pruning<'_> {
             former,
             generation,
         };
-        if resource.deleting {
-            return Prune::Now;
-        }
+        let home = spec.home(cluster, self.key, part);
+if resource.deleting { return if home == Home::Moved { Prune::Evict } else { Prune::Now }; }
         if let Some(stays) = self
             .awaits_restore(&leftover)
             .or_else(|| self.is_shared(&leftover))
         {
             return stays;
         }
-        let name = match spec.home(cluster, self.key, part) {
+        let name = match home {
             Home::Moved => return Prune::Evict,
             Home::Unknown if !targets.all_planned() => return Prune::Later(Wait::AllTargets),
             Home::Unknown
@@ -251,9 +250,7 @@ impl Pruning<'_> {
         // An edit changes an object's name or its kind. With both changed, it is another object.
         let is_alike =
             |key: &ObjectKey| key.group_kind == self.key.group_kind || key.name == self.key.name;
-        let dropped_in = leftover
-            .generation
-            .map_or(0, |_| leftover.former.map_or(1, |former| former.dropped_in));
+        let dropped_in = leftover.former.map_or(1, |former| former.generation.map_or(0, |_| former.dropped_in));
         let mut verdict = Prune::Now;
         // From the back, where the pending items are.
         for key in plan

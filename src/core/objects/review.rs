@@ -126,8 +126,8 @@ impl Review<'_> {
                     Next::Be(State::Dormant)
                 });
             }
-            _ if is_unwanted_and(
-                &|seen| matches!(seen, Seen::Present(observed) if spec.is_predecessors(cluster, key, observed)),
+            // A restore makes a resource younger than its own replicas, so only those that it never had count.
+_ if entry.formers.is_empty() && is_unwanted_and( &|seen| matches!(seen, Seen::Present(observed) if spec.is_predecessors(cluster, key, observed)),
             ) =>
             {
                 return Some(Next::Forget);

@@ -53,7 +53,7 @@ pub struct CompiledSpec {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Home {
     Target(Name),
-    /// Its namespace now belongs to another tenant, or to none.
+    /// Its namespace, or its `TenantResource`'s, now belongs to another tenant or to none.
     Moved,
     /// It was made under another scope, and could be any target's.
     Unknown,
@@ -353,10 +353,7 @@ impl CompiledSpec {
             Scope::Namespace => {
                 let namespace = plain(&key.namespace).or_else(|| plain(manager?.namespace));
                 if let Some((namespace, manager)) = namespace.as_ref().zip(manager)
-                    && !cluster
-                        .tenant_of(namespace)
-                        .is_some_and(|tenant| marks::stands_for(manager.tenant, tenant))
-                {
+                    && !self.id.namespace().into_iter().chain([&**namespace]).all(|namespace| cluster.tenant_of(namespace).is_some_and(|tenant| marks::stands_for(manager.tenant, tenant))) {
                     return Home::Moved;
                 }
                 namespace

@@ -14,7 +14,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Patch {
     pub metadata: Value,
-    /// The kinds that it leaves unrecorded.
+    /// The kinds that it leaves unrecorded. Without the finalizer, that is all of them.
     pub erases: Vec<GroupKind>,
 }
 
@@ -60,7 +60,10 @@ pub fn metadata_patch(
             (!resource.has_finalizer(marks::FINALIZER)).then(|| marks::FINALIZER.to_owned()),
         );
     }
-    if finalizers != resource.finalizers {
+    if resource.has_finalizer(marks::FINALIZER) && acts && finished && !resource.deleting {
+erases.extend(resource.stored_kinds.iter().map(TypeName::group_kind));
+}
+if finalizers != resource.finalizers {
         metadata["finalizers"] = Some(finalizers)
             .filter(|finalizers| !finalizers.is_empty())
             .into();

@@ -96,7 +96,7 @@ impl World {
     }
 
     fn dependency(&self, id: Id) -> Option<Id> {
-        let name = self.resources.get(&id)?.spec.depends_on?;
+        let name = self.resources.get(&id).filter(|resource| !resource.deleting)?.spec.depends_on?;
         Some(Id { name, ..id })
     }
 
@@ -250,7 +250,9 @@ impl Round<'_> {
                 self.world.dependency(*id).is_some_and(cordoned),
                 "a cordoned dependency may never have run",
             )?;
-            let outcome = self.outcomes.entry(*id).or_default();
+            let mut lost = self.world.dependency(*id).and_then(|dependency| self.outcomes.get(&dependency)).into_iter().flat_map(|outcome| &outcome.failed);
+undecided_if(lost.any(|(key, failure)| *failure == Failure::LostToRival && self.wants(*id, *key)), "a dependant stops itself by defeating its dependency")?;
+let outcome = self.outcomes.entry(*id).or_default();
             let ready = outcome.failed.is_empty()
                 && outcome.unrendered.is_empty()
                 && !kept.keys().any(|(keeper, _)| keeper == id)
