@@ -24,7 +24,9 @@ pub fn now() -> Instant {
 }
 
 pub fn time_of_day() -> Timestamp {
-    ORIGIN.get().map_or_else(Timestamp::now, |(instant, time)| time + (now() - instant))
+    ORIGIN
+        .get()
+        .map_or_else(Timestamp::now, |(instant, time)| time + (now() - instant))
 }
 
 /// The present, for the core.
@@ -43,7 +45,7 @@ pub fn jittered(duration: Duration, factor: RangeInclusive<f64>) -> Duration {
 /// Makes this thread's jitter and time of day repeatable.
 #[cfg(test)]
 pub fn simulate(seed: u64, time_of_day: Timestamp) {
-ORIGIN.set(Some((now(), time_of_day)));
+    ORIGIN.set(Some((now(), time_of_day)));
     JITTER.set(SmallRng::seed_from_u64(seed));
 }
 
@@ -51,7 +53,9 @@ ORIGIN.set(Some((now(), time_of_day)));
 /// so it sometimes lets a few milliseconds pass here. Otherwise this does nothing.
 pub async fn preemption_point() {
     if cfg!(test) && ORIGIN.get().is_some() {
-        let millis = JITTER.with_borrow_mut(|jitter| jitter.random_range(0..24_u64)).saturating_sub(18);
+        let millis = JITTER
+            .with_borrow_mut(|jitter| jitter.random_range(0..24_u64))
+            .saturating_sub(18);
         if millis > 0 {
             tokio::time::sleep(Duration::from_millis(millis)).await;
         }

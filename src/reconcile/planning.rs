@@ -25,8 +25,8 @@ pub(super) struct Planning {
     /// Changes that are planned. Their tickets are held until others can see what came of them.
     planned: Vec<Change>,
     /// The ticket of the resource's arrival, and until when at most it is held.
-first: Option<(Change, Instant)>,
-resync_at: Option<Instant>,
+    first: Option<(Change, Instant)>,
+    resync_at: Option<Instant>,
 }
 
 impl Planning {
@@ -34,12 +34,17 @@ impl Planning {
         Self {
             planner: Planner::new(strip_keys),
             planned: Vec::new(),
-            first: None, resync_at: None,
+            first: None,
+            resync_at: None,
         }
     }
 
     pub fn next_timer(&self) -> Option<Instant> {
-        self.first.iter().map(|(_, until)| *until).chain(self.resync_at).min()
+        self.first
+            .iter()
+            .map(|(_, until)| *until)
+            .chain(self.resync_at)
+            .min()
     }
 
     pub fn is_resync_due(&self, now: Instant) -> bool {
@@ -49,7 +54,9 @@ impl Planning {
     /// After a restart, what a resource keeps is known only once its replicas are found. Until then
     /// a rival must not take its claims for given up.
     pub fn hold_while_searching(&mut self, cx: &Context<Live>, first: Change) {
-        self.first = cx.is_searching().then(|| (first, cx.now.at + LONGEST_SEARCH));
+        self.first = cx
+            .is_searching()
+            .then(|| (first, cx.now.at + LONGEST_SEARCH));
     }
 
     /// Has every target planned again, and every replica that no watch covers read again.
@@ -64,7 +71,8 @@ impl Planning {
     }
 
     pub fn release_tickets(&mut self, cx: &Context<Live>) {
-self.first.take_if(|(_, until)| !cx.is_searching() || *until <= cx.now.at);
+        self.first
+            .take_if(|(_, until)| !cx.is_searching() || *until <= cx.now.at);
         self.planned.clear();
     }
 

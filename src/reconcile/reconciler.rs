@@ -30,7 +30,7 @@ use crate::{
     engine::Engine,
     index::{Handle, Message},
     model::{Change, Name, Trigger, resource::Resource},
-    objects::{Context, DependencyState, Interest, Moved, Notice, Objects,  Surroundings},
+    objects::{Context, DependencyState, Interest, Moved, Notice, Objects, Surroundings},
     plan::CompiledSpec,
     status::{Epoch, Facts},
 };
@@ -101,7 +101,7 @@ impl Reconciler {
         *self.handle.busy_since.lock() = Some(clock::now());
         self.start_over(&first, false);
         self.take_over_records();
-self.planning.hold_while_searching(&self.cx, first);
+        self.planning.hold_while_searching(&self.cx, first);
         let (mut messages, mut outcomes) = (Vec::new(), Vec::new());
         loop {
             *self.handle.busy_since.lock() = Some(clock::now());
@@ -118,8 +118,8 @@ self.planning.hold_while_searching(&self.cx, first);
             self.follow_gate();
             self.plan().await;
             self.review();
-clock::preemption_point().await;
-self.start_work();
+            clock::preemption_point().await;
+            self.start_work();
             self.report();
             *self.handle.busy_since.lock() = None;
 
@@ -160,7 +160,8 @@ self.start_work();
             Message::Resource { change, relisted } => {
                 let latest = self.handle.resource.load_full();
                 // The watch may still bring versions from before the reply to our own write.
-                let is_ahead = self.cx.resource.version.is_after(&latest.version) && self.cx.resource.asks_the_same(&latest);
+                let is_ahead = self.cx.resource.version.is_after(&latest.version)
+                    && self.cx.resource.asks_the_same(&latest);
                 if relisted {
                     self.writer.verify(is_ahead);
                 }
@@ -252,7 +253,8 @@ self.start_work();
                 let watched = self.handle.resource.load_full();
                 // An edit counts only once the watch brings it. Else a prune could overtake an earlier
                 // edit of another resource, which the barrier does not know of yet.
-                let is_news = resource.asks_the_same(&watched) && !watched.version.is_after(&resource.version);
+                let is_news = resource.asks_the_same(&watched)
+                    && !watched.version.is_after(&resource.version);
                 let latest = if is_news { Arc::new(resource) } else { watched };
                 self.resource_changed(latest, &self.engine.index.barrier.change(Trigger::Spec));
             }
@@ -274,8 +276,7 @@ self.start_work();
             self.objects.wake(&Wait::Recorded);
         }
         let requested = new.requested_at.is_some() && new.requested_at != old.requested_at;
-        if !new.asks_the_same(&old) || requested
-        {
+        if !new.asks_the_same(&old) || requested {
             let old = std::mem::replace(&mut self.cx.spec, Arc::new(CompiledSpec::compile(&new)));
             // These decide what becomes of an object whose items stay the same.
             let terms = |spec: &CompiledSpec| (spec.rank.force, spec.cordoned, spec.prune);
@@ -339,8 +340,7 @@ self.start_work();
     }
 
     async fn plan(&mut self) {
-        if self.planning.is_resync_due(self.cx.now.at)
-        {
+        if self.planning.is_resync_due(self.cx.now.at) {
             let change = Change::own(Trigger::Source, self.cx.now.at);
             self.planning
                 .resync(&mut self.cx, &mut self.objects, &change);
@@ -443,7 +443,8 @@ self.start_work();
             self.tasks.spawn(
                 self.engine
                     .index
-                    .barrier.settled()
+                    .barrier
+                    .settled()
                     .map(|()| Done::AllPlanned),
             );
         }
@@ -453,8 +454,7 @@ self.start_work();
         let failing = objects.entries().total(Trouble::Failed) > 0
             || cx.problems().next().is_some()
             || self.writer.refusal().is_some();
-        let searching = !self.catch_up.is_done()
-            || cx.is_searching();
+        let searching = !self.catch_up.is_done() || cx.is_searching();
         if self
             .epoch
             .advance(&mut cx.targets, objects, failing, !searching)

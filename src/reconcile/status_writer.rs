@@ -368,7 +368,9 @@ impl StatusWriter {
         self.failures = if succeeded { 0 } else { self.failures + 1 };
         self.retry_at = (!succeeded).then(|| cx.now.at + back_off(self.failures, MAX_BACK_OFF));
         let is_current = |resource: &Resource| {
-            matches!(request, Request::Read) || !cx.resource.version.is_after(&resource.version) && resource.asks_the_same(&cx.resource)
+            matches!(request, Request::Read)
+                || !cx.resource.version.is_after(&resource.version)
+                    && resource.asks_the_same(&cx.resource)
         };
         result
             .ok()

@@ -104,6 +104,8 @@ impl Forecast {
             ..Self::default()
         };
         next.outcomes = play(&mut next.world, changes, all, &mut next.trail)?;
+        // What is kept can leave the next look at the same world open.
+        next.world.clone().settle(&mut Trail::default())?;
         next.protected = claimed(&next.world).collect();
         next.lasting = claims(&next.world).collect();
         next.note(changes, all, &next.world.clone(), &next.outcomes.clone());

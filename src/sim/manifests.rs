@@ -68,7 +68,9 @@ pub fn object(key: Key, fields: &Fields) -> Value {
             _ if LABELS.contains(&name) => {
                 object["metadata"]["labels"][name] = value.as_str().into()
             }
-            _ if key.kind == Kind::Secret => object["data"][name] = BASE64.encode(value.as_bytes()).into(),
+            _ if key.kind == Kind::Secret => {
+                object["data"][name] = BASE64.encode(value.as_bytes()).into()
+            }
             _ => object["data"][name] = value.as_str().into(),
         }
     }

@@ -26,7 +26,9 @@ use super::{
 
 /// The server's clock at the start of every history. It is in the past, because `plan` dates a
 /// new resource by the real clock.
-fn epoch() -> jiff::Timestamp { jiff::Timestamp::constant(1_700_000_000, 0) }
+fn epoch() -> jiff::Timestamp {
+    jiff::Timestamp::constant(1_700_000_000, 0)
+}
 
 #[derive(Clone)]
 pub struct Network(Arc<Mutex<Cluster>>);
@@ -73,7 +75,8 @@ struct Stream {
 
 impl Cluster {
     pub fn handle(&mut self, request: &http::Request<Vec<u8>>) -> Reply {
-        let now = epoch() + jiff::SignedDuration::from_secs(self.skipped_seconds)
+        let now = epoch()
+            + jiff::SignedDuration::from_secs(self.skipped_seconds)
             + self.started.elapsed();
         let revision = self.server.revision();
         let reply = self.server.handle(request, now);
@@ -159,7 +162,7 @@ impl Cluster {
 
 impl Network {
     pub fn new(seed: u64) -> Self {
-seam::seed(seed, epoch());
+        seam::seed(seed, epoch());
         Self(Arc::new(Mutex::new(Cluster {
             server: Server::new(),
             refused: BTreeSet::new(),
@@ -219,7 +222,11 @@ seam::seed(seed, epoch());
         sleep(back).await;
         let reply = reply?;
         // A list of metadata only measures how far the watch has got.
-        let is_whole = !request.http.headers().get("accept").is_some_and(|accept| accept.to_str().is_ok_and(|accept| accept.contains("Metadata")));
+        let is_whole = !request.http.headers().get("accept").is_some_and(|accept| {
+            accept
+                .to_str()
+                .is_ok_and(|accept| accept.contains("Metadata"))
+        });
         if request.plural == "namespaces" && request.parameter("limit").is_some() && is_whole {
             self.lock().monitor.told(process, &reply.body);
         }

@@ -52,7 +52,7 @@ pub fn simulate<T>(options: Options, history: impl AsyncFnOnce(&mut Simulation) 
         .enable_time()
         .start_paused(true)
         .build();
-    
+
     runtime.expect("a runtime").block_on(async {
         let network = Network::new(options.seed);
         let mut simulation = Simulation {

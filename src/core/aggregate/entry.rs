@@ -132,7 +132,9 @@ impl Entry {
             };
             let kept = old.iter().position(same).map(|at| old.swap_remove(at));
             // Among several items, the order decides which one applies and which one wins.
-changed |= kept.as_ref().is_none_or(|kept| is_shared && kept.item.order != item.order);
+            changed |= kept
+                .as_ref()
+                .is_none_or(|kept| is_shared && kept.item.order != item.order);
             let wanted = Wanted {
                 item: item.clone(),
                 ..kept.unwrap_or_else(|| Wanted::new(item.clone()))

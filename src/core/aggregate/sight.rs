@@ -53,7 +53,8 @@ impl Sight {
     pub fn note_listed(&mut self, created: bool) -> bool {
         let is_news = self.memory == Memory::Nothing;
         if is_news {
-            (self.memory, self.needs_read) = (Memory::Listed { created }, self.observed.is_none());
+            self.memory = Memory::Listed { created };
+            self.needs_read |= self.observed.is_none();
         }
         is_news
     }

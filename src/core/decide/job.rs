@@ -56,6 +56,12 @@ pub enum TakeOver {
     FromCapsule(Option<String>),
     /// Gives this manager the restored keys, so that its next apply drops those that are outdated.
     RestoredKeys(String),
+    /// Gives `manager` the restored claim, and with it the keys if they can only be the claimant's.
+    RestoredPart {
+        claimant: ResourceId,
+        manager: String,
+        with_keys: bool,
+    },
     /// Takes the fields that we apply from the tool that restored the object.
     RestoredFields,
 }

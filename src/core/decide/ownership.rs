@@ -5,7 +5,12 @@ use super::{
     situation::{Memory, Situation},
     wanted::{Wanted, is_recreatable},
 };
-use crate::model::{Failure, Reason, marks::Manager, observed::Observed, quick_hash};
+use crate::model::{
+    Failure, ObjectKey, Reason,
+    marks::{Claim, Manager, Owner},
+    observed::Observed,
+    quick_hash,
+};
 
 /// For an object that we want: whether it counts as created, or why it is not ours to touch.
 pub(super) fn standing(situation: &Situation, observed: &Observed) -> Result<bool, Failure> {
@@ -88,14 +93,33 @@ pub(super) fn take_over(
     applied.then_some(TakeOver::RestoredFields)
 }
 
-/// For a shared object that we no longer want, and have not applied since its restore: its keys can
-/// be withdrawn only once a manager of ours has them.
-pub(super) fn restored_keys(situation: &Situation, observed: &Observed, created: bool) -> Option<TakeOver> {
-let Situation { spec, key, .. } = situation;
-let holders = &observed.restored.as_ref()?.holders;
-let were_ours_alone = holders.iter().all(|(_, claimant)| *claimant == spec.id);
-let manager = Manager { owner: spec.owner, namespace: &key.namespace, tenant: "", origin: "restored" };
-(situation.prune && created && were_ours_alone && is_recreatable(key)).then(|| TakeOver::RestoredKeys(manager.name()))
+/// What a resource has not applied since its restore can be withdrawn only once it is a part again.
+/// `None` if `claim` was not restored, or has a part.
+pub(super) fn restored_part(
+    key: &ObjectKey,
+    observed: &Observed,
+    claim: &Claim,
+) -> Option<TakeOver> {
+    let (holders, owner) = (
+        &observed.restored.as_ref()?.holders,
+        Owner::of(&claim.resource),
+    );
+    let has_no_part = observed.restorers(&claim.resource).next().is_some()
+        && observed.parts_of(owner).next().is_none();
+    let was_alone = holders
+        .iter()
+        .all(|(_, claimant)| *claimant == claim.resource);
+    has_no_part.then(|| TakeOver::RestoredPart {
+        claimant: claim.resource.clone(),
+        manager: Manager {
+            owner,
+            namespace: &key.namespace,
+            tenant: "",
+            origin: "restored",
+        }
+        .name(),
+        with_keys: was_alone && claim.created && is_recreatable(key),
+    })
 }
 
 /// For an object that we no longer want: whether we can prove that it is ours, and that we created it.

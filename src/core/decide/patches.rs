@@ -38,7 +38,12 @@ pub fn disown(observed: &Observed, resource: &ResourceId) -> Value {
 /// The patch of `metadata` for an object as it is now. `None` if nothing is left to take.
 pub fn take_over(object: &Value, how: &TakeOver, resource: &ResourceId) -> Option<Value> {
     let before = elements(&object["metadata"]["managedFields"]);
-    let claim = format!("f:{}", marks::claim_key(resource));
+    let claimant = if let TakeOver::RestoredPart { claimant, .. } = how {
+        claimant
+    } else {
+        resource
+    };
+    let claim = format!("f:{}", marks::claim_key(claimant));
     let owner_of = |entry: &Value| Some(Manager::parse(entry["manager"].as_str()?)?.owner);
     let is_restorer = |entry: &&mut Value| {
         owner_of(entry).is_none()
@@ -49,11 +54,16 @@ pub fn take_over(object: &Value, how: &TakeOver, resource: &ResourceId) -> Optio
     let mut entries = before.to_vec();
     match how {
         TakeOver::FromCapsule(manager) => return from_capsule(object, manager.as_deref()),
-        TakeOver::RestoredKeys(manager) => {
+        TakeOver::RestoredKeys(manager) | TakeOver::RestoredPart { manager, .. } => {
             let restorer = entries.iter_mut().find(is_restorer)?;
             // The claim keeps the entry from being empty, which the server would drop.
             let mut fields = json!({"f:metadata": {"f:annotations": {&claim: {}}}});
-            for key in ["f:data", "f:binaryData"] {
+            let mut keys: &[_] = &["f:data", "f:binaryData"];
+            if let TakeOver::RestoredPart { with_keys, .. } = how {
+                subtract(&mut restorer["fieldsV1"], &fields);
+                keys = if *with_keys { keys } else { &[] };
+            }
+            for &key in keys {
                 if let Some(keys) = restorer["fieldsV1"].as_object_mut()?.remove(key) {
                     fields[key] = keys;
                 }

@@ -244,7 +244,19 @@ impl Situation<'_> {
             .filter(|other| enforces && !other.is_global())
             .flat_map(|other| observed.parts_of(Owner::of(other)))
             .next();
-        intruder.map_or_else(|| stays.map_or(Step::Rest, Step::Keep), withdraw)
+        let restored = || {
+            let mut tenants = observed
+                .claims
+                .iter()
+                .filter(|claim| enforces && !claim.resource.is_global());
+            tenants
+                .find_map(|claim| ownership::restored_part(self.key, observed, claim))
+                .map(Step::TakeOver)
+        };
+        intruder
+            .map(withdraw)
+            .or_else(restored)
+            .unwrap_or_else(|| stays.map_or(Step::Rest, Step::Keep))
     }
 
     /// Whether what a namespace's previous tenant left is wanted just as it is or, being
@@ -317,7 +329,14 @@ impl Situation<'_> {
                         (false, false) => Remedy::Blank,
                     },
                 },
-                None => ownership::restored_keys(self, observed, created).map_or(Step::Disown, Step::TakeOver), }, } }
+                None => observed
+                    .claim_of(&spec.id)
+                    .filter(|_| self.prune)
+                    .and_then(|claim| ownership::restored_part(self.key, observed, claim))
+                    .map_or(Step::Disown, Step::TakeOver),
+            },
+        }
+    }
 
     fn once_settled(&self, needed: bool, step: Step) -> Step {
         if needed && !self.settled {

@@ -12,10 +12,7 @@ use super::{
     Failure, GroupKind, Reason, ResourceId, TypeName, Version, marks, observed::Metadata,
     quick_hash,
 };
-use crate::api::{
-    spec::Spec,
-    status::Status,
-};
+use crate::api::{spec::Spec, status::Status};
 
 #[derive(Debug)]
 pub struct Resource {
@@ -143,7 +140,10 @@ impl Resource {
             if self.is_older_than_itself(&status) {
                 return HashSet::new();
             }
-            status.processed_items.into_iter().map(|item| item.tenant)
+            status
+                .processed_items
+                .into_iter()
+                .map(|item| item.tenant)
                 .chain(status.selected_tenants)
                 .collect()
         });
@@ -152,7 +152,8 @@ impl Resource {
 
     /// Whether neither an edit nor a deletion lies between the two versions.
     pub fn asks_the_same(&self, other: &Self) -> bool {
-        (self.generation, self.deleting) == (other.generation, other.deleting) && self.has_same_spec(other)
+        (self.generation, self.deleting) == (other.generation, other.deleting)
+            && self.has_same_spec(other)
     }
 
     pub fn has_same_spec(&self, other: &Self) -> bool {

@@ -6,7 +6,10 @@ use std::{
     time::Duration,
 };
 
-use super::{kinds::{Search, TrackedKind}, targets::Targets};
+use super::{
+    kinds::{Search, TrackedKind},
+    targets::Targets,
+};
 use crate::{
     aggregate::{CacheEntry, Trouble},
     api::spec::ServiceAccount,
@@ -117,7 +120,9 @@ impl<S: Surroundings + ?Sized> Context<S> {
 
     /// Whether there may be replicas that are yet to be found.
     pub fn is_searching(&self) -> bool {
-        self.kinds.values().any(|tracked| tracked.search == Search::UnderWay)
+        self.kinds
+            .values()
+            .any(|tracked| tracked.search == Search::UnderWay)
     }
 
     /// What is wrong with the resource as a whole.

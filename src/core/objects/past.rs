@@ -19,6 +19,8 @@ pub(super) struct Past {
     pub has_gaps: bool,
     /// The objects that were wanted, and never became ours.
     pub failed: HashSet<ObjectKey>,
+    /// The objects that were waiting for their Tenant. No generation is known to have wanted them.
+    pub awaiting: HashSet<ObjectKey>,
 }
 
 /// An object that the status lists. That is a hint, which is checked against the object.
@@ -52,7 +54,7 @@ impl Past {
         let mut past = Self {
             generation,
             has_gaps: !is_whole && !resource.finalizers.is_empty(),
-            failed: HashSet::new(),
+            ..Self::default()
         };
         let mut listed = Vec::new();
         for item in &status.processed_items {
@@ -65,6 +67,9 @@ impl Past {
             }) {
                 past.failed.insert(key);
                 continue;
+            }
+            if item.truth() == Truth::Unknown && item.tenant.is_empty() {
+                past.awaiting.insert(key.clone());
             }
             let former = Former::listed(
                 item,

@@ -103,7 +103,7 @@ impl Pruning<'_> {
         // A part that the status does not list was applied after it, or is among those cut from it.
         let generation = former.map_or(
             part.and(self.past.generation)
-                .filter(|past| *past == spec.generation),
+                .filter(|past| *past == spec.generation && !self.past.awaiting.contains(self.key)),
             |former| former.generation,
         );
         let leftover = Leftover {
@@ -112,7 +112,13 @@ impl Pruning<'_> {
             generation,
         };
         let home = spec.home(cluster, self.key, part);
-if resource.deleting { return if home == Home::Moved { Prune::Evict } else { Prune::Now }; }
+        if resource.deleting {
+            return if home == Home::Moved {
+                Prune::Evict
+            } else {
+                Prune::Now
+            };
+        }
         if let Some(stays) = self
             .awaits_restore(&leftover)
             .or_else(|| self.is_shared(&leftover))
@@ -250,7 +256,9 @@ if resource.deleting { return if home == Home::Moved { Prune::Evict } else { Pru
         // An edit changes an object's name or its kind. With both changed, it is another object.
         let is_alike =
             |key: &ObjectKey| key.group_kind == self.key.group_kind || key.name == self.key.name;
-        let dropped_in = leftover.former.map_or(1, |former| former.generation.map_or(0, |_| former.dropped_in));
+        let dropped_in = leftover.former.map_or(1, |former| {
+            former.generation.map_or(0, |_| former.dropped_in)
+        });
         let mut verdict = Prune::Now;
         // From the back, where the pending items are.
         for key in plan

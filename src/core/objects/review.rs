@@ -127,8 +127,10 @@ impl Review<'_> {
                 });
             }
             // A restore makes a resource younger than its own replicas, so only those that it never had count.
-_ if entry.formers.is_empty() && is_unwanted_and( &|seen| matches!(seen, Seen::Present(observed) if spec.is_predecessors(cluster, key, observed)),
-            ) =>
+            _ if entry.formers.is_empty()
+                && is_unwanted_and(
+                    &|seen| matches!(seen, Seen::Present(observed) if spec.is_predecessors(cluster, key, observed)),
+                ) =>
             {
                 return Some(Next::Forget);
             }
@@ -215,9 +217,13 @@ _ if entry.formers.is_empty() && is_unwanted_and( &|seen| matches!(seen, Seen::P
             }
             step => match self.obstacle(&step, entry) {
                 Some(state) => state,
-                None => return self.check_input(step, entry).map(Next::Take), }, };
+                None => return self.check_input(step, entry).map(Next::Take),
+            },
+        };
         // Two blocked rivals would wake each other for ever if each wait at the barrier unblocked one.
-        if (entry.state(), &state) == (&State::Blocked, &State::Waiting(Wait::Barrier)) && self.dependency_has_failed() {
+        if (entry.state(), &state) == (&State::Blocked, &State::Waiting(Wait::Barrier))
+            && self.dependency_has_failed()
+        {
             self.waits.push(Wait::Barrier);
             return Some(Next::Be(self.blocked()));
         }
@@ -229,7 +235,10 @@ _ if entry.formers.is_empty() && is_unwanted_and( &|seen| matches!(seen, Seen::P
     }
 
     fn dependency_has_failed(&self) -> bool {
-        matches!(self.cx.unready_dependency(self.key), Some((_, Trouble::Failed)))
+        matches!(
+            self.cx.unready_dependency(self.key),
+            Some((_, Trouble::Failed))
+        )
     }
 
     fn blocked(&mut self) -> State {
@@ -266,7 +275,8 @@ _ if entry.formers.is_empty() && is_unwanted_and( &|seen| matches!(seen, Seen::P
             Prune::AfterReplacement(_) => (Keep::Replacement, None),
             Prune::Blocked(_) => (Keep::RenderFailure, None),
             Prune::AfterTenant(tenant) => {
-                let why = format!("Tenant {tenant} does not exist, so what was made for it is kept");
+                let why =
+                    format!("Tenant {tenant} does not exist, so what was made for it is kept");
                 (
                     Keep::MissingTenant,
                     Some(Failure::new(Reason::TenantMissing, why)),
@@ -308,9 +318,8 @@ _ if entry.formers.is_empty() && is_unwanted_and( &|seen| matches!(seen, Seen::P
             && !cx.resource.deleting
             && !self.evicts(step, entry)
         {
-            
             match cx.unready_dependency(key) {
-_ if !self.settled => return Some(State::Waiting(Wait::Barrier)),
+                _ if !self.settled => return Some(State::Waiting(Wait::Barrier)),
                 Some((_, Trouble::Pending)) => return Some(State::Waiting(self.dependency())),
                 Some((_, Trouble::Failed)) => return Some(self.blocked()),
                 None => {}

@@ -353,7 +353,17 @@ impl CompiledSpec {
             Scope::Namespace => {
                 let namespace = plain(&key.namespace).or_else(|| plain(manager?.namespace));
                 if let Some((namespace, manager)) = namespace.as_ref().zip(manager)
-                    && !self.id.namespace().into_iter().chain([&**namespace]).all(|namespace| cluster.tenant_of(namespace).is_some_and(|tenant| marks::stands_for(manager.tenant, tenant))) {
+                    && !self
+                        .id
+                        .namespace()
+                        .into_iter()
+                        .chain([&**namespace])
+                        .all(|namespace| {
+                            cluster
+                                .tenant_of(namespace)
+                                .is_some_and(|tenant| marks::stands_for(manager.tenant, tenant))
+                        })
+                {
                     return Home::Moved;
                 }
                 namespace

@@ -62,7 +62,13 @@ impl Facts<'_> {
         let rows = self
             .failed_entries()
             .flat_map(|(key, entry)| rows::rows_of(self.cx, key, entry));
-        rows.filter_map(|row| Some((row, row.failure.filter(|failure| failure.reason != Reason::TenantMissing)?)))
+        rows.filter_map(|row| {
+            Some((
+                row,
+                row.failure
+                    .filter(|failure| failure.reason != Reason::TenantMissing)?,
+            ))
+        })
     }
 
     fn has_work_left(&self) -> bool {
@@ -98,10 +104,13 @@ impl Facts<'_> {
         }
         // Ready names each missing Tenant, and not each of its objects.
         for (key, entry) in self.failed_entries() {
-            let missing = entry.own_failure().filter(|failure| failure.reason == Reason::TenantMissing);
+            let missing = entry
+                .own_failure()
+                .filter(|failure| failure.reason == Reason::TenantMissing);
             problems.extend(missing.map(|failure| (key.namespace.clone(), failure.clone())));
         }
-        problems }
+        problems
+    }
 
     /// Why the resource is not ready, if something has failed.
     fn complaint(&self, problems: &BTreeSet<(Name, Failure)>) -> Option<String> {

@@ -61,9 +61,9 @@ pub fn metadata_patch(
         );
     }
     if resource.has_finalizer(marks::FINALIZER) && acts && finished && !resource.deleting {
-erases.extend(resource.stored_kinds.iter().map(TypeName::group_kind));
-}
-if finalizers != resource.finalizers {
+        erases.extend(resource.stored_kinds.iter().map(TypeName::group_kind));
+    }
+    if finalizers != resource.finalizers {
         metadata["finalizers"] = Some(finalizers)
             .filter(|finalizers| !finalizers.is_empty())
             .into();
@@ -115,6 +115,11 @@ fn gives_up(cx: &Context, objects: &Objects) -> bool {
 /// A resource that came with records, and has seen neither a target nor a replica, may be the first
 /// thing that a restore has brought back. It needs its kinds to find the replicas that follow.
 fn may_await_restore(cx: &Context, objects: &Objects) -> bool {
-    let Context { resource, targets, .. } = cx;
-    !resource.deleting && !resource.stored_kinds.is_empty() && !objects.entries().was_used() && targets.plans().next().is_none()
+    let Context {
+        resource, targets, ..
+    } = cx;
+    !resource.deleting
+        && !resource.stored_kinds.is_empty()
+        && !objects.entries().was_used()
+        && targets.plans().next().is_none()
 }

@@ -5,7 +5,10 @@
 
 use crate::{
     aggregate::{Entry, Former, State},
-    api::{spec::Scope, status::{ItemStatus, ProcessedItem, READY, Truth}},
+    api::{
+        spec::Scope,
+        status::{ItemStatus, ProcessedItem, READY, Truth},
+    },
     decide::{Keep, Memory, applier},
     model::{Failure, ObjectKey, marks::is_shortened, observed::Part},
     objects::Context,
@@ -111,9 +114,12 @@ fn leftover_rows<'a>(cx: &'a Context, entry: &'a Entry, blank: Row<'a>) -> Vec<R
             .or(marked)
             .unwrap_or_default();
         // An entry that names a Tenant is the proof that it was served, and so that its deletion prunes.
-let is_served = cx.cluster.tenants.contains_key(tenant) || cx.resource.has_served(tenant) || spec.scope == Scope::None || former.is_some_and(|former| former.generation.is_some());
-let tenant = if is_served { tenant } else { "" };
-let is_current = former.is_some_and(|former| former.generation == Some(spec.generation));
+        let is_served = cx.cluster.tenants.contains_key(tenant)
+            || cx.resource.has_served(tenant)
+            || spec.scope == Scope::None
+            || former.is_some_and(|former| former.generation.is_some());
+        let tenant = if is_served { tenant } else { "" };
+        let is_current = former.is_some_and(|former| former.generation == Some(spec.generation));
         let failure = entry.own_failure().filter(|_| !entry.is_wanted());
         let truth = match kept {
             None | Some(Keep::Rival) if failure.is_some() => Truth::False,

@@ -24,11 +24,20 @@ impl Round<'_> {
         }
         self.trail.writable.insert((id, key));
         if let Some(part) = self.part(id, key).filter(|part| part.unapplied) {
-let is_stopped = self.world.resources[&id].spec.cordoned || self.waits(id, key.namespace)? || self.world.refused.contains(&key);
-undecided_if(is_stopped, "a restored part is right, and cannot be applied")?;
-undecided_if(part.fields.contains_key(TEAM) && part.fields != self.wishes[&id].wants[&key].fields, "a restored label is nobody's in particular")?;
-}
-if self.is_intact(id, key) {
+            let is_stopped = self.world.resources[&id].spec.cordoned
+                || self.waits(id, key.namespace)?
+                || self.world.refused.contains(&key);
+            undecided_if(
+                is_stopped,
+                "a restored part is right, and cannot be applied",
+            )?;
+            undecided_if(
+                part.fields.contains_key(TEAM)
+                    && part.fields != self.wishes[&id].wants[&key].fields,
+                "a restored label is nobody's in particular",
+            )?;
+        }
+        if self.is_intact(id, key) {
             self.note_targets(id, key);
             return Ok(None);
         }
@@ -122,7 +131,8 @@ if self.is_intact(id, key) {
                     .get(name)
                     .is_some_and(|target| !target.failing.is_empty())
             });
-            part.targets.extend(&wish.wants[&key].targets); part.unapplied = false;
+            part.targets.extend(&wish.wants[&key].targets);
+            part.unapplied = false;
         }
     }
 
@@ -159,10 +169,23 @@ if self.is_intact(id, key) {
             _ => {}
         }
         let has_data = |fields: &Fields| fields.keys().any(|name| FREE_KEYS.contains(name));
-        let (leaving, staying): (Vec<_>, Vec<_>) = object.parts.iter().partition(|(other, part)| part.claim != Claim::Disowned && !self.wants(**other, key));
-let disowned_first = |(other, part): &(&Id, &Part)| self.world.resources[*other].spec.disowns && conflicts(&part.fields, &self.wishes[&id].wants[&key].fields).next().is_some();
-undecided_if(!spec.force && leaving.iter().any(disowned_first), "a field may be disowned before it is taken")?;
-let fills = !has_data(&object.foreign) && !staying.iter().any(|(_, part)| has_data(&part.fields)) && has_data(&self.wishes[&id].wants[&key].fields);
+        let (leaving, staying): (Vec<_>, Vec<_>) = object
+            .parts
+            .iter()
+            .partition(|(other, part)| part.claim != Claim::Disowned && !self.wants(**other, key));
+        let disowned_first = |(other, part): &(&Id, &Part)| {
+            self.world.resources[*other].spec.disowns
+                && conflicts(&part.fields, &self.wishes[&id].wants[&key].fields)
+                    .next()
+                    .is_some()
+        };
+        undecided_if(
+            !spec.force && leaving.iter().any(disowned_first),
+            "a field may be disowned before it is taken",
+        )?;
+        let fills = !has_data(&object.foreign)
+            && !staying.iter().any(|(_, part)| has_data(&part.fields))
+            && has_data(&self.wishes[&id].wants[&key].fields);
         undecided_if(
             fills && !spec.force,
             "a person may still hold `data` itself, after its last key went",
@@ -263,7 +286,8 @@ let fills = !has_data(&object.foreign) && !staying.iter().any(|(_, part)| has_da
                 .map(|old| old.beside)
                 .unwrap_or_default(),
             kept: None,
-            restored: false, unapplied: false,
+            restored: false,
+            unapplied: false,
         };
         object.parts.insert(id, part);
     }

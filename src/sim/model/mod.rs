@@ -69,9 +69,9 @@ pub struct Part {
     /// Why it is there although it is unwanted.
     pub kept: Option<Keep>,
     /// It came from a backup, and its Tenant has not been seen since.
-restored: bool,
-/// It came from a backup without its manager, and has not been applied since.
-unapplied: bool,
+    restored: bool,
+    /// It came from a backup without its manager, and has not been applied since.
+    unapplied: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -221,7 +221,8 @@ impl World {
                 )?;
                 let known = backup.keeps_managed_fields || alone && part.claim == Claim::Held;
                 undecided_if(!known, "nothing says who held which field")?;
-                part.restored = true; part.unapplied |= !backup.keeps_managed_fields;
+                part.restored = true;
+                part.unapplied |= !backup.keeps_managed_fields;
             }
         }
         if !backup.order.contains(&Group::Tenants) {
@@ -239,23 +240,37 @@ impl World {
     }
 
     /// A controller that is killed before it writes the status cannot tell afterwards that a failure
-/// is older than the next change, or that it has served a Tenant. `reported` and `outcomes` are
-/// what the status is known to say.
-pub fn forget_all_but(&mut self, reported: &Self, outcomes: &BTreeMap<Id, Outcome>) {
-for (id, part) in self.objects.values_mut().flat_map(|object| &mut object.parts) {
-for (other, failed) in &mut part.beside {
-*failed &= outcomes.get(id).is_some_and(|outcome| outcome.failed.contains_key(other));
-}
-part.restored |= part.targets.values().any(|tenant| !reported.has_served(*id, tenant));
-}
-}
+    /// is older than the next change, or that it has served a Tenant. `reported` and `outcomes` are
+    /// what the status is known to say.
+    pub fn forget_all_but(&mut self, reported: &Self, outcomes: &BTreeMap<Id, Outcome>) {
+        for (id, part) in self
+            .objects
+            .values_mut()
+            .flat_map(|object| &mut object.parts)
+        {
+            for (other, failed) in &mut part.beside {
+                *failed &= outcomes
+                    .get(id)
+                    .is_some_and(|outcome| outcome.is_listed_as_failed(other));
+            }
+            part.restored |= part
+                .targets
+                .values()
+                .any(|tenant| !reported.has_served(*id, tenant));
+        }
+    }
 
-fn has_served(&self, id: Id, tenant: Name) -> bool {
-let parts = self.objects.values().filter_map(|object| object.parts.get(&id));
-parts.filter(|part| part.claim == Claim::Held && !part.restored).any(|part| part.targets.values().any(|served| *served == tenant))
-}
+    fn has_served(&self, id: Id, tenant: Name) -> bool {
+        let parts = self
+            .objects
+            .values()
+            .filter_map(|object| object.parts.get(&id));
+        parts
+            .filter(|part| part.claim == Claim::Held && !part.restored)
+            .any(|part| part.targets.values().any(|served| *served == tenant))
+    }
 
-pub fn tenant_of(&self, namespace: Name) -> Option<Name> {
+    pub fn tenant_of(&self, namespace: Name) -> Option<Name> {
         self.namespaces.get(namespace)?.tenant
     }
 }

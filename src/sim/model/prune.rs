@@ -8,7 +8,8 @@ use super::{
     undecided_if,
 };
 use crate::sim::{
-    fields::{TEAM, TYPE, secret_type}, history::{Id, Item, Key, Kind},
+    fields::{TEAM, TYPE, secret_type},
+    history::{Id, Item, Key, Kind},
 };
 
 impl Round<'_> {
@@ -250,12 +251,28 @@ impl Round<'_> {
             only_raced || others.is_empty() && part.claim == Claim::Raced,
             "a claim that may not exist decides",
         )?;
-        let is_next = |other: &Id| *other != id && self.wants(*other, key) && others.iter().all(|(holder, _)| holder != other);
-undecided_if(key.kind == Kind::ServiceAccount && self.wishes.keys().any(is_next), "a write-back may or may not still find the entries that are withdrawn")?;
-let has_disowned = object.parts.values().any(|part| part.claim == Claim::Disowned);
-undecided_if(has_disowned && others.is_empty() && !object.created && !resource.spec.disowns, "the manager of a disowned part may still hold the label")?;
-undecided_if(part.unapplied && part.fields.contains_key(TEAM) && !others.is_empty(), "a restored label is nobody's in particular")?;
-let deletes = object.created && others.is_empty();
+        let is_next = |other: &Id| {
+            *other != id
+                && self.wants(*other, key)
+                && others.iter().all(|(holder, _)| holder != other)
+        };
+        undecided_if(
+            key.kind == Kind::ServiceAccount && self.wishes.keys().any(is_next),
+            "a write-back may or may not still find the entries that are withdrawn",
+        )?;
+        let has_disowned = object
+            .parts
+            .values()
+            .any(|part| part.claim == Claim::Disowned);
+        undecided_if(
+            has_disowned && others.is_empty() && !object.created && !resource.spec.disowns,
+            "the manager of a disowned part may still hold the label",
+        )?;
+        undecided_if(
+            part.unapplied && part.fields.contains_key(TEAM) && !others.is_empty(),
+            "a restored label is nobody's in particular",
+        )?;
+        let deletes = object.created && others.is_empty();
         // A TenantResource's wish keeps nothing that a global resource created.
         let awaited = deletes
             && !self.has_moved(id, key, part)

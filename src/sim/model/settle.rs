@@ -24,6 +24,15 @@ pub struct Outcome {
     unrendered: BTreeSet<Name>,
 }
 
+impl Outcome {
+    /// An object that was never tried has no entry in the status.
+    pub(super) fn is_listed_as_failed(&self, key: &Key) -> bool {
+        self.failed
+            .get(key)
+            .is_some_and(|failure| *failure != Failure::Stopped)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Failure {
     /// By a webhook, or by a person's object or field. Only a retry notices when that ends.
@@ -96,7 +105,12 @@ impl World {
     }
 
     fn dependency(&self, id: Id) -> Option<Id> {
-        let name = self.resources.get(&id).filter(|resource| !resource.deleting)?.spec.depends_on?;
+        let name = self
+            .resources
+            .get(&id)
+            .filter(|resource| !resource.deleting)?
+            .spec
+            .depends_on?;
         Some(Id { name, ..id })
     }
 
@@ -234,7 +248,7 @@ impl Round<'_> {
                         .keys()
                         .filter(|other| other.namespace == key.namespace);
                     part.beside = beside
-                        .map(|other| (*other, outcome.failed.contains_key(other)))
+                        .map(|other| (*other, outcome.is_listed_as_failed(other)))
                         .collect();
                 }
             }
@@ -250,9 +264,19 @@ impl Round<'_> {
                 self.world.dependency(*id).is_some_and(cordoned),
                 "a cordoned dependency may never have run",
             )?;
-            let mut lost = self.world.dependency(*id).and_then(|dependency| self.outcomes.get(&dependency)).into_iter().flat_map(|outcome| &outcome.failed);
-undecided_if(lost.any(|(key, failure)| *failure == Failure::LostToRival && self.wants(*id, *key)), "a dependant stops itself by defeating its dependency")?;
-let outcome = self.outcomes.entry(*id).or_default();
+            let mut lost = self
+                .world
+                .dependency(*id)
+                .and_then(|dependency| self.outcomes.get(&dependency))
+                .into_iter()
+                .flat_map(|outcome| &outcome.failed);
+            undecided_if(
+                lost.any(|(key, failure)| {
+                    *failure == Failure::LostToRival && self.wants(*id, *key)
+                }),
+                "a dependant stops itself by defeating its dependency",
+            )?;
+            let outcome = self.outcomes.entry(*id).or_default();
             let ready = outcome.failed.is_empty()
                 && outcome.unrendered.is_empty()
                 && !kept.keys().any(|(keeper, _)| keeper == id)

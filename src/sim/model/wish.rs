@@ -77,8 +77,17 @@ impl World {
                 continue;
             };
             let reaches = |block: &Block| block.stage.is_none_or(|stage| stage == namespace.stage);
-if !resource.spec.blocks.iter().any(reaches) { continue; }
-let mut failing = Vec::new(); for (index, block) in resource.spec.blocks.iter().enumerate().filter(|(_, block)| reaches(block)) {
+            if !resource.spec.blocks.iter().any(reaches) {
+                continue;
+            }
+            let mut failing = Vec::new();
+            for (index, block) in resource
+                .spec
+                .blocks
+                .iter()
+                .enumerate()
+                .filter(|(_, block)| reaches(block))
+            {
                 let Some(output) = self.render(id, block.item, name, tenant)? else {
                     failing.push(*block);
                     continue;
