@@ -120,23 +120,15 @@ pub async fn changes(
     world: &World<'_>,
     depth: Depth,
 ) -> anyhow::Result<(Vec<Assessment>, Vec<Group>)> {
-    let before = assess(now, Depth::Glance, None, Some(&[])).await?;
+    // As deep as the other, or what fails now and is freed by the files would seem to be under way.
+    let before = assess(now, depth, None, Some(&[])).await?;
     let after = assess(world, depth, None, Some(&before)).await?;
-    let in_files = before
-        .iter()
-        .chain(&after)
-        .filter(|assessment| world.places.contains_key(&assessment.spec.id));
-    let contested = in_files
-        .flat_map(|assessment| &assessment.findings)
-        .map(|finding| &finding.key)
-        .collect();
     let changes = after.iter().flat_map(|assessment| {
         let id = &assessment.spec.id;
         let old = before.binary_search_by(|old| old.spec.id.cmp(id)).ok();
         assessment.changes(
             old.map(|at| &before[at])
                 .filter(|_| !world.places.contains_key(id)),
-            &contested,
         )
     });
     let groups = gather(changes.collect());

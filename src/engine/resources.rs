@@ -43,7 +43,7 @@ pub(super) fn update(engine: &Arc<Engine>, watchman: &Watchman, pairs: &[Pair], 
     }
     // All are listed before any starts, so that none finds its dependency missing.
     for (handle, mailbox) in appeared {
-        directory.set_dependencies(&handle.id, &[], &[]);
+        directory.set_dependencies(&handle.id, &[], &handle.dependency_state.load().depends_on);
         engine.spawn(supervise(engine.clone(), handle, mailbox, change.clone()));
     }
 }

@@ -39,7 +39,8 @@ pub struct Handle {
 impl Handle {
     pub fn new(resource: Arc<Resource>) -> (Arc<Self>, mpsc::UnboundedReceiver<Message>) {
         let (mailbox, messages) = mpsc::unbounded_channel();
-        let id = resource.id.clone();
+        // Known from the start, so that no dependant takes a new cycle for a dependency that has come.
+        let (id, depends_on) = (resource.id.clone(), resource.depends_on());
         let report = ResourceReport {
             namespace: id.namespace().map(str::to_owned),
             name: id.name().to_owned(),
@@ -51,7 +52,7 @@ impl Handle {
             gone: CancellationToken::new(),
             dependency_state: ArcSwap::from_pointee(DependencyState::everywhere(
                 Trouble::Pending,
-                Vec::new(),
+                depends_on,
             )),
             report: ArcSwap::from_pointee(report),
             busy_since: Mutex::default(),

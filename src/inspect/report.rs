@@ -71,9 +71,8 @@ impl Assessment {
         groups
     }
 
-    /// What the controller would do. What `unless` has to do already is no doing of the files,
-    /// except for a write to a `contested` object, which the files may have made way for.
-    pub fn changes(&self, unless: Option<&Self>, contested: &HashSet<&ObjectKey>) -> Vec<Group> {
+    /// What the controller would do. What `unless` has to do already is no doing of the files.
+    pub fn changes(&self, unless: Option<&Self>) -> Vec<Group> {
         let id = &self.spec.id;
         let mut groups = self.complaints();
         let known = unless.map(Self::complaints).unwrap_or_default();
@@ -84,14 +83,11 @@ impl Assessment {
         groups.retain(|group| !known.contains(&(&group.detail, &group.objects)));
         for finding in &self.findings {
             let old = unless.and_then(|old| old.finding(&finding.key));
-            let may_be_freed = !finding.effects.is_empty() && contested.contains(&finding.key);
-            if !may_be_freed
-                && old.is_some_and(|old| {
-                    !old.is_in_place()
-                        && old.digests == finding.digests
-                        && (old.obstacle.is_none() || finding.obstacle.is_some())
-                })
-            {
+            if old.is_some_and(|old| {
+                !old.is_in_place()
+                    && old.digests == finding.digests
+                    && old.obstacle.is_some() == finding.obstacle.is_some()
+            }) {
                 continue;
             }
             let effects = finding.effects.iter();

@@ -31,10 +31,12 @@ const IMAGINED_VERSIONS: u64 = 1 << 62;
 /// From this many objects of one name on, one list costs less than a read of each.
 const LIST_FROM: usize = 8;
 
+/// A kind, and whether the cluster serves it already.
+type KindInUse = (Arc<Kind>, bool);
+
 #[derive(Default)]
 pub struct Store {
-    /// Each kind in use, and whether the cluster serves it already.
-    kinds: RefCell<BTreeMap<Arc<GroupKind>, (Arc<Kind>, bool)>>,
+    kinds: RefCell<BTreeMap<Arc<GroupKind>, KindInUse>>,
     known: RefCell<HashMap<ObjectKey, Known>>,
     diffs: RefCell<HashSet<Arc<str>>>,
     writes: Cell<u64>,

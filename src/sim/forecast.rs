@@ -140,6 +140,10 @@ impl Forecast {
         }
         // The previous tenant's objects do not wait for a successor that is held up.
         next.protected = &(&next.protected - &next.trail.deleted) - &next.trail.moved;
+        // A shared object that is made anew is away for a moment, though it had been written.
+        for due in next.due.values_mut() {
+            due.retain(|key, _| !next.trail.deleted.contains(key));
+        }
         changes.iter().for_each(|(_, change)| next.excuse(change));
         Ok(next)
     }

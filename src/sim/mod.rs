@@ -24,6 +24,7 @@ mod play;
 mod prediction;
 mod random;
 mod reasons;
+mod regressions;
 mod request;
 mod rest;
 mod runner;

@@ -246,6 +246,32 @@ async fn replicas_restored_without_their_managers_before_their_sources_stay_ours
 }
 
 #[tokio::test]
+async fn restored_keys_that_were_never_applied_again_leave_a_shared_replica() {
+    let rig = Rig::new("restored-shared", 2).await;
+    let backup = Backup::take(&rig, Tool::Kubectl).await;
+    let _controller = rig.start(&[]).await;
+    backup.restore_namespaces(&rig).await;
+    backup.restore(&rig, &backup.sources).await;
+    let rest = [copy_of(SECRET, &rig.source("edited"))];
+    backup
+        .restore(&rig, &[with_blocks(backup.resource[0].clone(), &rest)])
+        .await;
+    let other = [raw_items(&[secret("regcred", &[("other", "x")])])];
+    let sharer = merged(
+        with_blocks(rig.copier(), &other),
+        json!({"metadata": {"name": "sharer"}}),
+    );
+    apply_ready(&rig.api, &sharer, 0).await;
+
+    backup.restore(&rig, &backup.tenant).await;
+    let mut expected = Contents::default().with(SECRET, &rig.targets, "edited", "one");
+    for index in 0..rig.targets.len() {
+        expected.set(SECRET, &rig.replica(index), "other", "x");
+    }
+    rig.wait_exactly(&expected).await;
+}
+
+#[tokio::test]
 async fn a_tenant_that_was_served_loses_its_replicas_when_it_is_deleted() {
     let rig = Rig::new("dissolved", 2).await;
     let _controller = rig.replicating(&[]).await;

@@ -87,9 +87,11 @@ pub(super) fn take_over(
         return Some(TakeOver::RestoredKeys(manager()));
     }
     // Only after our own apply does the server say which fields are ours.
-    let applied = situation
-        .appliers()
-        .all(|(_, wanted)| wanted.is_intact(spec, observed));
+    let applied = situation.appliers().all(|(_, wanted)| {
+        observed
+            .part(wanted.item.token)
+            .is_some_and(|part| part.digest.is_some())
+    });
     applied.then_some(TakeOver::RestoredFields)
 }
 

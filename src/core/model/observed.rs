@@ -186,6 +186,8 @@ impl Observed {
                 .fields_v1
                 .is_some_and(|fields| fields.get().contains("\"f:stringData\""))
         });
+        let claims: SmallVec<_> = metadata.claims().collect();
+        let restored = Restored::of(metadata, &claims);
         let parts = metadata
             .managed_fields
             .iter()
@@ -195,7 +197,11 @@ impl Observed {
                     .fields_v1
                     .and_then(|fields| serde_json::from_str(fields.get()).ok())
                     .unwrap_or_default();
-                let recorded = metadata.annotations.get(&marks::item_key(&entry.manager));
+                let key = marks::item_key(&entry.manager);
+                // A restored record tells of an apply before the backup, and not of this manager's.
+                let is_own = restored.is_none()
+                    || !fields["f:metadata"]["f:annotations"][format!("f:{key}")].is_null();
+                let recorded = metadata.annotations.get(&key).filter(|_| is_own);
                 Some(Part {
                     owner: Manager::parse(&entry.manager)?.owner,
                     token: quick_hash(&*entry.manager),
@@ -211,12 +217,12 @@ impl Observed {
                     manager: entry.manager.as_ref().into(),
                 })
             });
-        let claims: SmallVec<_> = metadata.claims().collect();
+
         let editors = others().filter(|entry| entry.subresource != "status");
         Self {
             uid: metadata.uid.as_ref().into(),
             parts: parts.collect(),
-            restored: Restored::of(metadata, &claims),
+            restored,
             version,
             claims,
             last_editor: editors

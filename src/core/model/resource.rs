@@ -164,6 +164,17 @@ impl Resource {
         quick_hash(&self.status)
     }
 
+    /// Empty if the spec cannot be read.
+    pub fn depends_on(&self) -> Vec<ResourceId> {
+        let named = self
+            .spec()
+            .into_iter()
+            .flat_map(|parsed| parsed.spec.depends_on);
+        named
+            .map(|dependency| self.id.sibling(&dependency.name))
+            .collect()
+    }
+
     pub fn spec(&self) -> Result<ParsedSpec, Failure> {
         let value: Value = serde_json::from_str(&self.spec)
             .map_err(|error| Failure::new(Reason::InvalidSpec, format_args!("spec: {error}")))?;

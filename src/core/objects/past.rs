@@ -17,7 +17,7 @@ pub(super) struct Past {
     pub generation: Option<i64>,
     /// Replicas may have been written that the status does not list.
     pub has_gaps: bool,
-    /// The objects that were wanted, and never became ours.
+    /// The objects that had failed.
     pub failed: HashSet<ObjectKey>,
     /// The objects that were waiting for their Tenant. No generation is known to have wanted them.
     pub awaiting: HashSet<ObjectKey>,
@@ -62,11 +62,11 @@ impl Past {
                 continue;
             };
             let state = item.status.as_ref();
-            if state.is_some_and(|state| {
-                state.status == Truth::False && state.last_apply.is_none() && !state.created
-            }) {
-                past.failed.insert(key);
-                continue;
+            if let Some(state) = state.filter(|state| state.status == Truth::False) {
+                past.failed.insert(key.clone());
+                if state.last_apply.is_none() && !state.created {
+                    continue;
+                }
             }
             if item.truth() == Truth::Unknown && item.tenant.is_empty() {
                 past.awaiting.insert(key.clone());

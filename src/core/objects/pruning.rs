@@ -138,6 +138,10 @@ impl Pruning<'_> {
         };
         match targets.plan(&name) {
             Some(plan) if !targets.is_dirty(&name) => self.verdict_in(plan, &leftover),
+            // What a failure keeps stays kept until the next plan, or a rival would take it meanwhile.
+            Some(plan) if plan.generation == spec.generation && !plan.is_complete() => self
+                .verdict_in(plan, &leftover)
+                .max(Prune::Later(Wait::Target(name))),
             None if !targets.is_dirty(&name) && spec.target(cluster, &name).is_none() => Prune::Now,
             _ => Prune::Later(Wait::Target(name)),
         }
@@ -236,14 +240,33 @@ impl Pruning<'_> {
             Some(Sought::BySelector) => leftover.generation == Some(self.cx.spec.generation),
             None => false,
         };
+        // Only a reference gives a copy, unless an edit has moved it into another kind of item.
+        let is_only_a_copy = source_is_gone
+            || copy.is_some() && leftover.generation == Some(self.cx.spec.generation);
         if origin == COPY_ORIGIN && plan.lacks_source_of(self.key)
-            || !source_is_gone && self.could_give(plan, origin, leftover.generation)
+            || !is_only_a_copy && self.could_give(plan, origin, leftover.generation)
+            || self.successor_fails(plan, leftover)
         {
             return Prune::Blocked(Wait::Target(plan.target.name.clone()));
         }
         self.grace()
             .filter(|_| plan.reads_sources)
             .unwrap_or_else(|| self.after_siblings(plan, leftover, source_is_gone))
+    }
+
+    /// The status lists an item in place of the part that it was to replace, even if it never did.
+    fn successor_fails(&self, plan: &TargetPlan, leftover: &Leftover) -> bool {
+        let is_listed =
+            leftover.part.is_none() || leftover.former.is_some() || self.entry.is_wanted();
+        let mut successors = self.entry.formers.iter().filter(|former| {
+            !is_listed
+                && *former.origin != *COPY_ORIGIN
+                && self.parts().all(|part| part.token != former.token)
+        });
+        successors.any(|former| {
+            self.cx.spec.target_name(&former.place, &former.tenant) == &*plan.target.name
+                && self.could_give(plan, &former.origin, former.generation)
+        })
     }
 
     /// Apply comes before prune, and what may be the part's replacement has to succeed.
@@ -256,9 +279,17 @@ impl Pruning<'_> {
         // An edit changes an object's name or its kind. With both changed, it is another object.
         let is_alike =
             |key: &ObjectKey| key.group_kind == self.key.group_kind || key.name == self.key.name;
-        let dropped_in = leftover.former.map_or(1, |former| {
-            former.generation.map_or(0, |_| former.dropped_in)
-        });
+        // An item that was never applied may have wanted the object after the part's own did.
+        let latest = self
+            .entry
+            .formers
+            .iter()
+            .map(|former| former.dropped_in)
+            .max();
+        let dropped_in = match leftover.former {
+            Some(former) if former.generation.is_none() => 0,
+            _ => latest.unwrap_or(1),
+        };
         let mut verdict = Prune::Now;
         // From the back, where the pending items are.
         for key in plan

@@ -40,8 +40,9 @@ pub(super) fn retarget(
         .map(|at| at + cx.source_grace);
     for (key, [were, items]) in by_object([old, new]) {
         let (entry, booking) = states.entries.open(key);
-        if !entry.is_wanted() && entry.sight.memory() == Memory::Nothing && !past.failed.remove(key)
-        {
+        // The stored status speaks of the time just before the first plan, and of no later one.
+        let was_failing = past.failed.remove(key) && old.is_none();
+        if !entry.is_wanted() && entry.sight.memory() == Memory::Nothing && !was_failing {
             entry.added_in = replanned.number;
         }
         let differs = entry.want(name, &items);

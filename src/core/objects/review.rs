@@ -192,6 +192,10 @@ impl Review<'_> {
             Step::Rest => self.rest(entry, State::Idle, None),
             Step::Keep(prune) => self.keep(entry, prune),
             Step::KeepFor(rival) => {
+                // The status tells of this as a failure of the present generation, and memory must not know more.
+                for former in &mut entry.formers {
+                    former.generation = Some(self.cx.spec.generation);
+                }
                 let why = format!(
                     "{} is kept for {rival}, which wants it but cannot apply it yet",
                     self.key
@@ -246,8 +250,14 @@ impl Review<'_> {
         State::Blocked
     }
 
-    fn rest(&self, entry: &mut Entry, state: State, failure: Option<Failure>) -> State {
+    fn rest(&mut self, entry: &mut Entry, state: State, failure: Option<Failure>) -> State {
         entry.come_to_rest(failure);
+        self.waits.extend(
+            entry
+                .grace_until
+                .filter(|_| !entry.formers.is_empty())
+                .map(Wait::Until),
+        );
         // A target that has rendered without the item, and has no part here, has nothing to come back to.
         let Context { spec, targets, .. } = self.cx;
         let observed = entry
@@ -268,7 +278,7 @@ impl Review<'_> {
         state
     }
 
-    fn keep(&self, entry: &mut Entry, prune: Prune) -> State {
+    fn keep(&mut self, entry: &mut Entry, prune: Prune) -> State {
         let (keep, failure) = match prune {
             Prune::Later(Wait::Until(_)) | Prune::Evict | Prune::Now => (Keep::Grace, None),
             Prune::Later(wait) => return self.rest(entry, State::Waiting(wait), None),

@@ -5,13 +5,16 @@ use std::{num::NonZeroU64, sync::Arc};
 use super::{
     context::{Context, Interest},
     review::Notice,
-    schedule::{Entries, Schedule},
+    schedule::{Booking, Entries, Schedule},
 };
 use crate::{
     aggregate::{Entry, Place, State},
-    decide::{Keep, Wait, Want},
+    decide::{Keep, Seen, Wait, Want},
     model::{ObjectKey, quick_hash},
 };
+
+/// Stands for the hash of `Interest::Listens`.
+const LISTENS: NonZeroU64 = NonZeroU64::MAX;
 
 #[derive(Default)]
 pub(super) struct States {
@@ -47,10 +50,10 @@ impl States {
             // The rivals may have changed between our look at them and our listening.
             self.schedule.due.push_back(key.clone());
         }
-        let interest = interest(cx, entry, &state, booking.listens);
+        let interest = interest(cx, entry, &state, booking);
         let hash = match &interest {
             Interest::None => None,
-            Interest::Listens => Some(NonZeroU64::MAX),
+            Interest::Listens => Some(LISTENS),
             Interest::Wants(want) => Some(
                 NonZeroU64::MIN
                     | quick_hash((&want.digests, want.footprint, want.stalled, want.rank.force)),
@@ -95,11 +98,14 @@ impl States {
 }
 
 /// An object that may still be wanted counts as such, so that nobody takes its claim for given up.
-fn interest(cx: &Context, entry: &Entry, state: &State, listens: bool) -> Interest {
-    let may_be_wanted =
-        matches!(state, State::Kept(keep) if !matches!(keep, Keep::Rival | Keep::Replacement));
+fn interest(cx: &Context, entry: &Entry, state: &State, booking: &Booking) -> Interest {
+    // A read decides nothing, so what others were told before it stands.
+    let awaits_read = matches!(entry.sight.seen(), Seen::NeedsRead)
+        && booking.published.is_some_and(|told| told != LISTENS);
+    let may_be_wanted = awaits_read
+        || matches!(state, State::Kept(keep) if !matches!(keep, Keep::Rival | Keep::Replacement));
     if !entry.is_wanted() && !may_be_wanted {
-        return if listens {
+        return if booking.listens {
             Interest::Listens
         } else {
             Interest::None

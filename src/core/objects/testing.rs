@@ -63,6 +63,10 @@ fn decode(stored: &Value) -> Arc<Resource> {
 }
 
 impl Rig {
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "an `Instant` cannot be made otherwise"
+    )]
     pub fn new(world: World, spec: Value) -> Self {
         let stored = json!({"metadata": {"name": "rig", "generation": 1, "finalizers": ["held"]}, "spec": spec});
         let cx = Context::new(

@@ -114,11 +114,7 @@ impl CompiledSpec {
             resync: resync
                 .unwrap_or(Some(DEFAULT_RESYNC))
                 .map(|period| period.clamp(MIN_RESYNC, MAX_RESYNC)),
-            depends_on: spec
-                .iter()
-                .flat_map(|spec| &spec.depends_on)
-                .map(|dependency| id.sibling(&dependency.name))
-                .collect(),
+            depends_on: resource.depends_on(),
             service_account: spec.and_then(|spec| spec.service_account.clone()),
             id,
             owner,

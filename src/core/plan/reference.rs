@@ -74,7 +74,7 @@ impl Reference {
             values,
         };
         let narrowed = selecting(requirements(&widened(&copies.selector)).chain([no_replicas]));
-        copies.widest = Selector::parse(Some(&narrowed)).map_err(|cause| invalid(cause))?;
+        copies.widest = Selector::parse(Some(&narrowed)).map_err(invalid)?;
         Ok(copies)
     }
 

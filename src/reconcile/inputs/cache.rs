@@ -93,13 +93,12 @@ struct QueryState {
 impl QueryState {
     /// Returns whether that is a change.
     fn set(&mut self, result: Lookup<Sources>) -> bool {
-        if let (Lookup::Ready(old), Lookup::Ready(new)) = (&self.result, &result) {
-            if old
+        if let (Lookup::Ready(old), Lookup::Ready(new)) = (&self.result, &result)
+            && old
                 .iter()
                 .any(|source| source::find(new, &source.namespace, &source.name).is_none())
-            {
-                self.vanished_at = Some(crate::clock::now());
-            }
+        {
+            self.vanished_at = Some(crate::clock::now());
         }
         let changed = !same(&self.result, &result);
         self.result = result;

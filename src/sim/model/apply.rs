@@ -4,9 +4,10 @@ use super::{
     Claim, Object, Part, Undecided,
     settle::{Failure, Round},
     undecided_if,
+    wish::{Origin, Wish},
 };
 use crate::sim::{
-    fields::{FREE_KEYS, Fields, TEAM, TYPE, secret_type},
+    fields::{FREE_KEYS, Fields, TYPE, secret_type},
     history::{Id, Key},
 };
 
@@ -20,6 +21,7 @@ impl Round<'_> {
 
     pub(super) fn apply(&mut self, id: Id, key: Key) -> Result<Option<Failure>, Undecided> {
         if !id.is_global() && self.belongs_to_global(key) {
+            self.check_shared_context(id, key)?;
             return Ok(Some(Failure::LostToRival));
         }
         self.trail.writable.insert((id, key));
@@ -32,8 +34,7 @@ impl Round<'_> {
                 "a restored part is right, and cannot be applied",
             )?;
             undecided_if(
-                part.fields.contains_key(TEAM)
-                    && part.fields != self.wishes[&id].wants[&key].fields,
+                part.has_label() && part.fields != self.wishes[&id].wants[&key].fields,
                 "a restored label is nobody's in particular",
             )?;
         }
@@ -80,6 +81,26 @@ impl Round<'_> {
             self.write(id, key, Fields::new(), Claim::Raced);
         }
         Ok(Some(Failure::LostToRival))
+    }
+
+    /// Two generators watch their context separately, so the tenant's may be the first to see it.
+    fn check_shared_context(&mut self, id: Id, key: Key) -> Result<(), Undecided> {
+        let generates = |wish: &Wish| {
+            wish.wants
+                .get(&key)
+                .is_some_and(|want| matches!(want.origin, Origin::Generator(_)))
+        };
+        let mut globals = self.wishes.iter().filter(|(other, _)| other.is_global());
+        let Some((global, _)) =
+            globals.find(|(_, wish)| generates(wish) && generates(&self.wishes[&id]))
+        else {
+            return Ok(());
+        };
+        self.trail.writable.insert((id, key));
+        undecided_if(
+            self.part(*global, key).is_none(),
+            "a TenantResource may write before a global resource wants the object",
+        )
     }
 
     fn belongs_to_global(&self, key: Key) -> bool {
@@ -216,8 +237,19 @@ impl Round<'_> {
         };
         let disowned =
             self.world.resources[&id].spec.disowns && !part.fields.keys().eq(want.fields.keys());
+        let may_fail = |other: &Key| {
+            other.namespace == key.namespace
+                && (other.kind == key.kind || other.name == key.name)
+                && self
+                    .part(id, *other)
+                    .is_none_or(|part| part.claim != Claim::Held)
+                && *other != key
+                && (self.world.refused.contains(other) || self.world.objects.contains_key(other))
+        };
+        let awaits_replacement =
+            !part.fields.keys().eq(want.fields.keys()) && wish.wants.keys().any(may_fail);
         undecided_if(
-            disowned || part.targets.keys().any(fails),
+            disowned || awaits_replacement || part.targets.keys().any(fails),
             "an earlier item's part may stay beside the new one",
         )
     }
@@ -286,6 +318,7 @@ impl Round<'_> {
                 .map(|old| old.beside)
                 .unwrap_or_default(),
             kept: None,
+            generation: self.world.resources[&id].generation,
             restored: false,
             unapplied: false,
         };

@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use settle::{Failure, Outcome, Trail};
 
 use super::{
-    fields::{FREE_KEYS, Fields, SHARE, TYPE, fields},
+    fields::{FREE_KEYS, Fields, LABELS, SHARE, TYPE, fields},
     history::{Backup, Block, Change, Content, Group, Id, Key, Name, Namespace, PLATFORM, Spec},
 };
 
@@ -40,6 +40,7 @@ pub struct Resource {
     pub spec: Spec,
     /// Lower is older.
     pub born: usize,
+    generation: usize,
     pub deleting: bool,
 }
 
@@ -61,9 +62,10 @@ pub struct Part {
     /// The namespaces that it was rendered for, each with its tenant.
     targets: BTreeMap<Name, Name>,
     origin: wish::Origin,
-    /// Its block, and all blocks, when it was last wanted.
+    /// Its block, all blocks, and the generation, when it was last wanted.
     pub block: Block,
     blocks: Vec<Block>,
+    generation: usize,
     /// What else was wanted in its namespace at that time, and whether it failed.
     beside: BTreeMap<Key, bool>,
     /// Why it is there although it is unwanted.
@@ -91,6 +93,12 @@ pub enum Keep {
     ReplacementFails,
     NextOwnerCannotWrite,
     Stopped,
+}
+
+impl Part {
+    fn has_label(&self) -> bool {
+        LABELS.iter().any(|label| self.fields.contains_key(label))
+    }
 }
 
 impl Object {
@@ -145,10 +153,12 @@ impl World {
                 let new = Resource {
                     spec: Spec::default(),
                     born: time,
+                    generation: 0,
                     deleting: false,
                 };
                 let resource = self.resources.entry(*id).or_insert(new);
                 undecided_if(resource.deleting, "the resource may not have gone yet")?;
+                resource.generation += usize::from(resource.spec != *spec);
                 resource.spec = spec.clone();
             }
             Change::DeleteResource(id) => {

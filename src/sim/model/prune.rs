@@ -8,7 +8,7 @@ use super::{
     undecided_if,
 };
 use crate::sim::{
-    fields::{TEAM, TYPE, secret_type},
+    fields::{TYPE, secret_type},
     history::{Id, Item, Key, Kind},
 };
 
@@ -75,7 +75,10 @@ impl Round<'_> {
             )?;
             return Ok(Some(Keep::TenantNotRestored));
         }
-        let mut fails_elsewhere = false;
+        let mut targets = self.wishes[&id].targets.values();
+        let mut fails_elsewhere = key.namespace.is_empty()
+            && part.generation != resource.generation
+            && targets.any(|target| !target.failing.is_empty());
         for (name, tenant) in &part.targets {
             let Some(target) = self.wishes[&id]
                 .targets
@@ -84,6 +87,10 @@ impl Round<'_> {
             else {
                 continue;
             };
+            undecided_if(
+                part.kept == Some(Keep::NextOwnerCannotWrite),
+                "a part that could have gone meets a new failure",
+            )?;
             fails_elsewhere = key.namespace.is_empty();
             if target.tenant != *tenant {
                 continue;
@@ -107,6 +114,10 @@ impl Round<'_> {
                 )?;
                 return Ok(Some(Keep::EditFails));
             }
+            undecided_if(
+                part.generation != resource.generation,
+                "any edit may count as the one that dropped a part",
+            )?;
         }
         undecided_if(
             fails_elsewhere,
@@ -117,7 +128,10 @@ impl Round<'_> {
 
     /// Whether something that may replace the part cannot be applied.
     fn awaits_replacement(&self, id: Id, key: Key, part: &Part) -> Result<bool, Undecided> {
-        let was_kept = matches!(part.kept, Some(Keep::EditFails | Keep::ReplacementFails));
+        let was_kept = matches!(
+            part.kept,
+            Some(Keep::EditFails | Keep::ReplacementFails | Keep::TenantNotRestored)
+        );
         let (mut awaits, mut unclear) = (false, false);
         for other in self.outcomes[&id].failed.keys() {
             let similar = other.namespace == key.namespace
@@ -269,7 +283,7 @@ impl Round<'_> {
             "the manager of a disowned part may still hold the label",
         )?;
         undecided_if(
-            part.unapplied && part.fields.contains_key(TEAM) && !others.is_empty(),
+            part.unapplied && part.has_label() && !others.is_empty(),
             "a restored label is nobody's in particular",
         )?;
         let deletes = object.created && others.is_empty();

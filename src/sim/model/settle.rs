@@ -241,6 +241,7 @@ impl Round<'_> {
                 let (wish, outcome) = (&self.wishes[id], &self.outcomes[id]);
                 if let Some(want) = wish.wants.get(key) {
                     part.block = want.block;
+                    part.generation = self.world.resources[id].generation;
                     part.blocks
                         .clone_from(&self.world.resources[id].spec.blocks);
                     let beside = wish

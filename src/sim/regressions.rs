@@ -1,0 +1,223 @@
+//! Shortened histories that the engine once failed. A seed gives another history whenever the
+//! generator or the model changes, so these are written out.
+
+use super::{
+    features::Feature,
+    generate::with_restarts,
+    history::{
+        Backup, Block,
+        Change::{self, *},
+        Content::{self, *},
+        Fault::{self, Kill, Pause},
+        Group::{self, Namespaces, Resources, Tenants},
+        History, Id,
+        Item::{self, Copy, CopyRequired, CopyShared, Fail, Generate, Raw},
+        Kind::{ClusterRole, ConfigMap, Secret},
+        Name, Namespace, PLATFORM, SETTINGS, Spec,
+        Step::{self, Rest},
+    },
+    play::{Checks, play},
+    script::Script,
+};
+
+const A: Id = Id::global("a");
+const B: Id = Id::global("b");
+const C: Id = Id::global("c");
+const X: Id = Id {
+    namespace: "n1",
+    name: "x",
+};
+const Y: Id = Id {
+    namespace: "n2",
+    name: "y",
+};
+const APP: Item = Raw(ConfigMap, "app", Value(1));
+const GENERATED: Item = Generate(ConfigMap, "app");
+
+/// The steps, from a cluster in which the gold Tenant `solar` has `n1` and `n2`.
+macro_rules! history {
+    ($name:ident: $($step:expr),+ $(,)?) => {
+        #[test]
+        fn $name() {
+            check(vec![$(Step::from($step)),+]);
+        }
+    };
+}
+
+impl From<Change> for Step {
+    fn from(change: Change) -> Self {
+        Self::Change(change)
+    }
+}
+
+impl From<Fault> for Step {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+fn check(steps: Vec<Step>) {
+    let changes = |steps: &[Step]| {
+        steps
+            .iter()
+            .filter(|step| matches!(step, Step::Change(_)))
+            .count()
+    };
+    let setup = vec![
+        PutTenant("solar", "gold"),
+        PutTenant("wind", "basic"),
+        place("n1", "solar", "dev"),
+        place("n2", "solar", "dev"),
+        Create(ConfigMap.at("n1", SETTINGS), Value(5)),
+    ];
+    for seed in 0..6 {
+        let history = History {
+            seed,
+            workers: 1 + seed as usize % 3,
+            standby: false,
+            setup: setup.clone(),
+            steps: steps.clone(),
+        };
+        let script = Script::of(&history);
+        assert_eq!(
+            changes(&script.history().steps),
+            changes(&steps),
+            "the model leaves a change open"
+        );
+        let checks = Checks::among(&Feature::allowed_by(""));
+        for (script, checks) in [
+            (with_restarts(&script), checks.without_plan()),
+            (script, checks),
+        ] {
+            let verdict = play(&script, checks).verdict;
+            assert!(
+                verdict.is_ok(),
+                "seed {seed}: {verdict:?}\n{}",
+                script.history()
+            );
+        }
+    }
+}
+
+fn place(name: Name, tenant: Name, stage: Name) -> Change {
+    PutNamespace(
+        name,
+        Namespace {
+            tenant: Some(tenant),
+            stage,
+        },
+    )
+}
+
+fn spec(items: &[Item]) -> Spec {
+    let blocks = items
+        .iter()
+        .map(|&item| Block { stage: None, item })
+        .collect();
+    Spec {
+        blocks,
+        ..Spec::default()
+    }
+}
+
+fn put(id: Id, items: &[Item]) -> Change {
+    PutResource(id, spec(items))
+}
+
+fn put_with(id: Id, items: &[Item], edit: impl Fn(&mut Spec)) -> Change {
+    let mut spec = spec(items);
+    edit(&mut spec);
+    PutResource(id, spec)
+}
+
+fn cordoned(id: Id, items: &[Item]) -> Change {
+    put_with(id, items, |spec| spec.cordoned = true)
+}
+
+fn forcing(id: Id, items: &[Item]) -> Change {
+    put_with(id, items, |spec| spec.force = true)
+}
+
+fn after(id: Id, dependency: Id, items: &[Item]) -> Change {
+    put_with(id, items, |spec| spec.depends_on = Some(dependency.name))
+}
+
+fn restore(order: &[Group], keeps_managed_fields: bool) -> Change {
+    RestoreBackup(Backup {
+        order: order.to_vec(),
+        pause_ms: 10_000,
+        keeps_managed_fields,
+    })
+}
+
+fn break_settings() -> Change {
+    Edit(ConfigMap.at("n1", SETTINGS), Content::BAD)
+}
+
+history!(a_deletion_leaves_no_rival_what_was_made_for_another_tenant:
+    put(A, &[APP]), Rest, cordoned(A, &[APP]), Rest, place("n1", "wind", "dev"), Rest,
+    cordoned(B, &[APP]), DeleteResource(A));
+
+history!(a_tenant_resource_that_changes_tenant_keeps_nothing_for_a_rival:
+    put(Y, &[APP]), Rest, cordoned(X, &[APP]), place("n2", "wind", "dev"));
+
+history!(a_restored_tenant_resource_that_changes_tenant_takes_its_replicas_away:
+    put(X, &[APP]), Rest, restore(&[Resources, Namespaces, Tenants], false), place("n1", "wind", "dev"));
+
+history!(restored_keys_leave_a_shared_object:
+    put_with(A, &[APP], |spec| spec.plan = Some("gold")), Rest, restore(&[Resources, Namespaces], false),
+    put(B, &[Raw(ConfigMap, "app", Extra(3))]), PutTenant("solar", "basic"));
+
+history!(a_tenants_restored_keys_leave_the_platforms_object:
+    put(X, &[Raw(ConfigMap, "app", Both(3))]), Rest, restore(&[Resources, Namespaces], false),
+    put(A, &[APP]), PutTenant("solar", "gold"));
+
+history!(a_key_that_is_dropped_just_after_a_restore_goes:
+    Create(ConfigMap.at("n1", "app"), Both(1)), put(X, &[Copy(ConfigMap, "app")]), Rest,
+    restore(&[Resources, Namespaces], false),
+    PutTenant("solar", "gold"), Pause(20), Edit(ConfigMap.at("n1", "app"), Value(3)));
+
+history!(no_write_races_with_the_removal_of_the_finalizer:
+    put(A, &[APP]), Rest, restore(&[Tenants, Resources, Namespaces], false));
+
+history!(an_edit_that_fails_keeps_what_has_waited_for_its_tenant:
+    put(A, &[Fail, APP]), Rest, restore(&[Namespaces, Resources], true), put(A, &[Fail]), Rest,
+    Kill, PutTenant("solar", "gold"));
+
+history!(what_an_edit_keeps_goes_with_its_tenant:
+    break_settings(), put(X, &[APP]), Rest, put(X, &[GENERATED]), Rest, DeleteTenant("solar"));
+
+history!(a_copy_goes_when_its_block_no_longer_reaches_whatever_else_fails:
+    Create(ConfigMap.at(PLATFORM, "app"), Value(3)),
+    put_with(A, &[CopyRequired(ConfigMap, "db"), Copy(ConfigMap, "app")], |spec| spec.blocks[1].stage = Some("dev")),
+    Rest, place("n2", "solar", "prod"));
+
+history!(an_item_that_has_moved_and_was_never_applied_keeps_its_object_while_it_fails:
+    put(A, &[Raw(ConfigMap, "db", Value(2)), GENERATED]), Rest, Refuse(ConfigMap.at("n1", "app"), true), Rest,
+    put(A, &[GENERATED]), Rest, Kill, break_settings());
+
+history!(a_failure_from_before_a_restart_does_not_make_a_later_item_an_old_one:
+    Create(Secret.at("n1", "app"), Value(1)), put(A, &[Raw(Secret, "app", Value(2))]), Rest,
+    Kill, put(A, &[GENERATED]), Rest, put(A, &[Raw(Secret, "app", Value(4))]));
+
+history!(what_a_failure_keeps_is_not_taken_after_a_restart:
+    put(X, &[GENERATED]), Rest, break_settings(), put(Y, &[APP]), Rest, Kill);
+
+history!(what_a_failure_keeps_is_not_taken_after_a_restore_of_etcd:
+    Create(ConfigMap.at(PLATFORM, "app"), Value(4)), Share(ConfigMap.at(PLATFORM, "app"), true),
+    put(A, &[CopyShared(ConfigMap)]), forcing(B, &[GENERATED]), Rest, break_settings(), Rest,
+    SaveEtcd, Edit(ConfigMap.at("n1", "app"), Value(9)), Rest, RestoreEtcd);
+
+history!(a_dependency_that_arrives_and_closes_a_cycle_lets_nothing_through:
+    after(A, C, &[APP]), after(C, B, &[CopyShared(Secret)]), Rest, after(B, C, &[Raw(ConfigMap, "db", Value(1))]));
+
+history!(plan_shows_the_write_of_a_rival_that_now_wins:
+    put(A, &[APP]), forcing(B, &[Raw(ConfigMap, "app", Value(2))]), Rest, put(B, &[Raw(ConfigMap, "app", Value(2))]));
+
+history!(plan_shows_the_writes_of_a_dependant_that_is_freed:
+    Refuse(ConfigMap.at("n1", "app"), true), put(A, &[APP]), after(B, A, &[Raw(Secret, "app", Value(1))]), Rest,
+    put(A, &[Raw(ConfigMap, "db", Value(2))]));
+
+history!(plan_and_controller_agree_on_which_target_applies_a_shared_object:
+    place("n1", "solar", "prod"), put(A, &[APP, Raw(ClusterRole, "viewer", Label(1))]), Rest,
+    put_with(A, &[APP, Raw(ClusterRole, "viewer", Label(1))], |spec| spec.blocks[0].stage = Some("prod")));
