@@ -211,6 +211,9 @@ history!(what_a_failure_keeps_is_not_taken_after_a_restore_of_etcd:
 history!(a_dependency_that_arrives_and_closes_a_cycle_lets_nothing_through:
     after(A, C, &[APP]), after(C, B, &[CopyShared(Secret)]), Rest, after(B, C, &[Raw(ConfigMap, "db", Value(1))]));
 
+history!(a_leftover_that_waits_for_a_dependency_goes_with_its_tenant:
+    put(A, &[APP]), Rest, after(A, B, &[CopyShared(Secret)]), Rest, DeleteTenant("solar"));
+
 history!(plan_shows_the_write_of_a_rival_that_now_wins:
     put(A, &[APP]), forcing(B, &[Raw(ConfigMap, "app", Value(2))]), Rest, put(B, &[Raw(ConfigMap, "app", Value(2))]));
 

@@ -328,6 +328,9 @@ impl Review<'_> {
             && !cx.resource.deleting
             && !self.evicts(step, entry)
         {
+            // A leftover waits for no dependency once its target is deselected.
+            self.waits
+                .extend((!entry.is_wanted()).then(|| Wait::Target(key.namespace.clone())));
             match cx.unready_dependency(key) {
                 _ if !self.settled => return Some(State::Waiting(Wait::Barrier)),
                 Some((_, Trouble::Pending)) => return Some(State::Waiting(self.dependency())),

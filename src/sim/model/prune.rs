@@ -87,8 +87,13 @@ impl Round<'_> {
             else {
                 continue;
             };
+            let awaited = self
+                .wishes
+                .values()
+                .any(|wish| wish.wants.contains_key(&key));
             undecided_if(
-                part.kept == Some(Keep::NextOwnerCannotWrite),
+                part.kept == Some(Keep::NextOwnerCannotWrite)
+                    || part.kept == Some(Keep::Stopped) && awaited,
                 "a part that could have gone meets a new failure",
             )?;
             fails_elsewhere = key.namespace.is_empty();
