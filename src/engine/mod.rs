@@ -76,7 +76,8 @@ pub struct Engine {
 impl Engine {
     /// Runs a task that ends with the engine.
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.ended.clone().run_until_cancelled_owned(task));
+        // Boxed, because each wrapper would hold its own copy, for every resource.
+        tokio::spawn(self.ended.clone().run_until_cancelled_owned(Box::pin(task)));
     }
 
     pub fn resource_kind(&self, id: &ResourceId) -> &Kind {

@@ -97,7 +97,7 @@ impl Reconciler {
         }
     }
 
-    pub async fn run(mut self, first: Change, mailbox: &mut UnboundedReceiver<Message>) {
+    pub async fn run(&mut self, first: Change, mailbox: &mut UnboundedReceiver<Message>) {
         *self.handle.busy_since.lock() = Some(clock::now());
         self.start_over(&first, false);
         self.take_over_records();

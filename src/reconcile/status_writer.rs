@@ -317,14 +317,22 @@ impl StatusWriter {
         let (engine, id) = (self.engine.clone(), cx.spec.id.clone());
         async move {
             let _slot = engine.pool.clone().slot(Lane::Bulk).await;
-            let read = || Call::get(engine.resource_kind(&id), id.namespace().unwrap_or_default(), id.name());
+            let namespace = id.namespace().unwrap_or_default();
+            let read = || Call::get(engine.resource_kind(&id), namespace, id.name());
             let mut reply = engine.api.send(call.unwrap_or_else(read)).await;
-            let conflicted = matches!((&request, &reply), (Request::Metadata(..), Err(error)) if error.code == 409);
+            let conflicted = matches!(request, Request::Metadata(..))
+                && reply.as_ref().is_err_and(|error| error.code == 409);
             if conflicted {
                 reply = engine.api.send(read()).await;
             }
-            let result = reply.and_then(|object| Resource::decode(id.group(), &object).map_err(ApiError::unreadable));
-            Reply { request, conflicted, result }
+            let result = reply.and_then(|object| {
+                Resource::decode(id.group(), &object).map_err(ApiError::unreadable)
+            });
+            Reply {
+                request,
+                conflicted,
+                result,
+            }
         }
         .boxed()
     }
