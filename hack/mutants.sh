@@ -26,7 +26,7 @@ without() {
   cp "$2" "$copy/$2"
 }
 
-without "the barrier" src/index/barrier.rs 's/0\.\.MAX_ROUNDS/MAX_ROUNDS..MAX_ROUNDS/' \
+without "the barrier" src/barrier.rs 's/0\.\.MAX_ROUNDS/MAX_ROUNDS..MAX_ROUNDS/' \
   "what is wanted or kept at every moment is not deleted"
 without "the UID precondition" src/client/request.rs 's/"preconditions": \{"uid": uid, /"preconditions": {/' \
   "a delete names a UID and a version"

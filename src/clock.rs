@@ -16,6 +16,8 @@ thread_local! {
     static JITTER: RefCell<SmallRng> = RefCell::new(SmallRng::from_os_rng());
     /// In a simulation, the time of day at one instant.
     static ORIGIN: Cell<Option<(Instant, Timestamp)>> = const { Cell::new(None) };
+/// In a simulation, the processor time so far.
+static WORKED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
 }
 
 /// Tokio's clock, which a simulation pauses.
@@ -27,6 +29,29 @@ pub fn time_of_day() -> Timestamp {
     ORIGIN
         .get()
         .map_or_else(Timestamp::now, |(instant, time)| time + (now() - instant))
+}
+
+fn is_simulated() -> bool {
+    cfg!(test) && ORIGIN.get().is_some()
+}
+
+/// The processor time of this thread, so that a busy machine uses up no tenant's budget. In a
+/// simulation, each reading is a millisecond after the last.
+pub fn processor_time() -> Duration {
+    if is_simulated() {
+        WORKED.set(WORKED.get() + Duration::from_millis(1));
+        return WORKED.get();
+    }
+    rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime)
+        .try_into()
+        .unwrap_or_default()
+}
+
+/// Work takes no time on a simulation's clock, so it passes here. Otherwise this does nothing.
+pub async fn after_work(took: Duration) {
+    if is_simulated() {
+        tokio::time::sleep(took).await;
+    }
 }
 
 /// The present, for the core.
@@ -52,7 +77,7 @@ pub fn simulate(seed: u64, time_of_day: Timestamp) {
 /// A thread can be set aside at any point, while the watches go on. A simulation has one thread,
 /// so it sometimes lets a few milliseconds pass here. Otherwise this does nothing.
 pub async fn preemption_point() {
-    if cfg!(test) && ORIGIN.get().is_some() {
+    if is_simulated() {
         let millis = JITTER
             .with_borrow_mut(|jitter| jitter.random_range(0..24_u64))
             .saturating_sub(18);

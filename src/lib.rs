@@ -1,5 +1,7 @@
 //! The `tenant-replicator` binary. Nothing here is a library API.
 
+mod barrier;
+mod budget;
 mod cli;
 mod client;
 mod clock;

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod budgets;
 mod completions;
 mod crds;
 mod explain;

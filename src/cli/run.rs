@@ -37,7 +37,7 @@ pub struct Args {
     /// A watch is reopened after this long; five more seconds of silence count as a dead connection
     #[arg(long, env = "TENANT_REPLICATOR_WATCH_TIMEOUT", default_value = "40s", value_name = "DURATION", value_parser = positive_duration)]
     watch_timeout: Duration,
-    /// /healthz fails when a reconciler is stuck for this long
+    /// /healthz fails when a global resource's reconciler is stuck for this long
     #[arg(long, env = "TENANT_REPLICATOR_STALL_TIMEOUT", default_value = "120s", value_name = "DURATION", value_parser = positive_duration)]
     stall_timeout: Duration,
     /// Write only while holding a Lease, so that a second replica can stand by
@@ -61,6 +61,8 @@ pub struct Args {
     /// The format of the log, on standard error
     #[arg(long, env = "TENANT_REPLICATOR_LOG_FORMAT", default_value = "json")]
     log_format: LogFormat,
+    #[command(flatten)]
+    budgets: super::budgets::BudgetArgs,
 }
 
 /// The flags that change what is planned.
@@ -125,6 +127,8 @@ impl Args {
                 qps: self.qps,
                 http_version: self.http_version,
             },
+            tenant_workers: self.budgets.tenant_workers(),
+            budgets: self.budgets.limits(),
             watch_timeout: self.watch_timeout,
             stall_timeout: self.stall_timeout,
             source_grace: self.source_grace,

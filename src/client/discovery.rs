@@ -13,6 +13,8 @@ const FRESH: Duration = Duration::from_secs(1);
 /// A broken aggregated API must not keep a resource's other kinds waiting.
 const DEADLINE: Duration = Duration::from_secs(5);
 
+const SWEEP_EVERY: usize = 256;
+
 pub struct Discovery {
     api: Api,
     by_api_version: scc::HashMap<Name, Arc<OnceCell<Answer>>>,
@@ -52,6 +54,21 @@ impl Discovery {
                 .cloned()),
             Err(error) => Err(error.clone()),
         };
+        // Whoever writes a resource chooses the API versions, so those that are not served do not stay.
+        if !self.by_api_version.contains_sync(&name.api_version)
+            && self.by_api_version.len() % SWEEP_EVERY == SWEEP_EVERY - 1
+        {
+            let is_useless = |answer: &Answer| {
+                answer.at.elapsed() > FRESH
+                    && !answer
+                        .served
+                        .as_ref()
+                        .is_ok_and(|served| !served.is_empty())
+            };
+            self.by_api_version.retain_sync(|_, cell| {
+                !cell.get().map_or(Arc::strong_count(cell) == 1, is_useless)
+            });
+        }
         let cell = {
             let mut entry = self
                 .by_api_version

@@ -10,7 +10,7 @@ use tower::{ServiceExt, service_fn, util::BoxCloneSyncService};
 use super::{
     ApiError, Body, Request, Stack,
     gate::Gate,
-    request::{Deadline, Verb},
+    request::{BacksOffAlone, Deadline, Verb},
     throttle::Throttle,
     transport::root_cause,
 };
@@ -141,7 +141,8 @@ pub(super) fn throttle(inner: Stack<Bytes>, throttle: Arc<Throttle>) -> Stack<By
         async move {
             let turn = throttle.turn().await;
             // A kind whose cache cannot start refuses every list, and must slow no other kind.
-            let backs_off_alone = verb_of(&request) == "list";
+            let backs_off_alone = verb_of(&request) == "list"
+                || request.extensions().get::<BacksOffAlone>().is_some();
             let reply = inner.oneshot(request).await;
             match &reply {
                 Err(_) if backs_off_alone => drop(turn),

@@ -52,6 +52,7 @@ impl Default for Options {
 pub struct Api {
     stacks: Arc<Stacks>,
     account: Option<Arc<ServiceAccount>>,
+    backs_off_alone: bool,
 }
 
 struct Stacks {
@@ -80,14 +81,24 @@ impl Api {
                 plain,
             }),
             account: None,
+            backs_off_alone: false,
         }
     }
 
     /// The same connections, impersonating `account` if there is one.
     pub fn acting_as(&self, account: Option<Arc<ServiceAccount>>) -> Self {
         Self {
-            stacks: self.stacks.clone(),
             account,
+            ..self.clone()
+        }
+    }
+
+    /// For a `TenantResource`. The server throttles each account by itself, so a 429 for a tenant's
+    /// must not slow everyone's requests.
+    pub fn for_tenant(self, is_tenants: bool) -> Self {
+        Self {
+            backs_off_alone: is_tenants,
+            ..self
         }
     }
 
@@ -98,7 +109,10 @@ impl Api {
 
     /// Returns the body of a successful reply.
     pub async fn send(&self, call: Call) -> Result<String, ApiError> {
-        let request = call.into_request(self.account.as_deref())?;
+        let mut request = call.into_request(self.account.as_deref())?;
+        if self.backs_off_alone {
+            request.extensions_mut().insert(request::BacksOffAlone);
+        }
         let body = self
             .stacks
             .calls
@@ -136,6 +150,19 @@ impl Api {
         collection: &Collection,
         mut visit: impl FnMut(&str),
     ) -> Result<String, ApiError> {
+        self.list_while(collection, |object| {
+            visit(object);
+            true
+        })
+        .await
+    }
+
+    /// As `list`, until `visit` says no.
+    pub async fn list_while(
+        &self,
+        collection: &Collection,
+        mut visit: impl FnMut(&str) -> bool,
+    ) -> Result<String, ApiError> {
         #[derive(Deserialize)]
         struct Page<'a> {
             metadata: Position,
@@ -152,11 +179,8 @@ impl Api {
         loop {
             let body = self.send(Call::list(collection, &position)).await?;
             let page: Page = serde_json::from_str(&body).map_err(ApiError::unreadable)?;
-            page.items
-                .iter()
-                .flatten()
-                .for_each(|item| visit(item.get()));
-            if page.metadata.r#continue.is_empty() {
+            let goes_on = page.items.iter().flatten().all(|item| visit(item.get()));
+            if !goes_on || page.metadata.r#continue.is_empty() {
                 return Ok(page.metadata.resource_version);
             }
             position = page.metadata.r#continue;

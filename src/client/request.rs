@@ -57,6 +57,10 @@ pub enum Patch {
 #[derive(Clone, Copy)]
 pub(super) struct Verb(pub &'static str);
 
+/// Marks a request whose refusal slows no other.
+#[derive(Clone, Copy)]
+pub(super) struct BacksOffAlone;
+
 /// Shortens a request's deadline, which starts once the throttle has let it pass.
 #[derive(Clone, Copy)]
 pub(super) struct Deadline(pub Duration);
@@ -191,6 +195,10 @@ impl Call {
             body: options.to_string().into(),
             ..Self::new("delete", Method::DELETE, path(kind, namespace, Some(name)))
         }
+    }
+
+    pub fn size(&self) -> usize {
+        self.body.len()
     }
 
     pub fn on_status(mut self) -> Self {

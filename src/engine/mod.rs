@@ -18,19 +18,20 @@ use tokio::sync::Semaphore;
 
 use crate::{
     api::spec::ServiceAccount,
+    budget::{self, Budget, Budgets},
     client::{self, Api, discovery::Discovery, gate::Gate},
-    index::Index,
-    model::{Kind, ResourceId, marks::Owner, resource::Resource},
+    index::{Handle, Index},
+    model::{Kind, Name, ResourceId, marks::Owner, resource::Resource},
     plan::StripKeys,
     telemetry::{
         Metrics,
-        events::{Events, Notice},
+        events::{Events, Notice, Sender},
     },
     watch::{
         Feeds, capsule::DefaultAccounts, cluster::LiveCluster, replicas::ReplicaWatches,
         sources::SourceWatches,
     },
-    worker::Pool,
+    worker::{Pool, Rights},
 };
 
 /// The reason of the Events about failures.
@@ -39,6 +40,9 @@ pub const REPLICATION_FAILED: &str = "ReplicationFailed";
 pub struct Settings {
     pub api_group: String,
     pub workers: usize,
+    /// How many of them all tenants together may use.
+    pub tenant_workers: Option<usize>,
+    pub budgets: budget::Limits,
     pub client: client::Options,
     pub watch_timeout: Duration,
     pub stall_timeout: Duration,
@@ -61,7 +65,9 @@ pub struct Engine {
     pub sources: SourceWatches,
     pub replicas: ReplicaWatches,
     pub pool: Pool,
-    /// Bounds the threads that run templates.
+    pub budgets: Budgets,
+    pub rights: Rights,
+    /// Bounds the threads that run the templates of global resources.
     pub renderers: Semaphore,
     pub metrics: Metrics,
     pub events: Events,
@@ -117,10 +123,43 @@ impl Engine {
             namespace: id.namespace().map(str::to_owned),
             ..ObjectReference::default()
         };
-        self.events.publish(Notice {
-            regarding,
-            reason,
-            note,
-        });
+        let budget = self
+            .index
+            .directory
+            .get(id)
+            .and_then(|handle| handle.tab.budget());
+        self.publish(
+            budget,
+            1.0,
+            Notice {
+                regarding,
+                reason,
+                note,
+            },
+        );
+    }
+
+    /// A tenant's Event is dropped unless `margin` is left of its budget.
+    pub fn publish(&self, budget: Option<Arc<Budget>>, margin: f64, notice: Notice) {
+        match budget {
+            None => _ = self.events.publish(Sender::Platform, notice),
+            Some(budget) if budget.events.ready_at(margin).is_some() => self.events.count_dropped(),
+            Some(budget) => budget
+                .events
+                .spend(self.events.publish(Sender::Tenant, notice).into()),
+        }
+    }
+
+    /// Has a `TenantResource` paid for by the tenant that its namespace now belongs to, and returns that.
+    pub fn assign_budget(&self, handle: &Handle) -> Option<Name> {
+        let tenant = self
+            .cluster
+            .snapshot()
+            .tenant_of(handle.id.namespace()?)
+            .cloned();
+        handle
+            .tab
+            .assign(self.budgets.of(&tenant.clone().unwrap_or_default()));
+        tenant
     }
 }

@@ -8,6 +8,7 @@ use std::sync::{
 use super::Engine;
 use crate::{
     client::gate::Hold,
+    index::Handle,
     telemetry::report::{EngineReport, Probe},
 };
 
@@ -16,22 +17,24 @@ pub(super) struct EngineProbe {
     pub synced: AtomicBool,
 }
 
+impl EngineProbe {
+    fn stuck(&self) -> impl Iterator<Item = Arc<Handle>> {
+        let (limit, now) = (self.engine.settings.stall_timeout, crate::clock::now());
+        let all = self.engine.index.directory.all().into_iter();
+        all.filter(move |handle| {
+            handle
+                .busy_since
+                .lock()
+                .is_some_and(|since| now - since > limit)
+        })
+    }
+}
+
 impl Probe for EngineProbe {
+    /// A `TenantResource` does not count, or its author could have the controller restarted for ever.
     fn live(&self) -> Result<(), String> {
         let limit = self.engine.settings.stall_timeout;
-        let stuck = self
-            .engine
-            .index
-            .directory
-            .all()
-            .into_iter()
-            .filter(|handle| {
-                handle
-                    .busy_since
-                    .lock()
-                    .is_some_and(|since| (crate::clock::now() - since) > limit)
-            });
-        match stuck.count() {
+        match self.stuck().filter(|handle| handle.id.is_global()).count() {
             0 => Ok(()),
             count => Err(format!(
                 "{count} reconcilers have been stuck for more than {limit:?}"
@@ -65,6 +68,8 @@ impl Probe for EngineProbe {
         EngineReport {
             leader: engine.gate.is_leader(),
             holding,
+            stuck: self.stuck().count(),
+            budgets: engine.budgets.report(),
             workers: engine.pool.size(),
             workers_busy: engine.pool.busy(),
             watches: engine.feeds.report(),

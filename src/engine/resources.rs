@@ -37,6 +37,7 @@ pub(super) fn update(engine: &Arc<Engine>, watchman: &Watchman, pairs: &[Pair], 
         if let Some(new) = new {
             watchman.compare_new(engine, new);
             let (handle, mailbox) = Handle::new(new.clone());
+            engine.assign_budget(&handle);
             directory.insert(handle.clone());
             appeared.push((handle, mailbox));
         }
@@ -44,7 +45,8 @@ pub(super) fn update(engine: &Arc<Engine>, watchman: &Watchman, pairs: &[Pair], 
     // All are listed before any starts, so that none finds its dependency missing.
     for (handle, mailbox) in appeared {
         directory.set_dependencies(&handle.id, &[], &handle.dependency_state.load().depends_on);
-        engine.spawn(supervise(engine.clone(), handle, mailbox, change.clone()));
+        let first = handle.take_over(change.clone());
+        engine.spawn(supervise(engine.clone(), handle, mailbox, first));
     }
 }
 

@@ -20,6 +20,7 @@ use tokio_util::{
 use super::{Engine, Settings, preflight, probe::EngineProbe, watches::watch_all};
 use crate::{
     api::CAPSULE_GROUP,
+    budget::Budgets,
     client::{
         Api, Transport,
         discovery::Discovery,
@@ -145,13 +146,16 @@ impl Engine {
         if settings.lease_namespace.is_some() {
             gate.set_term(None);
         }
+        let pool = Pool::new(settings.workers, settings.tenant_workers);
         Ok(Arc::new(Engine {
             feeds: Feeds::new(api.clone(), settings.watch_timeout),
             index: Arc::default(),
             cluster: Default::default(),
             sources: Default::default(),
             replicas: Default::default(),
-            pool: Pool::new(settings.workers),
+            budgets: Budgets::new(settings.budgets.clone(), pool.clone()),
+            rights: Default::default(),
+            pool,
             renderers: Semaphore::new(RENDER_THREADS),
             metrics,
             ended: CancellationToken::new(),

@@ -91,8 +91,7 @@ pub(super) async fn watch_all(engine: &Arc<Engine>) -> anyhow::Result<Vec<Runnin
             );
         }
     }
-    // Until both kinds are listed, nobody knows who else wants an object.
-    let _listing = engine.index.barrier.open();
+    // Global resources come first, since a `TenantResource` must know what they want.
     for kind in [&engine.kinds.global, &engine.kinds.local] {
         let (group, watchman) = (engine.settings.api_group.clone(), watchman.clone());
         // A status can be a megabyte, and a page is held whole.
@@ -169,7 +168,7 @@ async fn follow<T: Send + Sync + 'static>(
     };
     let feed = engine
         .feeds
-        .start(role, collection, Mirror::new(decode, notify));
+        .start(role, collection, Mirror::new(decode, notify), None);
     first
         .await
         .context("a watch ended before its first list")??;

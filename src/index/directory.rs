@@ -17,9 +17,11 @@ use tokio_util::sync::CancellationToken;
 use super::Message;
 use crate::{
     aggregate::Trouble,
-    model::{ResourceId, resource::Resource},
+    budget::Tab,
+    model::{Change, ResourceId, resource::Resource},
     objects::{DependencyState, Moved},
     status::ResourceReport,
+    worker::Queue,
 };
 
 /// One incarnation of a resource. The watch writes `resource`; its reconciler writes the rest.
@@ -33,6 +35,7 @@ pub struct Handle {
     pub report: ArcSwap<ResourceReport>,
     /// Since when the reconciler has been working without a pause.
     pub busy_since: Mutex<Option<Instant>>,
+    pub tab: Arc<Tab>,
     mailbox: mpsc::UnboundedSender<Message>,
 }
 
@@ -56,6 +59,7 @@ impl Handle {
             )),
             report: ArcSwap::from_pointee(report),
             busy_since: Mutex::default(),
+            tab: Arc::default(),
             id,
             mailbox,
         };
@@ -68,7 +72,30 @@ impl Handle {
         self.resource.store(resource);
     }
 
-    pub fn send(&self, message: Message) {
+    /// Where it waits for the pool.
+    pub fn queue(&self, urgent: bool) -> Queue {
+        match self.tab.budget() {
+            Some(budget) => Queue::Tenant {
+                name: budget.tenant.clone(),
+                urgent,
+            },
+            None if urgent => Queue::Urgent,
+            None => Queue::Bulk,
+        }
+    }
+
+    /// A `TenantResource` swaps a change's ticket for one of its tenant, so that nobody else waits for its plans.
+    pub fn take_over(&self, mut change: Change) -> Change {
+        if let Some((ticket, budget)) = change.ticket.as_mut().zip(self.tab.budget()) {
+            *ticket = budget.barrier.open();
+        }
+        change
+    }
+
+    pub fn send(&self, mut message: Message) {
+        if let Some(change) = message.change() {
+            *change = self.take_over(change.clone());
+        }
         // A reconciler that has ended has no use for it.
         let _ = self.mailbox.send(message);
     }

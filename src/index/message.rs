@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::{
     model::{Change, GroupKind, Name, ObjectKey},
     objects::Moved,
-    plan::source::Selection,
+    plan::source::{Selection, Source},
 };
 
 #[derive(Clone)]
@@ -26,10 +26,11 @@ pub enum Message {
         selecting: bool,
         change: Change,
     },
-    /// Something that this watch covers changed: in one namespace, or anywhere.
+    /// Something that this watch covers changed.
     Source {
         watched: Arc<Selection>,
-        namespace: Option<Name>,
+        /// The versions of the one object that changed. Empty if any may have.
+        touched: Vec<Arc<Source>>,
         change: Change,
     },
     Replica(ObjectKey),
@@ -43,4 +44,21 @@ pub enum Message {
     Settings(Change),
     /// The process may have gained or lost the right to write.
     Gate,
+}
+
+impl Message {
+    pub(super) fn change(&mut self) -> Option<&mut Change> {
+        match self {
+            Self::Resource { change, .. }
+            | Self::Namespace { change, .. }
+            | Self::Tenant { change, .. }
+            | Self::Source { change, .. }
+            | Self::Settings(change) => Some(change),
+            Self::Replica(_)
+            | Self::Replicas(_)
+            | Self::Rival(_)
+            | Self::Dependency(_)
+            | Self::Gate => None,
+        }
+    }
 }

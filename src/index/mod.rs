@@ -1,19 +1,22 @@
 //! What reconcilers and watches know of each other. Every look-up returns an owned snapshot,
 //! and no lock outlives the call that took it.
 
-mod barrier;
 mod directory;
+mod listeners;
 mod message;
 mod wants;
 
-pub use barrier::Barrier;
+use crate::barrier::Barrier;
 pub use directory::{Directory, Handle};
+pub use listeners::Listeners;
 pub use message::Message;
 pub use wants::{Turn, Wants};
 
 #[derive(Default)]
 pub struct Index {
+    /// The platform's.
     pub barrier: Barrier,
+    pub listeners: Listeners,
     pub directory: Directory,
     pub wants: Wants,
 }

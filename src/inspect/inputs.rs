@@ -20,7 +20,7 @@ use crate::{
         Inputs, Lookup, Planner, TargetPlan,
         source::{Query, Selection, Source, Sources},
     },
-    watch::sources,
+    watch::source_read,
 };
 
 #[derive(Default)]
@@ -110,13 +110,15 @@ impl World<'_> {
             return Ok(known.clone());
         }
         let account = account.clone().or_else(|| self.controller.clone());
-        let live = match sources::read(&connection.api.acting_as(account.clone()), selection).await
-        {
-            Err(unread) if self.discounts(&unread.failure, &account) => {
-                sources::read(&connection.api, selection).await
-            }
-            read => read,
-        };
+        let live =
+            match source_read::read(&connection.api.acting_as(account.clone()), selection, None)
+                .await
+            {
+                Err(unread) if self.discounts(&unread.failure, &account) => {
+                    source_read::read(&connection.api, selection, None).await
+                }
+                read => read,
+            };
         // A refusal is judged by the files, so only a success holds for both worlds.
         let live = live.map_err(|unread| unread.failure)?;
         self.reading.borrow_mut().sources.insert(key, live.clone());

@@ -98,7 +98,9 @@ impl Surroundings for Preview {
         match interest {
             Interest::None => {}
             Interest::Listens => all.push((self.id.clone(), None)),
-            Interest::Wants(want) => all.push((self.id.clone(), Some(want))),
+            Interest::Wants(want) | Interest::WantsQuietly(want) => {
+                all.push((self.id.clone(), Some(want)))
+            }
         }
     }
 

@@ -144,7 +144,7 @@ impl Work {
     pub async fn advance(&mut self, scene: &Scene<'_>) -> anyhow::Result<bool> {
         self.review();
         let mut draw = || {
-            [Lane::Urgent, Lane::Bulk]
+            [Lane::Urgent, Lane::Retry, Lane::Bulk]
                 .into_iter()
                 .find_map(|lane| self.objects.draw(&self.cx, lane, |_| Some(())))
         };

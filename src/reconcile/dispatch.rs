@@ -1,22 +1,34 @@
 //! Draws jobs as the pool has room.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures::{FutureExt, future::BoxFuture};
 use tracing::Instrument;
 
 use crate::{
-    aggregate::Lane,
+    aggregate::{Lane, Trouble},
+    clock,
     decide::job::{Outcome, Purpose},
     engine::Engine,
-    index::Turn,
+    index::{Handle, Turn},
     model::{Cause, ObjectKey},
     objects::{Context, Drawn, Objects},
-    worker::{self, Slot},
+    worker::{self, Attempt, Slot},
 };
+
+/// The cost of a retry that needs no request, as a share of one that does.
+const SPARED_RETRY: f64 = 0.1;
+/// Or the resource that is first to ask would get every retry.
+const RETRY_SPREAD: Duration = Duration::from_millis(500);
 
 pub(super) struct Dispatch {
     engine: Arc<Engine>,
+    handle: Arc<Handle>,
+    /// When the tenant's budget will allow the next retry.
+    retry_at: Option<Instant>,
     /// The resource's one place in the line for the pool.
     waiting: Option<(Lane, BoxFuture<'static, Slot>)>,
     granted: Option<(Lane, Slot)>,
@@ -27,14 +39,17 @@ pub(super) struct Finished {
     pub purpose: Purpose,
     pub outcome: Outcome,
     pub cause: Arc<Cause>,
-    /// Held until the outcome is merged.
-    _turn: Turn,
+    /// Held until the outcome is merged. A `TenantResource` has let go of it, since the platform must
+    /// not wait for its reconciler.
+    _turn: Option<Turn>,
 }
 
 impl Dispatch {
-    pub fn new(engine: Arc<Engine>) -> Self {
+    pub fn new(engine: Arc<Engine>, handle: Arc<Handle>) -> Self {
         Self {
             engine,
+            handle,
+            retry_at: None,
             waiting: None,
             granted: None,
         }
@@ -50,7 +65,33 @@ impl Dispatch {
     }
 
     pub fn leave_line(&mut self) {
-        (self.waiting, self.granted) = (None, None);
+        (self.waiting, self.granted, self.retry_at) = (None, None, None);
+    }
+
+    pub fn next_timer(&self) -> Option<Instant> {
+        self.retry_at
+    }
+
+    /// Retries go before bulk work, since the budget keeps them few. A resource with many failures
+    /// leaves more of the budget, so that it does not keep one with few from its retry.
+    fn lane(&mut self, objects: &Objects) -> Option<Lane> {
+        let budget = self
+            .handle
+            .tab
+            .budget()
+            .filter(|_| objects.has_work_in(Lane::Retry));
+        let allowed_at = budget.and_then(|budget| {
+            budget
+                .retries
+                .ready_at(objects.entries().total(Trouble::Failed) as f64)
+        });
+        self.retry_at = allowed_at.map(|at| at + clock::jittered(RETRY_SPREAD, 0.0..=1.0));
+        let is_open = |lane: &Lane| {
+            objects.has_work_in(*lane) && (*lane != Lane::Retry || allowed_at.is_none())
+        };
+        [Lane::Urgent, Lane::Retry, Lane::Bulk]
+            .into_iter()
+            .find(is_open)
     }
 
     /// The next job to start, with its cause. Without a free slot, the resource gets in line for one.
@@ -59,32 +100,31 @@ impl Dispatch {
         cx: &Context,
         objects: &mut Objects,
     ) -> Option<(Arc<Cause>, impl Future<Output = Finished> + use<>)> {
-        let Engine { pool, index, .. } = &*self.engine;
+        let engine = self.engine.clone();
+        let Engine { pool, index, .. } = &*engine;
         loop {
             let granted = self.granted.take();
-            let Some(lane) = [Lane::Urgent, Lane::Bulk]
-                .into_iter()
-                .find(|lane| objects.has_work_in(*lane))
-            else {
+            let Some(lane) = self.lane(objects) else {
                 self.waiting = None;
                 return None;
             };
+            let queue = self.handle.queue(lane == Lane::Urgent);
             // A slot for urgent work is outside the bound on bulk work.
             let granted = granted
-                .filter(|(granted, _)| *granted == lane || *granted == Lane::Bulk)
+                .filter(|(granted, _)| *granted == lane || *granted != Lane::Urgent)
                 .map(|(_, slot)| slot);
-            let Some(slot) = granted.or_else(|| pool.free_slot(lane)) else {
+            let Some(slot) = granted.or_else(|| pool.free_slot(&queue)) else {
                 if self
                     .waiting
                     .as_ref()
-                    .is_none_or(|(waiting, _)| *waiting != lane)
+                    .is_none_or(|(waiting, _)| (*waiting == Lane::Urgent) != (lane == Lane::Urgent))
                 {
-                    self.waiting = Some((lane, pool.clone().slot(lane).boxed()));
+                    self.waiting = Some((lane, pool.clone().slot(queue).boxed()));
                 }
                 return None;
             };
             if let Some(drawn) = objects.draw(cx, lane, |key| index.wants.take_turn(key)) {
-                return Some((drawn.cause.clone(), self.work(cx, drawn, slot)));
+                return Some((drawn.cause.clone(), self.work(cx, drawn, lane, slot)));
             }
         }
     }
@@ -93,14 +133,34 @@ impl Dispatch {
         &self,
         cx: &Context,
         Drawn { job, cause, turn }: Drawn<Turn>,
+        lane: Lane,
         slot: Slot,
     ) -> impl Future<Output = Finished> + use<> {
         let span = tracing::info_span!(parent: &cause.span, "write", resource = %job.resource, object = %job.key);
         let (engine, account) = (self.engine.clone(), cx.account.clone().unwrap_or_default());
         let fails_on_purpose = cx.resource.debug_fault.as_deref() == Some("job");
+        let budget = self.handle.tab.budget();
         let work = async move {
             assert!(!fails_on_purpose, "the resource asks for a panic");
-            let outcome = worker::run(&job, engine.api.acting_as(account), &engine.pool).await;
+            let api = engine
+                .api
+                .acting_as(account.clone())
+                .for_tenant(budget.is_some());
+            let work = worker::run(&job, api.clone(), &slot);
+            // What must leave another tenant's namespace goes without the account's rights too.
+            let attempt = match account.as_ref().filter(|_| !job.evicts) {
+                Some(account) => {
+                    Box::pin(engine.rights.attempt(&job, (account, &api), cause.at, work)).await
+                }
+                None => Attempt::Sent(work.await),
+            };
+            let (outcome, cost) = match attempt {
+                Attempt::Sent(outcome) => (outcome, 1.0),
+                Attempt::Spared(outcome) => (outcome, SPARED_RETRY),
+            };
+            if let (Some(budget), Lane::Retry, Outcome::Failed(_)) = (&budget, lane, &outcome) {
+                budget.retries.spend(cost);
+            }
             drop(slot);
             let (resource, object) = (&job.resource, &job.key);
             let written = matches!(outcome, Outcome::Written(_) | Outcome::Abandoned(..));
@@ -113,14 +173,14 @@ impl Dispatch {
             if written {
                 engine
                     .metrics
-                    .replicated(cause.trigger, crate::clock::now() - cause.at);
+                    .replicated(cause.trigger, clock::now() - cause.at);
             }
             Finished {
                 purpose: job.purpose(),
                 key: job.key,
                 outcome,
                 cause,
-                _turn: turn,
+                _turn: budget.is_none().then_some(turn),
             }
         };
         work.instrument(span)

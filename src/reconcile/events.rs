@@ -10,6 +10,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use crate::{
     aggregate::{State, Trouble},
     engine::{Engine, REPLICATION_FAILED},
+    index::Handle,
     model::{Failure, ObjectKey},
     objects::{Context, Objects},
     plan::TargetPlan,
@@ -23,14 +24,16 @@ const NEXT_REMINDER: Duration = Duration::from_secs(31 * 60);
 
 pub(super) struct TenantEvents {
     engine: Arc<Engine>,
+    handle: Arc<Handle>,
     /// When to tell of every failure that stands. Not all are retried, and a standby tells of none.
     reminder: Option<Instant>,
 }
 
 impl TenantEvents {
-    pub fn new(engine: Arc<Engine>) -> Self {
+    pub fn new(engine: Arc<Engine>, handle: Arc<Handle>) -> Self {
         Self {
             engine,
+            handle,
             reminder: None,
         }
     }
@@ -115,11 +118,16 @@ impl TenantEvents {
                 name,
                 ..ObjectReference::default()
             };
-            self.engine.events.publish(Notice {
-                regarding,
-                reason: REPLICATION_FAILED,
-                note,
-            });
+            // Half of the budget is kept for the Events on resources themselves.
+            self.engine.publish(
+                self.handle.tab.budget(),
+                f64::INFINITY,
+                Notice {
+                    regarding,
+                    reason: REPLICATION_FAILED,
+                    note,
+                },
+            );
         }
     }
 }

@@ -6,6 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures::future::OptionFuture;
+
 use crate::{
     aggregate::CacheEntry,
     client::ApiError,
@@ -163,7 +165,9 @@ impl ReplicaKinds {
             followed.name.clone(),
             followed.watch.is_some(),
         );
+        let slot = OptionFuture::from(self.handle.tab.budget().map(|budget| budget.slot()));
         Some(async move {
+            let _slot = slot.await;
             LookedUp(
                 group_kind,
                 engine.discovery.find_any_version(&name, again).await,

@@ -5,6 +5,8 @@
 //! |---|---|
 //! | `inputs` | reads the kinds and sources that plans ask for |
 //! | `planning` | plans the targets that are due |
+//! | `following` | asks to be told of the Tenants and namespaces that matter |
+//! | `spending`, `meter` | keep a `TenantResource` within its tenant's budget |
 //! | `kinds`, `search` | find the replicas that exist |
 //! | `live` | shows the core what other resources want, and tells them what this one does |
 //! | `catch_up` | finds out when the watches have reached the resource's point in time |
@@ -15,13 +17,16 @@
 mod catch_up;
 mod dispatch;
 mod events;
+mod following;
 mod inputs;
 mod kinds;
 mod live;
+mod meter;
 mod pace;
 mod planning;
 mod reconciler;
 mod search;
+mod spending;
 mod status_writer;
 mod supervise;
 

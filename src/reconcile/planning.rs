@@ -3,14 +3,16 @@
 use std::time::{Duration, Instant};
 
 use super::{
-    inputs::{InputCache, TargetInputs},
+    inputs::{InputCache, TargetInputs, Usage},
     live::Live,
+    meter::{Meter, Stop},
     search,
+    spending::{OBJECT_BYTES, Spending},
 };
 use crate::{
     clock,
     model::{Change, Name, Trigger},
-    objects::{Context, Due, Objects},
+    objects::{Context, Objects},
     plan::{Planner, StripKeys, TargetPlan},
 };
 
@@ -24,9 +26,15 @@ pub(super) struct Planning {
     planner: Planner,
     /// Changes that are planned. Their tickets are held until others can see what came of them.
     planned: Vec<Change>,
+    /// The targets that were planned since `take_targets`.
+    targets: Vec<Name>,
     /// The ticket of the resource's arrival, and until when at most it is held.
     first: Option<(Change, Instant)>,
     resync_at: Option<Instant>,
+    /// A plan has outgrown a short turn, so the others that are due would too.
+    needs_long_turn: bool,
+    /// The longest plan of the present spec.
+    slowest: Duration,
 }
 
 impl Planning {
@@ -34,8 +42,11 @@ impl Planning {
         Self {
             planner: Planner::new(strip_keys),
             planned: Vec::new(),
+            targets: Vec::new(),
             first: None,
             resync_at: None,
+            needs_long_turn: false,
+            slowest: Duration::ZERO,
         }
     }
 
@@ -70,10 +81,34 @@ impl Planning {
             period.and_then(|period| cx.now.at.checked_add(clock::jittered(period, 1.0..=1.1)));
     }
 
+    pub fn take_targets(&mut self) -> Vec<Name> {
+        std::mem::take(&mut self.targets)
+    }
+
     pub fn release_tickets(&mut self, cx: &Context<Live>) {
         self.first
             .take_if(|(_, until)| !cx.is_searching() || *until <= cx.now.at);
         self.planned.clear();
+    }
+
+    /// Whether the next slice may take seconds. A tenant's is cut short unless this says so.
+    pub fn is_long(&self, cx: &Context<Live>) -> bool {
+        if cx.spec.id.is_global() {
+            cx.spec.has_generators()
+        } else {
+            self.needs_long_turn
+        }
+    }
+
+    pub fn forget_times(&mut self) {
+        (self.needs_long_turn, self.slowest) = (false, Duration::ZERO);
+    }
+
+    /// An estimate of the resource's memory, apart from its spec and its sources.
+    pub fn bytes(&self, cx: &Context<Live>, objects: &Objects, inputs: &InputCache) -> usize {
+        self.planner.bytes()
+            + inputs.bytes()
+            + OBJECT_BYTES * (objects.entries().live() + cx.targets.planned() / 4)
     }
 
     /// Returns the targets whose failures or clashes have changed.
@@ -82,6 +117,7 @@ impl Planning {
         cx: &mut Context<Live>,
         objects: &mut Objects,
         inputs: &mut InputCache,
+        spending: &mut Spending,
     ) -> Vec<Name> {
         let (started, mut span, mut changed) = (clock::now(), None, Vec::new());
         for _ in (0..TARGETS_PER_SLICE).take_while(|_| clock::now() - started < SLICE) {
@@ -96,39 +132,58 @@ impl Planning {
                         .entered(),
                 ));
             }
-            changed.extend(self.plan(cx, objects, inputs, due));
+            let (handle, resource, name) = (
+                cx.around.handle.clone(),
+                cx.resource.clone(),
+                due.name.clone(),
+            );
+            let meter = Meter::new(&handle, &resource, spending.turn(), self.slowest);
+            let may_go_on = |bytes| meter.may_go_on(bytes);
+            let mut read = TargetInputs::new(inputs, &due, &may_go_on);
+            let plan = cx.plan(&mut self.planner, &name, &mut read);
+            let usage = read.finish(plan.is_some());
+            match meter.finish() {
+                Ok(took) => self.slowest = self.slowest.max(took),
+                Err(stop) => {
+                    self.needs_long_turn |= stop == Stop::NeedsLongTurn;
+                    cx.targets.resume(&name);
+                    cx.targets.hurry(&name);
+                    break;
+                }
+            }
+            changed.extend(plan.and_then(|plan| self.take_in(cx, objects, name, plan, usage)));
+            spending.hold(self.bytes(cx, objects, inputs));
         }
         if cx.targets.all_planned() {
+            self.needs_long_turn = false;
             self.planner.forget_limits();
         }
         changed
     }
 
-    fn plan(
+    fn take_in(
         &mut self,
         cx: &mut Context<Live>,
         objects: &mut Objects,
-        inputs: &mut InputCache,
-        due: Due,
+        name: Name,
+        plan: Option<TargetPlan>,
+        usage: Usage,
     ) -> Option<Name> {
-        let mut inputs = TargetInputs::new(inputs, &due);
-        let plan = cx.plan(&mut self.planner, &due.name, &mut inputs);
-        let (usage, plan) = (inputs.finish(), plan?);
+        self.targets.push(name.clone());
         for item in plan.iter().flat_map(|plan| &plan.items) {
             let news = cx.around.kinds.follow(&item.content.kind);
             search::note(cx, objects, news, &[]);
         }
-        let replanned = cx.targets.finish(&cx.spec, &due.name, plan)?;
+        let replanned = cx.targets.finish(&cx.spec, &name, plan)?;
         objects.retarget(cx, &replanned, usage.vanished_at);
         if usage.outdated {
-            cx.mark(due.name.clone(), &Change::own(Trigger::Source, cx.now.at));
+            cx.mark(name.clone(), &Change::own(Trigger::Source, cx.now.at));
         }
         self.planned.push(replanned.change);
         let complaints = |plan: Option<&TargetPlan>| {
             plan.map(|plan| (plan.failures.clone(), plan.clashes.clone()))
                 .unwrap_or_default()
         };
-        (complaints(replanned.old.as_ref()) != complaints(cx.targets.plan(&due.name)))
-            .then_some(due.name)
+        (complaints(replanned.old.as_ref()) != complaints(cx.targets.plan(&name))).then_some(name)
     }
 }

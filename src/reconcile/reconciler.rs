@@ -15,21 +15,25 @@ use super::{
     catch_up::CatchUp,
     dispatch::{Dispatch, Finished},
     events::TenantEvents,
+    following::Following,
     inputs::{InputCache, Loaded},
     kinds::{LookedUp, ReplicaKinds},
     live::Live,
     planning::Planning,
     search,
+    spending::Spending,
     status_writer::{Reply, StatusWriter},
 };
 use crate::{
     aggregate::Trouble,
     api::spec::Scope,
+    barrier::Barrier,
+    budget::Length,
     clock,
     decide::Wait,
     engine::Engine,
     index::{Handle, Message},
-    model::{Change, Name, Trigger, resource::Resource},
+    model::{Change, Name, Trigger, cluster::Member, resource::Resource},
     objects::{Context, DependencyState, Interest, Moved, Notice, Objects, Surroundings},
     plan::CompiledSpec,
     status::{Epoch, Facts},
@@ -48,9 +52,14 @@ pub(super) struct Reconciler {
     dispatch: Dispatch,
     writer: StatusWriter,
     events: TenantEvents,
+    following: Following,
+    spending: Spending,
     tasks: JoinSet<Done>,
-
     may_write: bool,
+    /// The resource asks for something else than `cx.spec` says.
+    edit: Option<Change>,
+    /// A cycle may have come or gone, or a dependency.
+    dependencies_moved: bool,
 }
 
 /// What a task that the reconciler spawned brings back.
@@ -64,11 +73,18 @@ enum Done {
 }
 
 impl Reconciler {
-    pub fn new(engine: Arc<Engine>, handle: Arc<Handle>) -> Self {
-        let (resource, kinds) = (
+    pub async fn start(engine: Arc<Engine>, handle: Arc<Handle>) -> Self {
+        let (resource, mut spending) = (
             handle.resource.load_full(),
-            ReplicaKinds::new(engine.clone(), handle.clone()),
+            Spending::new(engine.clone(), handle.clone()),
         );
+        spending.begin(Length::Short, || ()).await;
+        let writer = StatusWriter::new(engine.clone(), handle.clone(), &resource);
+        handle
+            .tab
+            .set_works(writer.has_observed(resource.generation) && writer.verdict() == Some(true));
+        let spec = spending.compile(&resource).await;
+        let kinds = ReplicaKinds::new(engine.clone(), handle.clone());
         let live = Live {
             engine: engine.clone(),
             handle: handle.clone(),
@@ -76,7 +92,13 @@ impl Reconciler {
         };
         let cx = Context {
             source_grace: engine.settings.source_grace,
-            ..Context::new(resource, engine.cluster.snapshot(), clock::moment(), live)
+            ..Context::with_spec(
+                spec,
+                resource,
+                engine.cluster.snapshot(),
+                clock::moment(),
+                live,
+            )
         };
         Self {
             objects: Objects::default(),
@@ -85,9 +107,13 @@ impl Reconciler {
             for_dependants: DependencyState::clone(&handle.dependency_state.load()),
             inputs: InputCache::new(engine.clone(), handle.clone()),
             catch_up: CatchUp::default(),
-            dispatch: Dispatch::new(engine.clone()),
-            writer: StatusWriter::new(engine.clone(), &cx.resource),
-            events: TenantEvents::new(engine.clone()),
+            dispatch: Dispatch::new(engine.clone(), handle.clone()),
+            writer,
+            events: TenantEvents::new(engine.clone(), handle.clone()),
+            following: Following::new(engine.clone(), handle.clone()),
+            spending,
+            edit: None,
+            dependencies_moved: false,
             tasks: JoinSet::new(),
 
             may_write: false,
@@ -98,13 +124,14 @@ impl Reconciler {
     }
 
     pub async fn run(&mut self, first: Change, mailbox: &mut UnboundedReceiver<Message>) {
-        *self.handle.busy_since.lock() = Some(clock::now());
         self.start_over(&first, false);
         self.take_over_records();
         self.planning.hold_while_searching(&self.cx, first);
         let (mut messages, mut outcomes) = (Vec::new(), Vec::new());
         loop {
-            *self.handle.busy_since.lock() = Some(clock::now());
+            self.spending
+                .begin(Length::Short, || self.dispatch.leave_line())
+                .await;
             // In this order, so that the snapshot is as new as the messages, and they as the outcomes.
             outcomes.extend(std::iter::from_fn(|| self.tasks.try_join_next()));
             messages.extend((0..mailbox.len()).map_while(|_| mailbox.try_recv().ok()));
@@ -115,13 +142,14 @@ impl Reconciler {
             outcomes
                 .drain(..)
                 .for_each(|done| self.merge(done.unwrap_or_else(|error| resume(error))));
+            self.follow_spec().await;
             self.follow_gate();
             self.plan().await;
             self.review();
             clock::preemption_point().await;
             self.start_work();
             self.report();
-            *self.handle.busy_since.lock() = None;
+            self.spending.end().await;
 
             let timer = self
                 .next_timer()
@@ -151,6 +179,8 @@ impl Reconciler {
             self.events.next_timer(),
             self.writer.next_timer(),
             self.planning.next_timer(),
+            self.dispatch.next_timer(),
+            self.spending.retry_at(),
         ];
         timers.into_iter().flatten().min()
     }
@@ -195,10 +225,10 @@ impl Reconciler {
             }
             Message::Source {
                 watched,
-                namespace,
+                touched,
                 change,
             } => {
-                for target in self.inputs.source_changed(&watched, namespace.as_ref()) {
+                for target in self.inputs.source_changed(&watched, &touched) {
                     self.cx.mark(target, &change);
                 }
                 self.writer.touch();
@@ -216,9 +246,7 @@ impl Reconciler {
             }
             Message::Rival(key) => self.objects.rival_changed(&key),
             Message::Dependency(moved) => {
-                if matches!(moved, Moved::Everywhere) {
-                    self.cx.dependency_problem = self.cx.around.depend_on(&self.cx.spec);
-                }
+                self.dependencies_moved |= matches!(moved, Moved::Everywhere);
                 self.objects.dependency_moved(&moved);
                 self.writer.touch();
             }
@@ -256,7 +284,7 @@ impl Reconciler {
                 let is_news = resource.asks_the_same(&watched)
                     && !watched.version.is_after(&resource.version);
                 let latest = if is_news { Arc::new(resource) } else { watched };
-                self.resource_changed(latest, &self.engine.index.barrier.change(Trigger::Spec));
+                self.resource_changed(latest, &self.own_change());
             }
             Done::AllPlanned => self.objects.complete_round(),
             Done::CaughtUp => self.catch_up.finish(),
@@ -277,10 +305,65 @@ impl Reconciler {
         }
         let requested = new.requested_at.is_some() && new.requested_at != old.requested_at;
         if !new.asks_the_same(&old) || requested {
-            let old = std::mem::replace(&mut self.cx.spec, Arc::new(CompiledSpec::compile(&new)));
-            // These decide what becomes of an object whose items stay the same.
-            let terms = |spec: &CompiledSpec| (spec.rank.force, spec.cordoned, spec.prune);
-            self.start_over(change, terms(&old) != terms(&self.cx.spec));
+            self.edit.get_or_insert_with(|| change.clone());
+        }
+        if !new.has_same_spec(&old) {
+            self.handle.tab.set_works(false);
+            self.planning.forget_times();
+            self.cx.over_budget = None;
+        }
+    }
+
+    /// For what the resource itself comes to want anew.
+    fn own_change(&self) -> Change {
+        self.handle
+            .take_over(self.engine.index.barrier.change(Trigger::Spec))
+    }
+
+    /// Compiles the spec after an edit, and when a resource that was refused gets another try.
+    async fn follow_spec(&mut self) {
+        let is_retry_due = self
+            .spending
+            .retry_at()
+            .is_some_and(|at| at <= self.cx.now.at);
+        if let Some(change) = self
+            .edit
+            .take()
+            .or_else(|| is_retry_due.then(|| self.own_change()))
+        {
+            self.dispatch.leave_line();
+            let spec = self.spending.compile(&self.cx.resource).await;
+            self.replace_spec(spec, &change);
+        }
+        if std::mem::take(&mut self.dependencies_moved) {
+            self.cx.dependency_problem = self.cx.around.depend_on(&self.cx.spec);
+        }
+        self.follow_budget();
+    }
+
+    fn replace_spec(&mut self, spec: CompiledSpec, change: &Change) {
+        let old = std::mem::replace(&mut self.cx.spec, Arc::new(spec));
+        // These decide what becomes of an object whose items stay the same.
+        let terms = |spec: &CompiledSpec| (spec.rank.force, spec.cordoned, spec.prune);
+        self.start_over(change, terms(&old) != terms(&self.cx.spec));
+    }
+
+    /// A refusal is reported until a later try has planned every target.
+    fn follow_budget(&mut self) {
+        self.spending
+            .hold(self.planning.bytes(&self.cx, &self.objects, &self.inputs));
+        if let Some(refusal) = self.spending.take_refusal() {
+            self.cx.over_budget = Some(refusal);
+            self.planning.forget_times();
+            self.replace_spec(
+                CompiledSpec::without_blocks(&self.cx.resource),
+                &self.own_change(),
+            );
+        } else if self.spending.retry_at().is_none() && self.cx.targets.spec_planned() {
+            self.handle.tab.set_works(true);
+            if self.cx.over_budget.take().is_some() {
+                self.writer.touch();
+            }
         }
     }
 
@@ -288,6 +371,7 @@ impl Reconciler {
     fn start_over(&mut self, change: &Change, all_objects: bool) {
         let cx = &mut self.cx;
         fail_on_purpose(&cx.resource);
+        (cx.cluster, cx.now) = (self.following.select(&cx.spec), clock::moment());
         cx.account = self
             .engine
             .default_accounts
@@ -306,7 +390,10 @@ impl Reconciler {
 
     fn namespace_changed(&mut self, name: &Name, selecting: bool, change: &Change) {
         if selecting && self.cx.spec.id.namespace() == Some(name) {
-            self.cx.mark_all(change, false);
+            self.cx.cluster = self.following.select(&self.cx.spec);
+            // The namespace may have another tenant, whose resources must wait for these plans.
+            self.cx
+                .mark_all(&self.handle.take_over(change.clone()), false);
             self.writer.touch();
         }
         if self.cx.spec.scope == Scope::Namespace {
@@ -345,19 +432,19 @@ impl Reconciler {
             self.planning
                 .resync(&mut self.cx, &mut self.objects, &change);
         }
-        let runs_templates = self.cx.spec.has_generators() && self.cx.targets.has_work();
-        let mut slice = || {
+        let is_long = self.cx.targets.has_work() && self.planning.is_long(&self.cx);
+        let mut slice = |spending: &mut Spending| {
             self.planning
-                .slice(&mut self.cx, &mut self.objects, &mut self.inputs)
+                .slice(&mut self.cx, &mut self.objects, &mut self.inputs, spending)
         };
-        let changed = if runs_templates {
-            // A template may run for a second, and must hold neither a slot nor a runtime thread.
+        let changed = if is_long {
+            // A template may run for a second, and must hold no slot meanwhile.
             self.dispatch.leave_line();
-            let _turn = self.engine.renderers.acquire().await;
-            clock::blocking(slice)
+            self.spending.long(slice).await
         } else {
-            slice()
+            slice(&mut self.spending)
         };
+        self.follow_budget();
         for target in changed {
             self.writer.touch();
             self.cx
@@ -372,6 +459,24 @@ impl Reconciler {
         self.follow_erasure();
         self.objects.review_due(&self.cx);
         self.follow_notices();
+        self.follow_members();
+    }
+
+    fn follow_members(&mut self) {
+        let (cx, mut namespaces) = (&self.cx, self.planning.take_targets());
+        namespaces.retain(|name| cx.spec.scope == Scope::Namespace && cx.targets.knows(name));
+        namespaces.extend(self.inputs.take_consulted());
+        let members = namespaces
+            .into_iter()
+            .map(Member::Namespace)
+            .chain(self.objects.take_members());
+        self.following.follow(&cx.cluster, members);
+        self.following.sweep(|member| {
+            let is_planned_with =
+                |name: &Name| cx.targets.knows(name) || !self.inputs.consulting(name).is_empty();
+            self.objects.depends_on(member)
+                || matches!(member, Member::Namespace(name) if is_planned_with(name))
+        });
     }
 
     fn follow_erasure(&mut self) {
@@ -411,6 +516,7 @@ impl Reconciler {
                     .spawn(job.map(|finished| Done::Job(Box::new(finished))));
             }
             self.follow_notices();
+            self.follow_members();
         } else {
             self.dispatch.leave_line();
         }
@@ -440,13 +546,17 @@ impl Reconciler {
         }
         self.planning.release_tickets(&self.cx);
         if self.objects.start_round() {
-            self.tasks.spawn(
-                self.engine
-                    .index
-                    .barrier
-                    .settled()
-                    .map(|()| Done::AllPlanned),
-            );
+            let tenants = self
+                .handle
+                .tab
+                .budget()
+                .map(|budget| budget.barrier.clone());
+            let barriers = [self.engine.index.barrier.clone()]
+                .into_iter()
+                .chain(tenants)
+                .collect();
+            self.tasks
+                .spawn(Barrier::settled(barriers).map(|()| Done::AllPlanned));
         }
         self.events.remind_if_due(&self.cx, &self.objects);
 

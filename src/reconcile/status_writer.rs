@@ -12,10 +12,10 @@ use tracing::Instrument;
 
 use super::pace::{News, Pace};
 use crate::{
-    aggregate::Lane,
     api::status::{HOLDING_MESSAGE, HOLDING_REASON, READY, Status, Truth},
     client::{self, ApiError, Call, back_off},
     engine::{Engine, REPLICATION_FAILED},
+    index::Handle,
     model::{Cause, Failure, GroupKind, Kind, Reason, Version, quick_hash, resource::Resource},
     objects::Context,
     status::{Facts, Patch, ResourceReport, metadata_patch},
@@ -25,6 +25,7 @@ const MAX_BACK_OFF: Duration = Duration::from_secs(10);
 
 pub(super) struct StatusWriter {
     engine: Arc<Engine>,
+    handle: Arc<Handle>,
     stored: Stored,
     pace: Pace,
     touched: bool,
@@ -88,10 +89,16 @@ pub(super) fn status_call(kind: &Kind, resource: &Resource, status: &Status) -> 
     .on_status()
 }
 
+/// What a status counts for in its tenant's budget. The server's work grows with its entries.
+fn cost(entries: usize) -> f64 {
+    1.0 + entries.min(5000) as f64 / 50.0
+}
+
 impl StatusWriter {
-    pub fn new(engine: Arc<Engine>, resource: &Resource) -> Self {
+    pub fn new(engine: Arc<Engine>, handle: Arc<Handle>, resource: &Resource) -> Self {
         let mut writer = Self {
             engine,
+            handle,
             stored: Stored::default(),
             pace: Pace::default(),
             touched: true,
@@ -233,9 +240,18 @@ impl StatusWriter {
             false if !observed || self.verdict() != Some(!failing) => News::Verdict,
             false => News::Details,
         };
-        self.status_due =
-            self.pace
-                .status_due(news, self.stored.listed, self.engine.pool.waiting());
+        let waiters = self.engine.pool.waiting(&self.handle.queue(false));
+        // A long status leaves more of the budget, so that it does not keep short ones waiting.
+        let margin = 4.0 * cost(facts.objects.entries().live());
+        let allowed_at = self
+            .handle
+            .tab
+            .budget()
+            .and_then(|budget| budget.status_writes.ready_at(margin));
+        self.status_due = self
+            .pace
+            .status_due(news, self.stored.listed, waiters)
+            .map(|due| due.max(allowed_at.unwrap_or(due)));
         self.status_due.take_if(|due| *due <= cx.now.at)?;
         self.write_status(facts)
     }
@@ -297,6 +313,11 @@ impl StatusWriter {
             }
             _ => {}
         }
+        self.handle.tab.budget().inspect(|budget| {
+            budget
+                .status_writes
+                .spend(cost(status.processed_items.len()))
+        });
         let span = tracing::info_span!(parent: cause.as_ref().and_then(|cause| cause.span.id()), "status", resource = %spec.id);
         let call = status_call(self.engine.resource_kind(&spec.id), resource, &status);
         Some(
@@ -315,8 +336,17 @@ impl StatusWriter {
     ) -> BoxFuture<'static, Reply> {
         self.in_flight = true;
         let (engine, id) = (self.engine.clone(), cx.spec.id.clone());
+        let queue = self.handle.queue(false);
         async move {
-            let _slot = engine.pool.clone().slot(Lane::Bulk).await;
+            let slot = engine.pool.clone().slot(queue).await;
+            // A tenant's long statuses go one at a time. The platform's must not hold up its replicas.
+            let _room = slot
+                .room_for(
+                    call.as_ref()
+                        .filter(|_| !id.is_global())
+                        .map_or(0, Call::size),
+                )
+                .await;
             let namespace = id.namespace().unwrap_or_default();
             let read = || Call::get(engine.resource_kind(&id), namespace, id.name());
             let mut reply = engine.api.send(call.unwrap_or_else(read)).await;

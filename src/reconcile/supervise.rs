@@ -33,7 +33,8 @@ pub async fn supervise(
         loop {
             let started = crate::clock::now();
             let run = async {
-                Reconciler::new(engine.clone(), handle.clone())
+                Reconciler::start(engine.clone(), handle.clone())
+                    .await
                     .run(first, &mut mailbox)
                     .await
             };
@@ -58,7 +59,7 @@ pub async fn supervise(
                 while mailbox.recv().await.is_some() && generation_and_fault() == failed_on {}
             };
             tokio::select! { biased; () = pause => {}, () = discard => {} }
-            first = engine.index.barrier.change(Trigger::Spec);
+            first = handle.take_over(engine.index.barrier.change(Trigger::Spec));
         }
     };
     handle.gone.run_until_cancelled(restarting).await;

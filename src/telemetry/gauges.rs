@@ -13,7 +13,7 @@ use super::report::{EngineReport, ResourceReport};
 type Observer<'a> = &'a dyn AsyncInstrument<f64>;
 type Observe = fn(&EngineReport, Observer<'_>);
 
-const GAUGES: [(&str, &str, Observe); 10] = [
+const GAUGES: [(&str, &str, Observe); 13] = [
     (
         "tenant_replicator_replicas",
         "Wanted replicas, by state.",
@@ -38,6 +38,21 @@ const GAUGES: [(&str, &str, Observe); 10] = [
         "tenant_replicator_workers_busy",
         "Workers with a job in flight.",
         |report, gauge| gauge.observe(report.workers_busy as f64, &[]),
+    ),
+    (
+        "tenant_replicator_tenant_budget_used",
+        "The share of a tenant's budget that is in use, from 0.01 up.",
+        budgets,
+    ),
+    (
+        "tenant_replicator_resources_over_budget",
+        "TenantResources that a budget has stopped.",
+        |report, gauge| gauge.observe(report.total(|it| it.over_budget.into()) as f64, &[]),
+    ),
+    (
+        "tenant_replicator_resources_stuck",
+        "Resources whose reconciler has made no progress for --stall-timeout.",
+        |report, gauge| gauge.observe(report.stuck as f64, &[]),
     ),
     (
         "tenant_replicator_watch_age_seconds",
@@ -110,6 +125,16 @@ fn replicas(report: &EngineReport, gauge: Observer<'_>) {
         ("failed", report.total(|it| it.replicas_failed)),
     ] {
         gauge.observe(count as f64, &[KeyValue::new("state", state)]);
+    }
+}
+
+fn budgets(report: &EngineReport, gauge: Observer<'_>) {
+    for it in &report.budgets {
+        let labels = [
+            KeyValue::new("budget", it.budget),
+            KeyValue::new("tenant", it.tenant.clone()),
+        ];
+        gauge.observe(it.used, &labels);
     }
 }
 

@@ -129,7 +129,9 @@ impl Exporter {
 
 fn room_for_every_resource(instrument: &Instrument) -> Option<Stream> {
     let per_resource = instrument.kind() == InstrumentKind::ObservableGauge
-        && instrument.name().ends_with("resource_condition");
+        && ["resource_condition", "budget_used"]
+            .iter()
+            .any(|ending| instrument.name().ends_with(ending));
     let stream = Stream::builder().with_cardinality_limit(CONDITION_SERIES);
     per_resource.then(|| stream.build().ok()).flatten()
 }

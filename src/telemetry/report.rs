@@ -20,6 +20,9 @@ pub struct EngineReport {
     pub holding: Option<String>,
     pub workers: usize,
     pub workers_busy: usize,
+    /// Reconcilers that have made no progress for `--stall-timeout`.
+    pub stuck: usize,
+    pub budgets: Vec<BudgetReport>,
     pub watches: Vec<WatchReport>,
     pub resources: Vec<Arc<ResourceReport>>,
 }
@@ -31,4 +34,13 @@ pub struct WatchReport {
     pub kind: String,
     /// Time since the server was last heard from on this watch.
     pub age: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct BudgetReport {
+    pub tenant: Arc<str>,
+    /// Its flag, less `--tenant-`.
+    pub budget: &'static str,
+    /// As a share of the limit.
+    pub used: f64,
 }

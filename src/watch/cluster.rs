@@ -1,4 +1,4 @@
-//! Keeps the snapshots of Tenants and namespaces, and tells every reconciler of a change.
+//! Keeps the snapshots of Tenants and namespaces, and tells the reconcilers that a change concerns.
 
 use std::sync::{Arc, OnceLock};
 
@@ -8,7 +8,7 @@ use super::{mirror::Pair, position::Position};
 use crate::{
     index::{Index, Message},
     model::Trigger,
-    model::cluster::{Cluster, Namespaces, TenantOrNamespace, Tenants},
+    model::cluster::{Cluster, Member, Namespaces, TenantOrNamespace, Tenants},
 };
 
 /// Each half has one writer, its watch.
@@ -41,12 +41,27 @@ impl LiveCluster {
         let mut namespaces = Namespaces::clone(&self.namespaces.load());
         differences(pairs).for_each(|(member, new, _)| namespaces.set(&member.name, new.cloned()));
         self.namespaces.store(Arc::new(namespaces));
-        let messages = differences(pairs).map(|(member, _, selecting)| Message::Namespace {
-            name: member.name.clone(),
-            selecting,
-            change: change.clone(),
-        });
-        index.directory.broadcast(messages);
+        // Read after the store. A Tenant that changes later has its reconcilers see these namespaces.
+        let tenants = self.tenants.load_full();
+        for (member, new, selecting) in differences(pairs) {
+            let (name, tenant) = (&member.name, new.and_then(|new| new.tenant.as_ref()));
+            let members: Vec<_> = tenant
+                .cloned()
+                .map(Member::Tenant)
+                .into_iter()
+                .chain([Member::Namespace(name.clone())])
+                .collect();
+            let labels = tenant
+                .and_then(|tenant| tenants.get(tenant))
+                .map(|tenant| &tenant.labels);
+            for handle in index.listeners.concerned(&members, labels) {
+                handle.send(Message::Namespace {
+                    name: name.clone(),
+                    selecting,
+                    change: change.clone(),
+                });
+            }
+        }
     }
 
     pub fn update_tenants(&self, index: &Index, pairs: &[Pair<TenantOrNamespace>]) {
@@ -58,13 +73,21 @@ impl LiveCluster {
                 None => tenants.remove(&member.name),
             };
         }
-        self.tenants.store(Arc::new(tenants));
-        let messages = differences(pairs).map(|(member, _, selecting)| Message::Tenant {
-            name: member.name.clone(),
-            selecting,
-            change: change.clone(),
-        });
-        index.directory.broadcast(messages);
+        let before = self.tenants.swap(Arc::new(tenants));
+        for (member, new, selecting) in differences(pairs) {
+            let (name, old) = (&member.name, before.get(&member.name));
+            let labels = old.into_iter().chain(new).map(|tenant| &tenant.labels);
+            for handle in index
+                .listeners
+                .concerned(&[Member::Tenant(name.clone())], labels)
+            {
+                handle.send(Message::Tenant {
+                    name: name.clone(),
+                    selecting,
+                    change: change.clone(),
+                });
+            }
+        }
     }
 }
 

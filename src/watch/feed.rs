@@ -24,10 +24,12 @@ use super::{
     shared::Roster,
 };
 use crate::{
+    budget::Budget,
     client::{Api, ApiError, Body, Call, Collection, back_off},
     model::{Version, observed::Metadata},
     telemetry::report::WatchReport,
 };
+use futures::future::OptionFuture;
 
 /// How long the server may overrun a watch's timeout before the connection counts as dead.
 const OVERRUN: Duration = Duration::from_secs(5);
@@ -76,6 +78,8 @@ struct Feed<S> {
     store: S,
     pulse: Arc<Pulse>,
     position: Position,
+    /// The tenant whose resource started it. Its lists and failures count as that tenant's.
+    payer: Option<Arc<Budget>>,
     /// Where to resume. `None` calls for a list.
     version: Option<String>,
 }
@@ -94,6 +98,7 @@ impl Feeds {
         role: &'static str,
         collection: Collection,
         store: impl Store,
+        payer: Option<Arc<Budget>>,
     ) -> RunningFeed {
         let pulse = self.pulses.add(Pulse {
             role,
@@ -109,6 +114,7 @@ impl Feeds {
             store,
             pulse,
             position: position.clone(),
+            payer,
             version: None,
         };
         let task = tokio::spawn(async { _ = futures::future::join(feed.run(), answers).await });
@@ -177,6 +183,13 @@ impl<S: Store> Feed<S> {
                 }
                 self.store.failed(&error);
                 pause = pause.max(error.retry_after().unwrap_or_default());
+                if let Some(payer) = self.payer.as_ref().filter(|_| refused) {
+                    payer.retries.spend(1.0);
+                    // Reads stand in for a refused watch, so all other retries go first.
+                    let allowed_at = payer.retries.ready_at(f64::INFINITY);
+                    pause =
+                        pause.max(allowed_at.map_or(Duration::ZERO, |at| at - crate::clock::now()));
+                }
             }
             tokio::time::sleep(pause).await;
         }
@@ -219,6 +232,7 @@ impl<S: Store> Feed<S> {
     }
 
     async fn list(&mut self) -> Result<String, ApiError> {
+        let _slot = OptionFuture::from(self.payer.as_ref().map(|payer| payer.slot())).await;
         let Self {
             api,
             collection,

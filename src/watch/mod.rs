@@ -7,6 +7,8 @@ mod mirror;
 mod position;
 pub mod replicas;
 mod shared;
+mod snapshot;
+pub mod source_read;
 pub mod sources;
 
 use std::time::{Duration, Instant};

@@ -1,7 +1,7 @@
 //! Watches on replicas: metadata only, narrowed by label, one per kind.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -83,7 +83,7 @@ impl ReplicaWatches {
                 names: Names::default(),
             };
             Watch {
-                _feed: feeds.start("replica", collection(kind), store),
+                _feed: feeds.start("replica", collection(kind), store, None),
                 cache,
             }
         });
@@ -128,6 +128,11 @@ struct Writer {
     names: Names,
 }
 
+fn claimants_of(observed: &Option<Arc<Observed>>) -> BTreeSet<ResourceId> {
+    let claims = observed.iter().flat_map(|observed| &observed.claims);
+    claims.map(|claim| claim.resource.clone()).collect()
+}
+
 impl Writer {
     fn key(&mut self, metadata: &Metadata) -> ObjectKey {
         ObjectKey {
@@ -137,8 +142,8 @@ impl Writer {
         }
     }
 
-    /// Returns the resources that claimed the object before or claim it now, if it changed.
-    fn set(&self, key: &ObjectKey, mut new: Option<Observed>) -> Option<Vec<ResourceId>> {
+    /// Returns the old version and the new.
+    fn set(&self, key: &ObjectKey, mut new: Option<Observed>) -> [Option<Arc<Observed>>; 2] {
         let by_claimant = &self.cache.by_claimant;
         for claim in new.iter_mut().flat_map(|new| &mut new.claims) {
             let mut entry = by_claimant.entry_sync(claim.resource.clone()).or_default();
@@ -151,38 +156,34 @@ impl Writer {
             Some(new) => self.cache.objects.upsert_sync(key.clone(), new.clone()),
             None => self.cache.objects.remove_sync(key).map(|(_, old)| old),
         };
-        let mut claimants: Vec<_> = new
-            .iter()
-            .flat_map(|new| &new.claims)
-            .map(|claim| claim.resource.clone())
-            .collect();
-        for claim in old.iter().flat_map(|old| &old.claims) {
-            if !claimants.contains(&claim.resource) {
-                by_claimant
-                    .remove_if_sync(&claim.resource, |keys| keys.remove(key) && keys.is_empty());
-                claimants.push(claim.resource.clone());
-            }
+        let kept = claimants_of(&new);
+        for dropped in claimants_of(&old).difference(&kept) {
+            by_claimant.remove_if_sync(dropped, |keys| keys.remove(key) && keys.is_empty());
         }
-        (!old.zip(new).is_some_and(|(old, new)| old.same_state(&new))).then_some(claimants)
+        [old, new]
     }
 
     fn event(&mut self, metadata: &Metadata, new: Option<Observed>) {
         let key = self.key(metadata);
-        let claimants = self.set(&key, new);
+        let [old, new] = self.set(&key, new);
         self.cache.complete_through.fetch_max(
             Version::parse(&metadata.resource_version)
                 .number()
                 .unwrap_or_default(),
             Ordering::AcqRel,
         );
-        let Some(claimants) = claimants else { return };
-        let wanters = self.index.wants.wanters(&key);
-        wanters
-            .iter()
-            .for_each(|wanter| wanter.send(Message::Replica(key.clone())));
-        for claimant in claimants
-            .iter()
-            .filter(|claimant| !wanters.iter().any(|wanter| wanter.id == **claimant))
+        let actors = match old.as_ref().zip(new.as_ref()) {
+            Some((old, new)) if old.same_state(new) => return,
+            Some((old, new)) if old.claims.len() + new.claims.len() > 2 => {
+                old.changed_claimants(new)
+            }
+            _ => None,
+        };
+        let claimants = &claimants_of(&old) | &claimants_of(&new);
+        for claimant in &self
+            .index
+            .wants
+            .replica_changed(&key, actors.as_deref(), claimants)
         {
             self.index
                 .directory

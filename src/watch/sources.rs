@@ -1,44 +1,53 @@
 //! Watches on sources and context, narrowed by namespace, name and selector.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Instant};
 
 use arc_swap::ArcSwap;
+use parking_lot::Mutex;
 
 use super::{
-    Feeds, Health, Mirror, Objects, Position, RunningFeed, Update,
-    shared::{Roster, Shared},
+    Feeds, Health, Mirror, Position, RunningFeed, Update, shared::Shared, snapshot::Snapshot,
+    source_read::collection,
 };
 use crate::{
-    client::{Api, Call, Collection},
+    budget::{Charge, Holding},
     index::{Handle, Index, Message},
-    model::{Failure, Selector, Trigger},
-    plan::source::{Selection, Source, Sources},
+    model::{Selector, Sieve, Trigger},
+    plan::source::{Selection, Source},
 };
 
 /// A watch costs a connection. Past this many on one kind in one namespace, further
 /// selections share one watch on all of it.
 const NARROW_WATCHES: usize = 16;
+/// A connection's buffers.
+const WATCH_BYTES: usize = 64 * 1024;
 
 #[derive(Default)]
 pub struct SourceWatches {
-    watches: Shared<Selection, Watch>,
+    watches: Shared<Key, Watch>,
     /// Each watch holds the token of its kind and namespace, so the holders can be counted.
-    neighbours: Shared<Selection, ()>,
+    neighbours: Shared<Key, ()>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Key {
+    selection: Selection,
+    /// A `TenantResource` reads as its account, so its watches keep no content.
+    for_tenants: bool,
 }
 
 struct Watch {
     state: Arc<State>,
     _neighbour: Arc<()>,
+    /// On the tab of the resource that started it.
+    _charges: [Charge; 2],
     feed: RunningFeed,
 }
 
 #[derive(Default)]
 struct State {
     snapshot: ArcSwap<Snapshot>,
-    subscribers: Roster<Subscriber>,
+    subscribers: Mutex<Sieve<Arc<Subscriber>>>,
 }
 
 struct Subscriber {
@@ -46,16 +55,10 @@ struct Subscriber {
     watched: Arc<Selection>,
 }
 
-#[derive(Clone, Default)]
-pub struct Snapshot {
-    pub health: Health,
-    objects: Objects<Source>,
-}
-
 /// Keeps a watch running, and its messages coming.
 pub struct SourceWatch {
     watch: Arc<Watch>,
-    _subscriber: Arc<Subscriber>,
+    subscriber: Arc<Subscriber>,
 }
 
 impl SourceWatches {
@@ -66,43 +69,83 @@ impl SourceWatches {
         watched: &Selection,
         handle: &Arc<Handle>,
     ) -> SourceWatch {
-        let whole = Selection {
+        let key = |selection| Key {
+            selection,
+            for_tenants: !handle.id.is_global(),
+        };
+        let narrow = key(watched.clone());
+        let whole = key(Selection {
             name: None,
             selector: Selector::default(),
             ..watched.clone()
-        };
-        let watch = self.watches.find(watched).unwrap_or_else(|| {
+        });
+        let watch = self.watches.find(&narrow).unwrap_or_else(|| {
             let neighbour = self.neighbours.get(&whole, || ());
             let crowded =
                 !watched.namespace.is_empty() && Arc::strong_count(&neighbour) > NARROW_WATCHES;
-            let selection = if crowded { &whole } else { watched };
-            self.watches.get(selection, || {
-                Watch::start(feeds, index, selection, neighbour)
-            })
+            let key = if crowded { &whole } else { &narrow };
+            self.watches
+                .get(key, || Watch::start(feeds, index, key, handle, neighbour))
         });
-        let subscriber = Subscriber {
+        let subscriber = Arc::new(Subscriber {
             handle: handle.clone(),
-            watched: Arc::new(watched.clone()),
-        };
-        SourceWatch {
-            _subscriber: watch.state.subscribers.add(subscriber),
-            watch,
-        }
+            watched: Arc::new(narrow.selection),
+        });
+        watch
+            .state
+            .subscribers
+            .lock()
+            .insert(watched.terms(), subscriber.clone());
+        SourceWatch { watch, subscriber }
     }
 }
 
 impl Watch {
-    fn start(feeds: &Feeds, index: &Arc<Index>, selection: &Selection, neighbour: Arc<()>) -> Self {
-        let state = Arc::new(State::default());
-        let (kind, writer, index) = (selection.kind.clone(), state.clone(), index.clone());
+    fn start(
+        feeds: &Feeds,
+        index: &Arc<Index>,
+        key: &Key,
+        starter: &Handle,
+        neighbour: Arc<()>,
+    ) -> Self {
+        let (state, for_tenants) = (Arc::new(State::default()), key.for_tenants);
+        let (kind, writer, index) = (key.selection.kind.clone(), state.clone(), index.clone());
         let (secret, started) = (kind.group_kind.is_secret(), crate::clock::now());
+        // What other tenants put in their namespaces must not use up this one's budget.
+        let mut held = (for_tenants && !key.selection.namespace.is_empty())
+            .then(|| starter.tab.charge(Holding::Memory));
         let store = Mirror::new(
-            move |object: &str| Source::decode(&kind, object),
-            move |update: Update<Source>| writer.update(&index, secret, started, update),
+            move |object: &str| {
+                Source::decode(&kind, object).map(|source| {
+                    if for_tenants {
+                        source.without_content()
+                    } else {
+                        source
+                    }
+                })
+            },
+            move |update: Update<Source>| {
+                writer.update(&index, secret, started, update);
+                held.as_mut()
+                    .map(|held| held.set(writer.snapshot.load().bytes));
+            },
         );
+        // A refusal stays on the tab, and ends the plan that asked for the watch.
+        let charges =
+            [(Holding::Watches, 1), (Holding::Memory, WATCH_BYTES)].map(|(holding, amount)| {
+                let mut charge = starter.tab.charge(holding);
+                let _ = charge.set(amount);
+                charge
+            });
         Self {
-            feed: feeds.start("source", collection(selection), store),
+            feed: feeds.start(
+                "source",
+                collection(&key.selection, for_tenants),
+                store,
+                starter.tab.budget(),
+            ),
             _neighbour: neighbour,
+            _charges: charges,
             state,
         }
     }
@@ -118,45 +161,22 @@ impl SourceWatch {
     }
 }
 
-impl Snapshot {
-    pub fn select(&self, selection: &Selection) -> Sources {
-        let Selection {
-            namespace, name, ..
-        } = selection;
-        let first = (
-            namespace.clone(),
-            name.clone()
-                .filter(|_| !namespace.is_empty())
-                .unwrap_or_default(),
-        );
-        let in_range = |source: &&Arc<Source>| {
-            namespace.is_empty()
-                || source.namespace == *namespace
-                    && name.as_ref().is_none_or(|name| source.name == *name)
-        };
-        let range = self
-            .objects
-            .range(first..)
-            .map(|(_, source)| source)
-            .take_while(in_range);
-        range
-            .filter(|source| selection.contains(source))
-            .cloned()
-            .collect()
+impl Drop for SourceWatch {
+    fn drop(&mut self) {
+        let mut subscribers = self.watch.state.subscribers.lock();
+        subscribers.remove(self.subscriber.watched.terms(), |other| {
+            Arc::ptr_eq(other, &self.subscriber)
+        });
     }
 }
 
 impl State {
     fn update(&self, index: &Index, secret: bool, started: Instant, update: Update<Source>) {
-        let current = self.snapshot.load();
-        // The versions of the one object that changed. None if anything may have.
+        let current = self.snapshot.load_full();
         let mut touched = Vec::new();
         let snapshot = match update {
             Update::Changed { all, pairs, .. } => {
-                let snapshot = Snapshot {
-                    health: Health::Synced,
-                    objects: all.clone(),
-                };
+                let snapshot = current.after(all, &pairs);
                 if let ([(old, new)], Health::Synced) = (pairs.as_slice(), &current.health) {
                     if old
                         .as_ref()
@@ -172,95 +192,49 @@ impl State {
             }
             Update::Failed(error) => match current.health.after(error, secret, started) {
                 health if health == current.health => return,
-                health => Snapshot {
-                    health,
-                    objects: Objects::new(),
-                },
+                health => Snapshot::empty(health),
             },
             Update::Watching => return,
         };
         let change = index.barrier.change(Trigger::Source);
         self.snapshot.store(Arc::new(snapshot));
-        let namespace = touched.first().map(|source| &source.namespace);
-        for subscriber in self.subscribers.snapshot() {
-            let Subscriber { handle, watched } = &*subscriber;
-            if touched.is_empty() || touched.iter().any(|source| watched.contains(source)) {
-                handle.send(Message::Source {
-                    watched: watched.clone(),
-                    namespace: namespace.cloned(),
-                    change: change.clone(),
-                });
-            }
+        let concerned = concerned(&self.subscribers.lock(), &touched, |subscriber| {
+            &subscriber.watched
+        });
+        for subscriber in concerned {
+            subscriber.handle.send(Message::Source {
+                watched: subscriber.watched.clone(),
+                touched: touched.clone(),
+                change: change.clone(),
+            });
         }
     }
 }
 
-fn collection(selection: &Selection) -> Collection {
-    let Selection {
-        kind,
-        namespace,
-        name,
-        selector,
-    } = selection.clone();
-    // Sources can be large, and a page is held whole.
-    Collection {
-        namespace,
-        name,
-        labels: selector.as_str().to_owned(),
-        page_size: 100,
-        ..Collection::all(kind)
+/// The items whose selections hold one of the `touched` objects, or all if there is none.
+pub fn concerned<T>(
+    sieve: &Sieve<Arc<T>>,
+    touched: &[Arc<Source>],
+    selection: fn(&T) -> &Selection,
+) -> Vec<Arc<T>> {
+    if touched.is_empty() {
+        return sieve.iter().cloned().collect();
     }
-}
-
-/// Why a selection could not be read.
-pub struct Unread {
-    pub failure: Failure,
-    /// For a failure that may pass by itself, the pause that the server asks for.
-    pub may_pass_in: Option<Duration>,
-}
-
-/// Reads a selection afresh, with the rights of `api`.
-pub async fn read(api: &Api, selection: &Selection) -> Result<Sources, Unread> {
-    let Selection {
-        kind,
-        namespace,
-        name,
-        ..
-    } = selection;
-    let mut decoded = Vec::new();
-    let mut visit = |object: &str| decoded.push(Source::decode(kind, object).map(Arc::new));
-    let read = match name {
-        Some(name) => api
-            .find(Call::get(kind, namespace, name))
-            .await
-            .map(|object| object.as_deref().into_iter().for_each(&mut visit)),
-        None => api.list(&collection(selection), visit).await.map(drop),
-    };
-    let sources = read.and_then(|()| {
-        decoded
-            .into_iter()
-            .collect::<Result<Vec<_>, _>>()
-            .map_err(crate::client::ApiError::unreadable)
-    });
-    let mut sources = sources.map_err(|error| {
-        let failure = failed_to_read(selection, &error.failure(kind.group_kind.is_secret()));
-        Unread {
-            failure,
-            may_pass_in: error
-                .is_transient()
-                .then(|| error.retry_after().unwrap_or_default()),
-        }
-    })?;
-    sources.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
-    Ok(sources.into())
-}
-
-pub fn failed_to_read(selection: &Selection, cause: &Failure) -> Failure {
-    match &selection.name {
-        Some(name) => cause.within(format_args!(
-            "failed to get {}/{name}",
-            selection.kind.name.kind
-        )),
-        None => cause.within(format_args!("failed to list {}", selection.kind.name.kind)),
+    let mut found = Vec::new();
+    for (at, source) in touched.iter().enumerate() {
+        let is_first_match = |item: &&Arc<T>| {
+            touched
+                .iter()
+                .position(|source| selection(item).contains(source))
+                == Some(at)
+        };
+        found.extend(
+            sieve
+                .candidates(|key| source.term(key))
+                .into_iter()
+                .filter(is_first_match)
+                .cloned(),
+        );
     }
+    found
 }

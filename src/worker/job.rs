@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::pool::Pool;
+use super::Slot;
 use crate::{
     client::{Api, ApiError, Call},
     decide::{
@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// `api` impersonates the resource's account, if it has one.
-pub async fn run(job: &Job, api: Api, pool: &Pool) -> Outcome {
+pub async fn run(job: &Job, api: Api, slot: &Slot) -> Outcome {
     if let Err(failure) = job.check_boundary() {
         return Outcome::Failed(failure.into());
     }
@@ -31,7 +31,7 @@ pub async fn run(job: &Job, api: Api, pool: &Pool) -> Outcome {
     } else {
         0
     };
-    let _room = pool.room_for(size).await;
+    let _room = slot.room_for(size).await;
     let mut worker = Worker {
         job,
         key: &job.key,

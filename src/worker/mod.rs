@@ -3,6 +3,10 @@
 
 mod job;
 mod pool;
+mod rights;
+mod slots;
 
 pub use job::run;
 pub use pool::{Pool, Slot};
+pub use rights::{Attempt, Rights};
+pub use slots::Queue;

@@ -24,6 +24,8 @@ pub struct Ledger<T> {
     left_in_epoch: usize,
     /// The places whose trouble may have changed since `take_moved`.
     moved: Vec<Name>,
+    /// The namespaces of the entries that were opened since `take_namespaces`.
+    opened_in: Vec<Name>,
 }
 
 #[derive(Default)]
@@ -64,6 +66,9 @@ impl<T: Default> Ledger<T> {
     pub fn open(&mut self, key: &ObjectKey) -> (&mut Entry, &mut T) {
         let row = self.rows.entry(key.clone()).or_insert_with(|| {
             *self.by_kind.entry(key.group_kind.clone()).or_default() += 1;
+            if self.opened_in.last() != Some(&key.namespace) {
+                self.opened_in.push(key.namespace.clone());
+            }
             Box::default()
         });
         (&mut row.entry, &mut row.beside)
@@ -88,14 +93,16 @@ impl<T: Default> Ledger<T> {
         found.map(|(key, _)| key.clone()).collect()
     }
 
-    pub fn keys_in(&self, namespace: &Name) -> Vec<ObjectKey> {
+    pub fn take_namespaces(&mut self) -> Vec<Name> {
+        std::mem::take(&mut self.opened_in)
+    }
+
+    pub fn keys_in(&self, namespace: &Name) -> impl Iterator<Item = &ObjectKey> {
         let from = self
             .rows
             .range(ObjectKey::first_in(namespace)..)
             .map(|(key, _)| key);
         from.take_while(|key| key.namespace == *namespace)
-            .cloned()
-            .collect()
     }
 
     /// The number of entries whose namespace is not being deleted.

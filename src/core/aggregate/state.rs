@@ -6,6 +6,8 @@ use crate::decide::{Keep, Wait};
 pub enum Lane {
     Urgent,
     Bulk,
+    /// What has failed for a `TenantResource`. Its tenant's budget sets the pace.
+    Retry,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

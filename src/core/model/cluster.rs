@@ -9,6 +9,13 @@ use super::{Kind, Labels, Name, marks, observed::refers_to};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
+/// Names a Tenant or a Namespace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Member {
+    Tenant(Name),
+    Namespace(Name),
+}
+
 /// A Tenant or a Namespace.
 #[derive(Debug)]
 pub struct TenantOrNamespace {
@@ -122,6 +129,13 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    pub fn get(&self, member: &Member) -> Option<&Arc<TenantOrNamespace>> {
+        match member {
+            Member::Tenant(name) => self.tenants.get(name),
+            Member::Namespace(name) => self.namespace(name),
+        }
+    }
+
     pub fn namespace(&self, name: &str) -> Option<&Arc<TenantOrNamespace>> {
         self.namespaces.by_name.get(name)
     }

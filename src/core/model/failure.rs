@@ -20,6 +20,8 @@ pub enum Reason {
     InvalidObject,
     TemplateFailed,
     LimitExceeded,
+    /// The resources of one tenant together ask for more than its budget.
+    OverBudget,
     UnknownKind,
     SourceMissing,
     SourceClash,

@@ -9,6 +9,7 @@ pub mod marks;
 pub mod observed;
 pub mod resource;
 mod selector;
+mod sieve;
 mod time;
 mod version;
 
@@ -17,6 +18,7 @@ pub use digest::{Digest, fields_of_body, quick_hash};
 pub use failure::{Failure, Reason};
 pub use identity::{GroupKind, Kind, Name, ObjectKey, ResourceId, TypeName, is_path_segment};
 pub use selector::{Labels, Selector};
+pub use sieve::Sieve;
 pub use time::Now;
 pub use version::Version;
 

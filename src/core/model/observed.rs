@@ -273,6 +273,11 @@ impl Observed {
 
     /// Whether the two differ in nothing that a decision reads.
     pub fn same_state(&self, other: &Self) -> bool {
+        self.claims == other.claims && self.parts == other.parts && self.same_frame(other)
+    }
+
+    /// Whether the two differ at most in claims and parts.
+    fn same_frame(&self, other: &Self) -> bool {
         let flags = |o: &Self| {
             [
                 o.created_label,
@@ -282,11 +287,31 @@ impl Observed {
                 o.terminating,
             ]
         };
-        self.uid == other.uid
-            && self.claims == other.claims
-            && self.parts == other.parts
-            && self.restored == other.restored
-            && flags(self) == flags(other)
+        self.uid == other.uid && self.restored == other.restored && flags(self) == flags(other)
+    }
+
+    /// The resources whose claims or parts differ between the two. `None` if anything else does.
+    pub fn changed_claimants(&self, other: &Self) -> Option<Vec<ResourceId>> {
+        let mut changed = Vec::new();
+        for (one, other) in [(self, other), (other, self)] {
+            let claims = one
+                .claims
+                .iter()
+                .filter(|claim| !other.claims.contains(claim));
+            changed.extend(claims.map(|claim| claim.resource.clone()));
+            for part in one
+                .parts
+                .iter()
+                .filter(|part| other.part(part.token) != Some(part))
+            {
+                let claim = one
+                    .claims
+                    .iter()
+                    .find(|claim| Owner::of(&claim.resource) == part.owner)?;
+                changed.push(claim.resource.clone());
+            }
+        }
+        self.same_frame(other).then_some(changed)
     }
 }
 

@@ -160,6 +160,10 @@ impl Resource {
         self.spec == other.spec
     }
 
+    pub fn spec_bytes(&self) -> usize {
+        self.spec.len()
+    }
+
     pub fn status_hash(&self) -> u64 {
         quick_hash(&self.status)
     }

@@ -13,7 +13,14 @@ pub type Labels = BTreeMap<String, String>;
 
 /// The default selects everything.
 #[derive(Clone, Debug, Default)]
-pub struct Selector(Option<Arc<(String, kube_core::Selector)>>);
+pub struct Selector(Option<Arc<Parsed>>);
+
+#[derive(Debug)]
+struct Parsed {
+    text: String,
+    requirements: kube_core::Selector,
+    required: Labels,
+}
 
 impl Selector {
     /// Applies the API server's rules, since an invalid selector must not select nothing, or all.
@@ -47,20 +54,36 @@ impl Selector {
         }
         let parsed =
             kube_core::Selector::try_from(selector.clone()).map_err(|error| error.to_string())?;
-        Ok(Self(
-            (!parsed.selects_all()).then(|| Arc::new((parsed.to_string(), parsed))),
-        ))
+        let mut required = selector.match_labels.clone().unwrap_or_default();
+        for expression in selector.match_expressions.iter().flatten() {
+            if let ("In", Some([value])) = (&*expression.operator, expression.values.as_deref()) {
+                required.insert(expression.key.clone(), value.clone());
+            }
+        }
+        Ok(Self((!parsed.selects_all()).then(|| {
+            Arc::new(Parsed {
+                text: parsed.to_string(),
+                requirements: parsed,
+                required,
+            })
+        })))
     }
 
     pub fn matches(&self, labels: &Labels) -> bool {
         self.0
             .as_ref()
-            .is_none_or(|selector| selector.1.matches(labels))
+            .is_none_or(|selector| selector.requirements.matches(labels))
+    }
+
+    /// The labels that everything it selects has, sorted by key.
+    pub fn required(&self) -> impl Iterator<Item = (&str, &str)> {
+        let labels = self.0.iter().flat_map(|selector| &selector.required);
+        labels.map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
     /// The selector as a list request spells it.
     pub fn as_str(&self) -> &str {
-        self.0.as_ref().map_or("", |selector| &selector.0)
+        self.0.as_ref().map_or("", |selector| &selector.text)
     }
 }
 

@@ -32,6 +32,9 @@ pub enum Interest {
     /// It wants nothing, but must hear when the wants of others change.
     Listens,
     Wants(Want),
+    /// As `Wants`, but nothing that another resource of its kind does to its own share of the
+    /// object needs an answer now. It must hear of that once its interest is another.
+    WantsQuietly(Want),
 }
 
 /// What a resource shares with the others.
@@ -57,6 +60,8 @@ pub struct Context<S: ?Sized = dyn Surroundings> {
     pub orphaned: bool,
     /// A dependency that is missing, or a cycle.
     pub dependency_problem: Option<Failure>,
+    /// The budget of its tenant that the resource last ran into.
+    pub over_budget: Option<Failure>,
     /// The kinds whose record on the resource a patch in flight may take away.
     pub erasing: Vec<GroupKind>,
     /// Nothing is really written, so nothing waits for the resource's records.
@@ -68,14 +73,31 @@ pub struct Context<S: ?Sized = dyn Surroundings> {
 
 impl<S> Context<S> {
     pub fn new(resource: Arc<Resource>, cluster: Cluster, now: Now, around: S) -> Self {
+        Self::with_spec(
+            CompiledSpec::compile(&resource),
+            resource,
+            cluster,
+            now,
+            around,
+        )
+    }
+
+    pub fn with_spec(
+        spec: CompiledSpec,
+        resource: Arc<Resource>,
+        cluster: Cluster,
+        now: Now,
+        around: S,
+    ) -> Self {
         Self {
-            spec: Arc::new(CompiledSpec::compile(&resource)),
+            spec: Arc::new(spec),
             account: Ok(None),
             targets: Targets::default(),
             kinds: BTreeMap::new(),
             capsule_owners: None,
             orphaned: false,
             dependency_problem: None,
+            over_budget: None,
             erasing: Vec::new(),
             is_preview: false,
             source_grace: Duration::ZERO,
@@ -134,6 +156,7 @@ impl<S: Surroundings + ?Sized> Context<S> {
             .iter()
             .cloned()
             .chain(outside)
+            .chain(self.over_budget.clone())
             .chain(self.dependency_problem.clone());
         of_spec
             .filter(|_| !self.resource.deleting)

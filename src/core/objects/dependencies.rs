@@ -1,6 +1,9 @@
 //! `dependsOn`: what is wrong with the list itself, and where a dependency has work left.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::Arc,
+};
 
 use super::context::Context;
 use crate::{
@@ -130,14 +133,17 @@ fn cycle(
     id: &ResourceId,
     depends_on: impl Fn(&ResourceId) -> Option<Vec<ResourceId>>,
 ) -> Option<Vec<ResourceId>> {
-    let (mut visited, mut chains) = (HashSet::new(), vec![vec![id.clone()]]);
-    while let Some(chain) = chains.pop() {
-        for dependency in chain.last().and_then(&depends_on).into_iter().flatten() {
-            let longer = [chain.as_slice(), std::slice::from_ref(&dependency)].concat();
+    let (mut reached_from, mut next) = (HashMap::new(), vec![id.clone()]);
+    while let Some(last) = next.pop() {
+        for dependency in depends_on(&last).into_iter().flatten() {
             if dependency == *id {
-                return Some(longer);
-            } else if visited.insert(dependency) {
-                chains.push(longer);
+                let back = std::iter::successors(Some(&last), |link| reached_from.get(*link));
+                let mut chain: Vec<_> = [id].into_iter().chain(back).cloned().collect();
+                chain.reverse();
+                return Some(chain);
+            } else if let Entry::Vacant(unvisited) = reached_from.entry(dependency.clone()) {
+                unvisited.insert(last.clone());
+                next.push(dependency);
             }
         }
     }

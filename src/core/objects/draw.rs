@@ -1,18 +1,39 @@
 //! Makes a job of a step, at the moment when the pool has room for it.
 
+use std::time::Duration;
+
 use super::context::Context;
 use crate::{
-    aggregate::Entry,
+    aggregate::{Entry, Lane},
     decide::{
         Step, is_replaceable,
         job::{Action, Apply, Job},
     },
-    model::{Failure, Name, ObjectKey, Reason},
+    model::{Cause, Failure, Name, ObjectKey, Reason},
     plan::item::Guard,
 };
 
 /// After this many jobs, an object whose version keeps moving is guarded by its UID alone.
 const STRICT_JOBS: usize = 4;
+const TURN_RETRY: Duration = Duration::from_millis(10);
+
+pub(super) fn lane(cx: &Context, entry: &Entry) -> Lane {
+    match entry.has_been_retried() {
+        false if entry.cause.as_deref().is_some_and(Cause::is_urgent) => Lane::Urgent,
+        true if !cx.spec.id.is_global() => Lane::Retry,
+        _ => Lane::Bulk,
+    }
+}
+
+/// How long to wait for another resource's job on the same object. The more resources take turns,
+/// the less often each asks. A tenant's do not count against the platform's.
+pub(super) fn pause_for_turn(cx: &Context, key: &ObjectKey) -> Duration {
+    let rivals = cx.around.rivals(key);
+    let peers = rivals
+        .iter()
+        .filter(|rival| rival.rank.id.is_global() == cx.spec.id.is_global());
+    TURN_RETRY.mul_f64((1 + peers.count() / 4) as f64 * cx.now.jitter)
+}
 
 /// A target that is no longer the namespace, or the tenant's, that it was planned for. The message
 /// about that may still be on its way when the snapshot already has it.

@@ -13,6 +13,7 @@ mod pruning;
 mod retarget;
 mod review;
 mod schedule;
+mod siblings;
 mod states;
 mod targets;
 #[cfg(test)]

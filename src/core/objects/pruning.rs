@@ -10,7 +10,7 @@
 
 use std::sync::Arc;
 
-use super::{context::Context, past::Past, schedule::Entries};
+use super::{context::Context, past::Past, schedule::Entries, siblings::Siblings};
 use crate::{
     aggregate::{Entry, Former, Trouble},
     api::spec::Scope,
@@ -23,6 +23,7 @@ pub(super) struct Pruning<'a> {
     pub cx: &'a Context,
     pub past: &'a Past,
     pub entries: &'a Entries,
+    pub siblings: &'a Siblings,
     pub key: &'a ObjectKey,
     pub entry: &'a Entry,
 }
@@ -290,34 +291,18 @@ impl Pruning<'_> {
             Some(former) if former.generation.is_none() => 0,
             _ => latest.unwrap_or(1),
         };
-        let mut verdict = Prune::Now;
-        // From the back, where the pending items are.
-        for key in plan
-            .items
-            .iter()
-            .rev()
-            .map(|item| &item.key)
-            .filter(|key| *key != self.key)
-        {
-            let Some(sibling) = self
-                .entries
-                .get(key)
-                .filter(|sibling| !sibling.sight.is_claimed_by(&self.cx.spec.id))
-            else {
-                continue;
-            };
-            match sibling.trouble() {
-                Some(Trouble::Pending) => {
-                    return Prune::Later(Wait::Sibling(Arc::new(key.clone())));
-                }
-                Some(Trouble::Failed)
-                    if !source_is_gone && is_alike(key) && sibling.added_in >= dropped_in =>
-                {
-                    verdict = Prune::AfterReplacement(Arc::new(key.clone()))
-                }
-                _ => {}
-            }
-        }
-        verdict
+        let last = |trouble, chosen: &dyn Fn(&ObjectKey, &Entry) -> bool| {
+            let is_sibling = |key: &ObjectKey, entry: &Entry| key != self.key && chosen(key, entry);
+            self.siblings
+                .last(self.cx, self.entries, plan, trouble, is_sibling)
+                .map(Arc::new)
+        };
+        let may_replace = |key: &ObjectKey, sibling: &Entry| {
+            !source_is_gone && is_alike(key) && sibling.added_in >= dropped_in
+        };
+        last(Trouble::Pending, &|_, _| true)
+            .map(|pending| Prune::Later(Wait::Sibling(pending)))
+            .or_else(|| last(Trouble::Failed, &may_replace).map(Prune::AfterReplacement))
+            .unwrap_or(Prune::Now)
     }
 }

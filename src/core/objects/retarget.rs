@@ -22,6 +22,7 @@ pub(super) fn retarget(
         replanned.old.as_ref(),
         cx.targets.plan(&replanned.name),
     );
+    states.siblings.forget(name);
     for (plan, present) in [(new, true), (old, false)] {
         if let Some(plan) = plan.filter(|plan| !plan.is_complete()) {
             states

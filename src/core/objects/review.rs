@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{context::Context, kinds::Search, past::Past, pruning::Pruning, schedule::Entries};
+use super::{
+    context::Context, kinds::Search, past::Past, pruning::Pruning, schedule::Entries,
+    siblings::Siblings,
+};
 use crate::{
     aggregate::{Entry, State, Trouble},
     decide::{Keep, Prune, Seen, Situation, Step, Wait, decide, job::JobError},
@@ -33,6 +36,7 @@ pub(super) enum Next {
 pub(super) struct Review<'a> {
     pub cx: &'a Context,
     pub past: &'a Past,
+    pub siblings: &'a Siblings,
     pub key: &'a ObjectKey,
     pub settled: bool,
     pub notices: &'a mut Vec<Notice>,
@@ -154,6 +158,7 @@ impl Review<'_> {
         let pruning = Pruning {
             cx,
             past: self.past,
+            siblings: self.siblings,
             entries,
             key,
             entry,

@@ -9,7 +9,7 @@ use std::{
 use crate::{
     aggregate::{Lane, Ledger},
     decide::Wait,
-    model::ObjectKey,
+    model::{Name, ObjectKey},
 };
 
 pub type Entries = Ledger<Booking>;
@@ -30,12 +30,14 @@ pub struct Booking {
 
 #[derive(Default)]
 pub(super) struct Schedule {
-    lanes: [BTreeMap<NonZeroU64, ObjectKey>; 2],
+    lanes: [BTreeMap<NonZeroU64, ObjectKey>; 3],
     turns: u64,
     /// An object that has moved on stays here until its wait ends. Looking at it again is harmless.
     waits: BTreeSet<(Wait, Option<ObjectKey>)>,
     /// The objects to look at again.
     pub due: VecDeque<ObjectKey>,
+    /// The Tenants that objects have begun to wait for, until the caller takes them.
+    pub awaited_tenants: Vec<Name>,
     /// Waits at the barrier are numbered, so that one serves every object that needs it.
     rounds_started: u32,
     rounds_completed: u32,
@@ -61,10 +63,18 @@ impl Schedule {
     }
 
     pub fn wait(&mut self, wait: Wait, key: &ObjectKey) {
+        if let Wait::Tenant(name) = &wait {
+            self.awaited_tenants.push(name.clone());
+        }
         // A change among rivals names its object.
         if wait != Wait::Rival {
             self.waits.insert((wait, Some(key.clone())));
         }
+    }
+
+    pub fn is_awaited(&self, wait: &Wait) -> bool {
+        let first = self.waits.range((wait.clone(), None)..).next();
+        first.is_some_and(|(found, _)| found == wait)
     }
 
     pub fn has_waits(&self) -> bool {
@@ -107,9 +117,8 @@ impl Schedule {
     }
 
     pub fn start_round(&mut self) -> bool {
-        let first = self.waits.range((Wait::Barrier, None)..).next();
-        let starts = self.rounds_started == self.rounds_completed
-            && first.is_some_and(|(wait, _)| *wait == Wait::Barrier);
+        let starts =
+            self.rounds_started == self.rounds_completed && self.is_awaited(&Wait::Barrier);
         self.rounds_started += u32::from(starts);
         starts
     }

@@ -6,6 +6,7 @@ use super::{
     context::{Context, Interest},
     review::Notice,
     schedule::{Booking, Entries, Schedule},
+    siblings::Siblings,
 };
 use crate::{
     aggregate::{Entry, Place, State},
@@ -20,6 +21,7 @@ const LISTENS: NonZeroU64 = NonZeroU64::MAX;
 pub(super) struct States {
     pub entries: Entries,
     pub schedule: Schedule,
+    pub siblings: Siblings,
     pub notices: Vec<Notice>,
     pub changed: bool,
 }
@@ -54,10 +56,10 @@ impl States {
         let hash = match &interest {
             Interest::None => None,
             Interest::Listens => Some(LISTENS),
-            Interest::Wants(want) => Some(
-                NonZeroU64::MIN
-                    | quick_hash((&want.digests, want.footprint, want.stalled, want.rank.force)),
-            ),
+            Interest::Wants(want) | Interest::WantsQuietly(want) => {
+                let told = (&want.digests, want.footprint, want.stalled, want.rank.force);
+                Some(NonZeroU64::MIN | quick_hash((std::mem::discriminant(&interest), told)))
+            }
         };
         if std::mem::replace(&mut booking.published, hash) != hash {
             cx.around.publish(key, interest);
@@ -70,6 +72,7 @@ impl States {
         if self.entries.set_state(key, state, place) {
             self.wake_siblings(key);
         }
+        self.siblings.note(cx, &self.entries, key);
         self.changed = true;
     }
 
@@ -115,7 +118,7 @@ fn interest(cx: &Context, entry: &Entry, state: &State, booking: &Booking) -> In
         .wanted()
         .first()
         .filter(|_| !matches!(state, State::Kept(_)));
-    Interest::Wants(Want {
+    let want = Want {
         rank: cx.spec.rank.clone(),
         digests: entry
             .wanted()
@@ -129,5 +132,21 @@ fn interest(cx: &Context, entry: &Entry, state: &State, booking: &Booking) -> In
             || cx.spec.cordoned
             || matches!(state, State::Blocked | State::Kept(Keep::Unusable))
             || entry.has_been_retried() && entry.failures().next().is_some(),
-    })
+    };
+    // Each of these ends in a review, or is in place. With N sharers, waking them all costs N².
+    let looks_by_itself = matches!(
+        state,
+        State::Idle
+            | State::Queued(_)
+            | State::Running
+            | State::Waiting(Wait::Until(_) | Wait::Recorded | Wait::Target(_))
+    );
+    let is_plain = entry.is_wanted()
+        && entry.formers.is_empty()
+        && entry.failures().next().is_none()
+        && entry.retry_at().is_none();
+    match looks_by_itself && is_plain {
+        true => Interest::WantsQuietly(want),
+        false => Interest::Wants(want),
+    }
 }

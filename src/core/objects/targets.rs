@@ -164,6 +164,11 @@ impl Targets {
         self.in_epoch
     }
 
+    /// The number of targets that have a plan.
+    pub fn planned(&self) -> usize {
+        self.plans.len()
+    }
+
     pub fn has_work(&self) -> bool {
         !self.line.is_empty()
     }

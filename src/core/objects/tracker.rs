@@ -1,9 +1,6 @@
 //! Takes in what has happened, and keeps the state of each object in step with it.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Instant};
 
 use super::{
     context::Context,
@@ -22,11 +19,8 @@ use crate::{
         Memory, Step, Wait,
         job::{Job, Outcome, Purpose},
     },
-    model::{Cause, Change, GroupKind, Name, ObjectKey, Trigger},
+    model::{Cause, Change, GroupKind, Name, ObjectKey, Trigger, cluster::Member},
 };
-
-/// How long to wait for another resource's job on the same object.
-const TURN_RETRY: Duration = Duration::from_millis(10);
 
 /// Methods that take in news only note which objects it concerns. `review_due` looks at those.
 #[derive(Default)]
@@ -55,6 +49,27 @@ impl Objects {
 
     pub fn take_notices(&mut self) -> Vec<Notice> {
         std::mem::take(&mut self.states.notices)
+    }
+
+    /// The namespaces and Tenants that objects have come to depend on since the last call.
+    pub fn take_members(&mut self) -> Vec<Member> {
+        let namespaces = self
+            .states
+            .entries
+            .take_namespaces()
+            .into_iter()
+            .map(Member::Namespace);
+        let tenants = std::mem::take(&mut self.states.schedule.awaited_tenants);
+        namespaces
+            .chain(tenants.into_iter().map(Member::Tenant))
+            .collect()
+    }
+
+    pub fn depends_on(&self, member: &Member) -> bool {
+        match member {
+            Member::Namespace(name) => self.states.entries.keys_in(name).next().is_some(),
+            Member::Tenant(name) => self.states.schedule.is_awaited(&Wait::Tenant(name.clone())),
+        }
     }
 
     /// Whether any state was set since the last call.
@@ -186,11 +201,8 @@ impl Objects {
     }
 
     pub fn namespace_changed(&mut self, namespace: &Name) {
-        self.states
-            .entries
-            .keys_in(namespace)
-            .into_iter()
-            .for_each(|key| self.reconsider(key));
+        let keys: Vec<_> = self.states.entries.keys_in(namespace).cloned().collect();
+        keys.into_iter().for_each(|key| self.reconsider(key));
     }
 
     /// Looks at an object again after a change that other resources may yet have to plan.
@@ -301,6 +313,7 @@ impl Objects {
         let mut review = Review {
             cx,
             past: &self.past,
+            siblings: &self.states.siblings,
             key,
             settled,
             notices: &mut self.states.notices,
@@ -315,12 +328,7 @@ impl Objects {
             Next::Be(state) => (state, None),
             Next::Take(step) => {
                 let entry = self.states.entries.get(key)?;
-                let urgent = !entry.has_been_retried()
-                    && entry.cause.as_deref().is_some_and(Cause::is_urgent);
-                (
-                    State::Queued(if urgent { Lane::Urgent } else { Lane::Bulk }),
-                    Some(step),
-                )
+                (State::Queued(draw::lane(cx, entry)), Some(step))
             }
             Next::Forget => {
                 self.states.forget(cx, key);
@@ -379,7 +387,7 @@ impl Objects {
                 self.running += 1;
                 return Some(Drawn { job, cause, turn });
             } else {
-                Wait::Until(cx.now.at + TURN_RETRY)
+                Wait::Until(cx.now.at + draw::pause_for_turn(cx, &key))
             };
             self.states.schedule.wait(wait.clone(), &key);
             self.states.set(cx, &key, State::Waiting(wait));

@@ -44,6 +44,8 @@ pub struct CompiledSpec {
     pub service_account: Option<ServiceAccount>,
     /// What is wrong with the spec itself, each with its field.
     pub problems: Vec<Failure>,
+    /// An estimate of its memory.
+    pub bytes: usize,
     /// `None` if we cannot tell which tenants are meant. Then nothing is written or pruned.
     tenant_selector: Option<Selector>,
     pub(super) blocks: Vec<Block>,
@@ -61,6 +63,16 @@ pub enum Home {
 
 impl CompiledSpec {
     pub fn compile(resource: &Resource) -> Self {
+        Self::new(resource, true)
+    }
+
+    /// The settings alone. It knows no target, so nothing is written or pruned by it, apart from
+    /// what must leave another tenant's namespace, or goes with the resource.
+    pub fn without_blocks(resource: &Resource) -> Self {
+        Self::new(resource, false)
+    }
+
+    fn new(resource: &Resource, with_blocks: bool) -> Self {
         let id = resource.id.clone();
         let mut problems = Vec::new();
         let parsed = keep(&mut problems, resource.spec());
@@ -85,7 +97,7 @@ impl CompiledSpec {
                 parse_duration(&spec.resync_period).map_err(at("resyncPeriod")),
             )
         });
-        let tenant_selector = spec.and_then(|spec| {
+        let tenant_selector = spec.filter(|_| with_blocks).and_then(|spec| {
             keep(
                 &mut problems,
                 Selector::parse(spec.tenant_selector.as_ref()).map_err(at("tenantSelector")),
@@ -95,8 +107,18 @@ impl CompiledSpec {
             .filter(|_| id.is_global())
             .map(|spec| spec.scope)
             .unwrap_or_default();
-        let blocks = spec.iter().flat_map(|spec| &spec.resources).enumerate();
+        let blocks = spec
+            .iter()
+            .filter(|_| with_blocks)
+            .flat_map(|spec| &spec.resources);
+        let templates = blocks
+            .clone()
+            .flat_map(|block| &block.generators)
+            .filter_map(|generator| generator.template.as_ref());
+        // The text is held as read, parsed and ready to send. A template's tree is far larger.
+        let bytes = 3 * resource.spec_bytes() + 16 * templates.map(String::len).sum::<usize>();
         let blocks = blocks
+            .enumerate()
             .map(|(index, block)| Block::compile(index, block, scope, &mut problems))
             .collect();
         let settings = spec.map(|spec| spec.settings).unwrap_or_default();
@@ -121,6 +143,7 @@ impl CompiledSpec {
             scope,
             settings,
             problems,
+            bytes,
             tenant_selector,
             blocks,
         }
@@ -129,6 +152,13 @@ impl CompiledSpec {
     /// Whether we can tell which targets are meant.
     pub fn knows_its_targets(&self) -> bool {
         self.tenant_selector.is_some()
+    }
+
+    /// The labels that make a Tenant a target. `None` if no label does.
+    pub fn tenant_selector(&self) -> Option<&Selector> {
+        self.tenant_selector
+            .as_ref()
+            .filter(|_| self.id.is_global())
     }
 
     pub fn has_generators(&self) -> bool {

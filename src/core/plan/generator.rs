@@ -45,20 +45,27 @@ impl Generator {
     }
 
     /// With `secret`, the data holds a Secret, and a failure quotes no value. A render that uses up
-    /// its budget also leaves its failure in `exhausted`.
+    /// its budget also leaves its failure in `exhausted`. The result means nothing once `may_go_on` has said no.
     pub fn render(
         &self,
         data: &[(&str, &Value)],
         secret: bool,
         exhausted: &mut Option<Failure>,
+        may_go_on: &dyn Fn(usize) -> bool,
     ) -> Result<Vec<Value>, Failure> {
-        let text = self.template.render(data).map_err(|error| {
-            let failure = failure(&self.path, &error, secret);
-            if error.is_exhausted() {
-                *exhausted = Some(failure.clone());
-            }
-            failure
-        })?;
+        let text = self
+            .template
+            .render_while(data, may_go_on)
+            .map_err(|error| {
+                let failure = failure(&self.path, &error, secret);
+                if error.is_exhausted() {
+                    *exhausted = Some(failure.clone());
+                }
+                failure
+            })?;
+        if !may_go_on(text.len() + limits::parsed_bytes(&text)) {
+            return Ok(Vec::new());
+        }
         let documents = yaml::documents(&text).map_err(|error| {
             Failure::new(
                 Reason::TemplateFailed,

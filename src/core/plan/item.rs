@@ -180,6 +180,10 @@ pub struct Contents {
 }
 
 impl Contents {
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes_alive.load(Ordering::Relaxed)
+    }
+
     pub(super) fn finish(
         &mut self,
         kind: &Arc<Kind>,

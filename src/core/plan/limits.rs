@@ -28,3 +28,13 @@ pub fn too_many_objects() -> Failure {
         "more than {OBJECTS_PER_TARGET} objects per target"
     ))
 }
+
+/// An estimate of the memory that JSON or YAML takes once parsed. A map costs far more than its text.
+pub fn parsed_bytes(text: &str) -> usize {
+    let cost = |byte: u8| match byte {
+        b'{' => 256,
+        b',' | b'[' | b'\n' => 32,
+        _ => 1,
+    };
+    text.bytes().map(cost).sum()
+}

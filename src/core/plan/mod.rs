@@ -4,6 +4,7 @@
 mod block;
 mod clash;
 mod compiled;
+mod context;
 mod copy;
 mod generator;
 pub mod item;
@@ -16,6 +17,7 @@ mod rank;
 mod reference;
 mod render;
 pub mod source;
+mod stop;
 mod target;
 mod target_plan;
 #[cfg(test)]

@@ -48,6 +48,11 @@ impl Planner {
         Render::run(spec, cluster, &target, inputs, shared)
     }
 
+    /// The content that its plans hold.
+    pub fn bytes(&self) -> usize {
+        self.contents.bytes()
+    }
+
     /// Lets blocks that kept running into a limit be tried again.
     pub fn forget_limits(&mut self) {
         self.breaker = LimitBreaker::default();

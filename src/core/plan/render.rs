@@ -1,6 +1,6 @@
 //! Renders one target of a spec into the items that it wants.
 
-use std::{collections::BTreeMap, fmt::Display, sync::Arc};
+use std::{collections::BTreeMap, fmt::Display, rc::Rc, sync::Arc};
 
 use serde_json::Value;
 
@@ -8,6 +8,7 @@ use super::{
     block::{Block, RawBody},
     clash::{self, Candidate},
     compiled::CompiledSpec,
+    context::ParsedContext,
     copy::StripKeys,
     generator,
     item::{COPY_ORIGIN, Contents, Copied, Finish, Item},
@@ -17,6 +18,7 @@ use super::{
     prepared::PreparedObject,
     reference::{EmptyNamespace, Reference, Unread, unread},
     source::{self, Inputs, Lookup, Sources},
+    stop::Stop,
     target::Target,
     target_plan::TargetPlan,
 };
@@ -62,28 +64,6 @@ pub(super) struct Render<'a> {
     /// The blocks that exceeded a limit.
     over_limit: Vec<usize>,
     pending: bool,
-}
-
-/// Why a part of a block gave nothing.
-enum Stop {
-    Pending,
-    Failed(Failure),
-}
-
-impl From<Failure> for Stop {
-    fn from(failure: Failure) -> Self {
-        Self::Failed(failure)
-    }
-}
-
-impl<T> Lookup<T> {
-    fn or_stop(self) -> Result<T, Stop> {
-        match self {
-            Self::Ready(value) => Ok(value),
-            Self::Pending => Err(Stop::Pending),
-            Self::Failed(failure) => Err(failure.into()),
-        }
-    }
 }
 
 impl<'a> Render<'a> {
@@ -157,14 +137,15 @@ impl<'a> Render<'a> {
     }
 
     fn generate(&mut self, block: &'a Block, mut finish: Finish) {
-        let mut context: BTreeMap<&str, Value> = BTreeMap::new();
+        let (mut context, mut parsed) =
+            (BTreeMap::<&str, Rc<Value>>::new(), ParsedContext::default());
         let mut complete = true;
         for (key, reference) in &block.context {
             finish.secret |= reference.type_name.group_kind().is_secret();
-            let loaded = self.context(reference).map(|objects| {
-                if !objects.is_empty() {
-                    context.insert(key, objects.into());
-                }
+            let loaded = self.context(reference).and_then(|sources| {
+                let objects = parsed.of(sources, &self.spec.id, self.inputs)?;
+                context.extend(objects.map(|objects| (key.as_str(), objects)));
+                Ok(())
             });
             complete &= loaded.is_ok();
             self.note(block, Some(&reference.path), loaded);
@@ -183,19 +164,23 @@ impl<'a> Render<'a> {
             .map(generator::namespace_data);
         let mut data: BTreeMap<&str, &Value> = context
             .iter()
-            .map(|(key, objects)| (*key, objects))
+            .map(|(key, objects)| (*key, &**objects))
             .collect();
         data.insert("tenant", generator::tenant_data(&self.target.tenant));
         data.extend(namespace.iter().map(|namespace| ("namespace", namespace)));
         let data: Vec<_> = data.into_iter().collect();
         let mut exhausted = None;
         for generator in &block.generators {
-            let objects = generator
-                .render(&data, finish.secret, &mut exhausted)
-                .unwrap_or_else(|failure| {
-                    self.note(block, None, Err(failure.into()));
-                    Vec::new()
-                });
+            let may_go_on = |bytes| self.inputs.may_go_on(parsed.bytes() + bytes);
+            let rendered = generator.render(&data, finish.secret, &mut exhausted, &may_go_on);
+            if !may_go_on(0) {
+                self.pending = true;
+                return;
+            }
+            let objects = rendered.unwrap_or_else(|failure| {
+                self.note(block, None, Err(failure.into()));
+                Vec::new()
+            });
             for (document, object) in objects.into_iter().enumerate() {
                 let origin =
                     format!("{}/generator-{}-{document}", block.index, generator.index).into();
@@ -233,7 +218,11 @@ impl<'a> Render<'a> {
         }
     }
 
+    /// Every reference and every item begins here, so this is also where a plan is interrupted.
     fn kind(&mut self, name: &TypeName, cluster_scoped_allowed: bool) -> Result<Arc<Kind>, Stop> {
+        if !self.inputs.may_go_on(0) {
+            return Err(Stop::Pending);
+        }
         let kind = self.inputs.kind(name).or_stop()?;
         if !kind.namespaced && !cluster_scoped_allowed {
             return Err(Failure::new(
@@ -326,6 +315,10 @@ impl<'a> Render<'a> {
     }
 
     fn copy(&mut self, mut candidates: Vec<Candidate<'a>>, origin: &Name) {
+        if !self.inputs.may_go_on(0) {
+            self.pending = true;
+            return;
+        }
         let is_in =
             |namespace: &str, candidate: &Candidate| *candidate.source.namespace == *namespace;
         if !candidates
@@ -374,7 +367,7 @@ impl<'a> Render<'a> {
         self.note(block, Some(&reference.path), added);
     }
 
-    fn context(&mut self, reference: &Reference) -> Result<Vec<Value>, Stop> {
+    fn context(&mut self, reference: &Reference) -> Result<Sources, Stop> {
         let kind = self.kind(&reference.type_name, self.spec.id.is_global())?;
         let empty = if self.target.namespace.is_some() {
             EmptyNamespace::Target
@@ -384,13 +377,7 @@ impl<'a> Render<'a> {
         let sources = self.read(reference, kind.clone(), empty)?;
         self.context
             .push((kind.group_kind.clone(), sources.clone()));
-        // Our own output as input would make each write cause another.
-        let others = sources
-            .iter()
-            .filter(|source| !source.is_created_by(&self.spec.id));
-        Ok(others
-            .map(|source| source.value())
-            .collect::<Result<_, _>>()?)
+        Ok(sources)
     }
 
     fn add_value(

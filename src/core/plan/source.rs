@@ -23,7 +23,21 @@ pub struct Selection {
     pub selector: Selector,
 }
 
+/// The keys of two terms, which no label can have.
+const NAMESPACE: &str = " namespace";
+const NAME: &str = " name";
+
 impl Selection {
+    /// What each of its objects has, for a `Sieve`.
+    pub fn terms(&self) -> impl Iterator<Item = (&str, &str)> {
+        let namespace = (!self.namespace.is_empty()).then_some((NAMESPACE, &*self.namespace));
+        let name = self.name.as_deref().map(|name| (NAME, name));
+        namespace
+            .into_iter()
+            .chain(name)
+            .chain(self.selector.required())
+    }
+
     pub fn contains(&self, source: &Source) -> bool {
         (self.namespace.is_empty() || self.namespace == source.namespace)
             && self.name.as_ref().is_none_or(|name| *name == source.name)
@@ -59,6 +73,12 @@ pub trait Inputs {
     fn objects(&mut self, query: &Query) -> Lookup<Sources>;
     /// The plan depends on a namespace other than its target.
     fn consults(&mut self, _namespace: &Name) {}
+
+    /// Asked before each costly piece of a plan, with the bytes that the plan needs just for now.
+    /// After the first no, every answer is no, and the plan ends as if an input were pending.
+    fn may_go_on(&self, _scratch_bytes: usize) -> bool {
+        true
+    }
 }
 
 /// Sorted by namespace and name.
@@ -78,7 +98,7 @@ pub struct Source {
     /// Of all that a copy or a template can read.
     pub digest: Digest,
     kind: Arc<Kind>,
-    /// `None` if it is nested too deeply to be parsed.
+    /// `None` if it is nested too deeply to be parsed, or only its digest is kept.
     json: Option<Box<str>>,
     prepared: OnceLock<Result<PreparedObject, Failure>>,
 }
@@ -105,6 +125,35 @@ impl Source {
             json,
             prepared: OnceLock::new(),
         })
+    }
+
+    /// For a watch that only says when to read.
+    pub fn without_content(self) -> Self {
+        Self { json: None, ..self }
+    }
+
+    /// The value that it has for a key of `Selection::terms`.
+    pub fn term(&self, key: &str) -> Option<&str> {
+        match key {
+            NAMESPACE => Some(&self.namespace),
+            NAME => Some(&self.name),
+            label => self.labels.get(label).map(String::as_str),
+        }
+    }
+
+    /// An estimate of its memory. A copy holds the content a second time, ready to send.
+    pub fn bytes(&self) -> usize {
+        let labels: usize = self
+            .labels
+            .iter()
+            .map(|(key, value)| 128 + key.len() + value.len())
+            .sum();
+        1024 + labels + 2 * self.json.as_deref().map_or(0, str::len)
+    }
+
+    /// An estimate of the memory of `value`.
+    pub(super) fn value_bytes(&self) -> usize {
+        self.json.as_deref().map_or(0, super::limits::parsed_bytes)
     }
 
     pub fn claim_of(&self, resource: &ResourceId) -> Option<&Claim> {

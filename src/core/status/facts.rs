@@ -329,6 +329,7 @@ impl Facts<'_> {
                 message
             },
             cordoned: cx.is_cordoned(),
+            over_budget: cx.over_budget.is_some(),
             replicas_ready: entries.live(),
             oldest_pending: cx
                 .targets

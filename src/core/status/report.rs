@@ -11,6 +11,8 @@ pub struct ResourceReport {
     pub ready: Option<bool>,
     pub message: String,
     pub cordoned: bool,
+    /// A budget of its tenant has stopped it.
+    pub over_budget: bool,
     pub replicas_ready: usize,
     pub replicas_pending: usize,
     pub replicas_failed: usize,

@@ -6,25 +6,32 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::{FutureExt, future::BoxFuture};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, OptionFuture},
+};
 
+use super::query::{Answer, QueryState, Watched, same};
 use crate::{
+    budget::{Charge, Holding},
     client::back_off,
     engine::Engine,
     index::Handle,
-    model::{Failure, Kind, Name, Reason, TypeName},
+    model::{Failure, Kind, Name, Sieve, TypeName},
     objects::Account,
     plan::{
         Lookup,
-        source::{self, Query, Selection, Sources},
+        source::{Query, Selection, Source, Sources},
     },
     watch::{
         Health, Position,
-        sources::{self, SourceWatch, Unread},
+        source_read::{self, Unread},
+        sources::concerned,
     },
 };
 
 const READS_IN_FLIGHT: usize = 8;
+const QUERY_BYTES: usize = 1024;
 /// A failure that may pass counts from this try on.
 const PATIENCE: u32 = 3;
 /// Every resource's deletes wait for a plan that waits.
@@ -46,6 +53,7 @@ pub enum Loaded {
         account: Account,
         started: Instant,
         result: Result<Sources, Unread>,
+        charge: Option<Charge>,
     },
 }
 
@@ -57,83 +65,14 @@ pub struct InputCache {
     queries: HashMap<Arc<Query>, QueryState>,
     watches: HashMap<Selection, Watched>,
     readers: HashMap<Input, BTreeSet<Name>>,
-    by_target: HashMap<Name, Vec<Input>>,
+    by_target: HashMap<Name, Box<[Input]>>,
+    consulted: Vec<Name>,
     to_load: VecDeque<Input>,
     /// What is in `to_load`, or in flight.
     loading: HashSet<Input>,
     in_flight: usize,
     retries: HashMap<Input, Instant>,
     next_retry: Option<Instant>,
-}
-
-pub(super) struct Answer {
-    pub result: Lookup<Sources>,
-    pub outdated: bool,
-    pub vanished_at: Option<Instant>,
-}
-
-struct Watched {
-    watch: SourceWatch,
-    by_namespace: HashMap<Name, HashSet<Arc<Query>>>,
-}
-
-struct QueryState {
-    result: Lookup<Sources>,
-    /// When the read that gave `result` started. `None` if it came from the watch.
-    read_at: Option<Instant>,
-    /// When the watch last showed something other than what was read.
-    outdated_at: Option<Instant>,
-    vanished_at: Option<Instant>,
-    /// A target waits for the watch's first list. A later target may see that list before its
-    /// message arrives, and the message would then seem to bring no news.
-    awaited: bool,
-    failures: u32,
-}
-
-impl QueryState {
-    /// Returns whether that is a change.
-    fn set(&mut self, result: Lookup<Sources>) -> bool {
-        if let (Lookup::Ready(old), Lookup::Ready(new)) = (&self.result, &result)
-            && old
-                .iter()
-                .any(|source| source::find(new, &source.namespace, &source.name).is_none())
-        {
-            self.vanished_at = Some(crate::clock::now());
-        }
-        let changed = !same(&self.result, &result);
-        self.result = result;
-        changed
-    }
-}
-
-fn same(a: &Lookup<Sources>, b: &Lookup<Sources>) -> bool {
-    match (a, b) {
-        (Lookup::Ready(a), Lookup::Ready(b)) => a
-            .iter()
-            .map(|source| source.digest)
-            .eq(b.iter().map(|source| source.digest)),
-        (Lookup::Failed(a), Lookup::Failed(b)) => a == b,
-        (a, b) => matches!((a, b), (Lookup::Pending, Lookup::Pending)),
-    }
-}
-
-impl Watched {
-    /// What the watch has for a query. `None` if we may not watch.
-    fn lookup(&self, query: &Query) -> Option<Lookup<Sources>> {
-        let snapshot = self.watch.snapshot();
-        let failed =
-            |cause: &Failure| Some(Lookup::Failed(sources::failed_to_read(&query.exact, cause)));
-        match &snapshot.health {
-            Health::Syncing => Some(Lookup::Pending),
-            Health::Synced => Some(Lookup::Ready(snapshot.select(&query.exact))),
-            Health::Denied(_) => None,
-            Health::Gone => failed(&Failure::new(
-                Reason::UnknownKind,
-                format_args!("the API server no longer serves {}", query.exact.kind.name),
-            )),
-            Health::Failing(cause) => failed(cause),
-        }
-    }
 }
 
 impl InputCache {
@@ -147,6 +86,7 @@ impl InputCache {
             watches: HashMap::new(),
             readers: HashMap::new(),
             by_target: HashMap::new(),
+            consulted: Vec::new(),
             to_load: VecDeque::new(),
             loading: HashSet::new(),
             in_flight: 0,
@@ -208,6 +148,21 @@ impl InputCache {
         }
     }
 
+    /// The namespaces that plans have begun to consult since the last call.
+    pub fn take_consulted(&mut self) -> Vec<Name> {
+        std::mem::take(&mut self.consulted)
+    }
+
+    pub(super) fn consult(&mut self, namespace: &Name) -> Input {
+        self.consulted.push(namespace.clone());
+        Input::Namespace(namespace.clone())
+    }
+
+    /// An estimate of its memory, apart from the sources.
+    pub fn bytes(&self) -> usize {
+        self.queries.len() * QUERY_BYTES
+    }
+
     pub fn consulting(&self, namespace: &Name) -> Vec<Name> {
         self.readers_of(&Input::Namespace(namespace.clone()))
     }
@@ -226,20 +181,12 @@ impl InputCache {
     }
 
     /// Returns the targets that must be planned again.
-    pub fn source_changed(&mut self, selection: &Selection, namespace: Option<&Name>) -> Vec<Name> {
+    pub fn source_changed(&mut self, selection: &Selection, touched: &[Arc<Source>]) -> Vec<Name> {
         let Some(watched) = self.watches.get(selection) else {
             return Vec::new();
         };
-        let touched: Vec<_> = match namespace {
-            Some(namespace) => [&**namespace, ""]
-                .into_iter()
-                .filter_map(|key| watched.by_namespace.get(key))
-                .flatten()
-                .collect(),
-            None => watched.by_namespace.values().flatten().collect(),
-        };
         let mut targets = Vec::new();
-        for query in touched {
+        for query in &concerned(&watched.queries, touched, |query| &query.exact) {
             let Some(state) = self.queries.get_mut(query) else {
                 continue;
             };
@@ -294,8 +241,18 @@ impl InputCache {
         if self.in_flight >= READS_IN_FLIGHT {
             return None;
         }
-        let (engine, account) = (self.engine.clone(), self.account.clone());
-        let read = match self.to_load.pop_front()? {
+        let (engine, account, budget) = (
+            self.engine.clone(),
+            self.account.clone(),
+            self.handle.tab.budget(),
+        );
+        let mut charge = budget
+            .as_ref()
+            .map(|_| self.handle.tab.charge(Holding::Memory));
+        // What a refused resource was about to read is wanted no more.
+        let next = std::iter::from_fn(|| self.to_load.pop_front())
+            .find(|input| self.readers.contains_key(input) || !self.loading.remove(input));
+        let read = match next? {
             Input::Kind(name) => {
                 let look_again = matches!(self.kinds.get(&name), Some(Lookup::Ready(_)));
                 async move {
@@ -306,12 +263,16 @@ impl InputCache {
             }
             Input::Query(query) => async move {
                 let started = crate::clock::now();
-                let result =
-                    sources::read(&engine.api.acting_as(account.clone()), &query.exact).await;
+                let api = engine
+                    .api
+                    .acting_as(account.clone())
+                    .for_tenant(charge.is_some());
+                let result = source_read::read(&api, &query.exact, charge.as_mut()).await;
                 Loaded::Query {
                     query,
                     account,
                     started,
+                    charge: charge.filter(|_| result.is_ok()),
                     result,
                 }
             }
@@ -319,7 +280,14 @@ impl InputCache {
             Input::Namespace(_) => return None,
         };
         self.in_flight += 1;
-        Some(read)
+        let slot = OptionFuture::from(budget.map(|budget| budget.slot()));
+        Some(
+            async {
+                let _slot = slot.await;
+                read.await
+            }
+            .boxed(),
+        )
     }
 
     /// Returns the targets that read it, and whether it differs from before.
@@ -341,6 +309,7 @@ impl InputCache {
                 account,
                 started,
                 result,
+                charge,
             } => {
                 let (mut changed, mut retry_in) = (false, None);
                 if let Some(state) = self
@@ -364,7 +333,7 @@ impl InputCache {
                             (crate::clock::now() - started) + pause < LONGEST_BLIP
                         });
                     if !blip {
-                        state.read_at = Some(started);
+                        (state.read_at, state.charge) = (Some(started), charge);
                         changed = state.set(result.map_err(|unread| unread.failure).into());
                     }
                 }
@@ -374,6 +343,10 @@ impl InputCache {
         self.loading.remove(&input);
         self.retries.remove(&input);
         if let Some(wait) = retry_in {
+            self.handle
+                .tab
+                .budget()
+                .inspect(|budget| budget.retries.spend(1.0));
             self.retry_at(input.clone(), crate::clock::now() + wait);
         }
         let readers = (!blip).then(|| self.readers_of(&input));
@@ -386,6 +359,13 @@ impl InputCache {
 
     pub fn retry_due(&mut self, now: Instant) {
         if self.next_retry.is_none_or(|at| at > now) {
+            return;
+        }
+        let budget = self.handle.tab.budget();
+        if let Some(later) =
+            budget.and_then(|budget| budget.retries.ready_at(self.retries.len() as f64))
+        {
+            self.next_retry = Some(later);
             return;
         }
         let mut due: Vec<_> = self.retries.extract_if(|_, at| *at <= now).collect();
@@ -461,10 +441,12 @@ impl InputCache {
         })
     }
 
-    /// Records what `target` has read, in place of what it read before.
-    pub(super) fn note_reads(&mut self, target: &Name, mut used: Vec<Input>) {
+    /// Records what `target` has read, in place of what it read before. A plan that was cut short
+    /// may yet need that too.
+    pub(super) fn note_reads(&mut self, target: &Name, mut used: HashSet<Input>, is_whole: bool) {
         let before = self.by_target.remove(target).unwrap_or_default();
-        for input in used.iter().filter(|input| !before.contains(input)) {
+        used.extend(before.iter().filter(|_| !is_whole).cloned());
+        for input in &used {
             self.readers
                 .entry(input.clone())
                 .or_default()
@@ -480,8 +462,8 @@ impl InputCache {
             }
         }
         if !used.is_empty() {
-            used.shrink_to_fit();
-            self.by_target.insert(target.clone(), used);
+            self.by_target
+                .insert(target.clone(), used.into_iter().collect());
         }
     }
 
@@ -501,13 +483,9 @@ impl InputCache {
                     &query.watched,
                     &self.handle,
                 ),
-                by_namespace: HashMap::new(),
+                queries: Sieve::default(),
             });
-        watched
-            .by_namespace
-            .entry(query.exact.namespace.clone())
-            .or_default()
-            .insert(query.clone());
+        watched.queries.insert(query.exact.terms(), query.clone());
         self.queries.insert(
             query.clone(),
             QueryState {
@@ -517,6 +495,7 @@ impl InputCache {
                 vanished_at: None,
                 awaited: false,
                 failures: 0,
+                charge: None,
             },
         );
         query
@@ -533,14 +512,10 @@ impl InputCache {
                 let Some(watched) = self.watches.get_mut(&query.watched) else {
                     return;
                 };
-                if watched
-                    .by_namespace
-                    .get_mut(&query.exact.namespace)
-                    .is_some_and(|queries| queries.remove(query) && queries.is_empty())
-                {
-                    watched.by_namespace.remove(&query.exact.namespace);
-                }
-                if watched.by_namespace.is_empty() {
+                watched
+                    .queries
+                    .remove(query.exact.terms(), |other| other == query);
+                if watched.queries.is_empty() {
                     self.watches.remove(&query.watched);
                 }
             }

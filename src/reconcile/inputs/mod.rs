@@ -4,7 +4,8 @@
 //! what it gets is what its account was given, by a read made after the change.
 
 mod cache;
+mod query;
 mod reading;
 
 pub use cache::{InputCache, Loaded};
-pub use reading::TargetInputs;
+pub use reading::{TargetInputs, Usage};

@@ -1,6 +1,6 @@
 //! Answers one plan from the cache, and records what that plan has read.
 
-use std::{sync::Arc, time::Instant};
+use std::{collections::HashSet, sync::Arc, time::Instant};
 
 use super::cache::{Input, InputCache};
 use crate::{
@@ -15,7 +15,8 @@ use crate::{
 pub struct TargetInputs<'a> {
     cache: &'a mut InputCache,
     due: &'a Due,
-    used: Vec<Input>,
+    may_go_on: &'a dyn Fn(usize) -> bool,
+    used: HashSet<Input>,
     usage: Usage,
 }
 
@@ -28,36 +29,35 @@ pub struct Usage {
 }
 
 impl<'a> TargetInputs<'a> {
-    pub fn new(cache: &'a mut InputCache, due: &'a Due) -> Self {
+    pub fn new(
+        cache: &'a mut InputCache,
+        due: &'a Due,
+        may_go_on: &'a dyn Fn(usize) -> bool,
+    ) -> Self {
         Self {
             cache,
             due,
-            used: Vec::new(),
+            may_go_on,
+            used: HashSet::new(),
             usage: Usage::default(),
         }
     }
 
-    fn uses(&mut self, input: Input) {
-        if !self.used.contains(&input) {
-            self.used.push(input);
-        }
-    }
-
-    pub fn finish(self) -> Usage {
-        self.cache.note_reads(&self.due.name, self.used);
+    pub fn finish(self, is_whole: bool) -> Usage {
+        self.cache.note_reads(&self.due.name, self.used, is_whole);
         self.usage
     }
 }
 
 impl Inputs for TargetInputs<'_> {
     fn kind(&mut self, name: &TypeName) -> Lookup<Arc<Kind>> {
-        self.uses(Input::Kind(name.clone()));
+        self.used.insert(Input::Kind(name.clone()));
         self.cache.kind(name)
     }
 
     fn objects(&mut self, query: &Query) -> Lookup<Sources> {
         let query = self.cache.register(query);
-        self.uses(Input::Query(query.clone()));
+        self.used.insert(Input::Query(query.clone()));
         let Some(answer) = self
             .cache
             .answer(&query, self.due.since, self.due.cause.is_urgent())
@@ -70,6 +70,10 @@ impl Inputs for TargetInputs<'_> {
     }
 
     fn consults(&mut self, namespace: &Name) {
-        self.uses(Input::Namespace(namespace.clone()));
+        self.used.insert(self.cache.consult(namespace));
+    }
+
+    fn may_go_on(&self, scratch_bytes: usize) -> bool {
+        (self.may_go_on)(scratch_bytes)
     }
 }

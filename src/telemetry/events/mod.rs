@@ -4,6 +4,7 @@ mod limiter;
 
 use std::{sync::Arc, time::Duration};
 
+use futures::{Stream, StreamExt, stream};
 use k8s_openapi::{
     api::core::v1::{Event, EventSource, ObjectReference},
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
@@ -32,9 +33,16 @@ pub struct Notice {
     pub note: String,
 }
 
+/// Each has a queue, and the two take turns.
+#[derive(Clone, Copy)]
+pub enum Sender {
+    Platform,
+    Tenant,
+}
+
 #[derive(Clone)]
 pub struct Events {
-    queue: mpsc::Sender<Box<Notice>>,
+    queues: [mpsc::Sender<Box<Notice>>; 2],
     limiter: Arc<Mutex<Limiter>>,
     outcomes: Outcomes,
 }
@@ -42,9 +50,12 @@ pub struct Events {
 impl Events {
     /// Starts the sending task, which ends with the last handle.
     pub fn start(client: kube::Client) -> Self {
-        let (queue, notices) = mpsc::channel(QUEUE);
+        let [(platform, first), (tenants, second)] = [(); 2].map(|()| mpsc::channel(QUEUE));
+        let [first, second] = [first, second]
+            .map(|mut queue| stream::poll_fn(move |context| queue.poll_recv(context)));
+        let notices = stream::select(first, second);
         let events = Self {
-            queue,
+            queues: [platform, tenants],
             limiter: Arc::default(),
             outcomes: Outcomes::new(),
         };
@@ -58,10 +69,12 @@ impl Events {
     }
 
     /// Queues a notice, unless it is a repeat, its object has had too many, or the queue is full.
-    pub fn publish(&self, mut notice: Notice) {
+    /// Returns whether it was queued.
+    pub fn publish(&self, sender: Sender, mut notice: Notice) -> bool {
         // Room comes first, so that a dropped notice does not suppress its own repeat.
-        let Ok(room) = self.queue.try_reserve() else {
-            return self.outcomes.count("dropped");
+        let Ok(room) = self.queues[sender as usize].try_reserve() else {
+            self.count_dropped();
+            return false;
         };
         shorten(&mut notice.note);
         let fingerprint = Fingerprint::of(&notice);
@@ -71,6 +84,11 @@ impl Events {
         } else {
             self.outcomes.count("suppressed");
         }
+        admitted
+    }
+
+    pub fn count_dropped(&self) {
+        self.outcomes.count("dropped");
     }
 }
 
@@ -93,11 +111,11 @@ impl Outcomes {
 
 async fn send_all(
     client: kube::Client,
-    mut notices: mpsc::Receiver<Box<Notice>>,
+    mut notices: impl Stream<Item = Box<Notice>> + Unpin,
     limiter: Arc<Mutex<Limiter>>,
     outcomes: Outcomes,
 ) {
-    while let Some(notice) = notices.recv().await {
+    while let Some(notice) = notices.next().await {
         let fingerprint = Fingerprint::of(&notice);
         match send(client.clone(), *notice).await {
             Ok(()) => outcomes.count("sent"),
@@ -173,14 +191,17 @@ mod tests {
         });
         let events = Events::start(kube::Client::new(echo, "default"));
         for index in 0..2 * QUEUE {
-            events.publish(Notice {
-                regarding: ObjectReference {
-                    name: Some(index.to_string()),
-                    ..ObjectReference::default()
+            events.publish(
+                Sender::Platform,
+                Notice {
+                    regarding: ObjectReference {
+                        name: Some(index.to_string()),
+                        ..ObjectReference::default()
+                    },
+                    reason: "Test",
+                    note: String::new(),
                 },
-                reason: "Test",
-                note: String::new(),
-            });
+            );
         }
         tokio::time::sleep(SPACING * 19 / 2).await;
         assert_eq!(requests.load(Ordering::Relaxed), 10);

@@ -80,6 +80,8 @@ pub enum Kind {
     Call,
     #[error("stopped by the template")]
     Stopped,
+    #[error("the render was interrupted")]
+    Interrupted,
     #[error("binary data used as text")]
     Binary,
     #[error("{0}")]

@@ -11,14 +11,15 @@ use std::time::Instant;
 use serde_json::Value as Json;
 use typed_arena::Arena;
 
-use super::error::Result;
+use super::error::{Fault, Kind, Result};
 use super::functions::Pattern;
 use super::limits::{self, Limit};
 use super::time::Time;
 use super::value::{Dict, Element, Entries, List, Value};
 use super::version::Version;
 
-const STEPS_BETWEEN_CLOCK_READS: usize = 4096;
+const STEPS_BETWEEN_CHECKS: usize = 4096;
+const BYTES_BETWEEN_CHECKS: usize = 256 << 10;
 /// An allocation's bookkeeping and rounding.
 const OVERHEAD_BYTES: usize = 48;
 /// The first node of a B-tree, which has room for eleven entries.
@@ -37,10 +38,11 @@ pub struct Heap<'a> {
     steps: Cell<usize>,
     bytes: Cell<usize>,
     started: Instant,
+    may_go_on: &'a dyn Fn(usize) -> bool,
 }
 
 impl<'a> Heap<'a> {
-    pub fn new() -> Self {
+    pub fn new(may_go_on: &'a dyn Fn(usize) -> bool) -> Self {
         Self {
             strings: Arena::new(),
             binaries: Arena::new(),
@@ -52,6 +54,7 @@ impl<'a> Heap<'a> {
             steps: Cell::new(0),
             bytes: Cell::new(0),
             started: Instant::now(),
+            may_go_on,
         }
     }
 
@@ -62,15 +65,18 @@ impl<'a> Heap<'a> {
         if after > limits::STEPS {
             return Err(Limit::Steps.into());
         }
-        if before / STEPS_BETWEEN_CLOCK_READS != after / STEPS_BETWEEN_CLOCK_READS {
-            self.check_clock()?;
+        if before / STEPS_BETWEEN_CHECKS != after / STEPS_BETWEEN_CHECKS {
+            self.check_in()?;
         }
         Ok(())
     }
 
-    pub fn check_clock(&self) -> Result<()> {
+    /// Asks the clock and the caller whether the render may go on.
+    pub fn check_in(&self) -> Result<()> {
         if self.started.elapsed() > limits::CLOCK {
             Err(Limit::Clock.into())
+        } else if !(self.may_go_on)(self.bytes.get()) {
+            Err(Fault::new(Kind::Interrupted, ""))
         } else {
             Ok(())
         }
@@ -91,9 +97,13 @@ impl<'a> Heap<'a> {
     }
 
     pub fn reserve(&self, bytes: usize) -> Result<()> {
-        self.bytes.update(|used| used.saturating_add(bytes));
-        if self.bytes.get() > limits::MEMORY_BYTES {
+        let before = self.bytes.get();
+        let after = before.saturating_add(bytes);
+        self.bytes.set(after);
+        if after > limits::MEMORY_BYTES {
             Err(Limit::Memory.into())
+        } else if before / BYTES_BETWEEN_CHECKS != after / BYTES_BETWEEN_CHECKS {
+            self.check_in()
         } else {
             Ok(())
         }

@@ -71,7 +71,17 @@ impl Template {
 
     /// Renders with `data` as the top-level map. Of two equal keys the later wins.
     pub fn render(&self, data: &[(&str, &serde_json::Value)]) -> Result<String, TemplateError> {
-        let heap = Heap::new();
+        self.render_while(data, &|_| true)
+    }
+
+    /// As `render`, until `may_go_on` says no. It is asked every few thousand steps, with the
+    /// bytes that the render holds.
+    pub fn render_while(
+        &self,
+        data: &[(&str, &serde_json::Value)],
+        may_go_on: &dyn Fn(usize) -> bool,
+    ) -> Result<String, TemplateError> {
+        let heap = Heap::new(may_go_on);
         eval::render(self, data, &heap).map_err(|fault| fault.locate(&self.text))
     }
 }

@@ -77,7 +77,7 @@ impl Pattern {
             .try_for_each(|groups| {
                 heap.work(groups.len())?;
                 // Each match may have rescanned the rest of the text, which no count foresees.
-                heap.check_clock()?;
+                heap.check_in()?;
                 found(groups)
             })
     }

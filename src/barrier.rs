@@ -3,6 +3,10 @@
 //! A change opens a ticket before it becomes visible, and each reconciler holds a clone until
 //! it has published what it now wants. So once the earlier tickets are gone, an object that
 //! nobody wants is really unwanted, and not just on its way to another resource.
+//!
+//! The platform has one barrier and each tenant another. A global resource outranks every
+//! `TenantResource`, so it waits only at the platform's. A `TenantResource` holds only its
+//! tenant's tickets, and waits at both.
 
 use std::{
     collections::{BTreeSet, VecDeque},
@@ -17,7 +21,7 @@ use crate::model::{Change, Ticket, Trigger};
 /// Bounds the wait of a delete in a cluster that never stops changing.
 const MAX_ROUNDS: usize = 3;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Barrier(Arc<Mutex<Tickets>>);
 
 #[derive(Default)]
@@ -55,13 +59,17 @@ impl Barrier {
 
     /// As `all_planned`, and again if that had to wait. A resource that is edited twice plans only
     /// the second edit, which may hand an object on to one whose ticket came in between.
-    pub fn settled(&self) -> impl Future<Output = ()> + use<> {
-        let barrier = Self(self.0.clone());
-        async move {
-            for _ in 0..MAX_ROUNDS {
-                if barrier.0.lock().open.is_empty() {
-                    return;
-                }
+    ///
+    /// A ticket passes from the platform's barrier to a tenant's, so that one comes first.
+    pub async fn settled(barriers: Vec<Self>) {
+        for _ in 0..MAX_ROUNDS {
+            if barriers
+                .iter()
+                .all(|barrier| barrier.0.lock().open.is_empty())
+            {
+                return;
+            }
+            for barrier in &barriers {
                 barrier.all_planned().await;
             }
         }

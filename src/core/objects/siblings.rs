@@ -1,0 +1,70 @@
+//! The objects of a target that are yet to be made, since its leftovers wait for those.
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeSet, HashMap},
+};
+
+use super::{context::Context, schedule::Entries};
+use crate::{
+    aggregate::{Entry, Trouble},
+    model::{Name, ObjectKey},
+    plan::TargetPlan,
+};
+
+/// By target, for those that a leftover has asked about. Walking the plan for each leftover would
+/// cost N². A set may also hold objects that have been made since.
+#[derive(Default)]
+pub(super) struct Siblings(RefCell<HashMap<Name, BTreeSet<ObjectKey>>>);
+
+fn is_missing(cx: &Context, entry: &Entry) -> bool {
+    entry.trouble().is_some() && !entry.sight.is_claimed_by(&cx.spec.id)
+}
+
+impl Siblings {
+    /// For a target that has a new plan.
+    pub fn forget(&mut self, target: &Name) {
+        self.0.get_mut().remove(target);
+    }
+
+    /// For an object that has a new state.
+    pub fn note(&mut self, cx: &Context, entries: &Entries, key: &ObjectKey) {
+        let by_target = self.0.get_mut();
+        if by_target.is_empty() {
+            return;
+        }
+        let Some(entry) = entries.get(key) else {
+            return;
+        };
+        for wanted in entry.wanted() {
+            match by_target.get_mut(&wanted.item.target) {
+                Some(missing) if is_missing(cx, entry) => missing.insert(key.clone()),
+                Some(missing) => missing.remove(key),
+                None => continue,
+            };
+        }
+    }
+
+    /// The last missing object with this trouble that is `chosen`. Objects are applied in order.
+    pub fn last(
+        &self,
+        cx: &Context,
+        entries: &Entries,
+        plan: &TargetPlan,
+        trouble: Trouble,
+        chosen: impl Fn(&ObjectKey, &Entry) -> bool,
+    ) -> Option<ObjectKey> {
+        let missing = |key: &ObjectKey| entries.get(key).filter(|entry| is_missing(cx, entry));
+        let mut by_target = self.0.borrow_mut();
+        let keys = by_target
+            .entry(plan.target.name.clone())
+            .or_insert_with(|| {
+                let keys = plan.items.iter().map(|item| &item.key);
+                keys.filter(|key| missing(key).is_some()).cloned().collect()
+            });
+        let fits = |key: &&ObjectKey| {
+            missing(key).is_some_and(|entry| entry.trouble() == Some(trouble) && chosen(key, entry))
+        };
+        keys.iter().rev().find(fits).cloned()
+    }
+}

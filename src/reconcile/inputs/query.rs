@@ -1,0 +1,89 @@
+//! What is known of one query, and of the watch that covers it.
+
+use std::{sync::Arc, time::Instant};
+
+use crate::{
+    budget::Charge,
+    model::{Failure, Reason, Sieve},
+    plan::{
+        Lookup,
+        source::{self, Query, Sources},
+    },
+    watch::{Health, source_read, sources::SourceWatch},
+};
+
+pub(super) struct Answer {
+    pub result: Lookup<Sources>,
+    pub outdated: bool,
+    pub vanished_at: Option<Instant>,
+}
+
+pub(super) struct Watched {
+    pub watch: SourceWatch,
+    pub queries: Sieve<Arc<Query>>,
+}
+
+pub(super) struct QueryState {
+    pub result: Lookup<Sources>,
+    /// When the read that gave `result` started. `None` if it came from the watch.
+    pub read_at: Option<Instant>,
+    /// When the watch last showed something other than what was read.
+    pub outdated_at: Option<Instant>,
+    pub vanished_at: Option<Instant>,
+    /// A target waits for the watch's first list. A later target may see that list before its
+    /// message arrives, and the message would then seem to bring no news.
+    pub awaited: bool,
+    pub failures: u32,
+    /// For what a tenant has read.
+    pub charge: Option<Charge>,
+}
+
+impl QueryState {
+    /// Returns whether that is a change.
+    pub fn set(&mut self, result: Lookup<Sources>) -> bool {
+        if let (Lookup::Ready(old), Lookup::Ready(new)) = (&self.result, &result)
+            && old
+                .iter()
+                .any(|source| source::find(new, &source.namespace, &source.name).is_none())
+        {
+            self.vanished_at = Some(crate::clock::now());
+        }
+        let changed = !same(&self.result, &result);
+        self.result = result;
+        changed
+    }
+}
+
+pub(super) fn same(a: &Lookup<Sources>, b: &Lookup<Sources>) -> bool {
+    match (a, b) {
+        (Lookup::Ready(a), Lookup::Ready(b)) => a
+            .iter()
+            .map(|source| source.digest)
+            .eq(b.iter().map(|source| source.digest)),
+        (Lookup::Failed(a), Lookup::Failed(b)) => a == b,
+        (a, b) => matches!((a, b), (Lookup::Pending, Lookup::Pending)),
+    }
+}
+
+impl Watched {
+    /// What the watch has for a query. `None` if we may not watch.
+    pub fn lookup(&self, query: &Query) -> Option<Lookup<Sources>> {
+        let snapshot = self.watch.snapshot();
+        let failed = |cause: &Failure| {
+            Some(Lookup::Failed(source_read::failed_to_read(
+                &query.exact,
+                cause,
+            )))
+        };
+        match &snapshot.health {
+            Health::Syncing => Some(Lookup::Pending),
+            Health::Synced => Some(Lookup::Ready(snapshot.select(query))),
+            Health::Denied(_) => None,
+            Health::Gone => failed(&Failure::new(
+                Reason::UnknownKind,
+                format_args!("the API server no longer serves {}", query.exact.kind.name),
+            )),
+            Health::Failing(cause) => failed(cause),
+        }
+    }
+}
