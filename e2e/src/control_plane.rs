@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -179,6 +180,14 @@ impl ControlPlane {
     /// The controller, as [`CONTROLLER_USER`].
     pub fn controller(&self) -> ControllerCommand {
         ControllerCommand::new(&self.kubeconfig(&self.controller_token))
+    }
+
+    /// What kube-apiserver and etcd have used so far, where `/proc` tells it.
+    pub fn cpu_time(&self) -> Option<Duration> {
+        [&self.apiserver, &self.etcd]
+            .into_iter()
+            .map(|process| process.as_ref()?.cpu_time())
+            .sum()
     }
 
     pub fn audit(&self) -> AuditLog {

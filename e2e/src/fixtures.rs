@@ -156,6 +156,20 @@ impl Client {
         names
     }
 
+    /// Lets the default account of `namespace` do anything, and waits until the server knows.
+    pub async fn empower(&self, namespace: &str) -> Value {
+        let account = format!("system:serviceaccount:{namespace}:default");
+        let binding = self
+            .apply(&cluster_role_binding(namespace, "cluster-admin", &account))
+            .await;
+        self.wait_allowed(
+            &account,
+            json!({"group": "*", "resource": "*", "verb": "*"}),
+        )
+        .await;
+        binding
+    }
+
     /// Registers an aggregated API with no server behind it, and returns its APIService.
     pub async fn break_api_group(&self, group: &str) -> Value {
         let spec = json!({"spec": {

@@ -54,6 +54,7 @@ pub mod contents;
 pub mod control_plane;
 pub mod controller;
 pub mod fixtures;
+pub mod hostile;
 pub mod kind;
 pub mod marker;
 pub mod metrics;

@@ -1,6 +1,6 @@
 //! Child processes and scratch folders that cannot outlive their owner.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener};
@@ -205,6 +205,23 @@ impl Process {
         let ticks: Option<u64> = fields.skip(11).take(2).map(|n| n.parse::<u64>().ok()).sum();
         // Linux reports hundredths of a second on every architecture that Kubernetes supports.
         Some(Duration::from_millis(ticks? * 10))
+    }
+
+    /// The processor time of each thread that is alive, to the nanosecond, where `/proc` tells it.
+    pub fn thread_times(&self) -> Option<BTreeMap<PathBuf, Duration>> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.id()))
+            .ok()?
+            .flatten();
+        let time = |thread: PathBuf| {
+            let nanos = fs::read_to_string(thread.join("schedstat"))
+                .ok()?
+                .split(' ')
+                .next()?
+                .parse()
+                .ok()?;
+            Some((thread, Duration::from_nanos(nanos)))
+        };
+        Some(threads.filter_map(|thread| time(thread.path())).collect())
     }
 
     fn memory_mib(&self, field: &str) -> Option<f64> {

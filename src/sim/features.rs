@@ -25,6 +25,8 @@ pub enum Feature {
     Standby,
     EtcdRestores,
     Backups,
+    /// A tenant whose resources use up its budget.
+    Hostile,
     /// Asks `plan` before a change of manifests.
     Plan,
     /// Checks that the status says why a replica is kept.
@@ -33,7 +35,7 @@ pub enum Feature {
 
 impl Feature {
     /// Each with the percentage of histories that may use it.
-    pub const ALL: [(Self, u64); 22] = [
+    pub const ALL: [(Self, u64); 23] = [
         (Self::Copies, 70),
         (Self::Generators, 55),
         (Self::WriteBack, 15),
@@ -54,6 +56,7 @@ impl Feature {
         (Self::Standby, 12),
         (Self::EtcdRestores, 15),
         (Self::Backups, 20),
+        (Self::Hostile, 15),
         (Self::Plan, 100),
         (Self::Reasons, 100),
     ];

@@ -90,6 +90,8 @@ pub enum Fault {
     Errors(u32),
     /// The controller that leads reaches nothing for a while.
     Partition(u64),
+    /// The hostile tenant applies, or edits, this many resources whose templates run away.
+    Attack(u8),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::{
     forecast::Forecast,
     history::{Fault, Step},
+    hostile,
     invariants::{Violation, require},
     model::{Claim, Object},
     observe::{self, Observed, is_resource, ready_condition},
@@ -51,7 +52,7 @@ impl Simulation {
         cluster.monitor.violation.clone().map_or(Ok(()), Err)?;
         let mut writes = cluster.trace[since..]
             .iter()
-            .filter(|record| record.is_write());
+            .filter(|record| record.is_write() && !record.uri.contains("/tenantresources/attack-"));
         let write = writes.find(|record| record.code < 300 || !forecast.trail.backs_off);
         require(write.is_none(), "writes stop", || {
             write.map(ToString::to_string).unwrap_or_default()
@@ -147,6 +148,14 @@ fn compare_resources(server: &Server, forecast: &Forecast) -> Result<(), Violati
                 ready_condition(resource).cloned().unwrap_or_default()
             )
         };
+        if key.namespace == hostile::NAMESPACE {
+            require(
+                observe::ready(resource) != Some(true),
+                "a resource past its budget is not Ready",
+                detail,
+            )?;
+            continue;
+        }
         let Some((_, outcome)) = forecast.outcomes.iter().find(|(id, _)| id.stored() == *key)
         else {
             return require(false, "a deleted resource goes", detail);

@@ -144,6 +144,7 @@ impl Simulation {
             }
             Fault::LoseReplies(count) => self.network.lock().faults.lost_replies = count,
             Fault::Errors(count) => self.network.lock().faults.errors = count,
+            Fault::Attack(count) => self.network.lock().attack(count),
             Fault::Partition(duration) => {
                 let cut_off = self
                     .foremost()

@@ -1,6 +1,7 @@
 //! The controller under crashes, outages, refusals and hostile input.
 
 mod backups;
+mod budgets;
 mod causes;
 mod cluster_scoped;
 mod containment;

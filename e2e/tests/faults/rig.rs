@@ -165,9 +165,7 @@ impl Rig {
 
     /// Lets the default account of `namespace` do anything. Returns the binding's name.
     pub async fn empower(&self, namespace: &str) -> String {
-        let account = format!("system:serviceaccount:{namespace}:default");
-        let binding = cluster_role_binding(namespace, "cluster-admin", &account);
-        key_of(&self.api.apply(&binding).await)
+        key_of(&self.api.empower(namespace).await)
     }
 
     /// Does the namespace controller's work, without its five seconds of waiting.

@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 use super::{
     features::Feature,
     history::{Change, Fault, History, Name, Step},
+    hostile,
     random::Random,
     script::{Script, Writer},
 };
@@ -42,7 +43,7 @@ pub fn generate(seed: u64, allowed: &[Feature]) -> (Script, BTreeSet<Feature>) {
     let mut random = Random::new(seed);
     let drawn = Feature::ALL
         .into_iter()
-        .filter(|(_, chance)| random.percent(*chance));
+        .filter(|(feature, chance)| *feature != Feature::Hostile && random.percent(*chance));
     let enabled = drawn
         .map(|(feature, _)| feature)
         .filter(|feature| allowed.contains(feature))
@@ -66,7 +67,21 @@ pub fn generate(seed: u64, allowed: &[Feature]) -> (Script, BTreeSet<Feature>) {
         .extend(frame.standby.then_some(Feature::Standby));
     generator.writer = Writer::new(frame);
     generator.steps();
-    (generator.writer.finish(), generator.used)
+    let script = generator.writer.finish();
+    // The hostile tenant is added last, so that no other step takes its names.
+    let is_attacked = |(feature, chance): &(Feature, u64)| {
+        *feature == Feature::Hostile
+            && allowed.contains(feature)
+            && generator.random.percent(*chance)
+    };
+    if !Feature::ALL.iter().any(is_attacked) {
+        return (script, generator.used);
+    }
+    generator.used.insert(Feature::Hostile);
+    (
+        hostile::beside(&script, &mut generator.random),
+        generator.used,
+    )
 }
 
 /// The same history, with the controller down during some bursts and restarted after others.

@@ -2,6 +2,7 @@
 
 use crate::options::Row;
 use crate::report::{Report, rounded};
+use crate::rows::WITH_MARKS;
 use crate::run::OURS;
 
 const WIDTH: usize = 720;
@@ -11,7 +12,11 @@ const LINE: usize = 22;
 
 pub fn draw(report: &Report) -> Option<String> {
     let section = (report.sections.iter()).find(|section| section.row == Row::FanOut.name())?;
-    let times: Vec<_> = section.figures.iter().filter(|f| f.unit == "s").collect();
+    let times: Vec<_> = section
+        .figures
+        .iter()
+        .filter(|f| f.unit == "s" && !f.subject.starts_with(WITH_MARKS))
+        .collect();
     let longest = times.iter().map(|figure| figure.value).reduce(f64::max)?;
     let mut shapes = vec![bold_text(
         28,

@@ -5,6 +5,7 @@
 mod bare;
 mod chart;
 mod fleet;
+mod installed;
 mod observer;
 mod options;
 mod probe;

@@ -15,6 +15,10 @@ pub enum Row {
     Memory,
     /// Many resources of five replicas each
     Many,
+    /// The platform's work and another tenant's, beside tenants that ask for far too much
+    Neighbours,
+    /// The controller's processor time for one change, in a cluster and in one ten times its size
+    Growth,
     /// One large run: fan-out, latency during and after it, rotation, memory, restart and idling
     Large,
     /// HTTP versions and worker counts, with and without added round trip
@@ -79,6 +83,9 @@ pub struct Options {
     /// Namespaces of the latency row
     #[arg(long, default_value_t = 100, value_parser = positive())]
     pub latency_namespaces: usize,
+    /// Namespaces of the neighbours row, besides the hostile tenants'
+    #[arg(long, default_value_t = 500, value_parser = positive())]
+    pub neighbour_namespaces: usize,
     /// Namespaces of the large row
     #[arg(long, default_value_t = 10_000, value_parser = positive())]
     pub large_namespaces: usize,

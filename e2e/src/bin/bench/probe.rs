@@ -66,6 +66,17 @@ impl Prober {
         .await
     }
 
+    /// An edit of a TenantResource of one Secret, in the tenant `small`.
+    pub async fn tenant_write(&self, index: usize) -> f64 {
+        let item = labelled(
+            self.fleet.secret("small-0", 0, self.revision),
+            json!({"edit": index.to_string()}),
+        );
+        let resource = tenant_resource("small-0/small", json!([raw_items(&[item])]));
+        self.time("small-0", 1, self.api.apply(&resource), async {})
+            .await
+    }
+
     async fn bare_namespace(&self, name: &str, bare: &BareLoop) -> f64 {
         let applies = (0..self.fleet.secrets).map(async |index| {
             bare.api
@@ -159,7 +170,7 @@ pub fn compare_quiet(section: &mut Section) {
     }
 }
 
-async fn series(samples: usize, probe: impl AsyncFn(usize) -> f64) -> Vec<f64> {
+pub async fn series(samples: usize, probe: impl AsyncFn(usize) -> f64) -> Vec<f64> {
     let mut times = Vec::new();
     for index in 0..samples {
         tokio::time::sleep(PAUSE).await;

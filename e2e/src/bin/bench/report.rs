@@ -87,13 +87,22 @@ impl Section {
     }
 
     /// Adds the ratio of two subjects' medians, if both were measured.
-    pub fn compare(&mut self, measure: &str, [over, under]: [&str; 2], target: Target) {
-        let value = |subject| Some(self.figures[self.position(measure, subject)?].value);
+    pub fn compare(
+        &mut self,
+        measure: &str,
+        [over, under]: [&str; 2],
+        target: impl Into<Option<Target>>,
+    ) {
+        let value = |subject| self.value(measure, subject);
         if let (Some(numerator), Some(denominator)) = (value(over), value(under)) {
             let subject = format!("{over} / {under}");
             self.record(measure, &subject, "x", numerator / denominator)
-                .aim(target);
+                .target = target.into();
         }
+    }
+
+    pub fn value(&self, measure: &str, subject: &str) -> Option<f64> {
+        Some(self.figures[self.position(measure, subject)?].value)
     }
 
     fn position(&self, measure: &str, subject: &str) -> Option<usize> {

@@ -9,9 +9,13 @@ use e2e::process::Process;
 use crate::bare::BareLoop;
 use crate::fleet::{self, Fleet};
 use crate::observer::{Observer, STALL};
+use crate::report::Section;
 
 pub const OURS: &str = "ours";
 pub const BARE: &str = "bare loop";
+pub const FAN_OUT: &str = "first fan-out";
+pub const ROTATION: &str = "rotation";
+pub const PRUNE: &str = "prune";
 
 pub enum Contender {
     Bare(BareLoop),
@@ -58,6 +62,32 @@ impl Run {
 
     pub fn peak_memory_mib(&self) -> Option<f64> {
         self.process()?.peak_memory_mib()
+    }
+
+    /// Records how long one of the three takes, and the server's processor time for each replica.
+    pub async fn record(&mut self, work: &str, subject: &str, section: &mut Section) -> f64 {
+        let before = server_millis(&self.plane);
+        let seconds = match work {
+            FAN_OUT => self.fan_out().await,
+            ROTATION => self.rotate().await,
+            _ => self.prune().await,
+        };
+        self.record_since(before, work, subject, seconds, section);
+        seconds
+    }
+
+    pub fn record_since(
+        &self,
+        before: f64,
+        work: &str,
+        subject: &str,
+        seconds: f64,
+        section: &mut Section,
+    ) {
+        let each = (server_millis(&self.plane) - before) / self.fleet.replicas() as f64;
+        eprintln!("{subject}, {work}: {seconds:.2} s, {each:.2} ms of the server each");
+        section.record(work, subject, "s", seconds);
+        section.record(&server_share(work), subject, "ms a write", each);
     }
 
     /// Seconds from sending the resource to seeing its last replica.
@@ -131,11 +161,27 @@ impl Run {
     }
 }
 
+pub fn server_share(work: &str) -> String {
+    format!("{work}, server CPU")
+}
+
+/// Milliseconds of processor time that kube-apiserver and etcd have used so far.
+pub fn server_millis(plane: &ControlPlane) -> f64 {
+    plane
+        .cpu_time()
+        .map_or(f64::NAN, |time| time.as_secs_f64() * 1000.0)
+}
+
 /// All requests of the contenders so far, as the server counts them.
 pub async fn requests_served(plane: &ControlPlane) -> f64 {
     let metrics = plane.admin.server_metrics().await;
-    let labels = [("flow_schema", "service-accounts")];
-    metrics.sum("apiserver_flowcontrol_dispatched_requests_total", &labels)
+    let served = |schema| {
+        metrics.sum(
+            "apiserver_flowcontrol_dispatched_requests_total",
+            &[("flow_schema", schema)],
+        )
+    };
+    served("service-accounts") + served(crate::installed::NAME)
 }
 
 /// Waits for a second in which the contender sends nothing.

@@ -13,6 +13,9 @@ use crate::vitals::STALL;
 /// How often the pull secret or the ConfigMap changes in every namespace.
 const ROTATION: Duration = Duration::from_secs(30);
 
+/// After this many changes, a TenantResource makes way for one with other names.
+const PASSING_EVERY: usize = 30;
+
 /// Changes the cluster and the scene alike until `end`, and returns the number of changes.
 pub async fn run(api: &Client, scene: &mut Scene, options: &Options, end: Instant) -> usize {
     let mut random = StdRng::seed_from_u64(options.seed);
@@ -23,6 +26,9 @@ pub async fn run(api: &Client, scene: &mut Scene, options: &Options, end: Instan
     while Instant::now() < end {
         ticks.tick().await;
         changes += 1;
+        if changes % PASSING_EVERY == 0 {
+            pass(api, changes / PASSING_EVERY).await;
+        }
         if rotated.elapsed() < period {
             change(api, scene, options, &mut random, &changes.to_string()).await;
             continue;
@@ -37,6 +43,17 @@ pub async fn run(api: &Client, scene: &mut Scene, options: &Options, end: Instan
         }
     }
     changes
+}
+
+/// Nothing that was kept for a name, a watch or a tenant's budget may outlast its resource.
+async fn pass(api: &Client, number: usize) {
+    let key = |number| format!("passing-0/passing-{number}");
+    let made = config_map(&format!("made-{number}"), &[("value", "{{ len . }}")]);
+    let context =
+        json!({"kind": "ConfigMap", "selector": {"matchLabels": {"number": number.to_string()}}});
+    let block = json!({"context": {"resources": [context]}, "generators": [{"template": made.to_string()}]});
+    apply(api, &tenant_resource(&key(number), json!([block]))).await;
+    delete(api, TENANT_RESOURCE, &key(number - 1)).await;
 }
 
 async fn change(

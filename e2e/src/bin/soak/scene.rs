@@ -49,7 +49,7 @@ pub fn holding(kind: Kind<'_>, key: &str, value: &str) -> Value {
 
 impl Scene {
     pub async fn create(api: &Client, options: &Options) -> Self {
-        let scene = Self {
+        let mut scene = Self {
             namespaces: options.namespaces as usize,
             rivals: options.rivals as usize,
             departed: None,
@@ -74,6 +74,20 @@ impl Scene {
         api.create_all((0..scene.namespaces).map(member)).await;
         api.add_tenant("probe", 1).await;
         api.add_tenant("refused", 1).await;
+        api.add_tenant("passing", 3).await;
+        api.empower("passing-0").await;
+        // The churn leaves ten of thirteen bystanders in place, so their number is steady from the start.
+        for kind in [SECRET, CONFIG_MAP] {
+            let present = (0..scene.namespaces).filter(|index| index % 13 < 10);
+            let keys: Vec<_> = present
+                .map(|index| format!("{}/bystander", namespace_name(index)))
+                .collect();
+            api.create_all(keys.iter().map(|key| holding(kind, key, "0")))
+                .await;
+            scene
+                .bystanders
+                .extend(keys.into_iter().map(|key| ((kind.name, key), "0".into())));
+        }
 
         let everywhere = |name: &str, kind| {
             let blocks = json!([copies_of(kind, "soak-system", json!({"shared": "yes"}))]);

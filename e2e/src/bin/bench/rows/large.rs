@@ -7,11 +7,12 @@ use e2e::prelude::*;
 use tokio::time::sleep;
 
 use super::Bench;
-use super::fan_out::{FAN_OUT, ROTATION};
 use crate::fleet::{Fleet, create_unrelated};
 use crate::probe::{self, Prober};
 use crate::report::{Section, Target, percentile};
-use crate::run::{BARE, OURS, Run, restart, settle};
+use crate::run::{
+    BARE, FAN_OUT, OURS, ROTATION, Run, restart, server_millis, server_share, settle,
+};
 
 pub async fn measure(bench: &mut Bench<'_>, section: &mut Section) {
     let options = bench.options;
@@ -24,20 +25,19 @@ pub async fn measure(bench: &mut Bench<'_>, section: &mut Section) {
         fleet.secrets, fleet.namespaces
     );
 
-    let mut run = bench.bare(fleet).await;
-    let bare_seconds = run.fan_out().await;
-    record_time(section, FAN_OUT, BARE, bare_seconds);
-    record_time(section, ROTATION, BARE, run.rotate().await);
-    drop(run);
-
-    let mut run = bench.ours(fleet).await;
+    // In turns, so that a noisy quarter of an hour falls on both.
+    let (mut bare, mut run) = (bench.bare(fleet).await, bench.ours(fleet).await);
+    let bare_seconds = bare.record(FAN_OUT, BARE, section).await;
     let pause = Duration::from_secs_f64(bare_seconds / (2 * options.samples) as f64);
     fan_out_with_probes(&mut run, pause, section).await;
     run.rest().await;
-    record_time(section, ROTATION, OURS, run.rotate().await);
+    run.record(ROTATION, OURS, section).await;
     run.rest().await;
+    bare.record(ROTATION, BARE, section).await;
+    drop(bare);
     for work in [FAN_OUT, ROTATION] {
-        section.compare(work, [OURS, BARE], Target::AtMost(1.3));
+        section.compare(work, [OURS, BARE], Target::AtMost(1.2));
+        section.compare(&server_share(work), [OURS, BARE], None);
     }
     probe::measure_quiet(&run, options.samples, section).await;
     probe::compare_quiet(section);
@@ -56,16 +56,11 @@ pub async fn measure(bench: &mut Bench<'_>, section: &mut Section) {
     );
 }
 
-fn record_time(section: &mut Section, work: &str, subject: &str, seconds: f64) {
-    eprintln!("{subject}, {work}: {seconds:.2} s");
-    section.record(work, subject, "s", seconds);
-}
-
 fn record_memory(section: &mut Section, subject: &str, peak: Option<f64>) {
     if let Some(mib) = peak {
         section
             .record("peak memory", subject, "MiB", mib)
-            .aim(Target::AtMost(200.0));
+            .aim(Target::AtMost(150.0));
     }
 }
 
@@ -73,7 +68,7 @@ fn record_memory(section: &mut Section, subject: &str, peak: Option<f64>) {
 async fn fan_out_with_probes(run: &mut Run, pause: Duration, section: &mut Section) {
     run.plane.admin.add_tenant("small", 1).await;
     let prober = Prober::new(run).await;
-    let finished = Cell::new(false);
+    let (finished, before) = (Cell::new(false), server_millis(&run.plane));
     let fan_out = async {
         let seconds = run.fan_out().await;
         finished.set(true);
@@ -92,7 +87,7 @@ async fn fan_out_with_probes(run: &mut Run, pause: Duration, section: &mut Secti
         [("new namespace", namespaces), ("small resource", resources)]
     };
     let (seconds, probes) = tokio::join!(fan_out, probes);
-    record_time(section, FAN_OUT, OURS, seconds);
+    run.record_since(before, FAN_OUT, OURS, seconds, section);
     for (change, times) in probes.iter().filter(|(_, times)| !times.is_empty()) {
         let work = format!("{change} during the fan-out");
         probe::record(
@@ -123,7 +118,7 @@ async fn restart_and_idle(
     let restarted = audit.mark();
     let command = bench.controller(plane, &plane.controller_token);
     let controller = restart(&command, fleet.replicas()).await;
-    record_time(section, "restart", OURS, start.elapsed().as_secs_f64());
+    section.record("restart", OURS, "s", start.elapsed().as_secs_f64());
     settle(plane).await;
 
     let period = Duration::from_secs(bench.options.idle_seconds as u64);

@@ -2,10 +2,12 @@
 
 mod burst;
 mod fan_out;
+mod growth;
 mod large;
 mod latency;
 mod many;
 mod memory;
+mod neighbours;
 mod sweep;
 
 use std::collections::hash_map::{Entry, HashMap};
@@ -20,6 +22,9 @@ use crate::fleet::Fleet;
 use crate::options::{Options, Row};
 use crate::report::Section;
 use crate::run::{Contender, Run, settle};
+
+/// Begins the names of the bare loops that show what our marks and watch cost.
+pub const WITH_MARKS: &str = "bare, marks";
 
 pub struct Bench<'a> {
     options: &'a Options,
@@ -59,6 +64,8 @@ impl<'a> Bench<'a> {
             Row::Burst => burst::measure(self, &mut section).await,
             Row::Memory => memory::measure(self, &mut section).await,
             Row::Many => many::measure(self, &mut section).await,
+            Row::Neighbours => neighbours::measure(self, &mut section).await,
+            Row::Growth => growth::measure(self, &mut section).await,
             Row::Large => large::measure(self, &mut section).await,
             Row::Sweep => sweep::measure(self, &mut section).await,
         }
