@@ -148,3 +148,35 @@ tests:
           - exp_labels: {job: r, severity: warning}
             exp_annotations:
               summary: The API server fails or throttles 25% of requests.
+
+  - name: a stuck resource fires once it lasts
+    interval: 1m
+    input_series:
+      - series: tenant_replicator_resources_stuck{job="r"}
+        values: 0x10 2x10
+    alert_rule_test:
+      - {alertname: TenantReplicatorResourceStuck, eval_time: 14m, exp_alerts: []}
+      - alertname: TenantReplicatorResourceStuck
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {job: r, severity: critical}
+            exp_annotations:
+              summary: 2 resources make no progress.
+
+  - name: only a budget that refuses resources, and is nearly used up
+    interval: 1m
+    input_series:
+      - series: tenant_replicator_tenant_budget_used{job="r",tenant="solar",budget="memory"}
+        values: 0.9x20
+      - series: tenant_replicator_tenant_budget_used{job="r",tenant="solar",budget="retries"}
+        values: 1x20
+      - series: tenant_replicator_tenant_budget_used{job="r",tenant="wind",budget="memory"}
+        values: 0.7x20
+    alert_rule_test:
+      - {alertname: TenantReplicatorNearBudget, eval_time: 14m, exp_alerts: []}
+      - alertname: TenantReplicatorNearBudget
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {job: r, tenant: solar, budget: memory, severity: warning}
+            exp_annotations:
+              summary: Tenant solar uses 90% of its memory budget.

@@ -25,6 +25,19 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: A change has waited {{ $value | humanizeDuration }} to be written.
+        - alert: TenantReplicatorResourceStuck
+          expr: max by (job) (tenant_replicator_resources_stuck) > 0
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $value }} resources make no progress."
+        # The other budgets only slow a tenant down.
+        - alert: TenantReplicatorNearBudget
+          expr: max by (job, tenant, budget) (tenant_replicator_tenant_budget_used{budget=~".*memory|watches|render-time"}) > 0.8
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: Tenant {{ or $labels.tenant "(all)" }} uses {{ $value | humanizePercentage }} of its {{ $labels.budget }} budget.
         - alert: TenantReplicatorWatchSilent
           expr: max by (job, role, kind) (tenant_replicator_watch_age_seconds) > 120
           for: 5m

@@ -127,13 +127,13 @@ impl Budgets {
             / self.common.limits.all_tenants_memory as f64;
         let each = all.iter().flat_map(|of| {
             of.used().map(|(budget, used)| BudgetReport {
-                tenant: of.tenant.clone(),
+                tenant: of.tenant.to_string(),
                 budget,
                 used,
             })
         });
         let together = BudgetReport {
-            tenant: Name::default(),
+            tenant: String::new(),
             budget: "all-tenants-memory",
             used: together,
         };

@@ -1,10 +1,8 @@
 //! Lines about single objects, gathered so that a thousand equal ones read as one.
 
-use std::{
-    collections::{BTreeMap, btree_map::Entry},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, btree_map::Entry};
 
+use arcstr::ArcStr;
 use serde::Serialize;
 
 use super::outcome::{Action, Finding};
@@ -51,7 +49,7 @@ pub struct Group {
     pub kind: Name,
     /// A diff, or a cause.
     #[serde(skip_serializing_if = "str::is_empty")]
-    pub detail: Arc<str>,
+    pub detail: ArcStr,
     pub objects: Vec<Place>,
 }
 
@@ -60,7 +58,7 @@ fn spelt<S: serde::Serializer>(id: &ResourceId, serializer: S) -> Result<S::Ok, 
 }
 
 impl Group {
-    pub fn of(verb: Verb, resource: &ResourceId, finding: &Finding, detail: &Arc<str>) -> Self {
+    pub fn of(verb: Verb, resource: &ResourceId, finding: &Finding, detail: &ArcStr) -> Self {
         Self {
             verb,
             resource: resource.clone(),
@@ -118,7 +116,7 @@ pub fn gather(groups: Vec<Group>) -> Vec<Group> {
 
 fn join(
     groups: Vec<Group>,
-    detail: impl Fn(&Group, bool) -> Arc<str>,
+    detail: impl Fn(&Group, bool) -> ArcStr,
     name: impl Fn(&Group) -> Option<String>,
 ) -> Vec<Group> {
     let mut joined: BTreeMap<_, Group> = BTreeMap::new();

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use arcstr::ArcStr;
 use serde::Serialize;
 
 use crate::{
@@ -36,7 +37,7 @@ pub struct Finding {
 pub struct Effect {
     pub action: Action,
     /// Masked, and empty where the content stays or goes whole.
-    pub diff: Arc<str>,
+    pub diff: ArcStr,
 }
 
 /// In the order of what they can break.

@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use arcstr::ArcStr;
 use serde::Serialize;
 
 use super::{
@@ -118,9 +119,8 @@ impl Assessment {
         let mut groups = self.complaints();
         let mut counts = Counts::default();
         for finding in self.findings.iter().filter(|finding| chosen(finding)) {
-            let (verdict, cause): (_, Arc<str>) = match (&finding.obstacle, finding.effects.first())
-            {
-                (None, None) => (Verdict::InPlace, Arc::default()),
+            let (verdict, cause): (_, ArcStr) = match (&finding.obstacle, finding.effects.first()) {
+                (None, None) => (Verdict::InPlace, ArcStr::default()),
                 (Some(Obstacle::Held(cause)), _) => (Verdict::Held, cause.message.clone()),
                 (Some(Obstacle::Kept(cause)), _) => (Verdict::Kept, cause.message.clone()),
                 (Some(Obstacle::Refused(cause)), _) => (Verdict::Failed, cause.message.clone()),

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::anyhow;
+use arcstr::ArcStr;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
@@ -38,7 +39,7 @@ type KindInUse = (Arc<Kind>, bool);
 pub struct Store {
     kinds: RefCell<BTreeMap<Arc<GroupKind>, KindInUse>>,
     known: RefCell<HashMap<ObjectKey, Known>>,
-    diffs: RefCell<HashSet<Arc<str>>>,
+    diffs: RefCell<HashSet<ArcStr>>,
     writes: Cell<u64>,
 }
 
@@ -125,7 +126,7 @@ impl Store {
     }
 
     /// The one copy of a diff that thousands of objects may have.
-    pub fn share(&self, diff: &str) -> Arc<str> {
+    pub fn share(&self, diff: &str) -> ArcStr {
         let mut diffs = self.diffs.borrow_mut();
         let shared = diffs.get(diff).cloned().unwrap_or_else(|| diff.into());
         diffs.insert(shared.clone());

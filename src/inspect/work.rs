@@ -1,10 +1,8 @@
 //! One resource while it is assessed: draws its jobs, and keeps what they come to.
 
-use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
+use arcstr::ArcStr;
 use futures::future::try_join_all;
 use serde_json::Value;
 
@@ -280,7 +278,7 @@ impl Work {
         let Some((action, before, secrecy)) = self.begun.remove(key) else {
             return Ok(());
         };
-        let (around, mut diff) = (&self.cx.around, Arc::default());
+        let (around, mut diff) = (&self.cx.around, ArcStr::default());
         if scene.depth != Depth::Glance {
             let store = &around.shared.store;
             diff = store.share(&diff::between(
@@ -358,7 +356,7 @@ impl Work {
         {
             effects.push(Effect {
                 action: self.expected_action(entry),
-                diff: Arc::default(),
+                diff: ArcStr::default(),
             });
         }
         Finding {

@@ -38,7 +38,7 @@ pub struct WatchReport {
 
 #[derive(Clone, Debug)]
 pub struct BudgetReport {
-    pub tenant: Arc<str>,
+    pub tenant: String,
     /// Its flag, less `--tenant-`.
     pub budget: &'static str,
     /// As a share of the limit.

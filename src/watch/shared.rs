@@ -75,7 +75,7 @@ impl Names {
             return known.clone();
         }
         if self.0.len() == self.0.capacity() {
-            self.0.retain(|name| Arc::strong_count(name) > 1);
+            self.0.retain(|name| Name::strong_count(name) > Some(1));
             // Or the next name could fill it again.
             self.0.reserve(self.0.len());
         }

@@ -1,6 +1,8 @@
 //! Why something is not in place: a reason for code to act on, and words that are safe to show.
 
-use std::{fmt, sync::Arc};
+use std::fmt;
+
+use arcstr::ArcStr;
 
 /// Keeps one message from filling a status.
 const MAX_BYTES: usize = 1024;
@@ -8,7 +10,7 @@ const MAX_BYTES: usize = 1024;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Failure {
     /// Never holds a Secret's value.
-    pub message: Arc<str>,
+    pub message: ArcStr,
     pub reason: Reason,
 }
 

@@ -4,7 +4,8 @@ use std::{fmt, sync::Arc};
 
 use crate::api::{GLOBAL_KIND, TENANT_KIND};
 
-pub type Name = Arc<str>;
+/// Half the size of an `Arc<str>`, which counts since each replica has about twenty.
+pub type Name = arcstr::ArcStr;
 
 /// A kind as a manifest spells it, not yet looked up.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
