@@ -54,6 +54,13 @@ pub async fn after_work(took: Duration) {
     }
 }
 
+/// Blocks this thread, unless it is a simulation's only one.
+pub fn block_for(duration: Duration) {
+    if !is_simulated() {
+        std::thread::sleep(duration);
+    }
+}
+
 /// The present, for the core.
 pub fn moment() -> Now {
     Now {

@@ -45,7 +45,12 @@ impl Rate {
     ///
     /// Who wants much asks for a wide margin, so that those who want little go first.
     pub fn ready_at(&self, margin: f64) -> Option<Instant> {
-        let (now, spendable) = (clock::now(), 1.0 - (margin / self.limit).min(0.5));
+        self.below_at(1.0 - (margin / self.limit).min(0.5))
+    }
+
+    /// When no more than this share will be spent. `None` if it is now.
+    pub fn below_at(&self, spendable: f64) -> Option<Instant> {
+        let now = clock::now();
         let owed = self.full_at.lock().saturating_duration_since(now);
         let wait = owed.saturating_sub(PERIOD.mul_f64(spendable));
         (!wait.is_zero()).then(|| now + wait)

@@ -6,6 +6,7 @@ use std::{
         Arc,
         atomic::{AtomicUsize, Ordering},
     },
+    time::Instant,
 };
 
 use parking_lot::Mutex;
@@ -32,6 +33,8 @@ pub struct Budget {
     pub(super) held: [AtomicUsize; 2],
     /// By `Length`: the tenant's one place in the line for each thread.
     pub(super) places: [Arc<Semaphore>; 2],
+    /// When its next short turn may begin.
+    pub(super) rested_at: Mutex<Instant>,
     pub(super) common: Arc<Common>,
 }
 
@@ -41,7 +44,7 @@ pub(super) struct Common {
     pub memory: AtomicUsize,
     /// By `Length`.
     pub threads: [Thread; 2],
-    pool: Pool,
+    pub pool: Pool,
 }
 
 pub struct Budgets {
@@ -112,6 +115,7 @@ impl Budgets {
             status_writes: Rate::new(limits.status_writes.into()),
             events: Rate::new(limits.events.into()),
             held: Default::default(),
+            rested_at: Mutex::new(crate::clock::now()),
             places: [(); 2].map(|()| Arc::new(Semaphore::new(1))),
             common: self.common.clone(),
         };

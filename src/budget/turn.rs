@@ -3,7 +3,7 @@
 //! Each tenant has one place in each line, so tenants alternate however many resources they have.
 //! Work that outgrows a short turn is begun again in a long one, where no cheap work waits for it.
 
-use std::{sync::Arc, time::Duration};
+use std::{cell::Cell, sync::Arc, time::Duration};
 
 use arc_swap::ArcSwap;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -13,6 +13,13 @@ use crate::clock;
 
 /// A turn that lasts this much longer than it may has hung, and the line moves on without it.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// A tenant that has used this share of its render time rests after each short turn. A whole core for
+/// the rest of it would be felt where the API server has the same cores, or the pod has few.
+const BUSY: f64 = 0.03;
+/// A rest is this many times as long as the work before it.
+const REST: u32 = 3;
+/// Timers are too coarse for less.
+const LEAST_REST: Duration = Duration::from_millis(5);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Length {
@@ -31,6 +38,8 @@ pub struct Turn {
     pub budget: Arc<Budget>,
     pub length: Length,
     began: Duration,
+    /// The processor time that it has rested for.
+    rested_for: Cell<Duration>,
     _permits: [OwnedSemaphorePermit; 2],
 }
 
@@ -68,16 +77,19 @@ impl Budget {
     /// A tenant in debt waits until that is paid.
     pub async fn turn(self: Arc<Self>, length: Length) -> Turn {
         let place = acquire(self.places[length as usize].clone()).await;
-        if let Some(paid_at) = self.render_time.ready_at(0.0) {
-            tokio::time::sleep_until(paid_at.into()).await;
+        let rested_at = Some(*self.rested_at.lock())
+            .filter(|at| length == Length::Short && *at > clock::now() + LEAST_REST);
+        if let Some(at) = self.render_time.ready_at(0.0).max(rested_at) {
+            tokio::time::sleep_until(at.into()).await;
         }
         let thread = self.common.threads[length as usize]
-            .take(self.longest_plan() + PATIENCE)
+            .take(self.longest_plan() * (1 + REST) + PATIENCE)
             .await;
         Turn {
             budget: self,
             length,
             began: clock::processor_time(),
+            rested_for: Cell::default(),
             _permits: [place, thread],
         }
     }
@@ -87,11 +99,28 @@ impl Turn {
     pub fn used(&self) -> Duration {
         clock::processor_time().saturating_sub(self.began)
     }
+
+    /// A long render gives way while the platform fans out. It blocks its thread, which is its own.
+    /// `used` is the time of the turn so far.
+    pub fn give_way(&self, used: Duration) {
+        let worked = used.saturating_sub(self.rested_for.get());
+        if worked * REST > LEAST_REST {
+            self.rested_for.update(|rested_for| rested_for + worked);
+            if self.budget.common.pool.is_pressed() {
+                clock::block_for(worked * REST);
+            }
+        }
+    }
 }
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        self.budget.render_time.spend(self.used().as_secs_f64());
+        let (used, budget) = (self.used(), &self.budget);
+        budget.render_time.spend(used.as_secs_f64());
+        if self.length == Length::Short && budget.render_time.used() > BUSY {
+            let mut rested_at = budget.rested_at.lock();
+            *rested_at = (clock::now() - used).max(*rested_at) + used * (1 + REST);
+        }
     }
 }
 
@@ -128,6 +157,6 @@ mod tests {
             budget.turn(Length::Short).await;
             (clock::now() - began).as_secs()
         };
-        assert_eq!(tokio::join!(waited(indebted), waited(other)), (60, 12));
+        assert_eq!(tokio::join!(waited(indebted), waited(other)), (60, 18));
     }
 }

@@ -38,6 +38,8 @@ pub enum Message {
     Replicas(Arc<GroupKind>),
     /// Another resource's want of this object changed.
     Rival(ObjectKey),
+    /// Another resource's job on an object has ended.
+    Turn(Arc<super::turns::Call>),
     /// A dependency has more work left, or less.
     Dependency(Moved),
     /// The default accounts changed, or the resources that Capsule serves.
@@ -57,6 +59,7 @@ impl Message {
             Self::Replica(_)
             | Self::Replicas(_)
             | Self::Rival(_)
+            | Self::Turn(_)
             | Self::Dependency(_)
             | Self::Gate => None,
         }

@@ -4,13 +4,15 @@
 mod directory;
 mod listeners;
 mod message;
+mod turns;
 mod wants;
 
 use crate::barrier::Barrier;
 pub use directory::{Directory, Handle};
 pub use listeners::Listeners;
 pub use message::Message;
-pub use wants::{Turn, Wants};
+pub use turns::{Call, Turn, Turns};
+pub use wants::Wants;
 
 #[derive(Default)]
 pub struct Index {
@@ -18,5 +20,6 @@ pub struct Index {
     pub barrier: Barrier,
     pub listeners: Listeners,
     pub directory: Directory,
+    pub turns: Turns,
     pub wants: Wants,
 }

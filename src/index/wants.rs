@@ -1,4 +1,4 @@
-//! Which resources want an object, and whose turn it is to write it.
+//! Which resources want an object.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -14,7 +14,6 @@ use crate::{
 #[derive(Default)]
 pub struct Wants {
     by_object: scc::HashMap<ObjectKey, SmallVec<[Box<Wanter>; 1]>>,
-    in_flight: Arc<scc::HashSet<ObjectKey>>,
 }
 
 struct Wanter {
@@ -34,12 +33,6 @@ impl Wanter {
         self.spared = self.spared.map(|before| before || is_spared);
         is_spared
     }
-}
-
-/// The right to have a job in flight for one object.
-pub struct Turn {
-    key: ObjectKey,
-    in_flight: Arc<scc::HashSet<ObjectKey>>,
 }
 
 impl Wants {
@@ -119,20 +112,6 @@ impl Wants {
         told.iter()
             .for_each(|wanter| wanter.send(Message::Replica(key.clone())));
         claimants
-    }
-
-    /// `None` while another resource has a job in flight for the object.
-    pub fn take_turn(&self, key: &ObjectKey) -> Option<Turn> {
-        self.in_flight.insert_sync(key.clone()).ok().map(|()| Turn {
-            key: key.clone(),
-            in_flight: self.in_flight.clone(),
-        })
-    }
-}
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        self.in_flight.remove_sync(&self.key);
     }
 }
 

@@ -123,7 +123,7 @@ impl Dispatch {
                 }
                 return None;
             };
-            if let Some(drawn) = objects.draw(cx, lane, |key| index.wants.take_turn(key)) {
+            if let Some(drawn) = objects.draw(cx, lane, |key| index.turns.take(key, &self.handle)) {
                 return Some((drawn.cause.clone(), self.work(cx, drawn, lane, slot)));
             }
         }
@@ -132,7 +132,11 @@ impl Dispatch {
     fn work(
         &self,
         cx: &Context,
-        Drawn { job, cause, turn }: Drawn<Turn>,
+        Drawn {
+            job,
+            cause,
+            mut turn,
+        }: Drawn<Turn>,
         lane: Lane,
         slot: Slot,
     ) -> impl Future<Output = Finished> + use<> {
@@ -162,6 +166,9 @@ impl Dispatch {
                 budget.retries.spend(cost);
             }
             drop(slot);
+            if let Outcome::Written(left) = &outcome {
+                turn.left.clone_from(left);
+            }
             let (resource, object) = (&job.resource, &job.key);
             let written = matches!(outcome, Outcome::Written(_) | Outcome::Abandoned(..));
             match &outcome {

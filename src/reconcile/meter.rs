@@ -104,6 +104,9 @@ impl<'a> Meter<'a> {
         }
         let allowance = self.allowance.as_ref()?;
         let (used, mut scratch) = (allowance.used(), allowance.scratch.borrow_mut());
+        if allowance.turn.length == Length::Long {
+            allowance.turn.give_way(allowance.began + used);
+        }
         let most = scratch.amount().max(scratch_bytes);
         if allowance.turn.length == Length::Short && (used > SHORT || most > SHORT_BYTES) {
             return Some(Stop::NeedsLongTurn);

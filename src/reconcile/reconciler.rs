@@ -32,7 +32,7 @@ use crate::{
     clock,
     decide::Wait,
     engine::Engine,
-    index::{Handle, Message},
+    index::{Call, Handle, Message},
     model::{Change, Name, Trigger, cluster::Member, resource::Resource},
     objects::{Context, DependencyState, Interest, Moved, Notice, Objects, Surroundings},
     plan::CompiledSpec,
@@ -60,6 +60,8 @@ pub(super) struct Reconciler {
     edit: Option<Change>,
     /// A cycle may have come or gone, or a dependency.
     dependencies_moved: bool,
+    /// Held until the jobs that they allow have started.
+    calls: Vec<Arc<Call>>,
 }
 
 /// What a task that the reconciler spawned brings back.
@@ -114,6 +116,7 @@ impl Reconciler {
             spending,
             edit: None,
             dependencies_moved: false,
+            calls: Vec::new(),
             tasks: JoinSet::new(),
 
             may_write: false,
@@ -148,6 +151,7 @@ impl Reconciler {
             self.review();
             clock::preemption_point().await;
             self.start_work();
+            self.calls.clear();
             self.report();
             self.spending.end().await;
 
@@ -245,6 +249,11 @@ impl Reconciler {
                 search::note(&mut self.cx, &mut self.objects, Some(tracked), &claimed);
             }
             Message::Rival(key) => self.objects.rival_changed(&key),
+            Message::Turn(call) => {
+                self.objects
+                    .turn_is_free(&self.cx, &call.key, call.left.clone());
+                self.calls.push(call);
+            }
             Message::Dependency(moved) => {
                 self.dependencies_moved |= matches!(moved, Moved::Everywhere);
                 self.objects.dependency_moved(&moved);

@@ -241,13 +241,14 @@ impl StatusWriter {
             false => News::Details,
         };
         let waiters = self.engine.pool.waiting(&self.handle.queue(false));
-        // A long status leaves more of the budget, so that it does not keep short ones waiting.
-        let margin = 4.0 * cost(facts.objects.entries().live());
+        // A long status may draw less on what is saved up, so long ones are spread out and short
+        // ones do not wait for them.
+        let share = (2.0 / cost(facts.objects.entries().live()).powi(2)).min(1.0);
         let allowed_at = self
             .handle
             .tab
             .budget()
-            .and_then(|budget| budget.status_writes.ready_at(margin));
+            .and_then(|budget| budget.status_writes.below_at(share));
         self.status_due = self
             .pace
             .status_due(news, self.stored.listed, waiters)

@@ -53,6 +53,11 @@ impl Pool {
         self.0.slots.lock().busy
     }
 
+    /// Whether the platform needs more than its own share.
+    pub fn is_pressed(&self) -> bool {
+        self.0.slots.lock().is_pressed()
+    }
+
     /// How many wait in this queue.
     pub fn waiting(&self, queue: &Queue) -> usize {
         self.0.slots.lock().waiting(queue)

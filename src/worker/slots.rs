@@ -111,13 +111,16 @@ impl<W> Slots<W> {
         result
     }
 
+    pub fn is_pressed(&self) -> bool {
+        !self.bulk.waiters.is_empty() || self.bulk.busy > self.bulk_limit - self.tenant_limit
+    }
+
     /// How many more slots tenants may take.
     fn left_for_tenants(&self) -> usize {
-        let (bulk, not_urgent) = (&self.bulk, self.busy - self.urgent.busy);
-        let is_pressed =
-            !bulk.waiters.is_empty() || bulk.busy > self.bulk_limit - self.tenant_limit;
-        let ceiling = self.tenant_limit.div_ceil(1 + usize::from(is_pressed));
-        ceiling.saturating_sub(not_urgent - bulk.busy)
+        let ceiling = self
+            .tenant_limit
+            .div_ceil(1 + usize::from(self.is_pressed()));
+        ceiling.saturating_sub(self.busy - self.urgent.busy - self.bulk.busy)
     }
 
     fn has_room(&self, queue: &Queue) -> bool {

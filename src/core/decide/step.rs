@@ -141,11 +141,9 @@ impl Situation<'_> {
                     .iter()
                     .any(|rival| rival.rank.id == claim.resource)
         };
-        let needs_plans = !spec.id.is_global() || observed.claims.iter().any(unexplained);
-        self.once_settled(
-            needs_plans && !matches!(step, Step::Rest | Step::Keep(_)),
-            step,
-        )
+        let needs_plans = || !spec.id.is_global() || observed.claims.iter().any(unexplained);
+        let is_a_step = !matches!(step, Step::Rest | Step::Keep(_));
+        self.once_settled(is_a_step && !self.settled && needs_plans(), step)
     }
 
     fn apply(&self, observed: &Observed, item: usize, created: bool) -> Step {

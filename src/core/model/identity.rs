@@ -176,7 +176,13 @@ impl ResourceId {
     }
 
     pub fn is_global(&self) -> bool {
-        self.kind() == GLOBAL_KIND
+        // Asked for each rival of each object, so it does not split the whole name.
+        let kind = self
+            .0
+            .bytes()
+            .position(|byte| byte == b'/')
+            .map_or("", |at| &self.0[at + 1..]);
+        kind.starts_with(GLOBAL_KIND)
     }
 
     /// The resource of the same kind, and namespace, that is called `name`.

@@ -6,7 +6,7 @@ use super::context::Context;
 use crate::{
     aggregate::{Entry, Lane},
     decide::{
-        Step, is_replaceable,
+        Step, Want, is_replaceable,
         job::{Action, Apply, Job},
     },
     model::{Cause, Failure, Name, ObjectKey, Reason},
@@ -25,14 +25,14 @@ pub(super) fn lane(cx: &Context, entry: &Entry) -> Lane {
     }
 }
 
-/// How long to wait for another resource's job on the same object. The more resources take turns,
-/// the less often each asks. A tenant's do not count against the platform's.
+/// How long to wait for another resource's job on the same object, should word of its end be late.
+/// The more resources take turns, the less often each asks. A tenant's do not count against the
+/// platform's.
 pub(super) fn pause_for_turn(cx: &Context, key: &ObjectKey) -> Duration {
     let rivals = cx.around.rivals(key);
-    let peers = rivals
-        .iter()
-        .filter(|rival| rival.rank.id.is_global() == cx.spec.id.is_global());
-    TURN_RETRY.mul_f64((1 + peers.count() / 4) as f64 * cx.now.jitter)
+    let is_peer = |rival: &&Want| rival.rank.id.is_global() == cx.spec.id.is_global();
+    let peers = rivals.iter().filter(is_peer).take(32).count() as u32;
+    (TURN_RETRY * (1 + peers * peers)).mul_f64(cx.now.jitter)
 }
 
 /// A target that is no longer the namespace, or the tenant's, that it was planned for. The message

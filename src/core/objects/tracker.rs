@@ -14,12 +14,14 @@ use super::{
     targets::Replanned,
 };
 use crate::{
-    aggregate::{Entry, Lane, State, Trouble},
+    aggregate::{CacheEntry, Entry, Lane, State, Trouble},
     decide::{
         Memory, Step, Wait,
         job::{Job, Outcome, Purpose},
     },
-    model::{Cause, Change, GroupKind, Name, ObjectKey, Trigger, cluster::Member},
+    model::{
+        Cause, Change, GroupKind, Name, ObjectKey, Trigger, cluster::Member, observed::Observed,
+    },
 };
 
 /// Methods that take in news only note which objects it concerns. `review_due` looks at those.
@@ -198,6 +200,26 @@ impl Objects {
             entry.wake();
         }
         self.reconsider(key.clone());
+    }
+
+    /// Another resource's job on the object has ended, and has `left` it so.
+    pub fn turn_is_free(&mut self, cx: &Context, key: &ObjectKey, left: Option<Arc<Observed>>) {
+        let waits = |entry: &Entry| matches!(entry.state(), State::Waiting(Wait::Until(_)));
+        if let Some((entry, _)) = self
+            .states
+            .entries
+            .get_mut(key)
+            .filter(|(entry, _)| waits(entry))
+        {
+            if let Some(left) =
+                left.filter(|left| left.managed_label && left.version.number().is_some())
+            {
+                entry
+                    .sight
+                    .take_in(&cx.spec.id, CacheEntry::Present(left), entry.is_wanted());
+            }
+            self.states.schedule.due.push_back(key.clone());
+        }
     }
 
     pub fn namespace_changed(&mut self, namespace: &Name) {

@@ -44,6 +44,9 @@ pub struct Options {
     /// The rows to measure
     #[arg(long, value_delimiter = ',', value_enum, default_values_t = Row::value_variants().to_vec())]
     pub rows: Vec<Row>,
+    /// Of the neighbours and growth rows, only the cases with one of these words, such as refused or sharers
+    #[arg(long, value_delimiter = ',')]
+    pub cases: Vec<String>,
     /// Where the figures are kept; rows that are not measured again stay
     #[arg(long, default_value = "target/bench.json")]
     pub json: PathBuf,
@@ -113,4 +116,14 @@ pub struct Options {
     /// Added round trips of the sweep, in milliseconds
     #[arg(long, value_delimiter = ',', default_value = "0,20")]
     pub sweep_round_trips: Vec<u64>,
+}
+
+impl Options {
+    pub fn has_case(&self, name: &str) -> bool {
+        self.cases.is_empty()
+            || self
+                .cases
+                .iter()
+                .any(|word| name.to_lowercase().contains(word))
+    }
 }

@@ -10,13 +10,13 @@ use crate::report::{Section, Target};
 use crate::run::settle;
 
 /// For each sample, in changes that follow each other at once.
-const WRITES: usize = 100;
+const WRITES: usize = 80;
 const LONE_CHANGES: usize = 2;
 /// By then the status of 1,000 replicas is written.
 const LONE_PAUSE: Duration = Duration::from_secs(2);
 const SUBJECTS: [&str; 2] = ["N", "10 N"];
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 enum Scene {
     /// A source for each tenant, chosen by a selector with a placeholder, and a template that reads
     /// each namespace's settings.
@@ -294,6 +294,9 @@ pub async fn measure(bench: &mut Bench<'_>, section: &mut Section) {
         Scene::Sharers,
         Scene::Resources,
     ] {
+        if !bench.options.has_case(&format!("{scene:?}")) {
+            continue;
+        }
         let (small, large) = tokio::join!(
             Cluster::new(bench, scene, scene.smaller()),
             Cluster::new(bench, scene, 10 * scene.smaller())

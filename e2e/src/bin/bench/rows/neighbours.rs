@@ -30,6 +30,7 @@ pub async fn measure(bench: &mut Bench<'_>, section: &mut Section) {
     let mut cases = vec![(ALONE.to_owned(), Vec::new())];
     cases.extend(Hostile::ALL.map(|hostile| (hostile.name(), vec![hostile])));
     cases.push(("all four".into(), Hostile::ALL.into()));
+    cases.retain(|(subject, _)| subject == ALONE || bench.options.has_case(subject));
     for _ in 0..bench.options.repeats {
         for (subject, hostile) in &cases {
             beside(bench, fleet, (subject, hostile), section).await;
