@@ -27,6 +27,8 @@ const RETRY_SPREAD: Duration = Duration::from_millis(500);
 pub(super) struct Dispatch {
     engine: Arc<Engine>,
     handle: Arc<Handle>,
+    /// When the resource was last edited, or asked to try again.
+    pub asked_at: Instant,
     /// When the tenant's budget will allow the next retry.
     retry_at: Option<Instant>,
     /// The resource's one place in the line for the pool.
@@ -49,6 +51,7 @@ impl Dispatch {
         Self {
             engine,
             handle,
+            asked_at: clock::now(),
             retry_at: None,
             waiting: None,
             granted: None,
@@ -143,7 +146,7 @@ impl Dispatch {
         let span = tracing::info_span!(parent: &cause.span, "write", resource = %job.resource, object = %job.key);
         let (engine, account) = (self.engine.clone(), cx.account.clone().unwrap_or_default());
         let fails_on_purpose = cx.resource.debug_fault.as_deref() == Some("job");
-        let budget = self.handle.tab.budget();
+        let (budget, changed_at) = (self.handle.tab.budget(), cause.at.max(self.asked_at));
         let work = async move {
             assert!(!fails_on_purpose, "the resource asks for a panic");
             let api = engine
@@ -154,7 +157,12 @@ impl Dispatch {
             // What must leave another tenant's namespace goes without the account's rights too.
             let attempt = match account.as_ref().filter(|_| !job.evicts) {
                 Some(account) => {
-                    Box::pin(engine.rights.attempt(&job, (account, &api), cause.at, work)).await
+                    Box::pin(
+                        engine
+                            .rights
+                            .attempt(&job, (account, &api), changed_at, work),
+                    )
+                    .await
                 }
                 None => Attempt::Sent(work.await),
             };

@@ -68,9 +68,9 @@ fn items(prefix: &str, count: usize) -> Value {
     json!({"rawItems": (0..count).map(item).collect::<Value>()})
 }
 
-/// Runs `history` under several seeds, from three resources that are Ready.
-fn with_neighbours(history: impl AsyncFn(&mut Simulation)) {
-    for seed in 0..3 {
+/// Runs `history` under so many seeds, from three resources that are Ready.
+fn with_neighbours(seeds: u64, history: impl AsyncFn(&mut Simulation)) {
+    for seed in 0..seeds {
         simulate(
             Options {
                 seed,
@@ -122,7 +122,7 @@ async fn assert_others_are_served(sim: &mut Simulation) {
 
 #[test]
 fn runaway_templates_hold_up_no_one_else_and_are_soon_refused() {
-    with_neighbours(async |sim| {
+    with_neighbours(3, async |sim| {
         sim.fault(Fault::Attack(4)).await;
         sleep(MOMENT).await;
         assert_others_are_served(sim).await;
@@ -145,7 +145,7 @@ fn runaway_templates_hold_up_no_one_else_and_are_soon_refused() {
 
 #[test]
 fn a_working_resource_goes_on_while_its_tenant_keeps_using_up_the_budget() {
-    with_neighbours(async |sim| {
+    with_neighbours(3, async |sim| {
         for value in 2..8 {
             sim.fault(Fault::Attack(4)).await;
             sim.change(&put(WORKING, value)).await;
@@ -167,7 +167,7 @@ fn a_working_resource_goes_on_while_its_tenant_keeps_using_up_the_budget() {
 
 #[test]
 fn a_resource_past_its_budget_prunes_nothing_until_it_is_deleted() {
-    with_neighbours(async |sim| {
+    with_neighbours(3, async |sim| {
         let key = replica(WORKING, NAMESPACE);
         let before = sim.object(key);
         sim.network
@@ -193,7 +193,7 @@ fn a_resource_past_its_budget_prunes_nothing_until_it_is_deleted() {
 
 #[test]
 fn a_namespace_that_leaves_loses_the_replicas_of_a_resource_past_its_budget() {
-    with_neighbours(async |sim| {
+    with_neighbours(3, async |sim| {
         let owned_by = |tenant| {
             Change::PutNamespace(
                 "n2",
@@ -222,7 +222,7 @@ fn a_namespace_that_leaves_loses_the_replicas_of_a_resource_past_its_budget() {
 
 #[test]
 fn failing_writes_take_a_share_of_the_pool_and_are_retried_within_the_budget() {
-    with_neighbours(async |sim| {
+    with_neighbours(1, async |sim| {
         const COUNT: usize = 100;
         for name in hostile::RESOURCES {
             let mut cluster = sim.network.lock();

@@ -134,8 +134,14 @@ async fn runaway_templates_fail_while_another_resource_is_served() {
     bystander
         .ready(&bystander.settings_resource("main", &[]))
         .await;
-    for runaway in &runaways {
-        case.wait_failed(runaway, "error running generator").await;
+    // The endless one uses up its tenant's budget before it reaches a limit of the render.
+    let causes = [
+        "over budget",
+        "template calls nest deeper",
+        "exceeds 16 MiB",
+    ];
+    for (runaway, cause) in runaways.iter().zip(causes) {
+        case.wait_failed(runaway, cause).await;
         case.remove(runaway).await;
     }
 }

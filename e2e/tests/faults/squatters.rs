@@ -129,3 +129,38 @@ async fn a_tenant_resource_does_not_block_the_rotation_of_an_immutable_replica()
         rig.api.wait_ready(&rig.copier()).await;
     }
 }
+
+#[tokio::test]
+async fn a_forged_status_that_is_read_at_the_start_prunes_nothing_outside_the_tenant() {
+    let rig = Rig::new("forgery", 1).await;
+    rig.empower(&rig.targets[0]).await;
+    let namespaces = [rig.targets[0].as_str(), "forgery-system"];
+    for namespace in namespaces {
+        let object = config_map(&format!("{namespace}/old"), &[]);
+        rig.api
+            .create(&labelled(
+                object,
+                json!({"capsule.clastix.io/resources": "0"}),
+            ))
+            .await;
+    }
+    let resource = tenant_resource("forgery-0/forger", json!([raw(SECRET, "own", "one")]));
+    rig.api.apply(&resource).await;
+    let listed = namespaces.map(|namespace| json!({"version": "v1", "kind": "ConfigMap", "namespace": namespace, "name": "old"}));
+    let status = json!({"status": {"size": 2, "processedItems": listed}});
+    rig.api
+        .patch_status(TENANT_RESOURCE, &key_of(&resource), &status)
+        .await;
+    let _controller = rig.start(&["--source-grace=0s"]).await;
+    rig.api.wait_absent(CONFIG_MAP, "forgery-0/old").await;
+    rig.api.delete(TENANT_RESOURCE, &key_of(&resource)).await;
+    rig.api
+        .wait_absent(TENANT_RESOURCE, &key_of(&resource))
+        .await;
+    assert!(
+        rig.api
+            .get(CONFIG_MAP, "forgery-system/old")
+            .await
+            .is_some()
+    );
+}

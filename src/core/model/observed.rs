@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::{
     Digest, Labels, ResourceId, Version,
+    digest::fields_of_record,
     marks::{self, Claim, Manager, Owner},
     quick_hash,
 };
@@ -193,14 +194,10 @@ impl Observed {
             .iter()
             .filter(|entry| is_part(entry))
             .filter_map(|entry| {
-                let fields: Value = entry
-                    .fields_v1
-                    .and_then(|fields| serde_json::from_str(fields.get()).ok())
-                    .unwrap_or_default();
+                let fields = entry.fields_v1.map_or("{}", RawValue::get);
                 let key = marks::item_key(&entry.manager);
                 // A restored record tells of an apply before the backup, and not of this manager's.
-                let is_own = restored.is_none()
-                    || !fields["f:metadata"]["f:annotations"][format!("f:{key}")].is_null();
+                let is_own = restored.is_none() || fields.contains(&format!("\"f:{key}\""));
                 let recorded = metadata.annotations.get(&key).filter(|_| is_own);
                 Some(Part {
                     owner: Manager::parse(&entry.manager)?.owner,
@@ -208,7 +205,7 @@ impl Observed {
                     digest: recorded.and_then(|value| Digest::parse(value.split(' ').next()?)),
                     provenance: recorded
                         .and_then(|value| Some(Part::provenance_of(value.split_once(' ')?.1))),
-                    fields: owned_fields(0, &fields).wrapping_add(if hidden_edits {
+                    fields: fields_of_record(fields).wrapping_add(if hidden_edits {
                         quick_hash(&version)
                     } else {
                         0
@@ -312,41 +309,5 @@ impl Observed {
             }
         }
         self.same_frame(other).then_some(changed)
-    }
-}
-
-/// The counterpart of `fields_of_body` for a `fieldsV1` tree. Marks are left out.
-fn owned_fields(path: u64, node: &Value) -> u64 {
-    let mut children = node
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(key, _)| *key != ".")
-        .peekable();
-    if children.peek().is_none() {
-        return path;
-    }
-    children
-        .map(|(key, child)| (key.strip_prefix("f:").unwrap_or(key), child))
-        .filter(|(key, _)| !marks::is_mark(key))
-        .map(|(key, child)| owned_fields(quick_hash((path, key)), child))
-        .fold(0, u64::wrapping_add)
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::model::fields_of_body;
-
-    #[test]
-    fn the_record_of_an_apply_sums_like_its_body_until_a_field_is_taken() {
-        let body = fields_of_body(0, &json!({"data": {"a": "1", "b": "2"}, "type": "Opaque"}));
-        let marks = json!({"f:labels": {"f:projectcapsule.dev/managed-by": {}}});
-        let intact = json!({"f:data": {"f:a": {}, "f:b": {}}, "f:type": {}, "f:metadata": marks});
-        let edited = json!({"f:data": {"f:a": {}}, "f:type": {}, "f:metadata": marks});
-        assert_eq!(owned_fields(0, &intact), body);
-        assert_ne!(owned_fields(0, &edited), body);
     }
 }

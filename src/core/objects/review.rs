@@ -138,6 +138,12 @@ impl Review<'_> {
             {
                 return Some(Next::Forget);
             }
+            _ if is_unwanted_and(
+                &|seen| matches!(seen, Seen::Present(observed) if spec.is_out_of_bounds(cluster, key, observed)),
+            ) =>
+            {
+                return Some(Next::Forget);
+            }
             Search::NotServed if !entry.is_wanted() => return Some(Next::Forget),
             Search::NotServed | Search::UnderWay => {
                 State::Waiting(Wait::Kind(key.group_kind.clone()))

@@ -363,6 +363,24 @@ impl CompiledSpec {
             && observed.parts_of(self.owner).any(foreign)
     }
 
+    /// Whether an object lies outside a `TenantResource`'s tenant, and has no mark that names the
+    /// resource. Only the status can have led there, and that may be forged.
+    pub fn is_out_of_bounds(
+        &self,
+        cluster: &Cluster,
+        key: &ObjectKey,
+        observed: &Observed,
+    ) -> bool {
+        let is_outside = |home| {
+            cluster
+                .tenant_of(home)
+                .is_none_or(|own| cluster.tenant_of(&key.namespace) != Some(own))
+        };
+        self.id.namespace().is_some_and(is_outside)
+            && observed.claim_of(&self.id).is_none()
+            && observed.parts_of(self.owner).next().is_none()
+    }
+
     /// Without a part, as for a replica of Capsule 0.7, only the object's namespace can tell.
     pub fn home(&self, cluster: &Cluster, key: &ObjectKey, part: Option<&Part>) -> Home {
         let manager = part

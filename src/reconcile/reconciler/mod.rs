@@ -1,8 +1,11 @@
 //! The loop: take in what has happened, plan, review, then start jobs and tell the outside.
 
+mod news;
+mod spec;
+
 use std::{
     sync::{Arc, atomic::Ordering},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use futures::{FutureExt, future::OptionFuture};
@@ -33,9 +36,8 @@ use crate::{
     decide::Wait,
     engine::Engine,
     index::{Call, Handle, Message},
-    model::{Change, Name, Trigger, cluster::Member, resource::Resource},
-    objects::{Context, DependencyState, Interest, Moved, Notice, Objects, Surroundings},
-    plan::CompiledSpec,
+    model::{Change, Name, Trigger, cluster::Member},
+    objects::{Context, DependencyState, Interest, Notice, Objects, Surroundings},
     status::{Epoch, Facts},
 };
 
@@ -187,252 +189,6 @@ impl Reconciler {
             self.spending.retry_at(),
         ];
         timers.into_iter().flatten().min()
-    }
-
-    fn receive(&mut self, message: Message) {
-        match message {
-            Message::Resource { change, relisted } => {
-                let latest = self.handle.resource.load_full();
-                // The watch may still bring versions from before the reply to our own write.
-                let is_ahead = self.cx.resource.version.is_after(&latest.version)
-                    && self.cx.resource.asks_the_same(&latest);
-                if relisted {
-                    self.writer.verify(is_ahead);
-                }
-                if !is_ahead {
-                    self.resource_changed(latest, &change);
-                }
-            }
-            Message::Namespace {
-                selecting: false, ..
-            }
-            | Message::Tenant {
-                selecting: false, ..
-            } if !self.cx.spec.has_generators() => {}
-            Message::Namespace {
-                name,
-                selecting,
-                change,
-            } => self.namespace_changed(&name, selecting, &change),
-            Message::Tenant {
-                name,
-                selecting,
-                change,
-            } => {
-                for target in self.cx.spec.candidates_of(&self.cx.cluster, &name) {
-                    self.cx.mark_if_selected(target, &change);
-                }
-                if selecting {
-                    self.objects.wake(&Wait::Tenant(name));
-                    self.writer.touch();
-                }
-            }
-            Message::Source {
-                watched,
-                touched,
-                change,
-            } => {
-                for target in self.inputs.source_changed(&watched, &touched) {
-                    self.cx.mark(target, &change);
-                }
-                self.writer.touch();
-            }
-            Message::Replica(key) => self.objects.replica_changed(&self.cx, &key),
-            Message::Replicas(kind) => {
-                let Some((tracked, claimed)) = self.cx.around.kinds.listed(&kind, self.cx.now.at)
-                else {
-                    return;
-                };
-                if self.cx.around.kinds.is_gone(&kind) {
-                    self.inputs.look_up_again(&tracked.name);
-                }
-                search::note(&mut self.cx, &mut self.objects, Some(tracked), &claimed);
-            }
-            Message::Rival(key) => self.objects.rival_changed(&key),
-            Message::Turn(call) => {
-                self.objects
-                    .turn_is_free(&self.cx, &call.key, call.left.clone());
-                self.calls.push(call);
-            }
-            Message::Dependency(moved) => {
-                self.dependencies_moved |= matches!(moved, Moved::Everywhere);
-                self.objects.dependency_moved(&moved);
-                self.writer.touch();
-            }
-            Message::Settings(change) => self.start_over(&change, false),
-            Message::Gate => {}
-        }
-    }
-
-    fn merge(&mut self, done: Done) {
-        match done {
-            Done::Job(job) => {
-                self.objects
-                    .merge(&self.cx, &job.key, job.purpose, job.outcome, job.cause)
-            }
-            Done::Input(loaded) => {
-                let (readers, changed) = self.inputs.loaded(loaded);
-                for target in readers {
-                    if !self.cx.targets.resume(&target) && changed {
-                        self.cx
-                            .mark(target, &Change::own(Trigger::Source, self.cx.now.at));
-                    }
-                }
-            }
-            Done::Kind(looked_up) => {
-                let tracked = self.cx.around.kinds.looked_up(looked_up, self.cx.now.at);
-                search::note(&mut self.cx, &mut self.objects, tracked, &[]);
-            }
-            Done::Reply(reply) => {
-                let Some(resource) = self.writer.take_reply(&self.cx, *reply) else {
-                    return;
-                };
-                let watched = self.handle.resource.load_full();
-                // An edit counts only once the watch brings it. Else a prune could overtake an earlier
-                // edit of another resource, which the barrier does not know of yet.
-                let is_news = resource.asks_the_same(&watched)
-                    && !watched.version.is_after(&resource.version);
-                let latest = if is_news { Arc::new(resource) } else { watched };
-                self.resource_changed(latest, &self.own_change());
-            }
-            Done::AllPlanned => self.objects.complete_round(),
-            Done::CaughtUp => self.catch_up.finish(),
-        }
-    }
-
-    fn resource_changed(&mut self, new: Arc<Resource>, change: &Change) {
-        let old = std::mem::replace(&mut self.cx.resource, new.clone());
-        fail_on_purpose(&new);
-        if new.status_hash() != old.status_hash() {
-            self.writer.status_changed(&new);
-        }
-        if (&new.stored_kinds, &new.finalizers, new.stored_orphan)
-            != (&old.stored_kinds, &old.finalizers, old.stored_orphan)
-        {
-            search::stored_kinds(&mut self.cx, &mut self.objects);
-            self.objects.wake(&Wait::Recorded);
-        }
-        let requested = new.requested_at.is_some() && new.requested_at != old.requested_at;
-        if !new.asks_the_same(&old) || requested {
-            self.edit.get_or_insert_with(|| change.clone());
-        }
-        if !new.has_same_spec(&old) {
-            self.handle.tab.set_works(false);
-            self.planning.forget_times();
-            self.cx.over_budget = None;
-        }
-    }
-
-    /// For what the resource itself comes to want anew.
-    fn own_change(&self) -> Change {
-        self.handle
-            .take_over(self.engine.index.barrier.change(Trigger::Spec))
-    }
-
-    /// Compiles the spec after an edit, and when a resource that was refused gets another try.
-    async fn follow_spec(&mut self) {
-        let is_retry_due = self
-            .spending
-            .retry_at()
-            .is_some_and(|at| at <= self.cx.now.at);
-        if let Some(change) = self
-            .edit
-            .take()
-            .or_else(|| is_retry_due.then(|| self.own_change()))
-        {
-            self.dispatch.leave_line();
-            let spec = self.spending.compile(&self.cx.resource).await;
-            self.replace_spec(spec, &change);
-        }
-        if std::mem::take(&mut self.dependencies_moved) {
-            self.cx.dependency_problem = self.cx.around.depend_on(&self.cx.spec);
-        }
-        self.follow_budget();
-    }
-
-    fn replace_spec(&mut self, spec: CompiledSpec, change: &Change) {
-        let old = std::mem::replace(&mut self.cx.spec, Arc::new(spec));
-        // These decide what becomes of an object whose items stay the same.
-        let terms = |spec: &CompiledSpec| (spec.rank.force, spec.cordoned, spec.prune);
-        self.start_over(change, terms(&old) != terms(&self.cx.spec));
-    }
-
-    /// A refusal is reported until a later try has planned every target.
-    fn follow_budget(&mut self) {
-        self.spending
-            .hold(self.planning.bytes(&self.cx, &self.objects, &self.inputs));
-        if let Some(refusal) = self.spending.take_refusal() {
-            self.cx.over_budget = Some(refusal);
-            self.planning.forget_times();
-            self.replace_spec(
-                CompiledSpec::without_blocks(&self.cx.resource),
-                &self.own_change(),
-            );
-        } else if self.spending.retry_at().is_none() && self.cx.targets.spec_planned() {
-            self.handle.tab.set_works(true);
-            if self.cx.over_budget.take().is_some() {
-                self.writer.touch();
-            }
-        }
-    }
-
-    /// Opens an epoch: plans everything again, and gives whatever failed a new try.
-    fn start_over(&mut self, change: &Change, all_objects: bool) {
-        let cx = &mut self.cx;
-        fail_on_purpose(&cx.resource);
-        (cx.cluster, cx.now) = (self.following.select(&cx.spec), clock::moment());
-        cx.account = self
-            .engine
-            .default_accounts
-            .load()
-            .account_of(&cx.spec.id, cx.spec.service_account.as_ref());
-        cx.dependency_problem = cx.around.depend_on(&cx.spec);
-        let is_new = !self.writer.has_observed(cx.spec.generation) && !cx.resource.deleting;
-        self.catch_up
-            .require(is_new.then(|| cx.resource.version.clone()));
-        self.inputs.act_as(cx.account.clone().unwrap_or_default());
-        self.epoch.open();
-        self.objects.start_over(all_objects);
-        self.writer.answer(change.cause.clone());
-        self.planning.resync(cx, &mut self.objects, change);
-    }
-
-    fn namespace_changed(&mut self, name: &Name, selecting: bool, change: &Change) {
-        if selecting && self.cx.spec.id.namespace() == Some(name) {
-            self.cx.cluster = self.following.select(&self.cx.spec);
-            // The namespace may have another tenant, whose resources must wait for these plans.
-            self.cx
-                .mark_all(&self.handle.take_over(change.clone()), false);
-            self.writer.touch();
-        }
-        if self.cx.spec.scope == Scope::Namespace {
-            self.cx.mark_if_selected(name.clone(), change);
-        }
-        if selecting {
-            self.inputs
-                .consulting(name)
-                .into_iter()
-                .for_each(|target| self.cx.mark(target, change));
-            self.objects.namespace_changed(name);
-        }
-    }
-
-    fn take_over_records(&mut self) {
-        search::stored_kinds(&mut self.cx, &mut self.objects);
-        if !self.writer.wrote(&self.cx.resource) {
-            search::listed_objects(&mut self.cx, &mut self.objects);
-        }
-    }
-
-    fn follow_gate(&mut self) {
-        let may_write = self.engine.gate.reason().is_none() && !self.cx.yields_to_capsule();
-        if !std::mem::replace(&mut self.may_write, may_write) && may_write {
-            // Whoever wrote meanwhile may have listed replicas that we know nothing of.
-            self.take_over_records();
-            self.objects.retry_now();
-            self.events.remind_soon(&self.cx);
-            self.writer.touch();
-        }
     }
 
     async fn plan(&mut self) {
@@ -625,13 +381,4 @@ fn resume(error: JoinError) -> ! {
             .try_into_panic()
             .unwrap_or_else(|_| Box::new("a task was cancelled")),
     )
-}
-
-/// Only in a debug build, for the tests of containment.
-fn fail_on_purpose(resource: &Resource) {
-    match resource.debug_fault.as_deref() {
-        Some("reconciler") => panic!("the resource asks for a panic"),
-        Some("hang") => tokio::task::block_in_place(|| std::thread::sleep(Duration::MAX)),
-        _ => {}
-    }
 }
