@@ -65,6 +65,7 @@ pub fn block_for(duration: Duration) {
 pub fn moment() -> Now {
     Now {
         at: now(),
+        time_of_day: time_of_day(),
         jitter: JITTER.with_borrow_mut(|jitter| jitter.random_range(0.8..=1.0)),
     }
 }

@@ -1,21 +1,27 @@
 //! `explain`: which resources reach a namespace, and what stops the others.
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use serde::Serialize;
-use serde_json::json;
 
 use super::{
     InspectArgs,
     output::{self, BOLD, OutputArgs},
 };
 use crate::{
+    client::Call,
     inspect::{
-        Depth, Files, World, assess,
+        Connection, Depth, Files, Settings, World, assess,
         groups::{Group, Verb, Verdict},
+        inside::{self, Inside},
         names::{Named, ObjectName},
         outcome::Assessment,
+        unreadable,
     },
-    model::cluster::{Cluster, TenantOrNamespace},
+    model::{
+        Kind, Name, ResourceId,
+        cluster::{Cluster, TenantOrNamespace},
+        is_path_segment,
+    },
 };
 
 #[derive(clap::Args)]
@@ -42,24 +48,109 @@ struct Report {
     groups: Vec<Group>,
 }
 
+/// What is known of a namespace.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Explanation {
+    namespace: String,
+    tenant: Option<Name>,
+    resources: Vec<Report>,
+    resources_of_other_tenants: usize,
+    notes: Vec<String>,
+    /// It was made with the rights of the namespace's owner, who cannot see what does not reach it.
+    #[serde(skip)]
+    from_inside: bool,
+}
+
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let (settings, connection) = (args.inspect.settings(), args.inspect.connect().await?);
-    let (name, files) = (
-        args.namespace.as_ref().unwrap_or(&connection.namespace),
-        Files::default(),
-    );
-    let world = World::load(Some(&connection), &settings, &files).await?;
-    let cluster = &world.cluster;
-    let namespace = cluster
-        .namespace(name)
-        .with_context(|| format!("namespace {name} not found"))?;
+    let name = args.namespace.as_ref().unwrap_or(&connection.namespace);
     let object = match &args.object {
         Some(object) => Some(object.resolve(&connection).await?),
         None => None,
     };
+    let explanation = match from_outside(&connection, &settings, name, object.as_ref()).await {
+        Ok(explanation) => explanation,
+        Err(error) => match unreadable(&error) {
+            Some(refusal) => {
+                from_inside(&connection, &settings, name, object.as_ref(), refusal).await?
+            }
+            None => return Err(error),
+        },
+    };
+    output::print(&args.output.render(&explanation, || text(&explanation))?)?;
+    output::tell_notes(&explanation.notes);
+    Ok(())
+}
+
+async fn from_inside(
+    connection: &Connection,
+    settings: &Settings,
+    name: &str,
+    object: Option<&Named>,
+    refusal: &str,
+) -> anyhow::Result<Explanation> {
+    ensure!(
+        is_path_segment(name),
+        "{name:?} is not the name of a namespace"
+    );
+    let Inside {
+        by_resource,
+        mut notes,
+    } = inside::look(connection, &settings.api_group, name, object).await?;
+    notes.insert(0, format!(
+        "this is from the namespace's own objects and Events, which last an hour. It does not show what is meant for the namespace, whether a copy is current, or whether a controller is running: {refusal}"
+    ));
+    let namespace = connection
+        .api
+        .send(Call::get(&Kind::namespace(), "", name))
+        .await
+        .unwrap_or_default();
+    let report = |(id, groups): (ResourceId, _)| Report {
+        resource: id.to_string(),
+        reaches: true,
+        reasons: Vec::new(),
+        groups,
+    };
+    let reaches = |groups: &[Group]| {
+        groups
+            .iter()
+            .any(|group| group.verb != Verb::Is(Verdict::Removed))
+    };
+    Ok(Explanation {
+        namespace: name.into(),
+        tenant: TenantOrNamespace::decode(&Kind::namespace(), &namespace)
+            .ok()
+            .and_then(|namespace| namespace.tenant),
+        resources: by_resource
+            .into_iter()
+            .map(report)
+            .map(|report| Report {
+                reaches: reaches(&report.groups),
+                ..report
+            })
+            .collect(),
+        resources_of_other_tenants: 0,
+        from_inside: true,
+        notes,
+    })
+}
+
+async fn from_outside(
+    connection: &Connection,
+    settings: &Settings,
+    name: &str,
+    object: Option<&Named>,
+) -> anyhow::Result<Explanation> {
+    let files = Files::default();
+    let world = World::load(Some(connection), settings, &files).await?;
+    let cluster = &world.cluster;
+    let namespace = cluster
+        .namespace(name)
+        .with_context(|| format!("namespace {name} not found"))?;
     let assessments = assess(&world, Depth::DryRun, Some(name), None).await?;
     let is_foreign = |assessment: &&Assessment| {
-        let home = assessment.spec.id.namespace().filter(|home| home != name);
+        let home = assessment.spec.id.namespace().filter(|home| *home != name);
         home.is_some_and(|home| {
             namespace.tenant.is_none() || cluster.tenant_of(home) != namespace.tenant.as_ref()
         })
@@ -67,7 +158,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let reports = assessments.iter().map(|assessment| {
         (
             is_foreign(&assessment),
-            report(assessment, cluster, namespace, object.as_ref()),
+            report(assessment, cluster, namespace, object),
         )
     });
     // Another tenant's resource matters only while it has something left here.
@@ -77,18 +168,20 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         .map(|(_, report)| report)
         .collect();
     reports.sort_by_key(|report| (!report.reaches, !has_objects(report)));
-    let (others, notes) = (assessments.len() - reports.len(), world.notes());
-    let data = json!({
-        "namespace": name, "tenant": namespace.tenant, "resources": reports,
-        "resourcesOfOtherTenants": others, "notes": notes,
-    });
-    output::print(
-        &args
-            .output
-            .render(&data, || text(namespace, &reports, others))?,
-    )?;
-    output::tell_notes(&notes);
-    Ok(())
+    let mut notes = world.notes();
+    notes.extend(
+        world
+            .missing_controller(assessments.iter().any(Assessment::has_pending))
+            .await,
+    );
+    Ok(Explanation {
+        namespace: name.into(),
+        tenant: namespace.tenant.clone(),
+        resources_of_other_tenants: assessments.len() - reports.len(),
+        resources: reports,
+        from_inside: false,
+        notes,
+    })
 }
 
 fn report(
@@ -127,12 +220,19 @@ fn report(
     }
 }
 
-fn text(namespace: &TenantOrNamespace, reports: &[Report], others: usize) -> String {
-    let tenant = namespace
-        .tenant
-        .as_ref()
-        .map_or_else(|| "no tenant".into(), |tenant| format!("tenant {tenant}"));
-    let mut text = format!("Namespace {} belongs to {tenant}.\n", namespace.name);
+fn text(explanation: &Explanation) -> String {
+    let Explanation {
+        namespace,
+        resources: reports,
+        resources_of_other_tenants: others,
+        from_inside,
+        ..
+    } = explanation;
+    let mut text = match &explanation.tenant {
+        Some(tenant) => format!("Namespace {namespace} belongs to tenant {tenant}.\n"),
+        None if *from_inside => format!("Namespace {namespace}\n"),
+        None => format!("Namespace {namespace} belongs to no tenant.\n"),
+    };
     for report in reports {
         let verdict = if report.reaches {
             "reaches it"
@@ -148,11 +248,13 @@ fn text(namespace: &TenantOrNamespace, reports: &[Report], others: usize) -> Str
                 .map(|group| output::group(group, "  ", "", true)),
         );
     }
-    if others > 0 {
+    if *others > 0 {
         text += &format!(
             "\n{} of other tenants cannot reach it.\n",
-            output::counted(others, "TenantResource")
+            output::counted(*others, "TenantResource")
         );
+    } else if reports.is_empty() && *from_inside {
+        text += "\nNo replica was found there, and no failure.\n";
     } else if reports.is_empty() {
         text += "\nThe cluster has no resources.\n";
     }

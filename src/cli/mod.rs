@@ -1,5 +1,6 @@
 //! The command line.
 
+mod approve;
 mod budgets;
 mod completions;
 mod crds;
@@ -20,6 +21,7 @@ use crate::{
     client::load_config,
     inspect::{Connection, Settings},
     migrate,
+    model::ResourceId,
 };
 
 /// Above 1, which `plan` uses for "there are changes".
@@ -44,6 +46,8 @@ enum Command {
     Explain(explain::Args),
     /// Wait until a namespace has its replicas
     Wait(wait::Args),
+    /// Show the replicas that a prune limit holds, and let them go
+    Approve(approve::Args),
     /// Move resources from Capsule's API group to ours, or back, keeping their replicas
     Migrate {
         #[command(flatten)]
@@ -103,6 +107,7 @@ impl InspectArgs {
             strip_keys: self.planning.strip_keys(),
             capsule_configuration: self.planning.capsule_configuration.clone(),
             default_accounts: self.planning.default_accounts(),
+            prune_limit: self.planning.prune_limit,
         }
     }
 
@@ -120,6 +125,18 @@ impl ConnectionArgs {
 impl ClusterArgs {
     async fn config(&self) -> anyhow::Result<kube::Config> {
         self.connection.config().await
+    }
+}
+
+/// The resources that `NAME` or `NAMESPACE/NAME` may mean, the likelier first. `namespace` is that of
+/// `-n`, and `own` the context's.
+fn meant_by(name: &str, namespace: Option<&str>, own: &str, group: &str) -> Vec<ResourceId> {
+    match (name.split_once('/'), namespace) {
+        (Some((namespace, name)), _) => vec![ResourceId::new(group, Some(namespace), name)],
+        (None, Some(_)) => vec![ResourceId::new(group, namespace, name)],
+        (None, None) => [None, Some(own)]
+            .map(|namespace| ResourceId::new(group, namespace, name))
+            .into(),
     }
 }
 
@@ -184,6 +201,7 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Status(args) => return status::run(args).await,
         Command::Explain(args) => explain::run(args).await?,
         Command::Wait(args) => return wait::run(args).await,
+        Command::Approve(args) => return approve::run(args).await,
         Command::Completions { shell } => completions::script(Cli::command(), shell)?,
         Command::Migrate { connection, args } => {
             migrate::run(connection.config().await?.try_into()?, args).await?

@@ -129,6 +129,7 @@ pub fn word(verb: Verb) -> (&'static str, Style) {
         Verb::Is(Verdict::Warning) => ("warning", YELLOW),
         Verb::Is(Verdict::Pending) => ("pending", YELLOW),
         Verb::Is(Verdict::InPlace) => ("in place", GREEN),
+        Verb::Is(Verdict::Removed) => ("removed", YELLOW),
     }
 }
 

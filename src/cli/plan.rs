@@ -1,6 +1,10 @@
 //! `plan`: what applying some manifests would make the controller do.
 
-use std::{collections::BTreeMap, path::PathBuf, process::ExitCode};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    process::ExitCode,
+};
 
 use anyhow::{bail, ensure};
 use serde_json::{Value, json};
@@ -12,7 +16,7 @@ use super::{
 use crate::{
     api::{BESIDE_GROUP, CAPSULE_GROUP, GLOBAL_KIND, TENANT_KIND},
     inspect::{
-        Depth, Files, Secrecy, World, assess,
+        Connection, Depth, Files, Secrecy, World, assess,
         groups::{Group, Verb, Verdict, gather},
         outcome::Assessment,
         rendered,
@@ -31,6 +35,14 @@ pub struct Args {
     /// The namespace of objects that name none [default: the context's]
     #[arg(short, long)]
     namespace: Option<String>,
+    /// Take the cluster's resources that are missing from the files for deleted
+    #[arg(long, conflicts_with = "offline")]
+    prune: bool,
+
+    /// With --prune, take only those with these labels for deleted
+    #[arg(short = 'l', long, requires = "prune")]
+    selector: Option<String>,
+
     /// Use no cluster: Tenants, namespaces and sources come from the files too
     #[arg(long)]
     offline: bool,
@@ -65,8 +77,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     );
     let no_files = Files::default();
     let now = World::load(connection.as_ref(), &settings, &no_files).await?;
-    let world = now.with_files(&files).await?;
+    let mut world = now.with_files(&files).await?;
     check_group(&world, &files, &settings.api_group)?;
+    if let Some(connection) = &connection {
+        prune(&mut world, connection, &args, &settings.api_group).await?;
+    }
     if args.offline {
         ensure!(
             !world.places.is_empty(),
@@ -82,7 +97,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         (_, true) => Depth::Reads,
         _ => Depth::DryRun,
     };
-    let (after, groups) = changes(&now, &world, depth).await?;
+    let (after, mut groups) = changes(&now, &world, depth).await?;
+    groups.extend(
+        world
+            .warnings
+            .iter()
+            .map(|(id, slip)| Group::general(Verdict::Warning, id, slip.into())),
+    );
     let errors: Vec<_> = groups
         .iter()
         .filter(|group| group.verb == Verb::Is(Verdict::Error))
@@ -90,11 +111,15 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let notes = world.notes();
     if args.render {
         output::print(&render(&after, &args)?)?;
-        for error in &errors {
+        for group in groups
+            .iter()
+            .filter(|group| matches!(group.verb, Verb::Is(Verdict::Error | Verdict::Warning)))
+        {
             output::tell(&format!(
-                "error: {}: {}",
-                origin(&world, error),
-                error.detail
+                "{}: {}: {}",
+                output::word(group.verb).0,
+                origin(&world, group),
+                group.detail
             ));
         }
     } else {
@@ -114,6 +139,34 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     .into())
 }
 
+/// A folder usually holds all of someone's resources, so one that it lacks is worth a note.
+async fn prune(
+    world: &mut World<'_>,
+    connection: &Connection,
+    args: &Args,
+    group: &str,
+) -> anyhow::Result<()> {
+    let mut missing: Vec<_> = world.missing_from_files().cloned().collect();
+    if !args.prune {
+        let global = missing.iter().filter(|id| id.is_global()).count();
+        if global > 0 && args.filename.iter().any(|path| path.is_dir()) {
+            world.note(format!("the files lack {} of the cluster; --prune shows what deleting such resources would do", output::counted(global, GLOBAL_KIND)));
+        }
+        return Ok(());
+    }
+    if let Some(selector) = &args.selector {
+        let labelled = BTreeSet::from_iter(connection.resources_labelled(group, selector).await?);
+        missing.retain(|id| labelled.contains(id));
+    }
+    for id in missing {
+        world.delete(&id);
+        world
+            .warnings
+            .push((id, "it is not in the files, and counts as deleted".into()));
+    }
+    Ok(())
+}
+
 /// Where each resource ends in `world`, and what of that is the doing of the files.
 pub async fn changes(
     now: &World<'_>,
@@ -122,6 +175,12 @@ pub async fn changes(
 ) -> anyhow::Result<(Vec<Assessment>, Vec<Group>)> {
     // As deep as the other, or what fails now and is freed by the files would seem to be under way.
     let before = assess(now, depth, None, Some(&[])).await?;
+    if let Some(note) = now
+        .missing_controller(before.iter().any(Assessment::has_pending))
+        .await
+    {
+        world.note(note);
+    }
     let after = assess(world, depth, None, Some(&before)).await?;
     let changes = after.iter().flat_map(|assessment| {
         let id = &assessment.spec.id;

@@ -6,7 +6,7 @@ use crate::{
     api::spec::ServiceAccount,
     client::{HttpVersion, Options},
     engine::{self, Addresses, Settings},
-    model::{parse_duration, positive_duration},
+    model::{PruneLimit, parse_duration, positive_duration},
     plan::StripKeys,
     telemetry::{LogFormat, LogLevel, Telemetry},
     watch::capsule::DefaultAccounts,
@@ -71,6 +71,14 @@ pub struct PlanningArgs {
     /// Labels and annotations that are not copied from sources; a trailing * matches any rest
     #[arg(long, env = "TENANT_REPLICATOR_STRIP_KEYS", default_value = StripKeys::DEFAULT, value_delimiter = ',', value_name = "KEYS")]
     strip_keys: Vec<String>,
+    /// How many replicas a resource may remove in ten minutes unless its spec says otherwise, such as 50 or 20% [default: any]
+    #[arg(
+        long,
+        env = "TENANT_REPLICATOR_PRUNE_LIMIT",
+        value_name = "COUNT|PERCENT"
+    )]
+    pub prune_limit: Option<PruneLimit>,
+
     /// The CapsuleConfiguration whose default accounts override the next two flags
     #[arg(
         long,
@@ -132,6 +140,7 @@ impl Args {
             watch_timeout: self.watch_timeout,
             stall_timeout: self.stall_timeout,
             source_grace: self.source_grace,
+            prune_limit: self.planning.prune_limit,
             strip_keys: self.planning.strip_keys(),
             default_accounts: self.planning.default_accounts(),
             capsule_configuration: self.planning.capsule_configuration.clone(),

@@ -1,23 +1,25 @@
 //! `status`: how far each resource has got, counted from the replicas themselves.
 
-use std::{process::ExitCode, time::Duration};
+use std::{collections::BTreeSet, process::ExitCode, sync::Arc, time::Duration};
 
-use anyhow::bail;
+use anyhow::Context;
 use serde::Serialize;
 use serde_json::json;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep_until};
 
 use super::{
-    InspectArgs,
+    InspectArgs, meant_by,
     output::{self, BOLD, Format, GREEN, OutputArgs, RED},
 };
 use crate::{
+    api::status::HistoryEntry,
     inspect::{
         Connection, Counts, Depth, Files, Settings, World, assess,
         groups::{Group, Verb, Verdict},
         outcome::Assessment,
+        reported, unreadable,
     },
-    model::ResourceId,
+    model::{ResourceId, cluster::Cluster, resource::Resource},
 };
 
 const BAR_WIDTH: usize = 30;
@@ -33,6 +35,10 @@ pub struct Args {
     /// Show a progress bar until nothing is pending; exit with 1 if anything has then failed
     #[arg(short, long)]
     watch: bool,
+
+    /// With --watch, give up after this long, with exit code 1 [default: never]
+    #[arg(long, requires = "watch", value_name = "DURATION", value_parser = super::run::duration)]
+    timeout: Option<Duration>,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -46,17 +52,42 @@ struct Report {
     counts: Counts,
     /// All but what is in place.
     groups: Vec<Group>,
+    /// Oldest first.
+    history: Vec<Arc<HistoryEntry>>,
+}
+
+impl Report {
+    fn new(resource: &Resource, (counts, mut groups): (Counts, Vec<Group>)) -> Self {
+        groups.retain(|group| group.verb != Verb::Is(Verdict::InPlace));
+        Self {
+            resource: resource.id.to_string(),
+            history: resource.status().history,
+            counts,
+            groups,
+        }
+    }
+
+    fn has_pending(&self) -> bool {
+        self.groups
+            .iter()
+            .any(|group| group.verb == Verb::Is(Verdict::Pending))
+    }
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (settings, connection) = (args.inspect.settings(), args.inspect.connect().await?);
     let redraws = args.watch && args.output.output.is_none() && output::is_terminal();
-    let mut last = None;
+    let deadline = args
+        .timeout
+        .and_then(|timeout| Instant::now().checked_add(timeout));
+    let (mut last, mut told) = (None, BTreeSet::new());
     loop {
         let started = Instant::now();
         let (reports, notes) = look(&args, &connection, &settings).await?;
         let counts: Vec<_> = reports.iter().map(|report| report.counts).collect();
-        let done = !args.watch || counts.iter().all(|counts| counts.pending == 0);
+        let is_pending = args.watch && reports.iter().any(Report::has_pending);
+        let done = !is_pending || deadline.is_some_and(|deadline| Instant::now() >= deadline);
+        let is_stalled = last.as_ref() == Some(&counts);
         let mut shown = match args.output.output {
             None if args.watch => format!(
                 "{}{}{}",
@@ -74,65 +105,138 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
                     text(&reports)
                 })?;
         }
-        if last.as_ref() != Some(&counts) && !output::print(&shown)? {
+        if (done || !is_stalled) && !output::print(&shown)? {
             return Ok(ExitCode::SUCCESS);
         }
+        // A note may be why the bar stands still.
+        let news: Vec<_> = notes
+            .into_iter()
+            .filter(|note| (done || is_stalled) && told.insert(note.clone()))
+            .collect();
+        if redraws && !done && !news.is_empty() {
+            output::print("\n")?;
+        }
+        output::tell_notes(&news);
         if done {
-            output::tell_notes(&notes);
-            return Ok(u8::from(args.watch && !counts.iter().all(Counts::is_well)).into());
+            if let Some(timeout) = args.timeout.filter(|_| is_pending) {
+                output::tell(&format!("error: timed out after {timeout:?}"));
+            }
+            return Ok(
+                u8::from(is_pending || args.watch && !counts.iter().all(Counts::is_well)).into(),
+            );
         }
         last = Some(counts);
         // On a large cluster, looking must not crowd out the work that is being watched.
-        sleep(REFRESH.max(2 * started.elapsed())).await;
+        let next = Instant::now() + REFRESH.max(2 * started.elapsed());
+        sleep_until(deadline.map_or(next, |deadline| deadline.min(next))).await;
     }
 }
 
-async fn look(
+/// The reports, and the notes.
+type Sight = (Vec<Report>, Vec<String>);
+
+async fn look(args: &Args, connection: &Connection, settings: &Settings) -> anyhow::Result<Sight> {
+    let error = match look_at_replicas(args, connection, settings).await {
+        Ok(sight) => return Ok(sight),
+        Err(error) => error,
+    };
+    let Some(refusal) = unreadable(&error) else {
+        return Err(error);
+    };
+    let namespace = args
+        .name
+        .as_deref()
+        .and_then(|name| Some(name.split_once('/')?.0))
+        .or(args.namespace.as_deref());
+    let (resources, mut notes) = connection
+        .readable_resources(
+            &settings.api_group,
+            namespace.unwrap_or(&connection.namespace),
+        )
+        .await?;
+    notes.retain(|note| note != refusal);
+    notes.insert(
+        0,
+        format!(
+            "this is what the controller last reported, and the replicas are not checked: {refusal}"
+        ),
+    );
+    let chosen = args.chooser(connection, settings, |id| {
+        resources.iter().any(|resource| resource.id == *id)
+    })?;
+    let chosen = resources.iter().filter(|resource| chosen(&resource.id));
+    let reports: Vec<_> = chosen
+        .map(|resource| Report::new(resource, reported::standing(resource)))
+        .collect();
+    // Nothing in a status shows that it is out of date.
+    notes.extend(
+        connection
+            .missing_controller(&settings.api_group, &Cluster::default(), true)
+            .await,
+    );
+    Ok((reports, notes))
+}
+
+async fn look_at_replicas(
     args: &Args,
     connection: &Connection,
     settings: &Settings,
-) -> anyhow::Result<(Vec<Report>, Vec<String>)> {
+) -> anyhow::Result<Sight> {
     let files = Files::default();
     let world = World::load(Some(connection), settings, &files).await?;
-    let id = |namespace, name| ResourceId::new(&settings.api_group, namespace, name);
-    let named =
-        args.name.as_deref().map(
-            |name| match (name.split_once('/'), args.namespace.as_deref()) {
-                (Some((namespace, name)), _) => id(Some(namespace), name),
-                (None, None)
-                    if !world.has_resource(&id(None, name))
-                        && world.has_resource(&id(Some(&connection.namespace), name)) =>
-                {
-                    id(Some(&connection.namespace), name)
-                }
-                (None, namespace) => id(namespace, name),
-            },
-        );
-    if let Some(id) = named.as_ref().filter(|id| !world.has_resource(id)) {
-        bail!("{id} not found");
-    }
-    let chosen = |assessment: &&Assessment| match (&named, args.namespace.as_deref()) {
-        (Some(id), _) => assessment.spec.id == *id,
-        (None, namespace) => namespace.is_none() || assessment.spec.id.namespace() == namespace,
-    };
+    let chosen = args.chooser(connection, settings, |id| world.has_resource(id))?;
+    let chosen = |assessment: &&Assessment| chosen(&assessment.spec.id);
     let mut assessments = assess(&world, Depth::Glance, None, None).await?;
     if assessments
         .iter()
         .filter(chosen)
-        .any(Assessment::has_unlisted_failures)
+        .any(|assessment| reported::has_unlisted_failures(&assessment.resource.status()))
     {
         assessments = assess(&world, Depth::DryRun, None, None).await?;
     }
-    let reports = assessments.iter().filter(chosen).map(|assessment| {
-        let (counts, mut groups) = assessment.standing(|_| true);
-        groups.retain(|group| group.verb != Verb::Is(Verdict::InPlace));
-        Report {
-            resource: assessment.spec.id.to_string(),
-            counts,
-            groups,
-        }
-    });
-    Ok((reports.collect(), world.notes()))
+    let reports = assessments
+        .iter()
+        .filter(chosen)
+        .map(|assessment| Report::new(&assessment.resource, assessment.standing(|_| true)));
+    let mut notes = world.notes();
+    notes.extend(
+        world
+            .missing_controller(assessments.iter().any(Assessment::has_pending))
+            .await,
+    );
+    Ok((reports.collect(), notes))
+}
+
+impl Args {
+    /// Tells which resources are to be shown.
+    fn chooser<F: Fn(&ResourceId) -> bool>(
+        &self,
+        connection: &Connection,
+        settings: &Settings,
+        exists: F,
+    ) -> anyhow::Result<impl Fn(&ResourceId) -> bool + use<F>> {
+        let find = |name| {
+            let meant = meant_by(
+                name,
+                self.namespace.as_deref(),
+                &connection.namespace,
+                &settings.api_group,
+            );
+            meant
+                .iter()
+                .find(|id| exists(id))
+                .cloned()
+                .with_context(|| format!("{} not found", meant[0]))
+        };
+        let (named, namespace) = (
+            self.name.as_deref().map(find).transpose()?,
+            self.namespace.clone(),
+        );
+        Ok(move |id: &ResourceId| match &named {
+            Some(named) => id == named,
+            None => namespace.is_none() || id.namespace() == namespace.as_deref(),
+        })
+    }
 }
 
 fn progress(counts: &Counts) -> String {
@@ -190,11 +294,23 @@ fn text(reports: &[Report]) -> String {
             .groups
             .iter()
             .map(|group| output::group(group, "  ", "", false));
+        let history = report.history.iter().map(|entry| {
+            output::indented(
+                &format!("{}Z  {entry}", entry.time.get(..19).unwrap_or_default()),
+                "    ",
+            )
+        });
         format!(
-            "{}: {}\n{}",
+            "{}: {}\n{}{}{}",
             output::paint(BOLD, &report.resource),
             progress(&report.counts),
-            groups.collect::<String>()
+            groups.collect::<String>(),
+            if report.history.is_empty() {
+                ""
+            } else {
+                "  history\n"
+            },
+            history.collect::<String>()
         )
     });
     sections.collect()

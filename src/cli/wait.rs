@@ -18,8 +18,10 @@ use crate::{
         Connection, Depth, Files, Settings, World, assess,
         groups::{Verb, Verdict},
         names::{Named, ObjectName},
+        outcome::Assessment,
+        reported,
     },
-    model::{is_path_segment, marks, observed::Metadata},
+    model::{cluster::Cluster, is_path_segment, marks, observed::Metadata},
 };
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -98,6 +100,17 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         pause = LONGEST_PAUSE.min(2 * pause).max(started.elapsed());
     }
+    if !named.is_empty() {
+        let cluster = Cluster::default();
+        let absence =
+            connection.missing_controller(&settings.api_group, &cluster, !sight.missing.is_empty());
+        sight.notes.extend(
+            timeout_at(Instant::now() + LONGEST_PAUSE, absence)
+                .await
+                .ok()
+                .flatten(),
+        );
+    }
     let data = json!({
         "namespace": namespace, "inPlace": sight.in_place, "missing": sight.missing,
         "notes": sight.notes,
@@ -140,13 +153,44 @@ async fn look_at(connection: &Connection, namespace: &str, named: &[Named]) -> S
                 Ok(metadata) if metadata.deletion_timestamp.is_some() => {
                     Some("it is being deleted".into())
                 }
-                Ok(metadata) if metadata.has_mark(marks::MANAGED_BY) => None,
+                Ok(metadata) if metadata.has_mark(marks::MANAGED_BY) => {
+                    reported_failure(connection, object, &metadata, &mut sight.notes).await
+                }
                 _ => Some("it exists, but is not a replica".into()),
             },
         };
         sight.add(object.to_string(), cause);
     }
     sight
+}
+
+/// What a resource that claims the replica reports of it, as far as the user may read those.
+async fn reported_failure(
+    connection: &Connection,
+    object: &Named,
+    metadata: &Metadata<'_>,
+    notes: &mut Vec<String>,
+) -> Option<String> {
+    for claim in metadata.claims() {
+        let id = &claim.resource;
+        match connection.api.resource(id).await {
+            Ok(resource) => {
+                let failures = resource
+                    .map(|resource| reported::failures(&resource.status()))
+                    .unwrap_or_default();
+                if let Some((_, failure)) = failures
+                    .iter()
+                    .find(|(key, _)| object.is(key) && *key.namespace == *metadata.namespace)
+                {
+                    return Some(format!("{failure} ({id})"));
+                }
+            }
+            Err(_) => notes.push(format!(
+                "cannot read {id}, so it is not known whether {object} is as that wants it"
+            )),
+        }
+    }
+    None
 }
 
 async fn look_at_all(
@@ -207,6 +251,11 @@ async fn look_at_all(
         }
     }
     sight.notes = world.notes();
+    sight.notes.extend(
+        world
+            .missing_controller(assessments.iter().any(Assessment::has_pending))
+            .await,
+    );
     Ok(sight)
 }
 

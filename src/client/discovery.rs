@@ -2,11 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::future::join_all;
 use serde::Deserialize;
 use tokio::{sync::OnceCell, time::Instant};
 
 use super::{Api, ApiError, Call};
-use crate::model::{Failure, Kind, Name, Reason, TypeName, is_path_segment};
+use crate::model::{Failure, Kind, Name, Reason, TypeName, elements, is_path_segment};
 
 /// How long an answer stands against someone who doubts it.
 const FRESH: Duration = Duration::from_secs(1);
@@ -139,6 +140,30 @@ impl Discovery {
             }
         }
         Ok(None)
+    }
+
+    /// Every namespaced kind, in its preferred version. A group that does not answer is left out.
+    pub async fn namespaced_kinds(&self) -> Result<Vec<Arc<Kind>>, ApiError> {
+        let groups = self
+            .get::<serde_json::Value>(Call::discover_group(""))
+            .await?
+            .unwrap_or_default();
+        let preferred = elements(&groups["groups"])
+            .iter()
+            .filter_map(|group| group["preferredVersion"]["groupVersion"].as_str());
+        let lists = join_all(
+            ["v1"]
+                .into_iter()
+                .chain(preferred)
+                .map(|version| self.read(version)),
+        )
+        .await;
+        let kinds = lists
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|served| served.kind);
+        Ok(kinds.filter(|kind| kind.namespaced).collect())
     }
 
     async fn read(&self, api_version: &str) -> Result<Vec<Served>, ApiError> {

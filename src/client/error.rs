@@ -174,7 +174,9 @@ impl ApiError {
         {
             let rule = format!(
                 r#"{{apiGroups: ["{}"], resources: ["{}"], verbs: ["{}"]}}"#,
-                &right["group"], &right["resource"], &right["verb"]
+                &right["group"],
+                &right["resource"],
+                verbs_beside(&right["verb"], &right["resource"]).join(r#"", ""#)
             );
             let reason = if &right["verb"] == "impersonate" {
                 Reason::CannotImpersonate
@@ -243,6 +245,18 @@ impl ApiError {
     }
 }
 
+/// Every verb that goes with a refused one, so that adding the rule once is enough.
+fn verbs_beside<'a>(verb: &'a str, resource: &str) -> Vec<&'a str> {
+    let is_own = resource.contains('/') || resource.ends_with("tenantresources") && verb == "patch";
+    match verb {
+        "get" | "list" | "watch" => vec!["get", "list", "watch"],
+        "create" | "patch" | "delete" if !is_own => {
+            vec!["get", "list", "watch", "create", "patch", "delete"]
+        }
+        _ => vec![verb],
+    }
+}
+
 impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.code, &*self.message) {
@@ -293,7 +307,7 @@ mod tests {
     #[test]
     fn a_missing_right_comes_with_the_rule_to_add() {
         let message = r#"secrets "a" is forbidden: User "u" cannot patch resource "secrets" in API group "" in the namespace "n""#;
-        assert!(told(403, json!({"message": message})).ends_with(r#"add the rule {apiGroups: [""], resources: ["secrets"], verbs: ["patch"]} to its role"#));
+        assert!(told(403, json!({"message": message})).ends_with(r#"add the rule {apiGroups: [""], resources: ["secrets"], verbs: ["get", "list", "watch", "create", "patch", "delete"]} to its role"#));
     }
 
     #[test]

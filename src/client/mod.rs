@@ -8,6 +8,7 @@ mod layers;
 mod request;
 mod throttle;
 mod transport;
+mod warnings;
 
 use std::{sync::Arc, time::Duration};
 
@@ -20,8 +21,12 @@ use serde_json::value::RawValue;
 use tower::{ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 pub use transport::{HttpVersion, Transport, load_config};
 
-use self::{gate::Gate, throttle::Throttle};
-use crate::{api::spec::ServiceAccount, telemetry::Metrics};
+use self::{gate::Gate, throttle::Throttle, warnings::Warnings};
+use crate::{
+    api::spec::ServiceAccount,
+    model::{Kind, ResourceId, resource::Resource},
+    telemetry::Metrics,
+};
 
 pub type Body = http_body_util::combinators::UnsyncBoxBody<Bytes, tower::BoxError>;
 type Request = http::Request<kube::client::Body>;
@@ -53,6 +58,8 @@ pub struct Api {
     stacks: Arc<Stacks>,
     account: Option<Arc<ServiceAccount>>,
     backs_off_alone: bool,
+    /// Whether its writes may involve a Secret.
+    secret: bool,
 }
 
 struct Stacks {
@@ -60,6 +67,7 @@ struct Stacks {
     /// Outside the throttle, so that watches never queue behind writes.
     streams: Stack<Body>,
     plain: kube::Client,
+    warnings: Warnings,
 }
 
 impl Api {
@@ -79,8 +87,10 @@ impl Api {
                 calls,
                 streams,
                 plain,
+                warnings: Warnings::default(),
             }),
             account: None,
+            secret: true,
             backs_off_alone: false,
         }
     }
@@ -102,6 +112,11 @@ impl Api {
         }
     }
 
+    /// Only where no Secret is involved is the whole of a warning about a write logged.
+    pub fn with_secrets(self, secret: bool) -> Self {
+        Self { secret, ..self }
+    }
+
     /// A client that is neither gated nor throttled, for the Lease and for Events.
     pub fn plain(&self) -> kube::Client {
         self.stacks.plain.clone()
@@ -113,13 +128,15 @@ impl Api {
         if self.backs_off_alone {
             request.extensions_mut().insert(request::BacksOffAlone);
         }
-        let body = self
+        let secret = self.secret && request.method() != http::Method::GET;
+        let (head, body) = self
             .stacks
             .calls
             .clone()
             .oneshot(request)
             .await?
-            .into_body();
+            .into_parts();
+        self.stacks.warnings.log(&head.headers, secret);
         String::from_utf8(body.into()).map_err(|_| ApiError::unanswered("the reply is not UTF-8"))
     }
 
@@ -129,6 +146,19 @@ impl Api {
             Err(error) if error.is_missing_object() => Ok(None),
             reply => reply.map(Some),
         }
+    }
+
+    pub async fn resource(&self, id: &ResourceId) -> Result<Option<Resource>, ApiError> {
+        let found = self
+            .find(Call::get(
+                &Kind::of_resource(id),
+                id.namespace().unwrap_or_default(),
+                id.name(),
+            ))
+            .await?;
+        found
+            .map(|object| Resource::decode(id.group(), &object).map_err(ApiError::unreadable))
+            .transpose()
     }
 
     pub async fn stream(&self, call: Call) -> Result<Body, ApiError> {

@@ -21,7 +21,7 @@ use crate::{
     budget::{self, Budget, Budgets},
     client::{self, Api, discovery::Discovery, gate::Gate},
     index::{Handle, Index},
-    model::{Kind, Name, ResourceId, marks::Owner, resource::Resource},
+    model::{Kind, Name, PruneLimit, ResourceId, marks::Owner, resource::Resource},
     plan::StripKeys,
     telemetry::{
         Metrics,
@@ -34,9 +34,6 @@ use crate::{
     worker::{Pool, Rights},
 };
 
-/// The reason of the Events about failures.
-pub const REPLICATION_FAILED: &str = "ReplicationFailed";
-
 pub struct Settings {
     pub api_group: String,
     pub workers: usize,
@@ -47,6 +44,7 @@ pub struct Settings {
     pub watch_timeout: Duration,
     pub stall_timeout: Duration,
     pub source_grace: Duration,
+    pub prune_limit: Option<PruneLimit>,
     pub strip_keys: StripKeys,
     pub capsule_configuration: String,
     pub default_accounts: DefaultAccounts,
@@ -106,7 +104,7 @@ impl Engine {
             .is_some_and(|owners| owners.contains(&Owner::of(id)))
     }
 
-    pub fn warn(&self, resource: &Resource, reason: &'static str, note: String) {
+    pub fn reference_to(&self, resource: &Resource) -> ObjectReference {
         let (id, kind) = (&resource.id, self.resource_kind(&resource.id));
         let [api_version, kind, name, uid] = [
             &*kind.name.api_version,
@@ -115,24 +113,29 @@ impl Engine {
             &resource.uid,
         ]
         .map(|text| Some(text.to_owned()));
-        let regarding = ObjectReference {
+        ObjectReference {
             api_version,
             kind,
             name,
             uid,
             namespace: id.namespace().map(str::to_owned),
             ..ObjectReference::default()
-        };
+        }
+    }
+
+    /// Publishes an Event on the resource itself.
+    pub fn tell(&self, resource: &Resource, reason: &'static str, note: String) {
         let budget = self
             .index
             .directory
-            .get(id)
+            .get(&resource.id)
             .and_then(|handle| handle.tab.budget());
         self.publish(
             budget,
             1.0,
             Notice {
-                regarding,
+                regarding: self.reference_to(resource),
+                related: None,
                 reason,
                 note,
             },

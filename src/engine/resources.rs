@@ -33,11 +33,13 @@ pub(super) fn update(engine: &Arc<Engine>, watchman: &Watchman, pairs: &[Pair], 
         }
         if let Some(old) = old {
             directory.remove(&old.id);
+            engine.metrics.resource_gone(&old.id);
         }
         if let Some(new) = new {
             watchman.compare_new(engine, new);
             let (handle, mailbox) = Handle::new(new.clone());
             engine.assign_budget(&handle);
+            engine.metrics.resource_appeared(&new.id);
             directory.insert(handle.clone());
             appeared.push((handle, mailbox));
         }

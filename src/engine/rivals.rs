@@ -103,7 +103,7 @@ impl Watchman {
         if let Some(reason) = reason.or_else(|| engine.capsule_serves(&resource.id).then(same_name))
         {
             tracing::warn!(resource = %resource.id, reason, "holding still");
-            engine.warn(resource, "HoldingStill", reason);
+            engine.tell(resource, "HoldingStill", reason);
         }
     }
 }
@@ -115,7 +115,7 @@ fn hold(engine: &Engine, hold: Hold, sign: &str) {
     if engine.gate.set(hold, Some(reason.clone())) {
         tracing::warn!(reason, "holding still");
         for handle in engine.index.directory.all() {
-            engine.warn(&handle.resource.load(), "HoldingStill", reason.clone());
+            engine.tell(&handle.resource.load(), "HoldingStill", reason.clone());
         }
     }
 }

@@ -27,7 +27,7 @@ use crate::{
         gate::{Gate, Hold},
     },
     index::Message,
-    leader::Election,
+    leader::{Election, lease_name},
     telemetry::{Metrics, Telemetry, events::Events},
     watch::{Feeds, RunningFeed},
     worker::Pool,
@@ -159,7 +159,10 @@ impl Engine {
             renderers: Semaphore::new(RENDER_THREADS),
             metrics,
             ended: CancellationToken::new(),
-            events: Events::start(api.plain()),
+            events: Events::start(api.plain(), {
+                let gate = gate.clone();
+                move || gate.is_leader()
+            }),
             default_accounts: ArcSwap::from_pointee(settings.default_accounts.clone()),
             capsule_owners: ArcSwapOption::from_pointee(
                 (settings.api_group != CAPSULE_GROUP).then(HashSet::new),
@@ -178,7 +181,7 @@ fn campaign(engine: &Engine, namespace: &str) -> (Election, AbortOnDropHandle<()
     let election = Election::start(
         engine.api.plain(),
         namespace,
-        &format!("tenant-replicator.{}", engine.settings.api_group),
+        &lease_name(&engine.settings.api_group),
     );
     let (gate, mut term) = (engine.gate.clone(), election.term());
     let follow = async move {

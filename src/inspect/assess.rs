@@ -10,19 +10,19 @@ use futures::{StreamExt, stream};
 use serde_json::json;
 
 use super::{
-    connection::CONCURRENCY,
+    connection::{CONCURRENCY, Unreadable},
     diff, fields,
     outcome::Assessment,
     preview::{Preview, Shared},
-    report::recorded_failures,
+    reported,
     steps::Depth,
-    work::{Scene, Work},
+    work::{Scene, View, Work},
     world::World,
 };
 use crate::{
-    api::spec::Scope,
+    api::{spec::Scope, status::PRUNE_HELD},
     clock,
-    model::{Change, Name, ObjectKey, Trigger, TypeName, resource::Resource},
+    model::{Change, Name, ObjectKey, PruneLimit, Trigger, TypeName, resource::Resource},
     objects::{Context, dependency_problem},
     plan::{Item, TargetPlan},
 };
@@ -46,17 +46,29 @@ pub async fn assess(
         .map(|old| (&old.spec.id, old))
         .collect();
     let shared = Rc::new(Shared::default());
+    let view = match (before, focus) {
+        (Some(_), _) => View::Plan,
+        (None, None) => View::Cluster,
+        (None, Some(_)) => View::Namespace,
+    };
     let planned = stream::iter(world.resources.values()).map(|resource| {
         plan(
             world,
             &shared,
             resource,
-            focus,
+            (view, focus),
             earlier.get(&resource.id).copied(),
         )
     });
     let mut works: Vec<_> = planned.buffered(CONCURRENCY).collect().await;
 
+    if let Some(refusal) = world
+        .unreadable_source
+        .take()
+        .filter(|_| view != View::Plan)
+    {
+        return Err(Unreadable(refusal).into());
+    }
     let keys: Vec<_> = works.iter().flat_map(|work| &work.cx.around.keys).collect();
     shared.store.find(world, &keys, focus).await?;
     let mut claims = shared.store.claims();
@@ -75,10 +87,19 @@ pub async fn assess(
         cx.kinds
             .keys()
             .for_each(|kind| work.objects.kind_searched(cx, kind, &claimed));
-        if before.is_none() {
-            work.recorded = recorded_failures(&cx.resource);
+        let status = cx.resource.status();
+        let (failed, is_current) = (
+            reported::failures(&status),
+            status.observed_generation == Some(cx.spec.generation),
+        );
+        let has_gaps = reported::has_unlisted_failures(&status);
+        trust_digests(world, work, earlier.get(&id).copied(), |key| {
+            has_gaps || failed.contains_key(key)
+        })
+        .await?;
+        if is_current {
+            work.recorded = failed;
         }
-        trust_digests(world, work, earlier.get(&id).copied()).await?;
     }
 
     let readers = works
@@ -144,7 +165,7 @@ async fn plan(
     world: &World<'_>,
     shared: &Rc<Shared>,
     resource: &Arc<Resource>,
-    focus: Option<&str>,
+    (view, focus): (View, Option<&str>),
     old: Option<&Assessment>,
 ) -> Work {
     let preview = Preview {
@@ -154,6 +175,7 @@ async fn plan(
     };
     let mut cx = Context {
         is_preview: true,
+        default_prune_limit: world.prune_limit,
         capsule_owners: world.capsule_owners.clone(),
         ..Context::new(
             resource.clone(),
@@ -171,6 +193,18 @@ async fn plan(
     {
         spec.generation += 1;
     }
+    // The removals of one namespace say nothing of the limit, and Capsule's CRDs have no place to
+    // report one. The controller's verdict stands in for it.
+    if let Some(spec) = Arc::get_mut(&mut cx.spec).filter(|spec| {
+        view == View::Namespace
+            || view == View::Cluster && spec.prune_limit.or(world.prune_limit).is_none()
+    }) {
+        spec.prune_limit = resource
+            .status()
+            .notice(PRUNE_HELD)
+            .map(|_| PruneLimit::Count(0));
+        cx.default_prune_limit = None;
+    }
     let names = match focus {
         Some(namespace) if cx.spec.scope == Scope::Namespace => vec![namespace.into()],
         _ => cx.spec.candidates(&cx.cluster),
@@ -182,7 +216,7 @@ async fn plan(
         plan.read_back.clear();
     }
 
-    let mut work = Work::new(cx);
+    let mut work = Work::new(cx, view);
     let listed = work.objects.take_over_status(&work.cx);
     old.into_iter()
         .for_each(|old| replace_plans(&mut work, old.plans.clone()));
@@ -263,11 +297,13 @@ fn is_leftover_in_focus(cx: &Context, focus: Option<&str>, key: &ObjectKey) -> b
 }
 
 /// The controller learns from its own apply how the server records keyed lists and atomic maps.
-/// Here the digest has to do, except for the kinds whose content can simply be compared.
+/// Here the digest has to do, except for the kinds whose content can simply be compared, and where
+/// the controller has found fault.
 async fn trust_digests(
     world: &World<'_>,
     work: &mut Work,
     old: Option<&Assessment>,
+    may_have_failed: impl Fn(&ObjectKey) -> bool,
 ) -> anyhow::Result<()> {
     let Context {
         spec,
@@ -308,7 +344,7 @@ async fn trust_digests(
                 Some(digest) if digest == content.digest && part.fields != content.fields => {
                     let comparable =
                         key.group_kind.is_secret() || key.group_kind.is("", "ConfigMap");
-                    !comparable
+                    !comparable && !may_have_failed(key)
                         || fields::contains(
                             &around.shared.store.whole(world, key).await?,
                             &diff::body(spec, item, claim.created),

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use anyhow::anyhow;
-
 use crate::{
     client::{
         Api, ApiError, Collection, Options, Transport,
@@ -11,13 +9,28 @@ use crate::{
         gate::{Gate, Hold},
     },
     engine::preflight,
-    model::ResourceId,
+    model::{Failure, ResourceId},
     telemetry::Metrics,
     watch::capsule,
 };
 
 /// How many requests are in flight at once.
 pub(super) const CONCURRENCY: usize = 16;
+
+/// Something that a command has to read, and cannot.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct Unreadable(pub Failure);
+
+/// What the user may not read, if that is why a command has failed.
+pub fn unreadable(error: &anyhow::Error) -> Option<&str> {
+    let Unreadable(failure) = error.downcast_ref()?;
+    // The rule to add is for an administrator, and the command goes on without it.
+    failure
+        .lacks_a_right()
+        .then(|| failure.message.split("; add the rule").next())
+        .flatten()
+}
 
 pub struct Connection {
     pub api: Api,
@@ -49,7 +62,7 @@ impl Connection {
         preflight::kinds(&self.discovery, group, &self.server).await
     }
 
-    pub(super) async fn list<T>(
+    pub async fn list<T>(
         &self,
         collection: &Collection,
         decode: impl Fn(&str) -> serde_json::Result<T>,
@@ -67,16 +80,25 @@ impl Connection {
                     .map_err(ApiError::unreadable)
             })
             .map_err(|error| {
-                anyhow!(
-                    "cannot list {}: {}",
-                    collection.kind.plural,
-                    error.failure(false)
+                Unreadable(
+                    error
+                        .failure(false)
+                        .within(format_args!("cannot list {}", collection.kind.plural)),
                 )
+                .into()
             })
     }
 
     /// The resources of both kinds in `group`. None, if it is not served.
     pub async fn resources_in(&self, group: &str) -> anyhow::Result<Vec<ResourceId>> {
+        self.resources_labelled(group, "").await
+    }
+
+    pub async fn resources_labelled(
+        &self,
+        group: &str,
+        selector: &str,
+    ) -> anyhow::Result<Vec<ResourceId>> {
         let mut ids = Vec::new();
         for collection in capsule::resources_in(group) {
             if !matches!(
@@ -84,7 +106,16 @@ impl Connection {
                 Ok(None)
             ) {
                 let id = |object: &str| capsule::resource_id(group, object);
-                ids.extend(self.list(&collection, id).await?);
+                ids.extend(
+                    self.list(
+                        &Collection {
+                            labels: selector.into(),
+                            ..collection
+                        },
+                        id,
+                    )
+                    .await?,
+                );
             }
         }
         Ok(ids)

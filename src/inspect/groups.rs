@@ -20,6 +20,7 @@ pub enum Verdict {
     Warning,
     Pending,
     InPlace,
+    Removed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -69,6 +70,17 @@ impl Group {
                 name: finding.key.name.clone(),
                 tenant: finding.tenant.clone(),
             }],
+        }
+    }
+
+    /// About a resource as a whole.
+    pub fn general(verdict: Verdict, resource: &ResourceId, detail: ArcStr) -> Self {
+        Self {
+            verb: Verb::Is(verdict),
+            resource: resource.clone(),
+            kind: Name::default(),
+            detail,
+            objects: Vec::new(),
         }
     }
 

@@ -110,15 +110,23 @@ impl World<'_> {
             return Ok(known.clone());
         }
         let account = account.clone().or_else(|| self.controller.clone());
-        let live =
+        let (live, is_own) =
             match source_read::read(&connection.api.acting_as(account.clone()), selection, None)
                 .await
             {
-                Err(unread) if self.discounts(&unread.failure, &account) => {
-                    source_read::read(&connection.api, selection, None).await
-                }
-                read => read,
+                Err(unread) if self.discounts(&unread.failure, &account) => (
+                    source_read::read(&connection.api, selection, None).await,
+                    true,
+                ),
+                read => (read, account.is_none()),
             };
+        if let Some(unread) = live
+            .as_ref()
+            .err()
+            .filter(|unread| is_own && unread.failure.lacks_a_right())
+        {
+            self.unreadable_source.replace(Some(unread.failure.clone()));
+        }
         // A refusal is judged by the files, so only a success holds for both worlds.
         let live = live.map_err(|unread| unread.failure)?;
         self.reading.borrow_mut().sources.insert(key, live.clone());

@@ -13,20 +13,24 @@ mod files;
 pub mod groups;
 
 mod inputs;
+pub mod inside;
+mod lint;
 pub mod names;
 
 pub mod outcome;
+mod presence;
 
 mod preview;
 mod reach;
 mod report;
+pub mod reported;
 mod steps;
 mod store;
 mod work;
 mod world;
 
 pub use assess::assess;
-pub use connection::Connection;
+pub use connection::{Connection, unreadable};
 pub use diff::{Secrecy, rendered};
 pub use files::Files;
 pub use report::Counts;

@@ -16,6 +16,8 @@ pub struct Assessment {
     pub plans: BTreeMap<Name, TargetPlan>,
     /// What is wrong with the resource as a whole.
     pub problems: Vec<Failure>,
+    /// Why it reaches no target, or a reference finds nothing.
+    pub nothing_selected: Option<ArcStr>,
     /// Sorted by key.
     pub findings: Vec<Finding>,
     /// Whether a generator has a Secret as context.

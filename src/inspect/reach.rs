@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use super::outcome::Assessment;
 use crate::{
-    api::spec::{Reference, Scope},
+    api::spec::Scope,
     model::{
         Labels, Selector,
         cluster::{Cluster, TenantOrNamespace},
@@ -81,29 +81,11 @@ impl Assessment {
 
     /// What could have given the namespace an object of `kind`, or of any kind, and did not.
     pub fn idle_parts(&self, namespace: &TenantOrNamespace, kind: Option<&str>) -> Vec<String> {
-        let blocks = self
-            .resource
-            .spec()
-            .map(|parsed| parsed.spec.resources)
-            .unwrap_or_default();
-        let reaching = blocks
-            .iter()
-            .enumerate()
-            .filter(|(_, block)| matches(block.namespace_selector.as_ref(), &namespace.labels));
-        let references = reaching.flat_map(|(at, block)| {
-            let references = block.namespaced_items.iter().enumerate();
-            references
-                .filter(|(_, reference)| kind.is_none_or(|kind| reference.kind == kind))
-                .map(move |(position, reference)| {
-                    format!(
-                        "resources[{at}].namespacedItems[{position}] looks for {}",
-                        sought(reference)
-                    )
-                })
-        });
-        references
-            .chain(self.blocks_passing_over(namespace))
-            .collect()
+        [
+            self.spec.sources_sought(namespace, kind),
+            self.blocks_passing_over(namespace),
+        ]
+        .concat()
     }
 
     fn blocks_passing_over(&self, namespace: &TenantOrNamespace) -> Vec<String> {
@@ -157,22 +139,4 @@ fn mismatch(selector: Option<&LabelSelector>, holder: &str, labels: &Labels) -> 
         selector.as_str(),
         has.collect::<Vec<_>>().join(" and ")
     )
-}
-
-fn sought(reference: &Reference) -> String {
-    let what = match (
-        &reference.name,
-        Selector::parse(reference.selector.as_ref()),
-    ) {
-        (Some(name), _) => format!("{}/{name}", reference.kind),
-        (None, Ok(selector)) if selector.as_str().is_empty() => format!("any {}", reference.kind),
-        (None, Ok(selector)) => {
-            format!("any {} labelled \"{}\"", reference.kind, selector.as_str())
-        }
-        (None, Err(_)) => format!("any {} that its selector matches", reference.kind),
-    };
-    match reference.namespace.as_deref() {
-        None | Some("") => what,
-        Some(namespace) => format!("{what} in {namespace}"),
-    }
 }

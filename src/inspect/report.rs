@@ -1,9 +1,6 @@
 //! An assessment as groups: what would change, or how things stand.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::collections::HashSet;
 
 use arcstr::ArcStr;
 use serde::Serialize;
@@ -13,8 +10,8 @@ use super::{
     outcome::{Action, Assessment, Finding, Obstacle},
 };
 use crate::{
-    api::{spec::Scope, status::Truth},
-    model::{Failure, GroupKind, Name, ObjectKey, Reason, resource::Resource},
+    api::spec::Scope,
+    model::{Failure, Name, ObjectKey},
 };
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]
@@ -40,17 +37,19 @@ impl Assessment {
     /// What cannot be rendered, or is wrong with the resource as a whole.
     fn complaints(&self) -> Vec<Group> {
         let group = |verdict, failure: &Failure, objects| Group {
-            verb: Verb::Is(verdict),
-            resource: self.spec.id.clone(),
-            kind: Name::default(),
-            detail: failure.message.clone(),
             objects,
+            ..Group::general(verdict, &self.spec.id, failure.message.clone())
         };
         let mut groups: Vec<_> = self
             .problems
             .iter()
             .map(|failure| group(Verdict::Error, failure, Vec::new()))
             .collect();
+        groups.extend(
+            self.nothing_selected
+                .clone()
+                .map(|why| Group::general(Verdict::Warning, &self.spec.id, why)),
+        );
         for plan in self.plans.values() {
             let place = Place {
                 namespace: plan.target.namespace_name(),
@@ -145,47 +144,12 @@ impl Assessment {
         (counts, groups)
     }
 
-    /// Whether the controller may have met more failures than its status has room for.
-    pub fn has_unlisted_failures(&self) -> bool {
-        let status = self.resource.status();
-        let mut states = status
-            .processed_items
+    /// Whether any replica waits for the controller.
+    pub fn has_pending(&self) -> bool {
+        self.findings
             .iter()
-            .filter_map(|entry| entry.status.as_ref());
-        status.verdict() == Some(false)
-            && (status.processed_items.len() as i64) < status.size
-            && states.all(|state| state.status != Truth::True)
+            .any(|finding| finding.obstacle.is_none() && !finding.effects.is_empty())
     }
-}
-
-/// The causes in a status that is current.
-pub(super) fn recorded_failures(resource: &Resource) -> HashMap<ObjectKey, Failure> {
-    let status = resource.status();
-    let current = status.observed_generation == Some(resource.generation);
-    let failed = status.processed_items.iter().filter_map(|entry| {
-        let state = entry
-            .status
-            .as_ref()
-            .filter(|state| current && state.status == Truth::False && !state.message.is_empty())?;
-        let key = ObjectKey {
-            namespace: if state.cluster_scoped {
-                ""
-            } else {
-                &entry.namespace
-            }
-            .into(),
-            group_kind: Arc::new(GroupKind {
-                group: entry.group.as_str().into(),
-                kind: entry.kind.as_str().into(),
-            }),
-            name: entry.name.as_str().into(),
-        };
-        Some((
-            key,
-            Failure::new(Reason::Refused, &state.message).without_item(),
-        ))
-    });
-    failed.collect()
 }
 
 fn to_be(action: Action) -> &'static str {

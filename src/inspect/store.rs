@@ -6,13 +6,12 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::anyhow;
 use arcstr::ArcStr;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
 use super::{
-    connection::{CONCURRENCY, Connection},
+    connection::{CONCURRENCY, Connection, Unreadable},
     files::stored,
     inputs::read_whole,
     world::World,
@@ -160,9 +159,7 @@ impl Store {
                 .unwrap_or_default());
         };
         let object = read_whole(&connection.api, &kind, &key.namespace, &key.name).await;
-        Ok(object
-            .map_err(|failure| anyhow!("{failure}"))?
-            .unwrap_or_default())
+        Ok(object.map_err(Unreadable)?.unwrap_or_default())
     }
 
     /// Finds every replica, or those in `focus`, and whatever else has one of `keys`.
@@ -270,7 +267,14 @@ async fn find_unmarked(
         .buffer_unordered(CONCURRENCY)
         .try_collect::<()>()
         .await;
-    read.map_err(|error| anyhow!("cannot read {}: {}", kind.plural, error.failure(false)))
+    read.map_err(|error| {
+        Unreadable(
+            error
+                .failure(false)
+                .within(format_args!("cannot read {}", kind.plural)),
+        )
+        .into()
+    })
 }
 
 /// The first sight of an object stands.

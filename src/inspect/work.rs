@@ -11,11 +11,13 @@ use super::{
     diff::{self, Secrecy},
     outcome::{Action, Assessment, Effect, Finding, Obstacle},
     preview::{News, Preview},
+    reported,
     steps::{Depth, StandIn, action_of},
     world::World,
 };
 use crate::{
     aggregate::{Entry, Lane, State, Trouble},
+    api::status::{PRUNE_HELD, Status},
     decide::{
         Keep, Wait,
         job::{Job, Outcome},
@@ -24,7 +26,7 @@ use crate::{
         Failure, ObjectKey, Reason,
         marks::{self, Owner},
     },
-    objects::{Context, DependencyState, Moved, Notice, Objects, not_ready},
+    objects::{Context, DependencyState, Moved, Notice, Objects, approve_command, not_ready},
 };
 
 pub struct Work {
@@ -32,13 +34,24 @@ pub struct Work {
     pub objects: Objects,
     /// Whether a generator has a Secret as context.
     pub reads_secrets: bool,
-    /// What the controller has failed at. That counts as failed, and not as yet to be done.
+    /// What the controller has failed at, in this generation.
     pub recorded: HashMap<ObjectKey, Failure>,
+    pub view: View,
     for_dependants: DependencyState,
     effects: BTreeMap<ObjectKey, Vec<Effect>>,
     /// The first action on each object that has steps left, and the object before it.
     begun: HashMap<ObjectKey, (Action, Value, Secrecy)>,
     queued: HashMap<ObjectKey, Failure>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum View {
+    /// Where things end. What the controller has failed at is tried again.
+    Plan,
+    /// Where things are now.
+    Cluster,
+    /// Where things are now, of which only one namespace is planned.
+    Namespace,
 }
 
 /// What the jobs of every resource share.
@@ -50,7 +63,7 @@ pub struct Scene<'a> {
 }
 
 impl Work {
-    pub fn new(cx: Context<Preview>) -> Self {
+    pub fn new(cx: Context<Preview>, view: View) -> Self {
         let blocks = cx
             .resource
             .spec()
@@ -65,6 +78,7 @@ impl Work {
             for_dependants: DependencyState::everywhere(Trouble::Pending, Vec::new()),
             objects: Objects::default(),
             recorded: HashMap::new(),
+            view,
             effects: BTreeMap::new(),
             begun: HashMap::new(),
             queued: HashMap::new(),
@@ -201,6 +215,7 @@ impl Work {
             &around.shared.store,
             self.recorded
                 .get(key)
+                .filter(|_| self.view != View::Plan)
                 .map(|failure| Outcome::Failed(failure.clone().into())),
         );
         let observed = store.observed(key).filter(|_| around.keys.contains(key));
@@ -317,15 +332,31 @@ impl Work {
         {
             effects.entry(key.clone()).or_default();
         }
+        let (status, cx) = (self.cx.resource.status(), &self.cx);
+        let hold = self.hold(&status);
         let findings = effects
             .into_iter()
-            .map(|(key, effects)| self.finding(key, effects));
-        let findings = findings
+            .map(|(key, effects)| self.finding(key, effects, &hold));
+        let findings: Vec<_> = findings
             .filter(|finding| {
                 finding.wanted || !finding.effects.is_empty() || finding.obstacle.is_some()
             })
             .collect();
-        let problems = self.cx.problems().collect();
+        let mut problems: Vec<_> = cx.problems().collect();
+        if status.observed_generation == Some(cx.spec.generation) && !cx.is_cordoned() {
+            let is_well = problems.is_empty()
+                && cx.targets.plans().all(|plan| plan.failures.is_empty())
+                && findings.iter().all(|finding| finding.obstacle.is_none());
+            problems.extend(reported::problems(
+                &status,
+                is_well && self.view == View::Cluster,
+            ));
+        }
+        let nothing_selected = cx
+            .spec
+            .nothing_selected(&cx.cluster, cx.targets.plans())
+            .filter(|_| self.view != View::Namespace && !cx.resource.deleting)
+            .map(|why| why.message);
         let Context {
             resource,
             spec,
@@ -338,11 +369,34 @@ impl Work {
             resource,
             spec,
             problems,
+            nothing_selected,
             findings,
         }
     }
 
-    fn finding(&self, key: ObjectKey, mut effects: Vec<Effect>) -> Finding {
+    /// What to say of a removal that the prune limit holds. Only the controller's own ID can be approved.
+    fn hold(&self, status: &Status) -> Failure {
+        let summary = self
+            .objects
+            .removals()
+            .hold()
+            .map_or("", |hold| &hold.summary);
+        match status
+            .notice(PRUNE_HELD)
+            .filter(|_| self.view != View::Plan)
+        {
+            Some(message) => Failure::new(Reason::Kept, message),
+            None => Failure::new(
+                Reason::Kept,
+                format_args!(
+                    "{summary}; they wait for `{}`",
+                    approve_command(&self.cx.spec.id)
+                ),
+            ),
+        }
+    }
+
+    fn finding(&self, key: ObjectKey, mut effects: Vec<Effect>, hold: &Failure) -> Finding {
         let entry = self.objects.entries().get(&key);
         let items = || {
             entry
@@ -350,7 +404,12 @@ impl Work {
                 .flat_map(Entry::wanted)
                 .map(|wanted| &wanted.item)
         };
-        let obstacle = entry.and_then(|entry| self.obstacle(&key, entry));
+        let is_in_place = effects.is_empty()
+            && entry.is_some_and(|entry| entry.is_wanted() && entry.trouble().is_none());
+        let reported = self.recorded.get(&key).filter(|_| is_in_place);
+        let obstacle = entry
+            .and_then(|entry| self.obstacle(&key, entry, hold))
+            .or(reported.cloned().map(Obstacle::Refused));
         if let Some(entry) = entry
             .filter(|entry| obstacle.is_none() && effects.is_empty() && entry.trouble().is_some())
         {
@@ -374,7 +433,7 @@ impl Work {
         }
     }
 
-    fn obstacle(&self, key: &ObjectKey, entry: &Entry) -> Option<Obstacle> {
+    fn obstacle(&self, key: &ObjectKey, entry: &Entry, hold: &Failure) -> Option<Obstacle> {
         let cx = &self.cx;
         let failure = entry.failures().next().map(Failure::without_item);
         match (entry.state(), failure) {
@@ -382,6 +441,7 @@ impl Work {
             (State::Kept(Keep::MissingTenant), Some(failure)) => Some(Obstacle::Held(failure)),
             (_, Some(failure)) => Some(Obstacle::Refused(failure)),
             (State::Kept(Keep::Unusable), _) => cx.problems().last().map(Obstacle::Held),
+            (State::Kept(Keep::Limit), _) => Some(Obstacle::Held(hold.clone())),
             (State::Kept(keep), _) => Some(Obstacle::Kept(Failure::new(Reason::Kept, keep))),
             (State::Idle, _) => None,
             (state, _) => {

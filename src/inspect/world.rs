@@ -13,13 +13,14 @@ use serde_json::Value;
 use super::{
     connection::Connection,
     files::{Files, known_scope, stored},
+    lint,
 };
 use crate::{
     api::{CAPSULE_GROUP, VERSION, spec::ServiceAccount},
     client::{Call, Collection},
     engine::preflight::Kinds,
     model::{
-        Failure, GroupKind, Kind, ObjectKey, ResourceId, TypeName,
+        Failure, GroupKind, Kind, ObjectKey, PruneLimit, ResourceId, TypeName,
         cluster::{Cluster, Namespaces, TenantOrNamespace},
         marks::Owner,
         observed::{Metadata, Observed},
@@ -39,6 +40,7 @@ pub struct Settings {
     pub strip_keys: StripKeys,
     pub capsule_configuration: String,
     pub default_accounts: DefaultAccounts,
+    pub prune_limit: Option<PruneLimit>,
 }
 
 pub struct World<'a> {
@@ -55,6 +57,12 @@ pub struct World<'a> {
     pub(super) controller: Option<Arc<ServiceAccount>>,
     /// Beside Capsule, the resources that it serves.
     pub(super) capsule_owners: Option<Arc<HashSet<Owner>>>,
+    /// The controller's `--prune-limit`, if a flag or a status tells it.
+    pub(super) prune_limit: Option<PruneLimit>,
+    /// What looks like a slip in a resource of the files.
+    pub warnings: Vec<(ResourceId, String)>,
+    /// A refusal of the user's own read, which says nothing of the resource that reads it too.
+    pub(super) unreadable_source: RefCell<Option<Failure>>,
     notes: RefCell<BTreeSet<String>>,
     pub(super) reading: Rc<RefCell<Reading>>,
 }
@@ -77,6 +85,9 @@ impl<'a> World<'a> {
     ) -> anyhow::Result<Self> {
         let mut world = Self::build(connection, settings, files, Rc::default()).await?;
         world.controller = world.controller_account();
+        world.prune_limit = settings
+            .prune_limit
+            .or_else(|| world.reported_prune_limit());
         Ok(world)
     }
 
@@ -86,6 +97,7 @@ impl<'a> World<'a> {
             Self::build(self.connection, self.settings, files, self.reading.clone()).await?;
         Ok(Self {
             controller: self.controller.clone(),
+            prune_limit: self.prune_limit,
             ..world
         })
     }
@@ -108,6 +120,9 @@ impl<'a> World<'a> {
             accounts: settings.default_accounts.clone(),
             controller: None,
             capsule_owners: None,
+            prune_limit: None,
+            warnings: Vec::new(),
+            unreadable_source: RefCell::default(),
             notes: RefCell::default(),
             reading,
             connection,
@@ -151,10 +166,12 @@ impl<'a> World<'a> {
             .chain(files.of_kind(&kinds.local))
         {
             let namespace = Some(&*key.namespace).filter(|namespace| !namespace.is_empty());
-            world.places.insert(
-                ResourceId::new(group, namespace, &key.name),
-                manifest.place.clone(),
-            );
+            let id = ResourceId::new(group, namespace, &key.name);
+            let slips = lint::slips(&manifest.object["spec"], id.is_global());
+            world
+                .warnings
+                .extend(slips.into_iter().map(|slip| (id.clone(), slip)));
+            world.places.insert(id, manifest.place.clone());
         }
         world.read_capsule().await?;
         Ok(world)
@@ -162,6 +179,24 @@ impl<'a> World<'a> {
 
     pub fn has_resource(&self, id: &ResourceId) -> bool {
         self.resources.contains_key(id)
+    }
+
+    /// The resources of the cluster that the files lack.
+    pub fn missing_from_files(&self) -> impl Iterator<Item = &ResourceId> {
+        let live = self
+            .resources
+            .values()
+            .filter(|resource| !resource.deleting);
+        live.map(|resource| &resource.id)
+            .filter(|id| !self.places.contains_key(id))
+    }
+
+    /// Takes a resource for deleted.
+    pub fn delete(&mut self, id: &ResourceId) {
+        if let Some(resource) = self.resources.get_mut(id) {
+            Arc::make_mut(resource).deleting = true;
+            self.places.insert(id.clone(), "not in the files".into());
+        }
     }
 
     /// What was assumed or could not be checked, so far.
@@ -291,6 +326,20 @@ impl<'a> World<'a> {
         let configuration = written.map(|(key, manifest)| stored(&key, manifest, live.as_ref()));
         self.accounts = self.accounts.under(configuration.or(live).as_ref());
         Ok(())
+    }
+
+    /// A resource that sets no limit reports the controller's.
+    fn reported_prune_limit(&self) -> Option<PruneLimit> {
+        let unset = self.resources.values().filter(|resource| {
+            resource
+                .spec()
+                .is_ok_and(|parsed| parsed.spec.prune_limit.is_none())
+        });
+        let mut statuses = unset.map(|resource| (resource.generation, resource.status()));
+        let (_, status) = statuses.find(|(generation, status)| {
+            status.observed_generation == Some(*generation) && status.replicas.is_some()
+        })?;
+        status.prune_limit?.parse().ok()
     }
 
     /// A resource that impersonates nobody reports the controller's own account.

@@ -18,6 +18,10 @@ use self::{
     store::{ApiStore, LeaseStore},
 };
 
+pub fn lease_name(api_group: &str) -> String {
+    format!("tenant-replicator.{api_group}")
+}
+
 /// A running campaign. Dropping it has the effect of [`Election::resign`], without the wait.
 pub struct Election {
     term: watch::Receiver<Option<Instant>>,

@@ -41,6 +41,17 @@ pub fn read(paths: &[PathBuf], recursive: bool, group: &str) -> anyhow::Result<V
             files.push(path.clone());
         }
     }
+    // kustomize's own file need not even have a kind.
+    let kustomizations = files
+        .extract_if(.., |file| {
+            file.file_stem()
+                .is_some_and(|stem| stem.eq_ignore_ascii_case("kustomization"))
+        })
+        .count();
+    ensure!(
+        kustomizations == 0 || !files.is_empty(),
+        "the input holds only a kustomization; pipe the output of `kubectl kustomize` into -f -"
+    );
     let (checker, mut manifests) = (Checker::new(group), Vec::new());
     let mut room = text::MAX_BYTES;
     for file in &files {

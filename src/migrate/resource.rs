@@ -7,7 +7,10 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::{Map, Value};
 
-use crate::api::{GLOBAL_KIND, TENANT_KIND, status::READY};
+use crate::api::{
+    GLOBAL_KIND, TENANT_KIND,
+    status::{NEVER_OBSERVED, READY},
+};
 use crate::model::{elements, marks::REQUESTED_AT};
 
 /// Present while a move is under way. Its value is a JSON object with the
@@ -96,7 +99,10 @@ impl Resource {
 
     /// `None` if its controller does not report generations, as Capsule 0.7.2 does not.
     pub fn is_observed(&self) -> Option<bool> {
-        let observed = self.status()["observedGeneration"].as_i64()?;
+        // Our CRD's default says only that no controller has reported.
+        let observed = self.status()["observedGeneration"]
+            .as_i64()
+            .filter(|observed| *observed != NEVER_OBSERVED)?;
         Some(Some(observed) >= self.0.metadata.generation)
     }
 

@@ -152,7 +152,8 @@ impl Dispatch {
             let api = engine
                 .api
                 .acting_as(account.clone())
-                .for_tenant(budget.is_some());
+                .for_tenant(budget.is_some())
+                .with_secrets(job.may_meet_a_secret());
             let work = worker::run(&job, api.clone(), &slot);
             // What must leave another tenant's namespace goes without the account's rights too.
             let attempt = match account.as_ref().filter(|_| !job.evicts) {
@@ -183,7 +184,10 @@ impl Dispatch {
                 Outcome::Failed(error) => {
                     tracing::debug!(%resource, %object, reason = ?error.failure.reason, cause = %error.failure, "job failed")
                 }
-                _ => tracing::trace!(%resource, %object, written, "job done"),
+                _ if written => {
+                    tracing::debug!(%resource, %object, action = job.action.name(), trigger = cause.trigger.label(), cause = %cause.subject, "written")
+                }
+                _ => tracing::trace!(%resource, %object, "job done"),
             }
             if written {
                 engine

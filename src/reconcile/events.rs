@@ -1,4 +1,4 @@
-//! Events that tell a namespace's owner why an object is missing.
+//! Events that tell a namespace's owner why an object is missing, or was removed.
 
 use std::{
     sync::Arc,
@@ -9,12 +9,12 @@ use k8s_openapi::api::core::v1::ObjectReference;
 
 use crate::{
     aggregate::{State, Trouble},
-    engine::{Engine, REPLICATION_FAILED},
+    engine::Engine,
     index::Handle,
-    model::{Failure, ObjectKey},
+    model::{Failure, ObjectKey, Reason, Trigger, observed::Observed},
     objects::{Context, Objects},
     plan::TargetPlan,
-    telemetry::events::Notice,
+    telemetry::events::{Notice, REPLICA_REMOVED, REPLICATION_FAILED},
 };
 
 /// Spares tenants an Event when a dependency is merely applied after its dependant.
@@ -63,71 +63,145 @@ impl TenantEvents {
 
     /// An entry's failure speaks of that object alone, so the tenant may read it.
     pub fn tell_of_object(&mut self, cx: &Context, objects: &Objects, key: &ObjectKey) {
-        let Some((entry, tracked)) = objects
+        let Some(entry) = objects
             .entries()
             .get(key)
-            .zip(cx.kinds.get(&key.group_kind))
+            .filter(|_| cx.cluster.tenant_of(&key.namespace).is_some())
         else {
             return;
         };
         let blocked = (*entry.state() == State::Blocked)
             .then(|| "it waits for a resource that it depends on".into());
         let cause = entry.failures().next().map(Failure::to_string).or(blocked);
-        if let Some(cause) = cause.filter(|_| cx.cluster.tenant_of(&key.namespace).is_some()) {
-            self.warn(
-                cx,
-                [
-                    &tracked.name.api_version,
-                    &key.group_kind.kind,
-                    &key.namespace,
-                    &key.name,
-                ],
-                format!("{}: {cause}", cx.spec.id),
-            );
-        }
-    }
-
-    /// A render's failure can speak of the platform's sources, so the tenant only learns whom to ask.
-    pub fn tell_of_render(&mut self, cx: &Context, plan: &TargetPlan) {
-        if let Some(namespace) = plan
-            .target
-            .namespace
-            .as_ref()
-            .filter(|_| !plan.failures.is_empty())
+        if let Some((cause, regarding)) =
+            cause.zip(reference(cx, key, entry.sight.observed().map(Arc::as_ref)))
         {
-            let note = format!(
-                "{} could not render its objects for this namespace; its status has the cause",
-                cx.spec.id
-            );
-            self.warn(
-                cx,
-                ["v1", "Namespace", &namespace.name, &namespace.name],
-                note,
-            );
+            self.warn(cx, regarding, format!("{}: {cause}", cx.spec.id));
         }
     }
 
-    fn warn(&mut self, cx: &Context, regarding: [&str; 4], note: String) {
+    pub fn tell_of_render(&mut self, cx: &Context, plan: &TargetPlan) {
+        let Some((namespace, failure)) = plan.target.namespace.as_ref().zip(plan.failures.first())
+        else {
+            return;
+        };
+        let regarding = ObjectReference {
+            api_version: Some("v1".into()),
+            kind: Some("Namespace".into()),
+            namespace: Some(namespace.name.to_string()),
+            name: Some(namespace.name.to_string()),
+            ..ObjectReference::default()
+        };
+        let note = format!(
+            "{} could not render its objects for this namespace: {}",
+            cx.spec.id,
+            render_advice(cx, plan, failure)
+        );
+        self.warn(cx, regarding, note);
+    }
+
+    pub fn tell_of_removal(&self, cx: &Context, key: &ObjectKey, trigger: Trigger) {
+        let Context { spec, cluster, .. } = cx;
+        // A namespace's next tenant must not learn of the last one's resources.
+        let is_own = spec
+            .id
+            .namespace()
+            .is_none_or(|home| cluster.tenant_of(home) == cluster.tenant_of(&key.namespace));
+        let Some(regarding) = reference(cx, key, None)
+            .filter(|_| is_own && cluster.open_namespace(&key.namespace).is_some())
+        else {
+            return;
+        };
+        let why = match trigger {
+            _ if cx.resource.deleting => "the resource was deleted",
+            Trigger::Namespace => "this namespace's labels or Tenant have changed",
+            Trigger::Tenant => "this namespace's Tenant has changed, or is gone",
+            Trigger::Source => "its source is gone, or has changed",
+            _ => "the resource no longer wants it here",
+        };
+        let advice = if spec.id.is_global() {
+            "; if you still need it, ask the cluster's administrators"
+        } else {
+            ""
+        };
+        self.publish(
+            cx,
+            regarding,
+            REPLICA_REMOVED,
+            format!("{} removed it: {why}{advice}", spec.id),
+        );
+    }
+
+    fn warn(&mut self, cx: &Context, regarding: ObjectReference, note: String) {
         self.reminder.get_or_insert(cx.now.at + NEXT_REMINDER);
         if self.engine.gate.reason().is_none() && !cx.yields_to_capsule() && !cx.spec.cordoned {
-            let [api_version, kind, namespace, name] = regarding.map(|text| Some(text.to_owned()));
-            let regarding = ObjectReference {
-                api_version,
-                kind,
-                namespace,
-                name,
-                ..ObjectReference::default()
-            };
-            // Half of the budget is kept for the Events on resources themselves.
-            self.engine.publish(
-                self.handle.tab.budget(),
-                f64::INFINITY,
-                Notice {
-                    regarding,
-                    reason: REPLICATION_FAILED,
-                    note,
-                },
-            );
+            self.publish(cx, regarding, REPLICATION_FAILED, note);
         }
+    }
+
+    fn publish(
+        &self,
+        cx: &Context,
+        regarding: ObjectReference,
+        reason: &'static str,
+        note: String,
+    ) {
+        let related = Some(self.engine.reference_to(&cx.resource));
+        // Half of the budget is kept for the Events on resources themselves.
+        self.engine.publish(
+            self.handle.tab.budget(),
+            f64::INFINITY,
+            Notice {
+                regarding,
+                related,
+                reason,
+                note,
+            },
+        );
+    }
+}
+
+/// The version tells `explain` which state of the object has failed.
+fn reference(
+    cx: &Context,
+    key: &ObjectKey,
+    observed: Option<&Observed>,
+) -> Option<ObjectReference> {
+    Some(ObjectReference {
+        api_version: Some(cx.kinds.get(&key.group_kind)?.name.api_version.to_string()),
+        kind: Some(key.group_kind.kind.to_string()),
+        namespace: Some(key.namespace.to_string()),
+        name: Some(key.name.to_string()),
+        uid: observed.map(|observed| observed.uid.to_string()),
+        resource_version: observed.map(|observed| observed.version.to_string()),
+        ..ObjectReference::default()
+    })
+}
+
+/// A global resource's failure can speak of the platform's sources. Its tenant learns the sort of
+/// failure, and what of its own may be the cause.
+fn render_advice(cx: &Context, plan: &TargetPlan, failure: &Failure) -> String {
+    if !cx.spec.id.is_global() {
+        return failure.to_string();
+    }
+    let (what, may_be_local) = match failure.reason {
+        Reason::SourceMissing => ("an object that it needs is missing", true),
+        Reason::TemplateFailed | Reason::InvalidObject => {
+            ("a template fails, or gives an invalid object", true)
+        }
+        Reason::LimitExceeded => ("its output is too large", true),
+        Reason::OutsideTenant => (
+            "the namespace's label and its owner name different Tenants",
+            false,
+        ),
+        Reason::Forbidden | Reason::CannotImpersonate => ("it lacks a right", false),
+        _ => ("it cannot read what it needs", false),
+    };
+    match cx.spec.inputs_in_namespace(plan).as_slice() {
+        inputs @ [_, ..] if may_be_local => format!(
+            "{what}; it reads {} in this namespace, so check there first, and else give the cluster's administrators this message",
+            inputs.join(" and ")
+        ),
+        _ => format!("{what}; give the cluster's administrators this message"),
     }
 }

@@ -12,9 +12,12 @@
 //! | `catch_up` | finds out when the watches have reached the resource's point in time |
 //! | `dispatch` | draws jobs as the pool has room |
 //! | `status_writer` | writes the finalizer, the kinds and the status |
-//! | `events` | tells tenants why an object is missing |
+//! | `conditions` | logs a condition that has changed, and gives it an Event |
+//! | `events` | tells tenants why an object is missing, or was removed |
+//! | `record` | logs each change to the replicas, and keeps the history |
 
 mod catch_up;
+mod conditions;
 mod dispatch;
 mod events;
 mod following;
@@ -25,6 +28,7 @@ mod meter;
 mod pace;
 mod planning;
 mod reconciler;
+mod record;
 mod search;
 mod spending;
 mod status_writer;

@@ -111,7 +111,7 @@ impl Planning {
             + OBJECT_BYTES * (objects.entries().live() + cx.targets.planned() / 4)
     }
 
-    /// Returns the targets whose failures or clashes have changed.
+    /// Returns the targets that have come or gone, or of which the status has something else to say.
     pub fn slice(
         &mut self,
         cx: &mut Context<Live>,
@@ -177,12 +177,21 @@ impl Planning {
         let replanned = cx.targets.finish(&cx.spec, &name, plan)?;
         objects.retarget(cx, &replanned, usage.vanished_at);
         if usage.outdated {
-            cx.mark(name.clone(), &Change::own(Trigger::Source, cx.now.at));
+            cx.mark(
+                name.clone(),
+                &Change::own(Trigger::Source, cx.now.at)
+                    .about("a source that changed while it was read"),
+            );
         }
         self.planned.push(replanned.change);
         let complaints = |plan: Option<&TargetPlan>| {
-            plan.map(|plan| (plan.failures.clone(), plan.clashes.clone()))
-                .unwrap_or_default()
+            plan.map(|plan| {
+                (
+                    plan.failures.clone(),
+                    plan.clashes.clone(),
+                    plan.found_nothing.clone(),
+                )
+            })
         };
         (complaints(replanned.old.as_ref()) != complaints(cx.targets.plan(&name))).then_some(name)
     }

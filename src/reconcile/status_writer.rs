@@ -10,15 +10,18 @@ use futures::{FutureExt, future::BoxFuture};
 use serde_json::json;
 use tracing::Instrument;
 
-use super::pace::{News, Pace};
+use super::{
+    conditions::announce,
+    pace::{News, Pace},
+};
 use crate::{
     api::status::{HOLDING_MESSAGE, HOLDING_REASON, READY, Status, Truth},
     client::{self, ApiError, Call, back_off},
-    engine::{Engine, REPLICATION_FAILED},
+    engine::Engine,
     index::Handle,
     model::{Cause, Failure, GroupKind, Kind, Reason, Version, quick_hash, resource::Resource},
     objects::Context,
-    status::{Facts, Patch, ResourceReport, metadata_patch},
+    status::{Facts, Journal, Patch, ResourceReport, metadata_patch},
 };
 
 const MAX_BACK_OFF: Duration = Duration::from_secs(10);
@@ -95,8 +98,8 @@ fn cost(entries: usize) -> f64 {
 }
 
 impl StatusWriter {
-    pub fn new(engine: Arc<Engine>, handle: Arc<Handle>, resource: &Resource) -> Self {
-        let mut writer = Self {
+    pub fn new(engine: Arc<Engine>, handle: Arc<Handle>) -> Self {
+        Self {
             engine,
             handle,
             stored: Stored::default(),
@@ -113,9 +116,7 @@ impl StatusWriter {
             status_due: None,
             reports_refusal: false,
             needs_read: false,
-        };
-        writer.status_changed(resource);
-        writer
+        }
     }
 
     /// Notes that the status may be out of date.
@@ -127,8 +128,9 @@ impl StatusWriter {
         (self.cause, self.touched) = (Some(cause), true);
     }
 
-    pub fn status_changed(&mut self, resource: &Resource) {
+    pub fn status_changed(&mut self, resource: &Resource, journal: &mut Journal) {
         let status = resource.status();
+        journal.take_in(&status.history);
         let ready = status.condition(READY);
         self.stored = Stored {
             ready: ready.map(|ready| ready.status),
@@ -191,7 +193,7 @@ impl StatusWriter {
         }
         self.pace.take_report(cx.now.at).then(|| {
             self.provisional = !planned;
-            facts.report(self.verdict())
+            facts.report(self.verdict(), &self.handle.report.load())
         })
     }
 
@@ -299,21 +301,7 @@ impl StatusWriter {
         if self.last_written == Some((hash, resource.status_hash())) || status == stored {
             return None;
         }
-        match status
-            .condition(READY)
-            .filter(|ready| Some(*ready) != stored.condition(READY))
-        {
-            Some(ready) if ready.status == Truth::True => {
-                tracing::info!(resource = %spec.id, replicas = status.size, "ready")
-            }
-            Some(ready) if ready.status == Truth::False => {
-                let reason = facts.first_reason().map(tracing::field::debug);
-                tracing::warn!(resource = %spec.id, reason, cause = ready.message, "not ready");
-                self.engine
-                    .warn(resource, REPLICATION_FAILED, ready.message.clone());
-            }
-            _ => {}
-        }
+        announce(&self.engine, facts, &status, &stored);
         self.handle.tab.budget().inspect(|budget| {
             budget
                 .status_writes

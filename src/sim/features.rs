@@ -27,6 +27,8 @@ pub enum Feature {
     Backups,
     /// A tenant whose resources use up its budget.
     Hostile,
+    /// The prune limit is zero, and someone approves every hold. That must change no end.
+    Holds,
     /// Asks `plan` before a change of manifests.
     Plan,
     /// Checks that the status says why a replica is kept.
@@ -35,7 +37,7 @@ pub enum Feature {
 
 impl Feature {
     /// Each with the percentage of histories that may use it.
-    pub const ALL: [(Self, u64); 23] = [
+    pub const ALL: [(Self, u64); 24] = [
         (Self::Copies, 70),
         (Self::Generators, 55),
         (Self::WriteBack, 15),
@@ -57,6 +59,7 @@ impl Feature {
         (Self::EtcdRestores, 15),
         (Self::Backups, 20),
         (Self::Hostile, 15),
+        (Self::Holds, 20),
         (Self::Plan, 100),
         (Self::Reasons, 100),
     ];

@@ -18,6 +18,8 @@ pub struct History {
     pub workers: usize,
     /// Two controllers with leader election, in place of one without.
     pub standby: bool,
+    /// Every removal is held, and then approved.
+    pub holds: bool,
     /// Made before any controller starts.
     pub setup: Vec<Change>,
     pub steps: Vec<Step>,
@@ -275,7 +277,11 @@ impl fmt::Debug for Spec {
 
 impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(f, "  workers: {}, standby: {}", self.workers, self.standby)?;
+        writeln!(
+            f,
+            "  workers: {}, standby: {}, holds: {}",
+            self.workers, self.standby, self.holds
+        )?;
         for change in &self.setup {
             writeln!(f, "  given {change:?}")?;
         }

@@ -13,6 +13,7 @@ mod fields;
 mod forecast;
 mod generate;
 mod history;
+mod holds;
 mod hostile;
 mod invariants;
 mod manifests;

@@ -139,7 +139,7 @@ impl Cluster {
     }
 
     /// An object may be missing, since the controller need not have written it yet.
-    fn send(&mut self, method: &str, key: &Key, subresource: &str, body: &Value) {
+    pub fn send(&mut self, method: &str, key: &Key, subresource: &str, body: &Value) {
         let media_type = if method == "PATCH" {
             "application/merge-patch+json"
         } else {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{
     features::Feature,
     history::{Change, Fault, Step},
+    holds::approve_every_hold,
     invariants::Violation,
     observe, panics,
     prediction::Prediction,
@@ -50,12 +51,22 @@ pub fn play(script: &Script, checks: Checks) -> Played {
         seed: frame.seed,
         workers: frame.workers,
         standby: frame.standby,
+        prune_limit: if frame.holds { "0" } else { "" },
         ..Options::default()
     };
     panics::watch();
+    // `plan` would rightly say that the removals are held.
+    let checks = if frame.holds {
+        checks.without_plan()
+    } else {
+        checks
+    };
     simulate(options, async |simulation| {
         for change in &frame.setup {
             simulation.change(change).await;
+        }
+        if frame.holds {
+            tokio::spawn(approve_every_hold(simulation.network.clone()));
         }
         simulation.start();
         tokio::time::sleep(Duration::from_secs(2)).await;

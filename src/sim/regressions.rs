@@ -72,6 +72,7 @@ fn check(steps: Vec<Step>) {
     ];
     for seed in 0..6 {
         let history = History {
+            holds: false,
             seed,
             workers: 1 + seed as usize % 3,
             standby: false,

@@ -18,6 +18,8 @@ use super::{
 
 /// For watches to reconnect, for short back-offs and for the status, apart from the grace.
 const CATCH_UP: Duration = Duration::from_secs(7);
+/// A busy resource reports a hold after five seconds, and one hold may lead to the next.
+const APPROVALS: Duration = Duration::from_secs(15);
 const TAKEOVER: Duration = Duration::from_secs(20);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(60);
 const QUIET: Duration = Duration::from_secs(4);
@@ -30,7 +32,12 @@ impl Simulation {
         if self.options.standby && burst.steps.iter().any(deposes) {
             sleep(TAKEOVER).await;
         }
-        let catch_up = CATCH_UP + self.options.grace;
+        let approvals = if self.options.prune_limit.is_empty() {
+            Duration::ZERO
+        } else {
+            APPROVALS
+        };
+        let catch_up = CATCH_UP + self.options.grace + approvals;
         sleep(catch_up).await;
         let forecast = &burst.forecast;
         let patience = Instant::now() + LONGEST_BACK_OFF;

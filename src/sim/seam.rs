@@ -26,6 +26,7 @@ pub struct Options {
     pub workers: usize,
     pub leader_elect: bool,
     pub source_grace: Duration,
+    pub prune_limit: &'static str,
 }
 
 #[derive(Parser)]
@@ -75,12 +76,19 @@ pub async fn run_controller(mut transport: Transport, options: Options) -> anyho
             }
         }
     }));
-    let command = RunCommand::parse_from([
-        "run".to_owned(),
-        format!("--workers={}", options.workers),
-        format!("--leader-elect={}", options.leader_elect),
-        format!("--source-grace={}ms", options.source_grace.as_millis()),
-    ]);
+    let command = RunCommand::parse_from(
+        [
+            "run".to_owned(),
+            format!("--workers={}", options.workers),
+            format!("--leader-elect={}", options.leader_elect),
+            format!("--source-grace={}ms", options.source_grace.as_millis()),
+        ]
+        .into_iter()
+        .chain(
+            (!options.prune_limit.is_empty())
+                .then(|| format!("--prune-limit={}", options.prune_limit)),
+        ),
+    );
     let settings = command.args.settings("default");
     let engine = Engine::assemble(transport, settings, Metrics::default()).await?;
     let _running = Running::start(engine).await?;
@@ -104,6 +112,7 @@ pub async fn plan(transport: Transport, manifests: Vec<Value>) -> anyhow::Result
         strip_keys: defaults.strip_keys,
         capsule_configuration: defaults.capsule_configuration,
         default_accounts: defaults.default_accounts,
+        prune_limit: None,
     };
     let (connection, no_files) = (Connection::over(transport), Files::default());
     let now = World::load(Some(&connection), &settings, &no_files).await?;

@@ -25,6 +25,8 @@ pub struct Options {
     /// Two controllers with leader election, in place of one without.
     pub standby: bool,
     pub grace: Duration,
+    /// The controller's flag. Empty for none.
+    pub prune_limit: &'static str,
 }
 
 impl Default for Options {
@@ -34,6 +36,7 @@ impl Default for Options {
             workers: 4,
             standby: false,
             grace: Duration::from_secs(2),
+            prune_limit: "",
         }
     }
 }
@@ -85,6 +88,7 @@ impl Simulation {
             workers,
             standby,
             grace,
+            prune_limit,
             ..
         } = self.options;
         while self.running.len() <= usize::from(standby) {
@@ -97,6 +101,7 @@ impl Simulation {
                         workers,
                         leader_elect: standby,
                         source_grace: grace,
+                        prune_limit,
                     };
                     let _ = seam::run_controller(transport.clone(), options).await;
                     sleep(Duration::from_millis(500)).await;

@@ -8,16 +8,38 @@ use opentelemetry::{
     metrics::{AsyncInstrument, Meter},
 };
 
-use super::report::{EngineReport, ResourceReport};
+use super::report::{EngineReport, Replicas, ResourceReport};
 
 type Observer<'a> = &'a dyn AsyncInstrument<f64>;
 type Observe = fn(&EngineReport, Observer<'_>);
 
-const GAUGES: [(&str, &str, Observe); 13] = [
+const GAUGES: [(&str, &str, Observe); 15] = [
     (
         "tenant_replicator_replicas",
-        "Wanted replicas, by state.",
+        "Replicas, by state.",
         replicas,
+    ),
+    (
+        "tenant_replicator_prune_held",
+        "Removals that a resource's prune limit holds. Absent while it holds none.",
+        |report, gauge| {
+            for resource in report.resources.iter().filter(|it| it.prune_held.is_some()) {
+                gauge.observe(resource.replicas.held.max(1) as f64, &labels_of(resource));
+            }
+        },
+    ),
+    (
+        "tenant_replicator_nothing_selected",
+        "1 for a resource that reaches no target, or whose reference finds nothing. Otherwise absent.",
+        |report, gauge| {
+            for resource in report
+                .resources
+                .iter()
+                .filter(|it| it.nothing_selected.is_some())
+            {
+                gauge.observe(1.0, &labels_of(resource));
+            }
+        },
     ),
     (
         "tenant_replicator_queue_depth",
@@ -112,6 +134,31 @@ impl EngineReport {
         self.resources.iter().map(|resource| count(resource)).sum()
     }
 
+    /// While the whole process holds still, no work is under way.
+    pub(super) fn replicas_of(&self, resource: &ResourceReport) -> Replicas {
+        let replicas = resource.replicas;
+        match self.holding {
+            Some(_) => Replicas {
+                pending: 0,
+                paused: replicas.paused + replicas.pending,
+                ..replicas
+            },
+            None => replicas,
+        }
+    }
+
+    pub(super) fn replicas(&self) -> Replicas {
+        let total = |count: fn(Replicas) -> usize| self.total(|it| count(self.replicas_of(it)));
+        Replicas {
+            ready: total(|it| it.ready),
+            pending: total(|it| it.pending),
+            failed: total(|it| it.failed),
+            paused: total(|it| it.paused),
+            held: total(|it| it.held),
+            kept: total(|it| it.kept),
+        }
+    }
+
     pub(super) fn oldest_pending(&self) -> Duration {
         let since = self.resources.iter().filter_map(|it| it.oldest_pending);
         since.min().map_or(Duration::ZERO, |since| since.elapsed())
@@ -119,10 +166,21 @@ impl EngineReport {
 }
 
 fn replicas(report: &EngineReport, gauge: Observer<'_>) {
+    let Replicas {
+        ready,
+        pending,
+        failed,
+        paused,
+        held,
+        kept,
+    } = report.replicas();
     for (state, count) in [
-        ("ready", report.total(|it| it.replicas_ready)),
-        ("pending", report.total(|it| it.replicas_pending)),
-        ("failed", report.total(|it| it.replicas_failed)),
+        ("ready", ready),
+        ("pending", pending),
+        ("failed", failed),
+        ("paused", paused),
+        ("held", held),
+        ("kept", kept),
     ] {
         gauge.observe(count as f64, &[KeyValue::new("state", state)]);
     }
@@ -153,6 +211,17 @@ fn watch_ages(report: &EngineReport, gauge: Observer<'_>) {
     }
 }
 
+fn labels_of(resource: &ResourceReport) -> Vec<KeyValue> {
+    let namespace = resource
+        .namespace
+        .clone()
+        .map(|name| KeyValue::new("target_namespace", name));
+    [KeyValue::new("name", resource.name.clone())]
+        .into_iter()
+        .chain(namespace)
+        .collect()
+}
+
 fn conditions(report: &EngineReport, gauge: Observer<'_>, namespaced: bool) {
     let resources = report.resources.iter();
     for resource in resources.filter(|it| it.namespace.is_some() == namespaced) {
@@ -160,12 +229,8 @@ fn conditions(report: &EngineReport, gauge: Observer<'_>, namespaced: bool) {
             ("Ready", resource.ready == Some(true)),
             ("Cordoned", resource.cordoned),
         ] {
-            let mut labels = vec![
-                KeyValue::new("condition", condition),
-                KeyValue::new("name", resource.name.clone()),
-            ];
-            let namespace = resource.namespace.clone();
-            labels.extend(namespace.map(|name| KeyValue::new("target_namespace", name)));
+            let mut labels = labels_of(resource);
+            labels.push(KeyValue::new("condition", condition));
             gauge.observe(holds.into(), &labels);
         }
     }

@@ -10,8 +10,13 @@ use opentelemetry::{
 use opentelemetry_sdk::metrics::{Instrument, InstrumentKind, SdkMeterProvider, Stream};
 use prometheus::proto::{self, MetricFamily};
 
-use super::{gauges::Gauges, report::EngineReport, timeline::Timeline};
-use crate::model::Trigger;
+use super::{
+    gauges::Gauges,
+    report::EngineReport,
+    timeline::Timeline,
+    writes::{Writes, label},
+};
+use crate::model::{Effect, ResourceId, Trigger};
 
 pub(super) const SCOPE: &str = env!("CARGO_PKG_NAME");
 pub(super) const TRIGGERS: [Trigger; 6] = [
@@ -41,6 +46,7 @@ struct Instruments {
     latency: Histogram<f64>,
     api_requests: Counter<u64>,
     timeline: Arc<Timeline>,
+    writes: Writes,
 }
 
 impl Metrics {
@@ -51,6 +57,24 @@ impl Metrics {
             instruments.latency.record(latency.as_secs_f64(), &labels);
             instruments.timeline.record(trigger, latency);
         }
+    }
+
+    pub fn resource_appeared(&self, id: &ResourceId) {
+        self.0
+            .iter()
+            .for_each(|instruments| instruments.writes.appeared(id));
+    }
+
+    pub fn resource_gone(&self, id: &ResourceId) {
+        self.0
+            .iter()
+            .for_each(|instruments| instruments.writes.gone(id));
+    }
+
+    pub fn changed(&self, id: &ResourceId, effect: Effect) {
+        self.0
+            .iter()
+            .for_each(|instruments| instruments.writes.count(id, effect));
     }
 
     /// Records one request to the API server. Code 0 means that no reply came.
@@ -97,6 +121,7 @@ impl Exporter {
                 .with_description("Requests to the API server. Code 0 means that no reply came.")
                 .build(),
             timeline: Arc::default(),
+            writes: Writes::default(),
         };
         Ok(Self {
             gauges: Gauges::register(&meter),
@@ -123,15 +148,21 @@ impl Exporter {
         self.gauges.set(report);
         let mut families = self.registry.gather();
         add_idle_triggers(&mut families);
+        families.extend(self.instruments.writes.families());
         prometheus::TextEncoder::new().encode_to_string(&families)
     }
 }
 
 fn room_for_every_resource(instrument: &Instrument) -> Option<Stream> {
     let per_resource = instrument.kind() == InstrumentKind::ObservableGauge
-        && ["resource_condition", "budget_used"]
-            .iter()
-            .any(|ending| instrument.name().ends_with(ending));
+        && [
+            "resource_condition",
+            "budget_used",
+            "prune_held",
+            "nothing_selected",
+        ]
+        .iter()
+        .any(|ending| instrument.name().ends_with(ending));
     let stream = Stream::builder().with_cardinality_limit(CONDITION_SERIES);
     per_resource.then(|| stream.build().ok()).flatten()
 }
@@ -157,9 +188,6 @@ fn add_idle_triggers(families: &mut Vec<MetricFamily>) {
 }
 
 fn empty_histogram(trigger: &str) -> proto::Metric {
-    let mut label = proto::LabelPair::default();
-    label.set_name("trigger".to_owned());
-    label.set_value(trigger.to_owned());
     let buckets = LATENCY_BOUNDS.map(|bound| {
         let mut bucket = proto::Bucket::default();
         bucket.set_upper_bound(bound);
@@ -167,7 +195,7 @@ fn empty_histogram(trigger: &str) -> proto::Metric {
     });
     let mut histogram = proto::Histogram::default();
     histogram.set_bucket(buckets.to_vec());
-    let mut metric = proto::Metric::from_label(vec![label]);
+    let mut metric = proto::Metric::from_label(vec![label("trigger", trigger)]);
     metric.set_histogram(histogram);
     metric
 }
@@ -182,7 +210,10 @@ mod tests {
             namespace: namespace.map(str::to_owned),
             name: format!("r{index}"),
             ready: Some(true),
-            replicas_ready: 2,
+            replicas: crate::status::Replicas {
+                ready: 2,
+                ..Default::default()
+            },
             ..ResourceReport::default()
         };
         EngineReport {

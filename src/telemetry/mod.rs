@@ -9,6 +9,7 @@ mod probes;
 pub mod report;
 mod timeline;
 mod traces;
+mod writes;
 
 use std::{net::SocketAddr, sync::Arc};
 

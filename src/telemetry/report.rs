@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-pub use crate::status::ResourceReport;
+pub use crate::status::{Replicas, ResourceReport};
 
 /// The engine, as probes, gauges and the status page see it. No call blocks.
 pub trait Probe: Send + Sync + 'static {

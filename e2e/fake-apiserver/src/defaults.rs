@@ -110,6 +110,10 @@ pub fn initialise(kind: &Kind, object: &mut Value) {
             object["status"] = json!({"phase": "Active"});
         }
         "PersistentVolumeClaim" => object["status"] = json!({"phase": "Pending"}),
+        "GlobalTenantResource" | "TenantResource" => {
+            object["metadata"]["generation"] = 1.into();
+            object["status"] = json!({"size": 0, "observedGeneration": -1});
+        }
         _ if kind.is_custom() => object["metadata"]["generation"] = 1.into(),
         _ => {}
     }

@@ -89,7 +89,8 @@ async fn a_resource_past_a_budget_names_it_prunes_nothing_and_leaves_the_working
             "{{ .namespace.metadata.name }}{{ repeat 1000000 `x` }}",
         )],
     );
-    let slow = json!({"template": "{{ range until 900 }}{{ range until 900 }}{{ end }}{{ end }}"});
+    let slow =
+        json!({"template": "{{ $l := until 900 }}{{ range $l }}{{ range $l }}{{ end }}{{ end }}"});
     let watched = (0..5).map(
         |index| json!({"kind": "ConfigMap", "selector": {"matchLabels": {"a": index.to_string()}}}),
     );
@@ -170,9 +171,9 @@ async fn many_references_to_one_large_object_hold_it_once() {
 
 #[tokio::test]
 async fn an_account_without_rights_is_found_out_once_in_each_namespace() {
-    let rig = Rig::new("powerless", 4).await;
+    let rig = Rig::new("rightless", 4).await;
     let _controller = rig.start(&[]).await;
-    let account = "system:serviceaccount:powerless-0:default";
+    let account = "system:serviceaccount:rightless-0:default";
     let grant = async |namespace: &str, names: &[&str]| {
         let rule = json!({"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"], "resourceNames": names});
         let (key, binding) = (
@@ -189,8 +190,8 @@ async fn an_account_without_rights_is_found_out_once_in_each_namespace() {
             .await;
         rig.api.wait_allowed(account, json!({"namespace": namespace, "resource": "configmaps", "verb": "patch", "name": "refused-2-49"})).await;
     };
-    grant("powerless-2", &["refused-2-49"]).await;
-    grant("powerless-3", &[]).await;
+    grant("rightless-2", &["refused-2-49"]).await;
+    grant("rightless-3", &[]).await;
 
     let resources = &Hostile::Refused.resources(&rig.targets[0], 1)[..3];
     let began = std::time::Instant::now();
@@ -200,19 +201,19 @@ async fn an_account_without_rights_is_found_out_once_in_each_namespace() {
             .api
             .wait_failed(resource, &format!("applying of {failed} resources failed"))
             .await;
-        let cause = failure_in(&live, "powerless-1");
-        assert!(cause.contains(r#"cannot patch resource "configmaps" in API group "" in the namespace "powerless-1""#), "{cause}");
+        let cause = failure_in(&live, "rightless-1");
+        assert!(cause.contains(r#"cannot patch resource "configmaps" in API group "" in the namespace "rightless-1""#), "{cause}");
     }
     assert_eq!(
         rig.api
-            .list(&CONFIG_MAP.within("powerless-3").labelled(MANAGED_BY))
+            .list(&CONFIG_MAP.within("rightless-3").labelled(MANAGED_BY))
             .await
             .len(),
         150
     );
     assert!(
         rig.api
-            .get(CONFIG_MAP, "powerless-2/refused-2-49")
+            .get(CONFIG_MAP, "rightless-2/refused-2-49")
             .await
             .is_some()
     );

@@ -201,6 +201,7 @@ impl Entry {
             .unwrap_or_else(|| Cause::new(Trigger::Retry, now.at));
         self.cause = Some(Arc::new(Cause {
             trigger: Trigger::Retry,
+            subject: first.subject.clone(),
             at: first.at,
             span: first.span.clone(),
         }));

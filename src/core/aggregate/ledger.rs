@@ -21,6 +21,7 @@ pub struct Ledger<T> {
     by_place: HashMap<Name, [usize; 2]>,
     totals: [usize; 2],
     dormant: usize,
+    kept: usize,
     left_in_epoch: usize,
     /// The places whose trouble may have changed since `take_moved`.
     moved: Vec<Name>,
@@ -110,6 +111,11 @@ impl<T: Default> Ledger<T> {
         self.rows.len() - self.dormant
     }
 
+    /// The number of entries that are kept for some reason.
+    pub fn kept(&self) -> usize {
+        self.kept
+    }
+
     /// Whether there has ever been an entry.
     pub fn was_used(&self) -> bool {
         !self.by_kind.is_empty()
@@ -145,6 +151,8 @@ impl<T: Default> Ledger<T> {
         };
         self.dormant = self.dormant + usize::from(state == State::Dormant)
             - usize::from(row.entry.state == State::Dormant);
+        let is_kept = |state: &State| usize::from(matches!(state, State::Kept(_)));
+        self.kept = self.kept + is_kept(&state) - is_kept(&row.entry.state);
         row.entry.state = state;
         let (old, trouble) = (row.counted, row.entry.trouble());
         let new = Counted {

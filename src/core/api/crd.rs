@@ -4,7 +4,11 @@ use kube_core::schema::StructuralSchemaRewriter;
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Value, json};
 
-use super::{CAPSULE_GROUP, GLOBAL_KIND, TENANT_KIND, VERSION, spec::Spec, status::Status};
+use super::{
+    CAPSULE_GROUP, GLOBAL_KIND, TENANT_KIND, VERSION,
+    spec::Spec,
+    status::{CORDONED, NEVER_OBSERVED, PRUNE_HELD, READY, Status},
+};
 
 /// Both resource kinds in `group`.
 pub fn resources(group: &str) -> [Value; 2] {
@@ -27,6 +31,7 @@ fn resource(group: &str, global: bool) -> Value {
     let mut status = schema_of::<Status>();
     spec["required"] = json!(["resources", "resyncPeriod", "settings"]);
     status["required"] = json!(["size"]);
+    status["default"] = json!({"size": 0, "observedGeneration": NEVER_OBSERVED});
     status["properties"]["serviceAccount"]["required"] = json!(["name", "namespace"]);
     if global {
         spec["properties"]["serviceAccount"]["required"] = json!(["name", "namespace"]);
@@ -63,12 +68,20 @@ fn resource(group: &str, global: bool) -> Value {
         "required": ["spec"],
         "properties": {"spec": spec, "status": status},
     });
-    let ready = r#".status.conditions[?(@.type=="Ready")]"#;
+    let condition = |name: &str, kind: &str, field: &str| {
+        let path = format!(r#".status.conditions[?(@.type=="{kind}")].{field}"#);
+        json!({"name": name, "type": "string", "jsonPath": path})
+    };
+    let count = |name: &str, field: &str| json!({"name": name, "type": "integer", "priority": 1, "jsonPath": format!(".status.replicas.{field}")});
     let columns = vec![
         json!({"name": "Items", "type": "integer", "jsonPath": ".status.size"}),
-        json!({"name": "Ready", "type": "string", "jsonPath": format!("{ready}.status")}),
-        json!({"name": "Status", "type": "string", "jsonPath": format!("{ready}.message")}),
+        condition("Ready", READY, "status"),
+        condition("Status", READY, "message"),
         json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}),
+        condition("Cordoned", CORDONED, "status"),
+        condition("Prune-Held", PRUNE_HELD, "status"),
+        count("Ready-Replicas", "ready"),
+        count("Failed", "failed"),
     ];
     definition(group, kind, &short, scope, schema, columns)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -26,6 +26,11 @@ pub struct Spec {
     /// Whether replicas that are no longer wanted are deleted. If false they are left in place.
     #[serde(default = "yes")]
     pub pruning_on_delete: bool,
+    /// How many replicas may be removed in ten minutes, as a count or a percentage. A change that
+    /// would remove more removes none until it is approved. Defaults to the controller's --prune-limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "count_or_percentage")]
+    pub prune_limit: Option<IntOrString>,
     /// Pauses all writes until it is false again. Deleting the resource still prunes.
     #[serde(default)]
     pub cordoned: bool,
@@ -166,6 +171,14 @@ fn default_resync_period() -> String {
 
 fn yes() -> bool {
     true
+}
+
+fn count_or_percentage(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "x-kubernetes-int-or-string": true,
+        "minimum": 0,
+        "pattern": "^([0-9]{1,9}|[0-9]{1,2}%|100%)$",
+    })
 }
 
 fn free_form_objects(_: &mut SchemaGenerator) -> Schema {

@@ -1,5 +1,7 @@
 //! The `status` of both kinds. Doc comments here become the CRDs' descriptions.
 
+use std::{fmt, sync::Arc};
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -7,6 +9,11 @@ use super::spec::ServiceAccount;
 
 pub const READY: &str = "Ready";
 pub const CORDONED: &str = "Cordoned";
+pub const PRUNE_HELD: &str = "PruneHeld";
+pub const NOTHING_SELECTED: &str = "NothingSelected";
+/// The `observedGeneration` that the CRD gives a new resource. Helm and Flux take a resource with
+/// no status for done.
+pub const NEVER_OBSERVED: i64 = -1;
 /// Of `Ready`, while Capsule has a resource of the same kind and name.
 pub const HOLDING_REASON: &str = "HoldingStill";
 pub const HOLDING_MESSAGE: &str = "holding still: Capsule has a resource of this kind and name";
@@ -30,6 +37,84 @@ pub struct Status {
     /// One entry per item and target, sorted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub processed_items: Vec<ProcessedItem>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<ReplicaCounts>,
+    /// The prune limit in force.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prune_limit: Option<String>,
+    /// The last ten changes to the replicas, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Arc<HistoryEntry>>,
+}
+
+/// How the replicas stand, also when processedItems is cut.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq, Hash)]
+pub struct ReplicaCounts {
+    pub ready: i64,
+    /// Replicas that have failed, and targets that cannot be rendered.
+    pub failed: i64,
+    /// Removals that wait for an approval.
+    pub held: i64,
+}
+
+/// One change, or a burst of changes with one trigger.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq, Hash)]
+pub struct HistoryEntry {
+    #[schemars(extend("format" = "date-time"))]
+    pub time: String,
+    /// One of source, namespace, tenant, spec, drift and retry.
+    pub trigger: String,
+    /// The object that changed.
+    pub cause: String,
+    pub created: i64,
+    pub updated: i64,
+    pub removed: i64,
+    pub disowned: i64,
+    pub failed: i64,
+    /// Up to five of the namespaces, those that lost a replica first.
+    pub namespaces: Vec<String>,
+    /// From seeing the change to the last write, as a Go duration.
+    pub duration: String,
+}
+
+impl HistoryEntry {
+    pub fn counts(&self) -> [(i64, &'static str); 5] {
+        [
+            (self.created, "created"),
+            (self.updated, "updated"),
+            (self.removed, "removed"),
+            (self.disowned, "disowned"),
+            (self.failed, "failed"),
+        ]
+    }
+
+    pub fn total(&self) -> i64 {
+        self.counts().iter().map(|(count, _)| count).sum()
+    }
+}
+
+impl fmt::Display for HistoryEntry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let counts = self.counts().into_iter().filter(|(count, _)| *count > 0);
+        let counts: Vec<_> = counts
+            .map(|(count, word)| format!("{count} {word}"))
+            .collect();
+        write!(
+            f,
+            "{} in {}; {}: {}",
+            counts.join(", "),
+            self.duration,
+            self.trigger,
+            self.cause
+        )?;
+        match self.namespaces.as_slice() {
+            [] => Ok(()),
+            few @ [_, _, _, _, _] if self.total() > 5 => {
+                write!(f, "; namespaces include {}", few.join(", "))
+            }
+            all => write!(f, "; in {}", all.join(", ")),
+        }
+    }
 }
 
 impl Status {
@@ -37,6 +122,14 @@ impl Status {
         self.conditions
             .iter()
             .find(|condition| condition.r#type == kind)
+    }
+
+    /// The message of a condition that is present only while it is true.
+    pub fn notice(&self, kind: &str) -> Option<&str> {
+        let found = self
+            .condition(kind)
+            .filter(|found| found.status == Truth::True);
+        found.map(|found| found.message.as_str())
     }
 
     /// Whether `Ready` is true or false. `None` while it is neither.

@@ -40,6 +40,23 @@ pub enum Action {
     Disown(Arc<Observed>),
 }
 
+impl Action {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Apply(Apply {
+                guard: Guard::Absent,
+                ..
+            }) => "create",
+            Self::Apply(_) => "update",
+            Self::TakeOver(_) => "take over",
+            Self::Withdraw { .. } => "withdraw",
+            Self::Delete(_) => "delete",
+            Self::Disown(_) => "disown",
+        }
+    }
+}
+
 pub struct Apply {
     pub item: Arc<Item>,
     pub guard: Guard,

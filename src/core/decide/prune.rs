@@ -24,6 +24,10 @@ pub enum Wait {
     Dependency(Name),
     /// The resource has to store its finalizer, the object's kind, or that it is orphaning.
     Recorded,
+    /// The removals that are under way have to be counted against the prune limit.
+    Limit,
+    /// The prune limit holds the removal, until it is approved or the others are fewer.
+    Approval,
 }
 
 /// Why an unwanted part stays, with no work under way that would end that.
@@ -37,6 +41,8 @@ pub enum Keep {
     MissingTenant,
     /// The resource cannot act: its account is not valid, or the kind cannot be listed.
     Unusable,
+    /// More would be removed than the prune limit allows.
+    Limit,
 }
 
 /// What becomes of a part that is no longer wanted. An object follows the greatest of its parts.
@@ -81,6 +87,7 @@ impl fmt::Display for Wait {
             Self::Kind(kind) => write!(f, "waits for the list of {} objects", kind.kind),
             Self::Rival => f.write_str("waits for another resource to write it"),
             Self::Dependency(_) => f.write_str("waits for a dependency"),
+            Self::Limit | Self::Approval => f.write_str("waits for the prune limit"),
             Self::Recorded => f.write_str("waits for the resource's finalizer"),
         }
     }
@@ -95,6 +102,7 @@ impl fmt::Display for Keep {
             Self::RenderFailure => "it is kept because a block that may give it cannot be rendered",
             Self::MissingTenant => "it is kept because its Tenant does not exist",
             Self::Unusable => "it is kept because the resource cannot reach it",
+            Self::Limit => "it is kept because the prune limit holds its removal",
         })
     }
 }

@@ -1,6 +1,8 @@
 //! Why work is being done.
 
-use std::{sync::Arc, time::Instant};
+use std::{fmt, sync::Arc, time::Instant};
+
+use super::Name;
 
 /// The change that led to a write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,9 +28,22 @@ impl Trigger {
     }
 }
 
+/// What a change came to for one replica.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Created,
+    Updated,
+    /// It was deleted, or the resource's fields were withdrawn.
+    Removed,
+    Disowned,
+    Failed,
+}
+
 #[derive(Debug)]
 pub struct Cause {
     pub trigger: Trigger,
+    /// What changed, such as `Secret platform/regcred`. Empty if that is not known.
+    pub subject: Name,
     pub at: Instant,
     pub span: tracing::Span,
 }
@@ -36,7 +51,22 @@ pub struct Cause {
 impl Cause {
     pub fn new(trigger: Trigger, at: Instant) -> Arc<Self> {
         let span = tracing::info_span!(parent: None, "change", ?trigger);
-        Arc::new(Self { trigger, at, span })
+        Arc::new(Self {
+            trigger,
+            subject: Name::default(),
+            at,
+            span,
+        })
+    }
+
+    /// The same change, for work that had to rest. The rest is no part of its latency or its trace.
+    pub fn resumed(&self, at: Instant) -> Arc<Self> {
+        Arc::new(Self {
+            trigger: self.trigger,
+            subject: self.subject.clone(),
+            at,
+            span: tracing::Span::none(),
+        })
     }
 
     /// Pods are waiting for a new namespace's replicas and for repairs, so those go first.
@@ -61,6 +91,21 @@ impl Change {
         Self {
             cause: Cause::new(trigger, at),
             ticket: None,
+        }
+    }
+
+    pub fn about(&self, subject: impl fmt::Display) -> Self {
+        let Cause {
+            trigger, at, span, ..
+        } = &*self.cause;
+        Self {
+            cause: Arc::new(Cause {
+                trigger: *trigger,
+                subject: subject.to_string().into(),
+                at: *at,
+                span: span.clone(),
+            }),
+            ticket: self.ticket.clone(),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use crate::api::{GLOBAL_KIND, TENANT_KIND};
+use crate::api::{GLOBAL_KIND, TENANT_KIND, VERSION};
 
 /// Half the size of an `Arc<str>`, which counts since each replica has about twenty.
 pub type Name = arcstr::ArcStr;
@@ -89,6 +89,16 @@ impl Kind {
             plural: plural.into(),
             namespaced,
         })
+    }
+
+    pub fn of_resource(id: &ResourceId) -> Arc<Self> {
+        let plural = format!("{}s", id.kind().to_lowercase());
+        Self::new(
+            &format!("{}/{VERSION}", id.group()),
+            id.kind(),
+            &plural,
+            !id.is_global(),
+        )
     }
 
     pub fn namespace() -> Arc<Self> {

@@ -18,6 +18,12 @@ pub const ITEM_PREFIX: &str = "item.tenant-replicator.dev/";
 pub const KINDS: &str = "tenant-replicator.dev/kinds";
 /// On a resource: remembers `--cascade=orphan` after the garbage collector has dropped its finalizer.
 pub const ORPHAN: &str = "tenant-replicator.dev/orphan";
+/// On a resource: what counts against its prune limit, for the next process.
+pub const REMOVALS: &str = "tenant-replicator.dev/removals";
+/// On a resource, set by its user: the ID of a held prune that may go on.
+pub const APPROVE_PRUNE: &str = "tenant-replicator.dev/approve-prune";
+/// As `APPROVE_PRUNE`, but the replicas are disowned.
+pub const APPROVE_KEEP: &str = "tenant-replicator.dev/approve-keep";
 /// The field manager of everything but the content of replicas.
 pub const OWN_MANAGER: &str = "tenant-replicator";
 

@@ -12,9 +12,12 @@ use super::{
     Failure, GroupKind, Reason, ResourceId, TypeName, Version, marks, observed::Metadata,
     quick_hash,
 };
-use crate::api::{spec::Spec, status::Status};
+use crate::api::{
+    spec::Spec,
+    status::{NEVER_OBSERVED, Status},
+};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Resource {
     pub id: ResourceId,
     pub uid: Box<str>,
@@ -27,6 +30,10 @@ pub struct Resource {
     pub stored_kinds: Vec<TypeName>,
     pub stored_orphan: bool,
     pub requested_at: Option<String>,
+    pub stored_removals: Option<Box<str>>,
+    /// The IDs of the held prunes that its user has released.
+    pub approved_prune: Option<Box<str>>,
+    pub approved_keep: Option<Box<str>>,
     /// Changes when another controller writes the status.
     pub foreign_status: Option<(String, String)>,
     /// Makes a debug build fail on purpose, so that tests can show the failure is contained.
@@ -86,6 +93,9 @@ impl Resource {
                 .collect(),
             stored_orphan: annotation(marks::ORPHAN).is_some(),
             requested_at: annotation(marks::REQUESTED_AT).filter(|value| !value.is_empty()),
+            stored_removals: annotation(marks::REMOVALS).map(Box::from),
+            approved_prune: annotation(marks::APPROVE_PRUNE).map(Box::from),
+            approved_keep: annotation(marks::APPROVE_KEEP).map(Box::from),
             foreign_status: status_writers
                 .map(|entry| (entry.time.to_string(), entry.manager.to_string()))
                 .max(),
@@ -115,7 +125,11 @@ impl Resource {
 
     /// An unreadable status counts as lost: the replicas hold the truth.
     pub fn status(&self) -> Status {
-        serde_json::from_str(&self.status).unwrap_or_default()
+        let mut status: Status = serde_json::from_str(&self.status).unwrap_or_default();
+        status
+            .observed_generation
+            .take_if(|generation| *generation == NEVER_OBSERVED);
+        status
     }
 
     /// Whether `status` came with the resource from a backup, and so tells of its predecessor.
@@ -154,6 +168,14 @@ impl Resource {
     pub fn asks_the_same(&self, other: &Self) -> bool {
         (self.generation, self.deleting) == (other.generation, other.deleting)
             && self.has_same_spec(other)
+    }
+
+    /// This version, as the cause of a change.
+    pub fn as_cause(&self) -> String {
+        match self.deleting {
+            true => format!("{} (deleted)", self.id),
+            false => format!("{} (generation {})", self.id, self.generation),
+        }
     }
 
     pub fn has_same_spec(&self, other: &Self) -> bool {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
     pub at: Instant,
+    pub time_of_day: jiff::Timestamp,
     /// A random factor a little below one, so that retries spread out.
     pub jitter: f64,
 }

@@ -15,7 +15,7 @@ use crate::{
     api::spec::ServiceAccount,
     decide::Want,
     model::{
-        Change, Failure, GroupKind, Name, Now, ObjectKey, ResourceId,
+        Change, Failure, GroupKind, Name, Now, ObjectKey, PruneLimit, ResourceId,
         cluster::Cluster,
         marks::{self, Owner},
         resource::Resource,
@@ -67,6 +67,8 @@ pub struct Context<S: ?Sized = dyn Surroundings> {
     /// Nothing is really written, so nothing waits for the resource's records.
     pub is_preview: bool,
     pub source_grace: Duration,
+    /// For a spec that sets none.
+    pub default_prune_limit: Option<PruneLimit>,
     pub now: Now,
     pub around: S,
 }
@@ -101,6 +103,7 @@ impl<S> Context<S> {
             erasing: Vec::new(),
             is_preview: false,
             source_grace: Duration::ZERO,
+            default_prune_limit: None,
             resource,
             cluster,
             now,
@@ -113,6 +116,10 @@ impl<S: Surroundings + ?Sized> Context<S> {
     /// A deletion goes ahead in spite of `spec.cordoned`.
     pub fn is_cordoned(&self) -> bool {
         self.spec.cordoned && !self.resource.deleting
+    }
+
+    pub fn prune_limit(&self) -> Option<PruneLimit> {
+        self.spec.prune_limit.or(self.default_prune_limit)
     }
 
     fn capsule_has_the_name(&self) -> bool {

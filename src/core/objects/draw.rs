@@ -1,15 +1,15 @@
 //! Makes a job of a step, at the moment when the pool has room for it.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use super::context::Context;
 use crate::{
     aggregate::{Entry, Lane},
     decide::{
         Step, Want, is_replaceable,
-        job::{Action, Apply, Job},
+        job::{Action, Apply, Job, Outcome, Purpose},
     },
-    model::{Cause, Failure, Name, ObjectKey, Reason},
+    model::{Cause, Change, Effect, Failure, Name, ObjectKey, Reason, Trigger},
     plan::item::Guard,
 };
 
@@ -56,6 +56,44 @@ pub(super) fn going_in_circles(entry: &Entry) -> Option<Failure> {
     let why = "the object does not stay as it is written; a webhook or another controller may be undoing it";
     (entry.jobs() >= 16 + 4 * (entry.wanted().len() + parts))
         .then(|| Failure::new(Reason::Undone, why))
+}
+
+/// With no planned change behind it, a job repairs a replica or prunes one that was found.
+pub(super) fn unplanned_cause(cx: &Context, key: &ObjectKey, entry: &Entry) -> Arc<Cause> {
+    match entry.is_wanted() && entry.formers.is_empty() {
+        true => Change::own(Trigger::Drift, cx.now.at).about(key).cause,
+        false => {
+            Change::own(Trigger::Spec, cx.now.at)
+                .about(cx.resource.as_cause())
+                .cause
+        }
+    }
+}
+
+/// What a job has done to the object, for the record. `entry` does not have the outcome yet.
+pub(super) fn effect(
+    cx: &Context,
+    entry: &Entry,
+    purpose: Purpose,
+    outcome: &Outcome,
+) -> Option<Effect> {
+    let left = match outcome {
+        Outcome::Written(left) => left,
+        Outcome::Abandoned(..) => return Some(Effect::Disowned),
+        _ => return None,
+    };
+    match (purpose, left) {
+        (Purpose::Read | Purpose::TakeOver, _) => None,
+        (Purpose::Apply { .. }, _) if entry.sight.observed().is_none() => Some(Effect::Created),
+        (Purpose::Disown, _) => Some(Effect::Disowned),
+        (Purpose::Prune, None) => Some(Effect::Removed),
+        (Purpose::Prune, Some(left)) if !entry.is_wanted() => left
+            .parts_of(cx.spec.owner)
+            .next()
+            .is_none()
+            .then_some(Effect::Removed),
+        (Purpose::Apply { .. } | Purpose::Prune, _) => Some(Effect::Updated),
+    }
 }
 
 pub(super) fn job(cx: &Context, key: &ObjectKey, entry: &Entry, step: Step) -> Option<Job> {

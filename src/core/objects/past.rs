@@ -2,11 +2,11 @@
 
 use std::{collections::HashSet, sync::Arc, time::Instant};
 
-use super::context::Context;
+use super::{context::Context, removals::Permit};
 
 use crate::{
     aggregate::Former,
-    api::status::{CORDONED, ProcessedItem, Truth},
+    api::status::{CORDONED, ProcessedItem, Status, Truth},
     model::{ObjectKey, TypeName, is_path_segment, resource::Resource},
     plan::CompiledSpec,
 };
@@ -29,6 +29,7 @@ pub struct Listed {
     pub type_name: TypeName,
     pub(super) created: bool,
     pub(super) former: Former,
+    pub(super) permit: Option<Permit>,
 }
 
 impl Past {
@@ -41,14 +42,13 @@ impl Past {
         (!edited).then(|| cx.now.at + cx.source_grace)
     }
 
-    pub fn read(resource: &Resource, spec: &CompiledSpec) -> (Self, Vec<Listed>) {
-        let status = resource.status();
+    pub fn read(resource: &Resource, status: &Status, spec: &CompiledSpec) -> (Self, Vec<Listed>) {
         // A cordon freezes the entries, while `observedGeneration` moves on.
         let frozen = status
             .condition(CORDONED)
             .is_some_and(|cordoned| cordoned.status == Truth::True);
         let generation = Some(status.observed_generation.filter(|_| !frozen).unwrap_or(0))
-            .filter(|_| !resource.is_older_than_itself(&status));
+            .filter(|_| !resource.is_older_than_itself(status));
         let is_whole = generation == Some(resource.generation)
             && status.processed_items.len() as i64 == status.size;
         let mut past = Self {
@@ -80,6 +80,9 @@ impl Past {
                 key,
                 type_name,
                 created: state.is_none_or(|state| state.created),
+                permit: state
+                    .filter(|state| !state.message.is_empty())
+                    .and_then(|state| Permit::listed(&state.message)),
                 former,
             });
         }

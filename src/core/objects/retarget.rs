@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
-use super::{context::Context, past::Past, states::States, targets::Replanned};
+use super::{context::Context, past::Past, review::Notice, states::States, targets::Replanned};
 use crate::{
     aggregate::{Former, State, Trouble},
     decide::{Memory, Wait},
-    model::{Name, ObjectKey},
+    model::{Effect, Name, ObjectKey},
     plan::{Item, TargetPlan},
 };
 
@@ -29,6 +29,15 @@ pub(super) fn retarget(
                 .entries
                 .tally(&plan.target.namespace_name(), Trouble::Failed, present);
         }
+    }
+    if let Some(plan) =
+        new.filter(|plan| !plan.is_complete() && old.is_none_or(TargetPlan::is_complete))
+    {
+        states.notices.push(Notice::Changed(
+            plan.target.namespace_name(),
+            Effect::Failed,
+            replanned.change.cause.clone(),
+        ));
     }
     // A grace outlasts a restart and other sources' changes, but no change of what is asked for.
     let edited = old.map_or(replanned.from_spec && past.grace(cx).is_none(), |old| {
@@ -68,9 +77,9 @@ pub(super) fn retarget(
             entry.grace_until = entry.grace_until.max(grace_until);
         }
         let (cause, is_running) = (&replanned.change.cause, *entry.state() == State::Running);
-        if entry.cause.is_none() || cause.is_urgent() || is_running {
-            entry.cause = Some(cause.clone());
-        }
+        // An earlier change that is not yet written stays the cause, unless this one undoes it.
+        let turns = were.is_empty() || items.is_empty() || matches!(entry.state(), State::Kept(_));
+        let takes_cause = entry.cause.is_none() || cause.is_urgent() || is_running || turns;
         booking.listens = false;
         states.schedule.unsettle(booking);
         states.schedule.due.push_back(key.clone());
@@ -84,6 +93,9 @@ pub(super) fn retarget(
                 State::Waiting(Wait::Target(name.clone()))
             },
         );
+        if takes_cause {
+            states.entries.open(key).0.cause = Some(cause.clone());
+        }
         if replanned.in_epoch {
             states.entries.join_epoch(key);
         }

@@ -3,18 +3,27 @@
 use std::sync::Arc;
 
 use super::{
-    context::Context, kinds::Search, past::Past, pruning::Pruning, schedule::Entries,
+    context::Context,
+    kinds::Search,
+    past::Past,
+    pruning::Pruning,
+    removals::{self, Permit, Removals},
+    schedule::Entries,
     siblings::Siblings,
 };
 use crate::{
     aggregate::{Entry, State, Trouble},
     decide::{Keep, Prune, Seen, Situation, Step, Wait, decide, job::JobError},
-    model::{Cause, Change, Failure, Name, ObjectKey, Reason, Trigger},
+    model::{Cause, Change, Effect, Failure, Name, ObjectKey, Reason, Trigger},
     plan::Home,
 };
 
 /// What the caller has to act on.
 pub enum Notice {
+    /// A change has come to this in a namespace.
+    Changed(Name, Effect, Arc<Cause>),
+    /// The replica is gone from a namespace whose owner should hear of it.
+    Removed(ObjectKey, Trigger),
     /// The object has failed, and its namespace's owner should hear of it.
     Failed(ObjectKey),
     /// An object has begun to wait for a dependency that has failed.
@@ -37,6 +46,7 @@ pub(super) struct Review<'a> {
     pub cx: &'a Context,
     pub past: &'a Past,
     pub siblings: &'a Siblings,
+    pub removals: &'a Removals,
     pub key: &'a ObjectKey,
     pub settled: bool,
     pub notices: &'a mut Vec<Notice>,
@@ -84,7 +94,7 @@ impl Review<'_> {
             .item
             .target
             .clone();
-        let change = Change::own(Trigger::Drift, now.at);
+        let change = Change::own(Trigger::Drift, now.at).about(self.key);
         entry.cause = Some(change.cause.clone());
         // A rival's write is settled by rank, and is no fight.
         if !before
@@ -179,7 +189,9 @@ impl Review<'_> {
             leftovers: &leftovers,
             rivals: &cx.around.rivals(key),
             settled: self.settled,
-            prune: cx.spec.prune && !cx.is_orphaning(),
+            prune: cx.spec.prune
+                && !cx.is_orphaning()
+                && self.removals.permit(key) != Some(Permit::Keep),
             deleting: cx.resource.deleting,
             blocked: self.dependency_has_failed(),
             capsule_owners: cx.capsule_owners.as_deref(),
@@ -262,7 +274,10 @@ impl Review<'_> {
     }
 
     fn rest(&mut self, entry: &mut Entry, state: State, failure: Option<Failure>) -> State {
+        // A prune that comes later is still the doing of the change that made the object unwanted.
+        let cause = entry.cause.clone().filter(|_| state != State::Idle);
         entry.come_to_rest(failure);
+        entry.cause = entry.cause.take().or(cause);
         self.waits.extend(
             entry
                 .grace_until
@@ -314,7 +329,7 @@ impl Review<'_> {
     }
 
     /// What keeps a step from being taken.
-    fn obstacle(&mut self, step: &Step, entry: &Entry) -> Option<State> {
+    fn obstacle(&mut self, step: &Step, entry: &mut Entry) -> Option<State> {
         let (cx, key) = (self.cx, self.key);
         if cx.account.is_err() {
             return Some(State::Kept(Keep::Unusable));
@@ -332,6 +347,13 @@ impl Review<'_> {
                     .then(|| Notice::Hurry(target.clone())),
             );
             return Some(State::Waiting(Wait::Target(target.clone())));
+        }
+        if matches!(step, Step::Delete | Step::Withdraw { .. }) && self.lacks_permit(entry) {
+            if self.removals.hold().is_none() {
+                return Some(State::Waiting(Wait::Limit));
+            }
+            self.waits.push(Wait::Approval);
+            return Some(self.rest(entry, State::Kept(Keep::Limit), None));
         }
         let selected = entry.is_wanted() || cx.targets.plan(&key.namespace).is_some();
         if selected
@@ -355,6 +377,15 @@ impl Review<'_> {
             _ => false,
         };
         (unrecorded && !cx.is_preview).then_some(State::Waiting(Wait::Recorded))
+    }
+
+    fn lacks_permit(&self, entry: &Entry) -> bool {
+        !entry.is_wanted()
+            && matches!(
+                self.removals.permit(self.key),
+                None | Some(Permit::Awaited(_))
+            )
+            && removals::is_limited(self.cx, self.key, entry)
     }
 
     /// Whether the step takes away what another tenant left behind. That waits for no dependency.
@@ -407,7 +438,7 @@ impl Review<'_> {
         );
         self.notices.push(Notice::Replan(
             target,
-            Change::own(Trigger::Retry, self.cx.now.at),
+            Change::own(Trigger::Retry, self.cx.now.at).about(self.key),
         ));
         None
     }

@@ -4,14 +4,15 @@ use std::{num::NonZeroU64, sync::Arc};
 
 use super::{
     context::{Context, Interest},
+    removals::Removals,
     review::Notice,
     schedule::{Booking, Entries, Schedule},
     siblings::Siblings,
 };
 use crate::{
-    aggregate::{Entry, Place, State},
+    aggregate::{Entry, Place, State, Trouble},
     decide::{Keep, Seen, Wait, Want},
-    model::{ObjectKey, quick_hash},
+    model::{Effect, ObjectKey, quick_hash},
 };
 
 /// Stands for the hash of `Interest::Listens`.
@@ -22,6 +23,7 @@ pub(super) struct States {
     pub entries: Entries,
     pub schedule: Schedule,
     pub siblings: Siblings,
+    pub removals: Removals,
     pub notices: Vec<Notice>,
     pub changed: bool,
 }
@@ -34,6 +36,11 @@ impl States {
         if let State::Queued(lane) = *entry.state() {
             self.schedule.dequeue(lane, booking);
         }
+        if matches!(entry.state(), State::Kept(_)) != matches!(state, State::Kept(_)) {
+            entry.cause = entry.cause.as_ref().map(|cause| cause.resumed(cx.now.at));
+        }
+        let cause = entry.cause.clone().filter(|_| state != State::Blocked);
+        self.removals.note(cx, key, entry, &state);
         match state {
             State::Queued(lane) => self.schedule.enqueue(lane, key, booking),
             State::Waiting(_) => {}
@@ -71,6 +78,15 @@ impl States {
         };
         if self.entries.set_state(key, state, place) {
             self.wake_siblings(key);
+            let has_failed =
+                |_: &_| self.entries.get(key).and_then(Entry::trouble) == Some(Trouble::Failed);
+            if let Some(cause) = cause.filter(has_failed) {
+                self.notices.push(Notice::Changed(
+                    key.namespace.clone(),
+                    Effect::Failed,
+                    cause,
+                ));
+            }
         }
         self.siblings.note(cx, &self.entries, key);
         self.changed = true;
@@ -95,6 +111,7 @@ impl States {
         {
             cx.around.publish(key, Interest::None);
         }
+        self.removals.set(key, None);
         self.wake_siblings(key);
         self.changed = true;
     }

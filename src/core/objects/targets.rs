@@ -206,7 +206,7 @@ impl Targets {
         self.plans.get(name)
     }
 
-    pub fn plans(&self) -> impl Iterator<Item = &TargetPlan> {
+    pub fn plans(&self) -> impl Iterator<Item = &TargetPlan> + Clone {
         self.plans.values()
     }
 

@@ -13,8 +13,8 @@ use crate::{
         job::{Action, Job, Outcome},
     },
     model::{
-        Change, Failure, Kind, Now, ObjectKey, Reason, ResourceId, Trigger, observed::Observed,
-        resource::Resource,
+        Change, Failure, Kind, Now, ObjectKey, Reason, ResourceId, Trigger, marks,
+        observed::Observed, resource::Resource,
     },
     plan::{
         Planner, StripKeys,
@@ -74,6 +74,7 @@ impl Rig {
             world.cluster.clone(),
             Now {
                 at: Instant::now(),
+                time_of_day: jiff::Timestamp::UNIX_EPOCH,
                 jitter: 1.0,
             },
             Replicas::default(),
@@ -126,6 +127,20 @@ impl Rig {
         self.stored["status"] = Value::Null;
     }
 
+    pub fn annotate(&mut self, key: &str, value: &str) {
+        let metadata = &mut self.stored["metadata"];
+        metadata["annotations"][key] = value.into();
+        metadata["resourceVersion"] = crate::model::quick_hash(metadata.to_string())
+            .to_string()
+            .into();
+        self.cx.resource = decode(&self.stored);
+    }
+
+    pub fn let_pass(&mut self, time: std::time::Duration) {
+        self.cx.now.at += time;
+        self.cx.now.time_of_day += time;
+    }
+
     pub fn edit(&mut self, spec: Value) {
         (self.stored["spec"], self.stored["metadata"]["generation"]) =
             (spec, (self.cx.spec.generation + 1).into());
@@ -138,7 +153,7 @@ impl Rig {
         cx.cluster = self.world.cluster.clone();
         cx.mark_all(&Change::own(Trigger::Spec, cx.now.at), true);
         self.epoch.open();
-        self.objects.start_over(false);
+        self.objects.start_over(false, None);
         while let Some(due) = cx.targets.next_due() {
             let plan = cx.plan(&mut planner, &due.name, &mut self.world).unwrap();
             let replanned = cx.targets.finish(&cx.spec, &due.name, plan).unwrap();
@@ -192,9 +207,12 @@ impl Rig {
             refusal: None,
             polled: &Default::default,
             own_account: None,
+            journal: &Default::default(),
         };
         let status = facts.status(jiff::Timestamp::UNIX_EPOCH);
         self.stored["status"] = json!(status);
+        self.stored["metadata"]["annotations"][marks::REMOVALS] =
+            self.objects.removals().record().unwrap_or_default().into();
         self.cx.resource = decode(&self.stored);
         status
     }

@@ -7,6 +7,7 @@ use super::{
     dependencies::{DependencyState, Moved},
     draw,
     past::{Listed, Past},
+    removals::Removals,
     retarget::retarget,
     review::{Next, Notice, Review},
     schedule::Entries,
@@ -20,7 +21,8 @@ use crate::{
         job::{Job, Outcome, Purpose},
     },
     model::{
-        Cause, Change, GroupKind, Name, ObjectKey, Trigger, cluster::Member, observed::Observed,
+        Cause, Change, Effect, GroupKind, Name, ObjectKey, Trigger, cluster::Member,
+        observed::Observed,
     },
 };
 
@@ -30,6 +32,8 @@ pub struct Objects {
     states: States,
     past: Past,
     running: usize,
+    /// A removal has begun to wait for the prune limit since the last judgement.
+    unjudged: bool,
 }
 
 /// A job, the change that it answers, and the caller's right to write the object.
@@ -42,6 +46,10 @@ pub struct Drawn<T> {
 impl Objects {
     pub fn entries(&self) -> &Entries {
         &self.states.entries
+    }
+
+    pub fn removals(&self) -> &Removals {
+        &self.states.removals
     }
 
     /// Whether any object has a step ahead that nothing is known to stop.
@@ -81,13 +89,16 @@ impl Objects {
 
     /// Starts from the stored status. Returns the objects that it lists, for their kinds' sake.
     pub fn take_over_status(&mut self, cx: &Context) -> Vec<Listed> {
-        let (past, listed) = Past::read(&cx.resource, &cx.spec);
+        let status = cx.resource.status();
+        let (past, listed) = Past::read(&cx.resource, &status, &cx.spec);
+        let mut permits = Vec::new();
         self.past = past;
         let grace_until = self.past.grace(cx);
         for Listed {
             key,
             created,
             former,
+            permit,
             ..
         } in &listed
         {
@@ -106,7 +117,15 @@ impl Objects {
                 self.states.schedule.unsettle(booking);
                 self.states.schedule.due.push_back(key.clone());
             }
+            if let Some(permit) = permit.filter(|_| !entry.is_wanted()) {
+                // A removal is held only after its grace.
+                entry.grace_until = None;
+                permits.push((key, permit));
+                self.states.schedule.due.push_back(key.clone());
+            }
         }
+        self.states.removals.take_over(cx, &status, &permits);
+        self.wake(&Wait::Approval);
         listed
     }
 
@@ -169,11 +188,14 @@ impl Objects {
     }
 
     /// After an edit, whatever is not in place gets a new try. With `all`, so does the rest.
-    pub fn start_over(&mut self, all: bool) {
+    /// The resource's `deletion` becomes the cause of every prune that was still to come.
+    pub fn start_over(&mut self, all: bool, deletion: Option<&Arc<Cause>>) {
         for key in self.states.entries.keys_where(|_, entry| {
             all || *entry.state() != State::Idle || entry.trouble().is_some()
         }) {
-            self.states.entries.open(&key).0.start_afresh();
+            let (entry, _) = self.states.entries.open(&key);
+            entry.start_afresh();
+            entry.cause = deletion.cloned().or(entry.cause.take());
             self.reconsider(key);
         }
     }
@@ -268,7 +290,7 @@ impl Objects {
     }
 
     pub fn has_due(&self) -> bool {
-        !self.states.schedule.due.is_empty()
+        !self.states.schedule.due.is_empty() || self.unjudged
     }
 
     pub fn next_timer(&self) -> Option<Instant> {
@@ -317,10 +339,36 @@ impl Objects {
         while let Some(at) = self.next_timer().filter(|at| *at <= cx.now.at) {
             self.wake(&Wait::Until(at));
         }
-        while let Some(key) = self.states.schedule.due.pop_front() {
-            self.review(cx, &key);
+        loop {
+            while let Some(key) = self.states.schedule.due.pop_front() {
+                self.review(cx, &key);
+            }
+            self.judge_removals(cx);
+            if !self.has_due() {
+                break;
+            }
         }
         self.states.schedule.due.shrink_to(16);
+    }
+
+    fn judge_removals(&mut self, cx: &Context) {
+        self.unjudged = false;
+        let States {
+            removals,
+            entries,
+            schedule,
+            changed,
+            ..
+        } = &mut self.states;
+        let (before, is_due) = (removals.hold().cloned(), schedule.is_awaited(&Wait::Limit));
+        let released = removals.judge(cx, entries, is_due);
+        if released || before.is_some() && removals.hold().is_none() {
+            schedule.wake(&Wait::Approval);
+        }
+        if is_due && (released || removals.hold().is_some() || !removals.any_awaited()) {
+            schedule.wake(&Wait::Limit);
+        }
+        *changed |= before.as_ref() != removals.hold();
     }
 
     /// Queues the object and returns its step, or gives it the state that says why there is none.
@@ -336,6 +384,7 @@ impl Objects {
             cx,
             past: &self.past,
             siblings: &self.states.siblings,
+            removals: &self.states.removals,
             key,
             settled,
             notices: &mut self.states.notices,
@@ -358,6 +407,7 @@ impl Objects {
             }
         };
         if let State::Waiting(wait) = &state {
+            self.unjudged |= *wait == Wait::Limit;
             self.states.schedule.wait(wait.clone(), key);
         }
         self.states.set(cx, key, state);
@@ -385,7 +435,8 @@ impl Objects {
             let wait = if let Some(target) = draw::outdated_target(cx, entry) {
                 self.states.notices.push(Notice::Replan(
                     target.clone(),
-                    Change::own(Trigger::Namespace, cx.now.at),
+                    Change::own(Trigger::Namespace, cx.now.at)
+                        .about(format_args!("Namespace {target}")),
                 ));
                 Wait::Target(target.clone())
             } else if let Some(failure) = draw::going_in_circles(entry) {
@@ -400,11 +451,10 @@ impl Objects {
             } else if let Some((turn, job)) = take_turn(&key).zip(draw::job(cx, &key, entry, step))
             {
                 entry.count_job();
-                // Without a planned change behind it, a job answers something that happened to the object.
                 let cause = entry
                     .cause
                     .clone()
-                    .unwrap_or_else(|| Cause::new(Trigger::Drift, cx.now.at));
+                    .unwrap_or_else(|| draw::unplanned_cause(cx, &key, entry));
                 self.states.set(cx, &key, State::Running);
                 self.running += 1;
                 return Some(Drawn { job, cause, turn });
@@ -429,6 +479,18 @@ impl Objects {
         let Some((entry, _)) = self.states.entries.get_mut(key) else {
             return;
         };
+        if let Some(effect) = draw::effect(cx, entry, purpose, &outcome) {
+            let notices = &mut self.states.notices;
+            if effect == Effect::Removed && !entry.is_wanted() {
+                self.states.removals.note_removed(cx, key);
+                notices.push(Notice::Removed(key.clone(), cause.trigger));
+            }
+            notices.push(Notice::Changed(
+                key.namespace.clone(),
+                effect,
+                cause.clone(),
+            ));
+        }
         match &outcome {
             Outcome::Failed(_) => {
                 entry.cause = Some(cause);

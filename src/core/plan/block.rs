@@ -142,6 +142,13 @@ impl Block {
         }
     }
 
+    /// Those of `namespacedItems`, then those of `context`.
+    pub fn references(&self) -> impl Iterator<Item = &Reference> {
+        self.copies
+            .iter()
+            .chain(self.context.iter().map(|(_, reference)| reference))
+    }
+
     /// Its `additionalMetadata`, for one target.
     pub fn finish(&self, target: Placeholders) -> Finish {
         let fill = |map: &Labels| {

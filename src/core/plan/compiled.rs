@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::json;
 
 use super::{
@@ -11,11 +12,12 @@ use super::{
     rank::Rank,
     reference::Sought,
     target::{NO_TENANT, Target},
+    target_plan::TargetPlan,
 };
 use crate::{
     api::spec::{Scope, ServiceAccount, Settings},
     model::{
-        Failure, Name, ObjectKey, Reason, ResourceId, Selector,
+        Failure, Name, ObjectKey, PruneLimit, Reason, ResourceId, Selector,
         cluster::{Cluster, TenantOrNamespace},
         marks::{self, Owner},
         observed::{Observed, Part},
@@ -38,6 +40,7 @@ pub struct CompiledSpec {
     pub scope: Scope,
     pub settings: Settings,
     pub prune: bool,
+    pub prune_limit: Option<PruneLimit>,
     pub cordoned: bool,
     pub resync: Option<Duration>,
     pub depends_on: Vec<ResourceId>,
@@ -97,6 +100,17 @@ impl CompiledSpec {
                 parse_duration(&spec.resync_period).map_err(at("resyncPeriod")),
             )
         });
+        let prune_limit = spec
+            .and_then(|spec| spec.prune_limit.as_ref())
+            .map(|limit| {
+                let parsed = match limit {
+                    IntOrString::Int(count) => count.to_string().parse(),
+                    IntOrString::String(text) => text.parse(),
+                };
+                // A limit that cannot be read must not let everything through.
+                keep(&mut problems, parsed.map_err(at("pruneLimit")))
+                    .unwrap_or(PruneLimit::Count(0))
+            });
         let tenant_selector = spec.filter(|_| with_blocks).and_then(|spec| {
             keep(
                 &mut problems,
@@ -144,6 +158,7 @@ impl CompiledSpec {
             settings,
             problems,
             bytes,
+            prune_limit,
             tenant_selector,
             blocks,
         }
@@ -152,6 +167,30 @@ impl CompiledSpec {
     /// Whether we can tell which targets are meant.
     pub fn knows_its_targets(&self) -> bool {
         self.tenant_selector.is_some()
+    }
+
+    /// What each reference in `namespacedItems` looks for in `namespace`, if it is of `kind`.
+    pub fn sources_sought(&self, namespace: &TenantOrNamespace, kind: Option<&str>) -> Vec<String> {
+        let reaches = |block: &&Block| {
+            block
+                .namespace_selector
+                .as_ref()
+                .is_none_or(|selector| selector.matches(&namespace.labels))
+        };
+        let references = self
+            .blocks
+            .iter()
+            .filter(reaches)
+            .flat_map(|block| &block.copies);
+        references
+            .filter(|reference| kind.is_none_or(|kind| *reference.type_name.kind == *kind))
+            .map(|reference| {
+                format!(
+                    "{} looks for {reference}",
+                    reference.path.trim_start_matches("spec.")
+                )
+            })
+            .collect()
     }
 
     /// The labels that make a Tenant a target. `None` if no label does.
@@ -187,6 +226,18 @@ impl CompiledSpec {
             .flat_map(|block| &block.copies)
             .filter_map(|reference| reference.seeks(placeholders, home, key, part))
             .max()
+    }
+
+    /// What the blocks that fail for a namespace read there. Its owner can mend those objects.
+    pub fn inputs_in_namespace(&self, plan: &TargetPlan) -> Vec<String> {
+        let failing = plan
+            .incomplete
+            .iter()
+            .filter_map(|index| self.blocks.get(*index));
+        let context = failing.flat_map(|block| &block.context);
+        context
+            .filter_map(|(_, reference)| reference.read_in(Placeholders::of(&plan.target)))
+            .collect()
     }
 
     /// Whether two states of a target are the same tenant's, and get the same blocks.

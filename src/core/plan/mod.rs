@@ -6,6 +6,7 @@ mod clash;
 mod compiled;
 mod context;
 mod copy;
+mod emptiness;
 mod generator;
 pub mod item;
 mod limit_breaker;
@@ -27,6 +28,7 @@ mod tests;
 
 pub use compiled::{CompiledSpec, Home};
 pub use copy::StripKeys;
+pub use emptiness::NothingSelected;
 pub use item::Item;
 pub use planner::Planner;
 pub use prepared::json;

@@ -100,6 +100,17 @@ impl Reference {
         self.name.is_some()
     }
 
+    /// What it reads as context in the target's own namespace, if it reads there.
+    pub fn read_in(&self, target: Placeholders) -> Option<String> {
+        let (kind, namespace) = (&self.type_name.kind, target.fill_reference(&self.namespace));
+        (namespace.is_empty() || *namespace == *target.namespace).then(|| {
+            match name_for(self.name.as_deref(), target) {
+                Some(name) => format!("{kind}/{name}"),
+                None => format!("{kind} objects"),
+            }
+        })
+    }
+
     pub fn unread(&self, target: Placeholders, kind_is_known: bool) -> Unread {
         Unread {
             kind: (kind_is_known || !self.is_by_name()).then(|| self.type_name.group_kind()),
@@ -220,6 +231,23 @@ impl Reference {
         });
         Selector::parse(Some(&selecting(filled)))
             .map_err(|cause| invalid(format_args!("selector: {cause}")))
+    }
+}
+
+/// What it looks for, such as `Secret/regcred in platform`.
+impl std::fmt::Display for Reference {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let kind = &self.type_name.kind;
+        match (&self.name, self.fixed.as_ref().map(Selector::as_str)) {
+            (Some(name), _) => write!(f, "{kind}/{name}"),
+            (None, Some("")) => write!(f, "any {kind}"),
+            (None, Some(selector)) => write!(f, "any {kind} labelled \"{selector}\""),
+            (None, None) => write!(f, "any {kind} that its selector matches"),
+        }?;
+        match self.namespace.as_str() {
+            "" => Ok(()),
+            namespace => write!(f, " in {namespace}"),
+        }
     }
 }
 

@@ -109,8 +109,10 @@ impl<'a> Render<'a> {
         if block.namespace_selector.is_none() {
             return;
         }
-        for reference in &block.copies {
-            let gathered = self.gather(block, reference);
+        for (position, reference) in block.copies.iter().enumerate() {
+            let gathered = self
+                .gather(block, reference)
+                .map(|found| self.note_found(block, position, found));
             if gathered.is_err() {
                 let known = matches!(self.inputs.kind(&reference.type_name), Lookup::Ready(_));
                 let unread = reference.unread(self.placeholders, known);
@@ -140,9 +142,10 @@ impl<'a> Render<'a> {
         let (mut context, mut parsed) =
             (BTreeMap::<&str, Rc<Value>>::new(), ParsedContext::default());
         let mut complete = true;
-        for (key, reference) in &block.context {
+        for (position, (key, reference)) in (block.copies.len()..).zip(&block.context) {
             finish.secret |= reference.type_name.group_kind().is_secret();
             let loaded = self.context(reference).and_then(|sources| {
+                self.note_found(block, position, !sources.is_empty());
                 let objects = parsed.of(sources, &self.spec.id, self.inputs)?;
                 context.extend(objects.map(|objects| (key.as_str(), objects)));
                 Ok(())
@@ -193,6 +196,14 @@ impl<'a> Render<'a> {
             }
         }
         self.breaker.note(block.index, tenant, exhausted);
+    }
+
+    fn note_found(&mut self, block: &Block, position: usize, found: bool) {
+        if !found {
+            self.plan
+                .found_nothing
+                .push((block.index as u32, position as u32));
+        }
     }
 
     fn note(&mut self, block: &Block, path: Option<&dyn Display>, result: Result<(), Stop>) {
@@ -287,7 +298,9 @@ impl<'a> Render<'a> {
     }
 
     /// Collects the sources of a reference in `namespacedItems`. They are copied once all are known.
-    fn gather(&mut self, block: &'a Block, reference: &'a Reference) -> Result<(), Stop> {
+    /// Returns whether there are any.
+    fn gather(&mut self, block: &'a Block, reference: &'a Reference) -> Result<bool, Stop> {
+        let mut found = false;
         let kind = self.kind(&reference.type_name, false)?;
         let empty = self
             .spec
@@ -296,6 +309,7 @@ impl<'a> Render<'a> {
             .map_or(EmptyNamespace::All, EmptyNamespace::Fixed);
         for source in self.read(reference, kind.clone(), empty)?.iter() {
             if !source.is_replica {
+                found = true;
                 let same_name = self
                     .copies
                     .entry((kind.group_kind.clone(), source.name.clone()));
@@ -311,7 +325,7 @@ impl<'a> Render<'a> {
                 return Err(Failure::new(Reason::InvalidObject, message).into());
             }
         }
-        Ok(())
+        Ok(found)
     }
 
     fn copy(&mut self, mut candidates: Vec<Candidate<'a>>, origin: &Name) {

@@ -45,6 +45,18 @@ impl Selection {
     }
 }
 
+impl std::fmt::Display for Selection {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let kind = &self.kind.name.kind;
+        match (&*self.namespace, &self.name) {
+            ("", Some(name)) => write!(f, "{kind} {name}"),
+            ("", None) => write!(f, "{kind} objects"),
+            (namespace, Some(name)) => write!(f, "{kind} {namespace}/{name}"),
+            (namespace, None) => write!(f, "{kind} objects in {namespace}"),
+        }
+    }
+}
+
 /// What a reference reads for one target.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Query {

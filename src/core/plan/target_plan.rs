@@ -23,6 +23,8 @@ pub struct TargetPlan {
     pub clashes: Vec<Failure>,
     /// The objects that a template read as context and also writes, each with the version read.
     pub read_back: Vec<(ObjectKey, Version)>,
+    /// The references that found nothing: the position of each one's block, and its own there.
+    pub found_nothing: Vec<(u32, u32)>,
     /// Whether any reference was read.
     pub reads_sources: bool,
     /// A hash of everything that went into it.
@@ -41,6 +43,7 @@ impl TargetPlan {
             outranked: Vec::new(),
             clashes: Vec::new(),
             read_back: Vec::new(),
+            found_nothing: Vec::new(),
             reads_sources: false,
             input_hash: 0,
         }

@@ -1,20 +1,25 @@
-//! The ledger, and what went wrong around it, as a status and as a report.
+//! The ledger, and what went wrong around it, as a status.
 
 use std::collections::BTreeSet;
 
 use super::{
     epoch::Epoch,
-    report::{FailureReport, ResourceReport},
+    journal::Journal,
     rows::{self, Row},
 };
 use crate::{
     aggregate::{Entry, State, Trouble},
     api::{
         spec::ServiceAccount,
-        status::{CORDONED, Condition, HOLDING_MESSAGE, HOLDING_REASON, READY, Status, Truth},
+        status::{
+            CORDONED, Condition, HOLDING_REASON, NOTHING_SELECTED, PRUNE_HELD, READY,
+            ReplicaCounts, Status, Truth,
+        },
     },
+    decide::Memory,
     model::{Failure, Name, ObjectKey, Reason},
     objects::{Context, Objects, TrackedKind, not_ready},
+    plan::NothingSelected,
 };
 
 /// etcd refuses an object of 1.5 MiB.
@@ -22,7 +27,6 @@ const MAX_OBJECT_BYTES: usize = 1280 * 1024;
 /// For the record of our own write in `managedFields`, and the note that the list is cut.
 const MARGIN_BYTES: usize = 2048;
 const CAUSES_TOLD: usize = 5;
-const FAILURES_REPORTED: usize = 50;
 
 /// A snapshot of one resource.
 pub struct Facts<'a> {
@@ -34,10 +38,11 @@ pub struct Facts<'a> {
     /// Why sources are polled and not watched.
     pub polled: &'a dyn Fn() -> BTreeSet<Failure>,
     pub own_account: Option<&'a ServiceAccount>,
+    pub journal: &'a Journal,
 }
 
 impl Facts<'_> {
-    fn entries(&self) -> impl Iterator<Item = (&ObjectKey, &Entry)> {
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&ObjectKey, &Entry)> {
         self.objects
             .entries()
             .iter()
@@ -45,7 +50,7 @@ impl Facts<'_> {
     }
 
     /// Spares a large ledger in good health the walk.
-    fn failed_entries(&self) -> impl Iterator<Item = (&ObjectKey, &Entry)> {
+    pub(super) fn failed_entries(&self) -> impl Iterator<Item = (&ObjectKey, &Entry)> {
         let any = self.objects.entries().total(Trouble::Failed) > 0;
         any.then(|| self.entries())
             .into_iter()
@@ -55,13 +60,13 @@ impl Facts<'_> {
 
     fn rows(&self) -> impl Iterator<Item = Row<'_>> {
         self.entries()
-            .flat_map(|(key, entry)| rows::rows_of(self.cx, key, entry))
+            .flat_map(|(key, entry)| rows::rows_of(self.cx, self.objects.removals(), key, entry))
     }
 
-    fn failed_rows(&self) -> impl Iterator<Item = (Row<'_>, &Failure)> {
+    pub(super) fn failed_rows(&self) -> impl Iterator<Item = (Row<'_>, &Failure)> {
         let rows = self
             .failed_entries()
-            .flat_map(|(key, entry)| rows::rows_of(self.cx, key, entry));
+            .flat_map(|(key, entry)| rows::rows_of(self.cx, self.objects.removals(), key, entry));
         rows.filter_map(|row| {
             Some((
                 row,
@@ -71,12 +76,12 @@ impl Facts<'_> {
         })
     }
 
-    fn has_work_left(&self) -> bool {
+    pub(super) fn has_work_left(&self) -> bool {
         self.epoch.has_work_left(&self.cx.targets, self.objects)
     }
 
     /// Failures that belong to no entry, each with its namespace if it has one.
-    fn problems(&self) -> BTreeSet<(Name, Failure)> {
+    pub(super) fn problems(&self) -> BTreeSet<(Name, Failure)> {
         let cx = self.cx;
         let mut problems: BTreeSet<_> = cx
             .problems()
@@ -113,7 +118,7 @@ impl Facts<'_> {
     }
 
     /// Why the resource is not ready, if something has failed.
-    fn complaint(&self, problems: &BTreeSet<(Name, Failure)>) -> Option<String> {
+    pub(super) fn complaint(&self, problems: &BTreeSet<(Name, Failure)>) -> Option<String> {
         let causes: BTreeSet<_> = problems.iter().map(|(_, failure)| failure).collect();
         let mut lines: Vec<_> = causes
             .iter()
@@ -134,6 +139,21 @@ impl Facts<'_> {
             }
         }
         (!lines.is_empty()).then(|| lines.join("\n"))
+    }
+
+    /// The outer `None` is for a time when that cannot be told.
+    pub(super) fn nothing_selected(&self) -> Option<Option<NothingSelected>> {
+        let Context {
+            spec,
+            cluster,
+            targets,
+            resource,
+            ..
+        } = self.cx;
+        targets.all_planned().then(|| {
+            spec.nothing_selected(cluster, targets.plans())
+                .filter(|_| !resource.deleting)
+        })
     }
 
     /// The reason of the failure that Ready names first.
@@ -231,18 +251,43 @@ impl Facts<'_> {
                     .collect();
                 condition(kind, Truth::True, reason, &causes.join("\n"))
             });
-        let conditions = [ready, cordoned].into_iter().chain(notices).collect();
+        let hold = self.objects.removals().hold();
+        let held = hold.map(|hold| condition(PRUNE_HELD, Truth::True, "OverLimit", &hold.message));
+        let nothing_selected = match self.nothing_selected() {
+            Some(why) => {
+                why.map(|why| condition(NOTHING_SELECTED, Truth::True, why.reason, &why.message))
+            }
+            None => previous.condition(NOTHING_SELECTED).cloned(),
+        };
+        let conditions = [ready, cordoned]
+            .into_iter()
+            .chain(held)
+            .chain(nothing_selected)
+            .chain(notices)
+            .collect();
+        let (history, prune_limit) = (
+            self.journal.history(),
+            cx.prune_limit().map(|limit| limit.to_string()),
+        );
+        // An approval is for the entries that are listed beside its ID.
+        let tells_of_removals = hold.is_some() || previous.condition(PRUNE_HELD).is_some();
+        let is_half_done =
+            work_left && complaint.is_none() && !(tells_of_removals && cx.targets.all_planned());
         // The entries of the last complete pass say more than those of half a pass.
-        let mut status = match cx.is_cordoned() || work_left && complaint.is_none() {
+        let mut status = match cx.is_cordoned() || is_half_done {
             true => Status {
                 conditions,
                 observed_generation,
+                history,
+                prune_limit,
                 ..previous.clone()
             },
             false => self.with_entries(
                 Status {
                     conditions,
                     observed_generation,
+                    history,
+                    prune_limit,
                     ..Status::default()
                 },
                 &previous,
@@ -272,8 +317,9 @@ impl Facts<'_> {
             targets,
             ..
         } = self.cx;
+        let hold = self.objects.removals().hold();
         // A deleted Tenant stays listed until its replicas are gone, to tell it from one not yet restored.
-        let is_pruning = self.objects.is_working() || !targets.all_planned();
+        let is_pruning = self.objects.is_working() || !targets.all_planned() || hold.is_some();
         let deleted = previous
             .selected_tenants
             .iter()
@@ -290,73 +336,19 @@ impl Facts<'_> {
             .and_then(|account| account.as_deref().or(self.own_account))
             .cloned();
         status.size = self.rows().count() as i64;
+        let is_ready = |(_, entry): &(_, &Entry)| {
+            entry.is_wanted()
+                && entry.sight.memory() != Memory::Nothing
+                && entry.trouble() != Some(Trouble::Failed)
+        };
+        status.replicas = Some(ReplicaCounts {
+            ready: self.entries().filter(is_ready).count() as i64,
+            failed: self.objects.entries().total(Trouble::Failed) as i64,
+            held: hold.map_or(0, |hold| hold.count as i64),
+        });
         let room = MAX_OBJECT_BYTES
             .saturating_sub(resource.other_bytes + rows::stored_size(&status) + MARGIN_BYTES);
         status.processed_items = rows::listed(|| self.rows(), status.size as usize, room);
         status
-    }
-
-    /// `last` is the verdict that the status has.
-    pub fn report(&self, last: Option<bool>) -> ResourceReport {
-        let (cx, entries, problems) = (self.cx, self.objects.entries(), self.problems());
-        let (ready, message) = match self.complaint(&problems) {
-            Some(complaint) => (Some(false), complaint),
-            None if self.has_work_left() => (last, "processing".into()),
-            None => (Some(true), "reconciled".into()),
-        };
-        let failure = |namespace: &Name, object, cause: &Failure| FailureReport {
-            namespace: namespace.to_string(),
-            object,
-            cause: cause.to_string(),
-        };
-        let of_targets = problems
-            .iter()
-            .map(|(namespace, cause)| failure(namespace, String::new(), cause));
-        let of_objects = self.failed_rows().map(|(Row { key, .. }, cause)| {
-            failure(
-                &key.namespace,
-                format!("{}/{}", key.group_kind.kind, key.name),
-                cause,
-            )
-        });
-        let mut report = ResourceReport {
-            namespace: cx.spec.id.namespace().map(str::to_owned),
-            name: cx.spec.id.name().to_owned(),
-            ready: if cx.is_cordoned() { last } else { ready },
-            message: if cx.yields_to_capsule() {
-                HOLDING_MESSAGE.into()
-            } else {
-                message
-            },
-            cordoned: cx.is_cordoned(),
-            over_budget: cx.over_budget.is_some(),
-            replicas_ready: entries.live(),
-            oldest_pending: cx
-                .targets
-                .oldest_change()
-                .filter(|_| !cx.yields_to_capsule()),
-            failures: of_targets
-                .chain(of_objects)
-                .take(FAILURES_REPORTED)
-                .collect(),
-            ..ResourceReport::default()
-        };
-        let has_trouble = entries.total(Trouble::Pending) + entries.total(Trouble::Failed) > 0;
-        let is_active = !cx.is_cordoned() && !cx.yields_to_capsule();
-        for (_, entry) in has_trouble.then(|| self.entries()).into_iter().flatten() {
-            report.queued += usize::from(is_active && matches!(entry.state(), State::Queued(_)));
-            report.replicas_failed += usize::from(entry.trouble() == Some(Trouble::Failed));
-            if entry.trouble() == Some(Trouble::Pending) {
-                report.replicas_pending += 1;
-                let since = entry
-                    .cause
-                    .as_ref()
-                    .filter(|_| is_active)
-                    .map(|cause| cause.at);
-                report.oldest_pending = report.oldest_pending.into_iter().chain(since).min();
-            }
-        }
-        report.replicas_ready -= report.replicas_pending + report.replicas_failed;
-        report
     }
 }

@@ -2,6 +2,7 @@
 
 mod epoch;
 mod facts;
+mod journal;
 mod records;
 mod report;
 mod rows;
@@ -10,5 +11,6 @@ mod tests;
 
 pub use epoch::Epoch;
 pub use facts::Facts;
+pub use journal::{Journal, START};
 pub use records::{Patch, metadata_patch};
-pub use report::{FailureReport, ResourceReport};
+pub use report::{FailureReport, Replicas, ResourceReport};

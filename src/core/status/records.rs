@@ -19,7 +19,7 @@ pub struct Patch {
 }
 
 impl Patch {
-    /// Whether `resource` has the finalizer and the kinds that the patch sets.
+    /// Whether `resource` has the finalizer and the annotations that the patch sets.
     pub fn is_stored_in(&self, resource: &Resource) -> bool {
         let sets_finalizer = elements(&self.metadata["finalizers"])
             .iter()
@@ -28,7 +28,9 @@ impl Patch {
             .as_str()
             .unwrap_or_default()
             .split(',');
+        let removals = self.metadata["annotations"][marks::REMOVALS].as_str();
         (!sets_finalizer || resource.has_finalizer(marks::FINALIZER))
+            && removals.is_none_or(|removals| resource.stored_removals.as_deref() == Some(removals))
             && kinds
                 .filter_map(TypeName::parse)
                 .all(|name| resource.stored_kinds.contains(&name))
@@ -92,6 +94,17 @@ pub fn metadata_patch(
     }
     if cx.is_orphaning() && !resource.stored_orphan && !finished {
         metadata["annotations"][marks::ORPHAN] = "true".into();
+    }
+    let (removals, is_held) = (
+        objects.removals().record(),
+        objects.removals().hold().is_some(),
+    );
+    if acts
+        && (idle || is_held)
+        && !(resource.deleting && finished)
+        && removals.as_deref() != resource.stored_removals.as_deref()
+    {
+        metadata["annotations"][marks::REMOVALS] = removals.into();
     }
     if resource.requested_at.is_some() && idle {
         metadata["annotations"][marks::REQUESTED_AT] = Value::Null;

@@ -11,7 +11,7 @@ use crate::{
     },
     decide::{Keep, Memory, applier},
     model::{Failure, ObjectKey, marks::is_shortened, observed::Part},
-    objects::Context,
+    objects::{Context, Permit, Removals},
 };
 
 /// A list that is cut anyway is kept small, since each write of it stalls the API server.
@@ -29,6 +29,8 @@ pub(super) struct Row<'a> {
     pub wanted: bool,
     truth: Truth,
     kept: Option<Keep>,
+    /// Tells the next process of a hold, or of its approval.
+    permit: Option<Permit>,
     version: &'a str,
     namespace: &'a str,
     tenant: &'a str,
@@ -39,9 +41,10 @@ pub(super) struct Row<'a> {
 
 pub(super) fn rows_of<'a>(
     cx: &'a Context,
+    removals: &Removals,
     key: &'a ObjectKey,
     entry: &'a Entry,
-) -> impl Iterator<Item = Row<'a>> {
+) -> impl Iterator<Item = Row<'a>> + use<'a> {
     let (observed, memory) = (entry.sight.observed(), entry.sight.memory());
     let claim = observed.and_then(|observed| observed.claim_of(&cx.spec.id));
     let blank = Row {
@@ -50,6 +53,9 @@ pub(super) fn rows_of<'a>(
         wanted: false,
         truth: Truth::True,
         kept: None,
+        permit: removals
+            .permit(key)
+            .filter(|permit| permit.message().is_some() || removals.hold().is_some()),
         version: "",
         namespace: &key.namespace,
         tenant: "",
@@ -121,7 +127,18 @@ fn leftover_rows<'a>(cx: &'a Context, entry: &'a Entry, blank: Row<'a>) -> Vec<R
         let tenant = if is_served { tenant } else { "" };
         let is_current = former.is_some_and(|former| former.generation == Some(spec.generation));
         let failure = entry.own_failure().filter(|_| !entry.is_wanted());
+        // A removal that still waits for something else is held with the others.
+        let kept = if matches!(blank.permit, Some(Permit::Awaited(_)))
+            && kept.is_none_or(|keep| keep == Keep::Grace)
+        {
+            Some(Keep::Limit)
+        } else {
+            kept
+        };
         let truth = match kept {
+            None if failure.is_none() && blank.permit.and_then(Permit::message).is_some() => {
+                Truth::Unknown
+            }
             None | Some(Keep::Rival) if failure.is_some() => Truth::False,
             None | Some(Keep::Grace) if is_current => Truth::True,
             Some(Keep::RenderFailure) if is_current => Truth::False,
@@ -197,6 +214,7 @@ impl Row<'_> {
                     .failure
                     .map(Failure::to_string)
                     .or_else(why_kept)
+                    .or_else(|| self.permit?.message().map(str::to_owned))
                     .unwrap_or_default(),
                 last_apply: self.applied_at.map(|at| at.to_string()),
                 created: self.created,

@@ -57,6 +57,16 @@ pub enum Loaded {
     },
 }
 
+impl Loaded {
+    /// What was read, as the cause of a change.
+    pub fn subject(&self) -> String {
+        match self {
+            Self::Kind(name, _) => format!("the kind {name}"),
+            Self::Query { query, .. } => query.exact.to_string(),
+        }
+    }
+}
+
 pub struct InputCache {
     engine: Arc<Engine>,
     handle: Arc<Handle>,

@@ -23,6 +23,7 @@ use super::{
     kinds::{LookedUp, ReplicaKinds},
     live::Live,
     planning::Planning,
+    record::Recorder,
     search,
     spending::Spending,
     status_writer::{Reply, StatusWriter},
@@ -36,9 +37,9 @@ use crate::{
     decide::Wait,
     engine::Engine,
     index::{Call, Handle, Message},
-    model::{Change, Name, Trigger, cluster::Member},
+    model::{Change, Effect, Name, Trigger, cluster::Member},
     objects::{Context, DependencyState, Interest, Notice, Objects, Surroundings},
-    status::{Epoch, Facts},
+    status::{Epoch, Facts, START},
 };
 
 pub(super) struct Reconciler {
@@ -54,6 +55,7 @@ pub(super) struct Reconciler {
     dispatch: Dispatch,
     writer: StatusWriter,
     events: TenantEvents,
+    recorder: Recorder,
     following: Following,
     spending: Spending,
     tasks: JoinSet<Done>,
@@ -83,7 +85,9 @@ impl Reconciler {
             Spending::new(engine.clone(), handle.clone()),
         );
         spending.begin(Length::Short, || ()).await;
-        let writer = StatusWriter::new(engine.clone(), handle.clone(), &resource);
+        let mut writer = StatusWriter::new(engine.clone(), handle.clone());
+        let mut recorder = Recorder::new(engine.clone(), handle.clone());
+        writer.status_changed(&resource, &mut recorder.journal);
         handle
             .tab
             .set_works(writer.has_observed(resource.generation) && writer.verdict() == Some(true));
@@ -96,6 +100,7 @@ impl Reconciler {
         };
         let cx = Context {
             source_grace: engine.settings.source_grace,
+            default_prune_limit: engine.settings.prune_limit,
             ..Context::with_spec(
                 spec,
                 resource,
@@ -113,6 +118,7 @@ impl Reconciler {
             catch_up: CatchUp::default(),
             dispatch: Dispatch::new(engine.clone(), handle.clone()),
             writer,
+            recorder,
             events: TenantEvents::new(engine.clone(), handle.clone()),
             following: Following::new(engine.clone(), handle.clone()),
             spending,
@@ -129,6 +135,11 @@ impl Reconciler {
     }
 
     pub async fn run(&mut self, first: Change, mailbox: &mut UnboundedReceiver<Message>) {
+        let resource = &self.cx.resource;
+        let first = match self.writer.has_observed(resource.generation) && !resource.deleting {
+            true => first.about(START),
+            false => first.about(resource.as_cause()),
+        };
         self.start_over(&first, false);
         self.take_over_records();
         self.planning.hold_while_searching(&self.cx, first);
@@ -183,6 +194,7 @@ impl Reconciler {
             self.inputs.next_retry(),
             self.cx.around.kinds.next_timer(),
             self.events.next_timer(),
+            self.recorder.next_timer(),
             self.writer.next_timer(),
             self.planning.next_timer(),
             self.dispatch.next_timer(),
@@ -193,7 +205,7 @@ impl Reconciler {
 
     async fn plan(&mut self) {
         if self.planning.is_resync_due(self.cx.now.at) {
-            let change = Change::own(Trigger::Source, self.cx.now.at);
+            let change = Change::own(Trigger::Source, self.cx.now.at).about("a resync");
             self.planning
                 .resync(&mut self.cx, &mut self.objects, &change);
         }
@@ -255,11 +267,20 @@ impl Reconciler {
     fn follow_notices(&mut self) {
         for notice in self.objects.take_notices() {
             match notice {
+                // A standby sees failures too, and the leader tells of them.
+                Notice::Changed(_, Effect::Failed, _)
+                    if !self.may_write || self.cx.is_cordoned() => {}
+                Notice::Changed(namespace, effect, cause) => {
+                    self.recorder.note(&namespace, effect, &cause, self.cx.now)
+                }
+                Notice::Removed(key, trigger) => {
+                    self.events.tell_of_removal(&self.cx, &key, trigger)
+                }
                 Notice::Failed(key) => self.events.tell_of_object(&self.cx, &self.objects, &key),
                 Notice::Blocked => self.events.remind_soon(&self.cx),
                 Notice::Abandoned(object, cause) => {
                     tracing::warn!(resource = %self.cx.spec.id, %object, %cause, "fields left behind");
-                    self.engine.warn(&self.cx.resource, "FieldsLeftBehind", format!("{object} is not valid without this resource's fields, so they stay: {cause}"));
+                    self.engine.tell(&self.cx.resource, "FieldsLeftBehind", format!("{object} is not valid without this resource's fields, so they stay: {cause}"));
                 }
                 Notice::Replan(target, change) => {
                     self.inputs.refresh(&target);
@@ -342,6 +363,7 @@ impl Reconciler {
         if !busy {
             search::drop_unused(cx, objects);
         }
+        self.recorder.publish(Some(cx.now.at), busy);
         let (refusal, own_account) = (
             self.writer.refusal().cloned(),
             self.engine.own_account.as_ref(),
@@ -352,6 +374,7 @@ impl Reconciler {
             epoch: &self.epoch,
             refusal,
             polled: &|| self.inputs.polled(),
+            journal: &self.recorder.journal,
             own_account,
         };
         if let Some(report) = self.writer.report(&facts) {

@@ -37,12 +37,17 @@ impl Reconciler {
                 name,
                 selecting,
                 change,
-            } => self.namespace_changed(&name, selecting, &change),
+            } => self.namespace_changed(
+                &name,
+                selecting,
+                &change.about(format_args!("Namespace {name}")),
+            ),
             Message::Tenant {
                 name,
                 selecting,
                 change,
             } => {
+                let change = change.about(format_args!("Tenant {name}"));
                 for target in self.cx.spec.candidates_of(&self.cx.cluster, &name) {
                     self.cx.mark_if_selected(target, &change);
                 }
@@ -56,6 +61,9 @@ impl Reconciler {
                 touched,
                 change,
             } => {
+                let change = touched
+                    .first()
+                    .map_or_else(|| change.about(&watched), |source| change.about(source));
                 for target in self.inputs.source_changed(&watched, &touched) {
                     self.cx.mark(target, &change);
                 }
@@ -83,7 +91,9 @@ impl Reconciler {
                 self.objects.dependency_moved(&moved);
                 self.writer.touch();
             }
-            Message::Settings(change) => self.start_over(&change, false),
+            Message::Settings(change) => {
+                self.start_over(&change.about("Capsule's configuration or resources"), false)
+            }
             Message::Gate => {}
         }
     }
@@ -95,11 +105,14 @@ impl Reconciler {
                     .merge(&self.cx, &job.key, job.purpose, job.outcome, job.cause)
             }
             Done::Input(loaded) => {
+                let subject = loaded.subject();
                 let (readers, changed) = self.inputs.loaded(loaded);
                 for target in readers {
                     if !self.cx.targets.resume(&target) && changed {
-                        self.cx
-                            .mark(target, &Change::own(Trigger::Source, self.cx.now.at));
+                        self.cx.mark(
+                            target,
+                            &Change::own(Trigger::Source, self.cx.now.at).about(&subject),
+                        );
                     }
                 }
             }

@@ -16,7 +16,7 @@ impl Reconciler {
         let old = std::mem::replace(&mut self.cx.resource, new.clone());
         fail_on_purpose(&new);
         if new.status_hash() != old.status_hash() {
-            self.writer.status_changed(&new);
+            self.writer.status_changed(&new, &mut self.recorder.journal);
         }
         if (&new.stored_kinds, &new.finalizers, new.stored_orphan)
             != (&old.stored_kinds, &old.finalizers, old.stored_orphan)
@@ -26,7 +26,8 @@ impl Reconciler {
         }
         let requested = new.requested_at.is_some() && new.requested_at != old.requested_at;
         if !new.asks_the_same(&old) || requested {
-            self.edit.get_or_insert_with(|| change.clone());
+            let first = self.edit.take().unwrap_or_else(|| change.clone());
+            self.edit = Some(first.about(new.as_cause()));
         }
         if !new.has_same_spec(&old) {
             self.handle.tab.set_works(false);
@@ -39,6 +40,7 @@ impl Reconciler {
     pub(super) fn own_change(&self) -> Change {
         self.handle
             .take_over(self.engine.index.barrier.change(Trigger::Spec))
+            .about(self.cx.resource.as_cause())
     }
 
     /// Compiles the spec after an edit, and when a resource that was refused gets another try.
@@ -105,7 +107,8 @@ impl Reconciler {
         self.inputs.act_as(cx.account.clone().unwrap_or_default());
         self.epoch.open();
         self.dispatch.asked_at = change.cause.at;
-        self.objects.start_over(all_objects);
+        self.objects
+            .start_over(all_objects, cx.resource.deleting.then_some(&change.cause));
         self.writer.answer(change.cause.clone());
         self.planning.resync(cx, &mut self.objects, change);
     }

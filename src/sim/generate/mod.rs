@@ -29,6 +29,9 @@ const WATCHED: [Name; 8] = [
     "tenantresources",
 ];
 
+/// These change no step, and are drawn once the history is made.
+const LATE: [Feature; 2] = [Feature::Hostile, Feature::Holds];
+
 struct Generator {
     random: Random,
     enabled: Vec<Feature>,
@@ -43,7 +46,7 @@ pub fn generate(seed: u64, allowed: &[Feature]) -> (Script, BTreeSet<Feature>) {
     let mut random = Random::new(seed);
     let drawn = Feature::ALL
         .into_iter()
-        .filter(|(feature, chance)| *feature != Feature::Hostile && random.percent(*chance));
+        .filter(|(feature, chance)| !LATE.contains(feature) && random.percent(*chance));
     let enabled = drawn
         .map(|(feature, _)| feature)
         .filter(|feature| allowed.contains(feature))
@@ -61,27 +64,27 @@ pub fn generate(seed: u64, allowed: &[Feature]) -> (Script, BTreeSet<Feature>) {
         standby: generator.uses(Feature::Standby, 100),
         setup: generator.setup(),
         steps: Vec::new(),
+        holds: false,
     };
     generator
         .used
         .extend(frame.standby.then_some(Feature::Standby));
     generator.writer = Writer::new(frame);
     generator.steps();
-    let script = generator.writer.finish();
-    // The hostile tenant is added last, so that no other step takes its names.
-    let is_attacked = |(feature, chance): &(Feature, u64)| {
-        *feature == Feature::Hostile
-            && allowed.contains(feature)
-            && generator.random.percent(*chance)
-    };
-    if !Feature::ALL.iter().any(is_attacked) {
-        return (script, generator.used);
+    let (mut script, mut random) = (generator.writer.finish(), generator.random);
+    for (feature, chance) in Feature::ALL
+        .into_iter()
+        .filter(|(feature, _)| LATE.contains(feature))
+    {
+        if allowed.contains(&feature) && random.percent(chance) {
+            generator.used.insert(feature);
+            match feature {
+                Feature::Hostile => script = hostile::beside(&script, &mut random),
+                _ => script.frame.holds = true,
+            }
+        }
     }
-    generator.used.insert(Feature::Hostile);
-    (
-        hostile::beside(&script, &mut generator.random),
-        generator.used,
-    )
+    (script, generator.used)
 }
 
 /// The same history, with the controller down during some bursts and restarted after others.

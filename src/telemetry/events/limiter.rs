@@ -15,11 +15,15 @@ const REPEAT_AFTER: Duration = Duration::from_secs(30 * 60);
 /// An object may have this many Events at once, and then one per [`REFILL`].
 const BURST: u32 = 5;
 const REFILL: Duration = Duration::from_secs(60);
+/// Records have an allowance of their own, so that they crowd out no warning.
+const RECORD_BURST: u32 = 25;
+const RECORD_REFILL: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Fingerprint {
     object: u64,
-    content: u64,
+    /// `None` for a record, which is never a repeat.
+    content: Option<u64>,
 }
 
 impl Fingerprint {
@@ -27,8 +31,15 @@ impl Fingerprint {
         let hasher = BuildHasherDefault::<DefaultHasher>::default();
         let object = &notice.regarding;
         Self {
-            object: hasher.hash_one((&object.kind, &object.namespace, &object.name, &object.uid)),
-            content: hasher.hash_one((notice.reason, &notice.note)),
+            object: hasher.hash_one((
+                &object.kind,
+                &object.namespace,
+                &object.name,
+                &object.uid,
+                notice.is_record(),
+            )),
+            content: (!notice.is_record())
+                .then(|| hasher.hash_one((notice.reason, &notice.note, &object.resource_version))),
         }
     }
 }
@@ -48,12 +59,18 @@ impl Limiter {
             return false;
         }
         let refilled_at = self.refilled_at.entry(notice.object).or_insert(now);
-        let next = now.max(*refilled_at) + REFILL;
-        if next > now + REFILL * BURST {
+        let (burst, refill) = if notice.content.is_some() {
+            (BURST, REFILL)
+        } else {
+            (RECORD_BURST, RECORD_REFILL)
+        };
+        let next = now.max(*refilled_at) + refill;
+        if next > now + refill * burst {
             return false;
         }
         *refilled_at = next;
-        self.repeat_at.insert(notice, now + REPEAT_AFTER);
+        self.repeat_at
+            .extend(notice.content.map(|_| (notice, now + REPEAT_AFTER)));
         true
     }
 
@@ -76,7 +93,23 @@ mod tests {
     use super::*;
 
     fn notice(object: u64, content: u64) -> Fingerprint {
-        Fingerprint { object, content }
+        Fingerprint {
+            object,
+            content: Some(content),
+        }
+    }
+
+    #[test]
+    fn equal_records_all_pass_up_to_their_own_allowance() {
+        let (mut limiter, now) = (Limiter::default(), Instant::now());
+        let record = Fingerprint {
+            object: 1,
+            content: None,
+        };
+        assert_eq!(
+            (0..100).filter(|_| limiter.admit(record, now)).count(),
+            RECORD_BURST as usize
+        );
     }
 
     #[test]

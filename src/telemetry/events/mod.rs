@@ -16,7 +16,10 @@ use tokio::{sync::mpsc, time::Instant};
 
 use self::limiter::{Fingerprint, Limiter};
 
-const COMPONENT: &str = env!("CARGO_PKG_NAME");
+pub const COMPONENT: &str = env!("CARGO_PKG_NAME");
+pub const REPLICATION_FAILED: &str = "ReplicationFailed";
+pub const REPLICAS_CHANGED: &str = "ReplicasChanged";
+pub const REPLICA_REMOVED: &str = "ReplicaRemoved";
 /// Enough for one failure in each of a few thousand namespaces.
 const QUEUE: usize = 4096;
 /// The pause after each request, which is the limit for the whole process.
@@ -29,39 +32,62 @@ const NOTE_BYTES: usize = 1024;
 pub struct Notice {
     /// The Event goes to this object's namespace, or to `default` if it has none.
     pub regarding: ObjectReference,
+    /// The resource, in an Event about one of its replicas.
+    pub related: Option<ObjectReference>,
     pub reason: &'static str,
     pub note: String,
 }
 
-/// Each has a queue, and the two take turns.
+impl Notice {
+    /// A record tells of one occurrence, and any other Event of a state that may be told again.
+    fn is_record(&self) -> bool {
+        self.reason == REPLICAS_CHANGED
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Sender {
     Platform,
     Tenant,
 }
 
+impl Sender {
+    /// The queues take turns, so that thousands of Events of one sort hold up no other.
+    fn queue(self, notice: &Notice) -> usize {
+        match (self, notice.reason) {
+            (Self::Tenant, _) => 0,
+            (_, REPLICAS_CHANGED) => 1,
+            (_, REPLICA_REMOVED) => 2,
+            _ => 3 + usize::from(notice.related.is_some()),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Events {
-    queues: [mpsc::Sender<Box<Notice>>; 2],
+    queues: Vec<mpsc::Sender<Box<Notice>>>,
     limiter: Arc<Mutex<Limiter>>,
     outcomes: Outcomes,
 }
 
 impl Events {
-    /// Starts the sending task, which ends with the last handle.
-    pub fn start(client: kube::Client) -> Self {
-        let [(platform, first), (tenants, second)] = [(); 2].map(|()| mpsc::channel(QUEUE));
-        let [first, second] = [first, second]
+    /// Starts the sending task, which ends with the last handle. It drops what is still queued
+    /// when the process no longer `leads`.
+    pub fn start(client: kube::Client, leads: impl Fn() -> bool + Send + 'static) -> Self {
+        let (queues, receivers): (Vec<_>, Vec<_>) = (0..5).map(|_| mpsc::channel(QUEUE)).unzip();
+        let streams = receivers
+            .into_iter()
             .map(|mut queue| stream::poll_fn(move |context| queue.poll_recv(context)));
-        let notices = stream::select(first, second);
+        let notices = stream::select_all(streams);
         let events = Self {
-            queues: [platform, tenants],
+            queues,
             limiter: Arc::default(),
             outcomes: Outcomes::new(),
         };
         tokio::spawn(send_all(
             client,
             notices,
+            leads,
             events.limiter.clone(),
             events.outcomes.clone(),
         ));
@@ -72,7 +98,7 @@ impl Events {
     /// Returns whether it was queued.
     pub fn publish(&self, sender: Sender, mut notice: Notice) -> bool {
         // Room comes first, so that a dropped notice does not suppress its own repeat.
-        let Ok(room) = self.queues[sender as usize].try_reserve() else {
+        let Ok(room) = self.queues[sender.queue(&notice)].try_reserve() else {
             self.count_dropped();
             return false;
         };
@@ -112,11 +138,17 @@ impl Outcomes {
 async fn send_all(
     client: kube::Client,
     mut notices: impl Stream<Item = Box<Notice>> + Unpin,
+    leads: impl Fn() -> bool,
     limiter: Arc<Mutex<Limiter>>,
     outcomes: Outcomes,
 ) {
     while let Some(notice) = notices.next().await {
         let fingerprint = Fingerprint::of(&notice);
+        if !leads() {
+            limiter.lock().forget(fingerprint);
+            outcomes.count("dropped");
+            continue;
+        }
         match send(client.clone(), *notice).await {
             Ok(()) => outcomes.count("sent"),
             Err(error) => {
@@ -133,14 +165,22 @@ async fn send(client: kube::Client, notice: Notice) -> anyhow::Result<()> {
     let namespace = notice.regarding.namespace.as_deref();
     let namespace = namespace.filter(|it| !it.is_empty()).unwrap_or("default");
     let api = Api::<Event>::namespaced(client, namespace);
-    let now = Time(jiff::Timestamp::now());
+    let now = Time(crate::clock::time_of_day());
     let event = Event {
         metadata: ObjectMeta {
             name: Some(format!("{COMPONENT}.{:016x}", rand::random::<u64>())),
             ..ObjectMeta::default()
         },
+        type_: Some(
+            if notice.is_record() {
+                "Normal"
+            } else {
+                "Warning"
+            }
+            .to_owned(),
+        ),
         involved_object: notice.regarding,
-        type_: Some("Warning".to_owned()),
+        related: notice.related,
         reason: Some(notice.reason.to_owned()),
         message: Some(notice.note),
         count: Some(1),
@@ -189,7 +229,7 @@ mod tests {
             counted.fetch_add(1, Ordering::Relaxed);
             async { Ok::<_, Infallible>(http::Response::new(request.into_body())) }
         });
-        let events = Events::start(kube::Client::new(echo, "default"));
+        let events = Events::start(kube::Client::new(echo, "default"), || true);
         for index in 0..2 * QUEUE {
             events.publish(
                 Sender::Platform,
@@ -198,6 +238,7 @@ mod tests {
                         name: Some(index.to_string()),
                         ..ObjectReference::default()
                     },
+                    related: None,
                     reason: "Test",
                     note: String::new(),
                 },

@@ -63,16 +63,16 @@ async fn state(State(sources): State<Sources>, RawQuery(query): RawQuery) -> Res
         )
             .into_response();
     };
-    let report = sources.probe.report();
-    let trouble = sources.probe.live().and(sources.probe.ready()).err();
-    let filter = parameter("filter").unwrap_or_default();
-    Json(View::new(
-        &report,
-        trouble,
-        sources.timeline.window(seconds),
-        &filter,
-    ))
-    .into_response()
+    let filter = parameter("filter").unwrap_or_default().into_owned();
+    // Grouping thousands of failures would hold up replication on a runtime thread.
+    let render = tokio::task::spawn_blocking(move || {
+        let (report, latency) = (sources.probe.report(), sources.timeline.window(seconds));
+        let trouble = sources.probe.live().and(sources.probe.ready()).err();
+        Json(View::new(&report, trouble, latency, &filter)).into_response()
+    });
+    render
+        .await
+        .unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
 }
 
 /// A web site can point its own name at 127.0.0.1 and read a forwarded port through the visitor's

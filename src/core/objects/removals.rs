@@ -1,0 +1,452 @@
+//! The prune limit: which unwanted replicas may go now.
+//!
+//! Removals are judged together, once every target is planned. If they and those of the last ten
+//! minutes are within the limit, all go. Otherwise none does, and time stands still for the hold:
+//! it ends only by an approval, or because fewer are unwanted.
+//!
+//! An approval names an ID. Each ID stands for the replicas that were held when it was made, so it
+//! releases none that joined later. The status and one annotation carry a hold to the next process.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde::{Deserialize, Serialize};
+
+use super::{context::Context, schedule::Entries};
+use crate::{
+    aggregate::{Entry, State},
+    api::{
+        CAPSULE_GROUP,
+        spec::Scope,
+        status::{PRUNE_HELD, Status},
+    },
+    decide::{Keep, Memory},
+    model::{Name, ObjectKey, PruneLimit, ResourceId, marks, observed::Part, quick_hash},
+    plan::Home,
+};
+
+const WINDOW_SECONDS: i64 = 600;
+/// Removals are remembered by the half minute.
+const SLOT_SECONDS: i64 = 30;
+/// An approval that goes through Git may name an ID that later removals have replaced.
+const IDS_KEPT: usize = 64;
+const ID_FLAG: &str = " --id ";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Permit {
+    /// Not given yet. Replicas are numbered as they become unwanted.
+    Awaited(u64),
+    WithinLimit,
+    Approved,
+    /// The replica is to be disowned.
+    Keep,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Hold {
+    pub count: usize,
+    /// How many, and why. Empty while the hold is only known from the stored status.
+    pub summary: String,
+    /// The summary, and the command that releases the hold.
+    pub message: String,
+}
+
+/// The annotation `marks::REMOVALS`.
+#[derive(Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Record {
+    /// How many went before each time, in seconds since 1970.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    before: BTreeMap<i64, u32>,
+    /// During a hold: the replicas that a percentage refers to, and the cause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    held_of: Option<(u32, String)>,
+}
+
+#[derive(Default)]
+pub struct Removals {
+    permits: BTreeMap<ObjectKey, Permit>,
+    awaited: usize,
+    within_limit: usize,
+    last_number: u64,
+    /// Each with the last number that it releases.
+    ids: VecDeque<(String, u64)>,
+    /// The number of replicas when no removal last awaited a permit. What the same change adds must
+    /// not raise a percentage.
+    replicas: Option<usize>,
+    record: Record,
+    hold: Option<Hold>,
+    /// Since the last judgement, which was by this limit, no permit has changed.
+    judged_by: Option<PruneLimit>,
+    /// The number of awaited permits when their causes were last counted. `None` once one has joined.
+    counted: Option<usize>,
+    /// A cut status tells of an approval to keep, and cannot list all that it was for.
+    keeps_the_rest: bool,
+}
+
+impl Permit {
+    /// What an entry of the status says of a removal that was approved.
+    pub fn message(self) -> Option<&'static str> {
+        match self {
+            Self::Approved => Some("its removal is approved"),
+            Self::Keep => Some("it is being disowned, as approved"),
+            Self::Awaited(_) | Self::WithinLimit => None,
+        }
+    }
+
+    /// The permit that an entry of the status with this message had.
+    pub(super) fn listed(message: &str) -> Option<Self> {
+        let mut approved = [Self::Approved, Self::Keep].into_iter();
+        let held = || (message == Keep::Limit.to_string()).then_some(Self::Awaited(0));
+        approved
+            .find(|permit| permit.message() == Some(message))
+            .or_else(held)
+    }
+}
+
+/// The ID in the message of `PruneHeld`.
+pub fn hold_id(message: &str) -> Option<&str> {
+    message.rsplit_once(ID_FLAG)?.1.split('`').next()
+}
+
+pub fn approve_command(resource: &ResourceId) -> String {
+    let namespace = resource
+        .namespace()
+        .map_or_else(String::new, |namespace| format!("{namespace}/"));
+    let group = match resource.group() {
+        CAPSULE_GROUP => String::new(),
+        group => format!(" --api-group {group}"),
+    };
+    format!(
+        "tenant-replicator approve {namespace}{}{group}",
+        resource.name()
+    )
+}
+
+/// Whether the removal of an unwanted object counts against a limit.
+pub(super) fn is_limited(cx: &Context, key: &ObjectKey, entry: &Entry) -> bool {
+    let Context { spec, cluster, .. } = cx;
+    // A namespace that is being deleted must not wait for the `TenantResource` in it.
+    let home_is_closed = || {
+        spec.id
+            .namespace()
+            .is_some_and(|home| cluster.open_namespace(home).is_none())
+    };
+    if cx.prune_limit().is_none() || !spec.prune || cx.is_orphaning() || home_is_closed() {
+        return false;
+    }
+    let Some(observed) = entry.sight.observed() else {
+        return entry.sight.memory() != Memory::Nothing;
+    };
+    let must_go = |part: &Part| {
+        let place = part.parsed().map(|manager| manager.namespace);
+        let place = place.filter(|place| {
+            spec.scope == Scope::Namespace && !place.is_empty() && !marks::is_shortened(place)
+        });
+        let is_deleted = key.namespace.is_empty()
+            && place.is_some_and(|place| cluster.open_namespace(place).is_none());
+        // A namespace that has only lost its label has no new owner to keep the replica from.
+        let has_new_owner = !spec.id.is_global() || cluster.tenant_of(&key.namespace).is_some();
+        is_deleted || has_new_owner && spec.home(cluster, key, Some(part)) == Home::Moved
+    };
+    let is_handed_over = |part: &Part| {
+        let mut twins = observed
+            .parts
+            .iter()
+            .filter(|other| other.owner != spec.owner && other.fields == part.fields);
+        twins.any(|twin| {
+            let rivals = cx.around.rivals(key);
+            rivals
+                .iter()
+                .any(|rival| rival.rank.owner == twin.owner && !rival.digests.is_empty())
+        })
+    };
+    let parts = || observed.parts_of(spec.owner);
+    !(parts().any(must_go) || parts().next().is_some() && parts().all(is_handed_over))
+}
+
+impl Removals {
+    pub fn hold(&self) -> Option<&Hold> {
+        self.hold.as_ref()
+    }
+
+    pub fn permit(&self, key: &ObjectKey) -> Option<Permit> {
+        self.permits.get(key).copied()
+    }
+
+    pub(super) fn any_awaited(&self) -> bool {
+        self.awaited > 0
+    }
+
+    /// What the resource's annotation should be.
+    pub fn record(&self) -> Option<String> {
+        (self.record != Record::default()).then(|| crate::plan::json(&self.record))
+    }
+
+    pub(super) fn set(&mut self, key: &ObjectKey, permit: Option<Permit>) {
+        let old = match permit {
+            Some(permit) => self.permits.insert(key.clone(), permit),
+            None => self.permits.remove(key),
+        };
+        for (permit, step) in [(permit, 1), (old, -1)] {
+            let count = match permit {
+                Some(Permit::Awaited(_)) => &mut self.awaited,
+                Some(Permit::WithinLimit) => &mut self.within_limit,
+                _ => continue,
+            };
+            *count = count.saturating_add_signed(step);
+        }
+        self.judged_by.take_if(|_| old != permit);
+    }
+
+    /// Follows an object into a new state.
+    pub(super) fn note(&mut self, cx: &Context, key: &ObjectKey, entry: &Entry, state: &State) {
+        if self.permits.is_empty() && entry.is_wanted() {
+            return;
+        }
+        let stays =
+            matches!(state, State::Kept(keep) if !matches!(keep, Keep::Grace | Keep::Limit));
+        let permit = match self.permit(key) {
+            _ if entry.is_wanted() || *state == State::Dormant => None,
+            Some(Permit::Approved | Permit::Keep) => return,
+            _ if stays || !is_limited(cx, key, entry) => None,
+            Some(_) => return,
+            None => Some(self.next_in_line()),
+        };
+        self.set(key, permit);
+    }
+
+    fn next_in_line(&mut self) -> Permit {
+        (self.last_number, self.counted) = (self.last_number + 1, None);
+        Permit::Awaited(self.last_number)
+    }
+
+    pub(super) fn note_removed(&mut self, cx: &Context, key: &ObjectKey) {
+        if self.permit(key) == Some(Permit::WithinLimit) {
+            self.set(key, Some(Permit::Approved));
+            let slot = (cx.now.time_of_day.as_second() / SLOT_SECONDS + 1) * SLOT_SECONDS;
+            let count = self.record.before.entry(slot).or_default();
+            *count = count.saturating_add(1);
+        }
+    }
+
+    /// Takes in what an earlier process stored. `listed` has the permits of the status's entries.
+    pub(super) fn take_over(
+        &mut self,
+        cx: &Context,
+        status: &Status,
+        listed: &[(&ObjectKey, Permit)],
+    ) {
+        let stored = cx.resource.stored_removals.as_deref();
+        let stored: Record = stored
+            .and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_default();
+        for (slot, count) in stored.before {
+            let known = self.record.before.entry(slot).or_default();
+            *known = count.max(*known);
+        }
+        self.record.held_of = stored.held_of;
+        self.replicas = self
+            .replicas
+            .or(usize::try_from(status.size).ok().filter(|size| *size > 0));
+        // A standby has judged without knowing what the leader removed.
+        let number = self.next_in_line();
+        self.reissue(|permit| (permit == Permit::WithinLimit).then_some(number));
+        listed
+            .iter()
+            .for_each(|(key, permit)| self.set(key, Some(*permit)));
+
+        let message = status.notice(PRUNE_HELD);
+        let id = message.and_then(hold_id);
+        self.ids = id.map(|id| (id.to_owned(), 0)).into_iter().collect();
+        self.hold = message.map(|message| Hold {
+            count: status
+                .replicas
+                .map_or(listed.len(), |replicas| replicas.held as usize),
+            summary: String::new(),
+            message: message.into(),
+        });
+        let was_keeping = listed.iter().any(|(_, permit)| *permit == Permit::Keep)
+            || id.is_some() && id == cx.resource.approved_keep.as_deref();
+        self.keeps_the_rest = was_keeping && (status.processed_items.len() as i64) < status.size;
+        self.judged_by = None;
+    }
+
+    fn reissue(&mut self, new: impl Fn(Permit) -> Option<Permit>) {
+        let changed = self
+            .permits
+            .iter()
+            .filter_map(|(key, old)| Some((key.clone(), new(*old)?)));
+        for (key, permit) in changed.collect::<Vec<_>>() {
+            self.set(&key, Some(permit));
+        }
+    }
+
+    fn release(&mut self, last: u64, permit: Permit) {
+        self.reissue(|old| {
+            matches!(old, Permit::Awaited(number) if number <= last).then_some(permit)
+        });
+    }
+
+    /// Returns whether any permit was given.
+    fn follow_approval(&mut self, cx: &Context) -> bool {
+        let resource = &cx.resource;
+        let mut any = false;
+        for (id, permit) in [
+            (&resource.approved_keep, Permit::Keep),
+            (&resource.approved_prune, Permit::Approved),
+        ] {
+            if let Some(at) = id
+                .as_deref()
+                .and_then(|id| self.ids.iter().position(|(known, _)| known == id))
+            {
+                self.release(self.ids[at].1, permit);
+                self.ids.drain(..=at);
+                // Someone has seen the earlier removals too.
+                (self.record.before, self.counted, self.judged_by, any) =
+                    (BTreeMap::new(), None, None, true);
+            }
+        }
+        any
+    }
+
+    /// `is_due` is whether any removal waits for nothing else. Returns whether the objects that
+    /// have been held must be looked at again.
+    pub(super) fn judge(&mut self, cx: &Context, entries: &Entries, is_due: bool) -> bool {
+        let mut released = self.follow_approval(cx);
+        let knows_all = cx.targets.all_planned() && !cx.is_searching();
+        if knows_all && std::mem::take(&mut self.keeps_the_rest) {
+            self.release(u64::MAX, Permit::Keep);
+            released = true;
+        }
+        if self.awaited == 0 {
+            self.end_hold();
+            self.replicas = knows_all.then(|| entries.live()).or(self.replicas);
+        }
+        let is_news = self.judged_by != cx.prune_limit();
+        let may_judge = knows_all
+            && !cx.is_cordoned()
+            && self.awaited > 0
+            && (is_due || self.hold.is_some() && is_news);
+        let Some(limit) = cx.prune_limit().filter(|_| may_judge) else {
+            return released;
+        };
+        if self.hold.is_none() {
+            let since = cx.now.time_of_day.as_second() - WINDOW_SECONDS;
+            self.record.before.retain(|slot, _| *slot > since);
+        }
+        let gone: usize = self
+            .record
+            .before
+            .values()
+            .map(|count| *count as usize)
+            .sum();
+        let going = self.awaited + self.within_limit;
+        let replicas = match &self.record.held_of {
+            Some((replicas, _)) => *replicas as usize,
+            None => self.replicas.unwrap_or(usize::MAX).min(entries.live()) + gone,
+        }
+        .max(going + gone);
+        if going + gone <= limit.of(replicas) {
+            self.release(u64::MAX, Permit::WithinLimit);
+            self.end_hold();
+            return true;
+        }
+        self.keep_holding(cx, entries, limit, replicas, gone + self.within_limit);
+        released
+    }
+
+    fn end_hold(&mut self) {
+        (self.hold, self.record.held_of, self.counted) = (None, None, None);
+        self.ids.clear();
+    }
+
+    fn keep_holding(
+        &mut self,
+        cx: &Context,
+        entries: &Entries,
+        limit: PruneLimit,
+        replicas: usize,
+        gone: usize,
+    ) {
+        let mut cause = self.record.held_of.take().map(|(_, cause)| cause);
+        if self
+            .counted
+            .is_none_or(|counted| 2 * self.awaited < counted)
+        {
+            self.counted = Some(self.awaited);
+            cause = self.main_cause(cx, entries).or(cause);
+            self.renew_id(cx);
+        }
+        let (count, cause) = (self.awaited, cause.unwrap_or_default());
+        let mut summary = format!("{count} of {replicas} replicas would be removed");
+        if gone > 0 {
+            summary += &format!(" after {gone} others within ten minutes");
+        }
+        summary += &match limit {
+            PruneLimit::Count(_) => format!(", and the prune limit is {limit}"),
+            PruneLimit::Percent(_) => format!(
+                ", and the prune limit of {limit} allows {}",
+                limit.of(replicas)
+            ),
+        };
+        if !cause.is_empty() {
+            summary += &format!("; cause: {cause}");
+        }
+        let id = self.ids.back().map_or("", |(id, _)| id);
+        let message = format!(
+            "{summary}; revert the change, or go on with `{}{ID_FLAG}{id}`",
+            approve_command(&cx.spec.id)
+        );
+        self.hold = Some(Hold {
+            count,
+            summary,
+            message,
+        });
+        self.record.held_of = Some((replicas as u32, cause));
+        self.judged_by = Some(limit);
+    }
+
+    fn awaiting(&self) -> impl Iterator<Item = (&ObjectKey, u64)> {
+        self.permits
+            .iter()
+            .filter_map(|(key, permit)| match permit {
+                Permit::Awaited(number) => Some((key, *number)),
+                _ => None,
+            })
+    }
+
+    /// An approval changes the resource's version, so no later hold gets an ID that was approved.
+    fn renew_id(&mut self, cx: &Context) {
+        let last = self
+            .awaiting()
+            .map(|(_, number)| number)
+            .max()
+            .unwrap_or_default();
+        if self.ids.back().is_none_or(|(_, covered)| *covered < last) {
+            let hash = quick_hash((&cx.resource.uid, &cx.resource.version, last));
+            self.ids
+                .drain(..self.ids.len().saturating_sub(IDS_KEPT - 1));
+            // The letter keeps YAML from reading the ID as a number.
+            self.ids.push_back((format!("h{:010x}", hash >> 24), last));
+        }
+    }
+
+    /// What has made the most replicas unwanted. `None` if all of them were so at the start.
+    fn main_cause(&self, cx: &Context, entries: &Entries) -> Option<String> {
+        if cx.resource.deleting {
+            return Some("the resource's deletion".into());
+        }
+        let mut subjects = BTreeMap::<&Name, usize>::new();
+        let causes = self
+            .awaiting()
+            .filter_map(|(key, _)| entries.get(key)?.cause.as_ref());
+        for cause in causes.filter(|cause| !cause.subject.is_empty()) {
+            *subjects.entry(&cause.subject).or_default() += 1;
+        }
+        let (subject, _) = subjects.iter().rev().max_by_key(|(_, count)| **count)?;
+        Some(match subjects.len() - 1 {
+            0 => format!("a change to {subject}"),
+            others => format!("changes to {subject} and {others} more"),
+        })
+    }
+}

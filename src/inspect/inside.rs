@@ -1,0 +1,276 @@
+//! One namespace as its owner can see it: the marks on its replicas, and the controller's Events.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Event;
+
+use super::{
+    connection::{CONCURRENCY, Connection, unreadable},
+    groups::{Group, Place, Verdict},
+    names::Named,
+    reported,
+};
+use crate::{
+    client::Collection,
+    model::{
+        Kind, Name, ResourceId, TypeName,
+        marks::{self, Owner},
+        observed::{Metadata, Observed},
+    },
+    telemetry::events::{COMPONENT, REPLICA_REMOVED, REPLICATION_FAILED},
+    watch::replicas,
+};
+
+const KINDS_NAMED: usize = 5;
+
+#[derive(Default)]
+pub struct Inside {
+    pub by_resource: BTreeMap<ResourceId, Vec<Group>>,
+    pub notes: Vec<String>,
+}
+
+/// One resource's share of one object.
+struct Share {
+    /// Where it is from, and since when.
+    origin: String,
+    version: String,
+    applied_at: Option<Timestamp>,
+}
+
+/// A resource, and the kind and name of an object.
+type Subject = (ResourceId, Name, Name);
+
+/// `object` narrows the view to one.
+pub async fn look(
+    connection: &Connection,
+    group: &str,
+    namespace: &str,
+    object: Option<&Named>,
+) -> anyhow::Result<Inside> {
+    let mut inside = Inside::default();
+    let kinds = match object {
+        Some(object) => vec![object.kind.clone()],
+        None => connection.discovery.namespaced_kinds().await?,
+    };
+    let mut shares = shares(connection, namespace, kinds, &mut inside.notes).await?;
+    let events = Collection {
+        namespace: namespace.into(),
+        ..Collection::all(Kind::new("v1", "Event", "events", true))
+    };
+    let events = connection
+        .list::<Event>(&events, |event| serde_json::from_str(event))
+        .await
+        .unwrap_or_else(|error| {
+            inside.notes.push(format!(
+                "failures and removals are not shown: {}",
+                unreadable(&error).map_or_else(|| error.to_string(), str::to_owned)
+            ));
+            Vec::new()
+        });
+
+    let mut add = |verdict, (resource, kind, name): Subject, detail: String| {
+        if object.is_none_or(|object| {
+            kind.is_empty() || kind == object.kind.name.kind && name == object.name
+        }) {
+            let objects = vec![Place {
+                namespace: namespace.into(),
+                name,
+                tenant: Name::default(),
+            }];
+            let group = Group {
+                kind,
+                objects,
+                ..Group::general(verdict, &resource, detail.into())
+            };
+            inside.by_resource.entry(resource).or_default().push(group);
+        }
+    };
+    for (subject, (at, event)) in latest(&events) {
+        // A write since the Event has ended what it tells of.
+        let is_over = shares.get(&subject).is_some_and(|share| {
+            share.applied_at >= Some(at)
+                && event.involved_object.resource_version.as_ref() != Some(&share.version)
+        });
+        if !is_over {
+            shares.remove(&subject);
+            let verdict = if event.reason.as_deref() == Some(REPLICA_REMOVED) {
+                Verdict::Removed
+            } else {
+                Verdict::Failed
+            };
+            let note = event.message.as_deref().unwrap_or_default();
+            let note = note
+                .strip_prefix(&subject.0.to_string())
+                .unwrap_or(note)
+                .trim_start_matches([':', ' ']);
+            add(verdict, subject, format!("{note}\nreported at {at}"));
+        }
+    }
+    shares
+        .into_iter()
+        .for_each(|(subject, share)| add(Verdict::InPlace, subject, share.origin));
+
+    // The Events of a namespace's own resources may have been dropped, and their status can be read.
+    let (own, _) = connection
+        .readable_resources(group, namespace)
+        .await
+        .unwrap_or_default();
+    for resource in own
+        .iter()
+        .filter(|resource| resource.id.namespace() == Some(namespace))
+    {
+        let (_, groups) = reported::standing(resource);
+        let general = groups.into_iter().filter(|group| group.kind.is_empty());
+        inside
+            .by_resource
+            .entry(resource.id.clone())
+            .or_default()
+            .extend(general);
+    }
+    inside
+        .by_resource
+        .values_mut()
+        .for_each(|groups| groups.sort_by_key(|group| group.verb));
+    Ok(inside)
+}
+
+async fn shares(
+    connection: &Connection,
+    namespace: &str,
+    kinds: Vec<Arc<Kind>>,
+    notes: &mut Vec<String>,
+) -> anyhow::Result<BTreeMap<Subject, Share>> {
+    let lists = stream::iter(&kinds).map(async |kind| {
+        let collection = Collection {
+            namespace: namespace.into(),
+            ..replicas::collection(kind)
+        };
+        (
+            kind,
+            connection
+                .list(&collection, |object| {
+                    Ok(shares_in(kind, &Metadata::of(object)?))
+                })
+                .await,
+        )
+    });
+    let (mut shares, mut unseen, mut last_error) = (BTreeMap::new(), Vec::new(), None);
+    for (kind, listed) in lists.buffered(CONCURRENCY).collect::<Vec<_>>().await {
+        match listed {
+            Ok(found) => shares.extend(found.into_iter().flatten()),
+            Err(error) => {
+                unseen.push(&*kind.plural);
+                last_error = Some(error);
+            }
+        }
+    }
+    if let Some(error) = last_error.filter(|_| unseen.len() == kinds.len()) {
+        return Err(error);
+    }
+    // Secrets are what most people are looking for.
+    unseen.sort_by_key(|plural| (*plural != "secrets", *plural));
+    match unseen.split_at_checked(KINDS_NAMED) {
+        _ if unseen.is_empty() => {}
+        Some((first, rest @ [_, ..])) => notes.push(format!(
+            "you cannot list {} and {} more kinds here",
+            first.join(", "),
+            rest.len()
+        )),
+        _ => notes.push(format!("you cannot list {} here", unseen.join(", "))),
+    }
+    Ok(shares)
+}
+
+fn shares_in(kind: &Kind, metadata: &Metadata) -> Vec<(Subject, Share)> {
+    let observed = Observed::new(metadata);
+    let share = |claim: &marks::Claim| {
+        let parts = || observed.parts_of(Owner::of(&claim.resource));
+        let sources = parts().filter_map(|part| {
+            let (_, source) = metadata
+                .annotations
+                .get(&marks::item_key(&part.manager))?
+                .split_once(' ')?;
+            Some(match source.contains(' ') {
+                true => format!("copied from {source}"),
+                false => format!("from the resource's item {source}"),
+            })
+        });
+        let applied_at = parts().filter_map(|part| part.applied_at).max();
+        let role = if claim.created {
+            "created"
+        } else {
+            "adopted, and there since"
+        };
+        let times = [
+            metadata
+                .creation_timestamp
+                .as_ref()
+                .map(|at| format!("{role} {at}")),
+            applied_at.map(|at| format!("last written {at}")),
+        ];
+        let origin = sources
+            .chain(times.into_iter().flatten())
+            .collect::<Vec<_>>()
+            .join("; ");
+        let subject = (
+            claim.resource.clone(),
+            kind.name.kind.clone(),
+            metadata.name.as_ref().into(),
+        );
+        (
+            subject,
+            Share {
+                origin,
+                applied_at,
+                version: observed.version.to_string(),
+            },
+        )
+    };
+    observed.claims.iter().map(share).collect()
+}
+
+/// The controller's last word on each object. A failure to render has neither kind nor name.
+fn latest(events: &[Event]) -> BTreeMap<Subject, (Timestamp, &Event)> {
+    let is_ours = |event: &&Event| {
+        event.reporting_component.as_deref() == Some(COMPONENT)
+            && matches!(
+                event.reason.as_deref(),
+                Some(REPLICATION_FAILED | REPLICA_REMOVED)
+            )
+    };
+    let mut told: Vec<_> = events
+        .iter()
+        .filter(is_ours)
+        .filter_map(|event| {
+            let (related, object) = (event.related.as_ref()?, &event.involved_object);
+            let group = TypeName::new(related.api_version.as_deref()?, "");
+            let resource = ResourceId::new(
+                group.group(),
+                related.namespace.as_deref(),
+                related.name.as_deref()?,
+            );
+            let (kind, name) = match (object.kind.as_deref()?, object.name.as_deref()?) {
+                ("Namespace", _) => ("", ""),
+                object => object,
+            };
+            Some((
+                (resource, kind.into(), name.into()),
+                (event.last_timestamp.as_ref()?.0, event),
+            ))
+        })
+        .collect();
+    // Times are in whole seconds, and a later Event has the higher version.
+    told.sort_by_key(|(_, (at, event))| {
+        (
+            *at,
+            event
+                .metadata
+                .resource_version
+                .as_ref()
+                .map(|version| (version.len(), version)),
+        )
+    });
+    told.into_iter().collect()
+}
