@@ -17,7 +17,7 @@ demo: control-plane ## Replicate and rotate a pull secret on a local control pla
 test: tools build ## Run the unit, simulated and end-to-end tests; ARGS goes to cargo test
 	cargo test --locked --no-fail-fast $(ARGS)
 
-lint: tools build ## Check formatting, clippy, shell scripts and the generated CRDs
+lint: tools build ## Check formatting, clippy, scripts and the generated CRDs
 	cargo fmt --all --check
 	cargo clippy --locked --all-targets -- -D warnings
 	hack/check-scripts.sh

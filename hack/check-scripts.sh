@@ -1,11 +1,19 @@
 #!/usr/bin/env bash
-# Runs shellcheck on the project's scripts. Without shellcheck it fails only under CI=true.
+# Checks the shell scripts and the status page's JavaScript. A missing checker fails only under CI=true.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-if ! command -v shellcheck >/dev/null; then
-  echo "*** SKIPPED: shellcheck is not installed ***" >&2
-  [[ ${CI:-} != true ]]
-  exit
-fi
-find .ci config e2e hack -type f \( -name '*.sh' -o -path .ci/run \) -exec shellcheck {} +
+# check PROGRAM ARGUMENT...
+check() {
+  if command -v "$1" >/dev/null; then
+    "$@"
+  else
+    echo "*** SKIPPED: $1 is not installed ***" >&2
+    [[ ${CI:-} != true ]]
+  fi
+}
+
+page=(src/telemetry/page/*.js)
+check shellcheck .ci/run config/*.sh hack/*.sh
+check biome lint --error-on-warnings "${page[@]}"
+check tsc --noEmit --allowJs --checkJs --strict --target es2023 --module es2022 --types '' "${page[@]}"

@@ -11,6 +11,9 @@ image:
 imagePullSecrets: []
 
 replicas: 2
+# How many replicas a resource may remove in ten minutes unless its spec says otherwise, such as 50
+# or 20%. A change that would remove more waits for `tenant-replicator approve`. Empty allows any.
+pruneLimit: ""
 # More flags for `tenant-replicator run`, such as --workers=16.
 extraArgs: []
 # More environment variables, such as OTEL_EXPORTER_OTLP_ENDPOINT.

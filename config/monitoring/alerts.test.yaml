@@ -180,3 +180,33 @@ tests:
           - exp_labels: {job: r, tenant: solar, budget: memory, severity: warning}
             exp_annotations:
               summary: Tenant solar uses 90% of its memory budget.
+
+  - name: a held prune fires soon, and ends with its series
+    interval: 1m
+    input_series:
+      - series: tenant_replicator_prune_held{job="r",name="pull"}
+        values: 400x3 stale
+    alert_rule_test:
+      - alertname: TenantReplicatorPruneHeld
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: r, name: pull, severity: warning}
+            exp_annotations:
+              summary: The prune limit of pull holds 400 removals.
+      - {alertname: TenantReplicatorPruneHeld, eval_time: 6m, exp_alerts: []}
+
+  - name: only a global resource that selects nothing
+    interval: 1m
+    input_series:
+      - series: tenant_replicator_nothing_selected{job="r",name="pull"}
+        values: 1x10
+      - series: tenant_replicator_nothing_selected{job="r",name="own",target_namespace="solar-prod"}
+        values: 1x10
+    alert_rule_test:
+      - {alertname: TenantReplicatorNothingSelected, eval_time: 4m, exp_alerts: []}
+      - alertname: TenantReplicatorNothingSelected
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: r, name: pull, severity: warning}
+            exp_annotations:
+              summary: GlobalTenantResource pull reaches no target, or finds no source.

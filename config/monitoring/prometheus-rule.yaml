@@ -62,6 +62,18 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: GlobalTenantResource {{ $labels.name }} is not ready.
+        - alert: TenantReplicatorPruneHeld
+          expr: max by (job, target_namespace, name) (tenant_replicator_prune_held) > 0
+          for: 1m
+          labels: {severity: warning}
+          annotations:
+            summary: The prune limit of {{ $labels.name }} holds {{ $value }} removals.
+        - alert: TenantReplicatorNothingSelected
+          expr: max by (job, name) (tenant_replicator_nothing_selected{target_namespace=""}) == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: GlobalTenantResource {{ $labels.name }} reaches no target, or finds no source.
         # Only the triggers that someone waits for: a large rotation is expected to take a while.
         - alert: TenantReplicatorSlow
           expr: |

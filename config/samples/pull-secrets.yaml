@@ -68,6 +68,7 @@ kind: GlobalTenantResource
 metadata:
   name: pull-secrets
 spec:
+  pruneLimit: 20%
   tenantSelector:
     matchLabels: {plan: paid}
   resources:

@@ -27,6 +27,20 @@ spec:
         - jsonPath: .metadata.creationTimestamp
           name: Age
           type: date
+        - jsonPath: .status.conditions[?(@.type=="Cordoned")].status
+          name: Cordoned
+          type: string
+        - jsonPath: .status.conditions[?(@.type=="PruneHeld")].status
+          name: Prune-Held
+          type: string
+        - jsonPath: .status.replicas.ready
+          name: Ready-Replicas
+          priority: 1
+          type: integer
+        - jsonPath: .status.replicas.failed
+          name: Failed
+          priority: 1
+          type: integer
       name: v1beta2
       schema:
         openAPIV3Schema:
@@ -51,6 +65,13 @@ spec:
                       - name
                     type: object
                   type: array
+                pruneLimit:
+                  description: |-
+                    How many replicas may be removed in ten minutes, as a count or a percentage. A change that
+                    would remove more removes none until it is approved. Defaults to the controller's --prune-limit.
+                  minimum: 0
+                  pattern: ^([0-9]{1,9}|[0-9]{1,2}%|100%)$
+                  x-kubernetes-int-or-string: true
                 pruningOnDelete:
                   default: true
                   description: Whether replicas that are no longer wanted are deleted. If false they are left in place.
@@ -300,6 +321,9 @@ spec:
                 - settings
               type: object
             status:
+              default:
+                observedGeneration: -1
+                size: 0
               description: What the controller last saw. Ownership is recorded on the replicas, not here.
               properties:
                 conditions:
@@ -333,6 +357,56 @@ spec:
                       - reason
                       - status
                       - type
+                    type: object
+                  type: array
+                history:
+                  description: The last ten changes to the replicas, oldest first.
+                  items:
+                    description: One change, or a burst of changes with one trigger.
+                    properties:
+                      cause:
+                        description: The object that changed.
+                        type: string
+                      created:
+                        format: int64
+                        type: integer
+                      disowned:
+                        format: int64
+                        type: integer
+                      duration:
+                        description: From seeing the change to the last write, as a Go duration.
+                        type: string
+                      failed:
+                        format: int64
+                        type: integer
+                      namespaces:
+                        description: Up to five of the namespaces, those that lost a replica first.
+                        items:
+                          type: string
+                        type: array
+                      removed:
+                        format: int64
+                        type: integer
+                      time:
+                        format: date-time
+                        type: string
+                      trigger:
+                        description: One of source, namespace, tenant, spec, drift and retry.
+                        type: string
+                      updated:
+                        format: int64
+                        type: integer
+                    required:
+                      - cause
+                      - created
+                      - disowned
+                      - duration
+                      - failed
+                      - namespaces
+                      - removed
+                      - time
+                      - trigger
+                      - updated
                     type: object
                   type: array
                 observedGeneration:
@@ -389,6 +463,28 @@ spec:
                         type: string
                     type: object
                   type: array
+                pruneLimit:
+                  description: The prune limit in force.
+                  type: string
+                replicas:
+                  description: How the replicas stand, also when processedItems is cut.
+                  properties:
+                    failed:
+                      description: Replicas that have failed, and targets that cannot be rendered.
+                      format: int64
+                      type: integer
+                    held:
+                      description: Removals that wait for an approval.
+                      format: int64
+                      type: integer
+                    ready:
+                      format: int64
+                      type: integer
+                  required:
+                    - failed
+                    - held
+                    - ready
+                  type: object
                 selectedTenants:
                   items:
                     type: string

@@ -28,6 +28,10 @@ spec:
             - run
             - --leader-elect
             - --api-group={{ include "replicator.apiGroup" . }}
+            {{- $limit := .Values.pruneLimit }}
+            {{- if kindIs "string" $limit | ternary $limit (not (kindIs "invalid" $limit)) }}
+            - --prune-limit={{ kindIs "string" $limit | ternary $limit (int $limit) }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}

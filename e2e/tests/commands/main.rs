@@ -1,11 +1,13 @@
-//! `plan`, `status`, `explain`, `wait`, completions and the kubectl plugin, as a user runs them.
+//! `plan`, `status`, `explain`, `wait`, `approve`, completions and the kubectl plugin, as a user runs them.
 
+mod approve;
 mod conflicts;
 mod explain;
 mod files;
 mod habits;
 mod odd_resources;
 mod offline;
+mod one_story;
 mod plan;
 mod status;
 mod support;

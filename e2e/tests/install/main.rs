@@ -3,7 +3,9 @@
 mod binary;
 mod guard;
 mod orphaning;
+mod owners;
 mod recipes;
+mod reporting;
 mod rights;
 mod routes;
 mod support;

@@ -2,13 +2,8 @@ use e2e::prelude::*;
 
 use crate::support::*;
 
-async fn events_about(api: &Client, namespace: &str, name: &str) -> Vec<Value> {
-    api.list(
-        &EVENT
-            .within(namespace)
-            .with_fields(&format!("involvedObject.name={name}")),
-    )
-    .await
+async fn failures_of(api: &Client, namespace: &str, name: &str) -> Vec<Value> {
+    events_about(api, namespace, name, "ReplicationFailed").await
 }
 
 #[tokio::test]
@@ -18,7 +13,7 @@ async fn a_failure_is_told_once_on_the_resource_and_once_to_the_tenant_that_it_a
     let resource = partly_failing(api, "told").await;
     let first = async |namespace, name| {
         eventually("an Event", async || {
-            events_about(api, namespace, name).await.pop()
+            failures_of(api, namespace, name).await.pop()
         })
         .await
     };
@@ -52,12 +47,12 @@ async fn a_failure_is_told_once_on_the_resource_and_once_to_the_tenant_that_it_a
     })
     .await;
     consistently(Duration::from_secs(1), "no further Event", async || {
-        events_about(api, "told-0", "regcred").await.len() == 1
-            && events_about(api, "default", "told").await.len() == 1
+        failures_of(api, "told-0", "regcred").await.len() == 1
+            && failures_of(api, "default", "told").await.len() == 1
     })
     .await;
     assert_eq!(
-        events_about(api, "told-1", "regcred").await,
+        failures_of(api, "told-1", "regcred").await,
         Vec::<Value>::new()
     );
 }
@@ -68,7 +63,7 @@ async fn a_tenant_is_told_of_a_missing_dependency_and_of_a_failure_that_a_standb
     let api = &plane.admin;
     let dependant = pull_secret(api, "blocked", 1).await;
     api.add_tenant("unmade", 1).await;
-    let template = json!([{"generators": [{"template": r#"{{ fail "platform detail" }}"#}]}]);
+    let template = json!([{"context": {"resources": [{"kind": "ConfigMap", "name": "settings"}]}, "generators": [{"template": r#"{{ fail "platform detail" }}"#}]}]);
     let holder = json!({"spec": {"holderIdentity": "other", "leaseDurationSeconds": 3600}});
     let lease = "default/tenant-replicator.capsule.clastix.io";
     api.apply_all(&[
@@ -92,10 +87,14 @@ async fn a_tenant_is_told_of_a_missing_dependency_and_of_a_failure_that_a_standb
         .await;
     for (namespace, name, cause) in [
         ("blocked-0", "regcred", "depends on"),
-        ("unmade-0", "unmade-0", "could not render"),
+        (
+            "unmade-0",
+            "unmade-0",
+            "a template fails, or gives an invalid object; it reads ConfigMap/settings in this namespace",
+        ),
     ] {
         let event = eventually(cause, async || {
-            events_about(api, namespace, name).await.pop()
+            failures_of(api, namespace, name).await.pop()
         })
         .await;
         let note = event["message"].as_str().unwrap();

@@ -72,6 +72,7 @@ async fn every_dashboard_query_returns_data_and_every_alert_reads_real_series() 
     let cluster = shared().await;
     let prometheus = Prometheus::scraping(&program, &cluster.controller.http_address);
     partly_failing(&cluster.admin, "graph").await;
+    held(&cluster.admin, "graph-held").await;
     // It belongs to no tenant, so it is not ready.
     cluster
         .admin
@@ -99,6 +100,27 @@ async fn every_dashboard_query_returns_data_and_every_alert_reads_real_series() 
                         .replace("$__rate_interval", "2m")
                         .replace("$__range", "1h"),
                 )
+                .await;
+        }
+    }
+    // With no leader, as under a job that is not there, nothing may read as "all is well".
+    for panel in elements(&dashboard["panels"]) {
+        let when_down = panel["fieldConfig"]["defaults"]["noValue"].as_str();
+        assert!(
+            when_down.is_none_or(|text| text.starts_with("Unknown")),
+            "{}",
+            panel["title"]
+        );
+        if let Some(target) = elements(&panel["targets"])
+            .iter()
+            .find(|it| it["legendFormat"] == "All ready")
+        {
+            let query = target["expr"].as_str().unwrap();
+            prometheus
+                .wait_data(&format!("absent({})", query.replace("$job", "down")))
+                .await;
+            prometheus
+                .wait_data(&format!("({}) == 0", query.replace("$job", JOB)))
                 .await;
         }
     }

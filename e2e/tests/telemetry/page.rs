@@ -1,97 +1,180 @@
-use std::path::Path;
-
-use e2e::controller::isolated;
 use e2e::prelude::*;
-use e2e::process::{Process, Scratch};
-use e2e::transport::http_get;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
+use crate::browser::{Browser, DESKTOP, PHONE};
 use crate::support::*;
 
-/// The document after its script has polled a few times, and what the console printed.
-async fn render(chromium: &Path, url: &str) -> String {
-    let home = Scratch::new();
-    let mut command = isolated(chromium);
-    command
-        .env("HOME", home.path())
-        .env("PATH", "/usr/bin:/bin")
-        .args([
-            "--headless",
-            "--disable-gpu",
-            "--disable-quic",
-            "--no-first-run",
-            "--disable-background-networking",
-            "--disable-component-update",
-            "--disable-sync",
-            // No name resolves, so the page has to do without outside assets.
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-            "--enable-logging=stderr",
-            "--virtual-time-budget=2500",
-            "--dump-dom",
-            &format!("--user-data-dir={}", home.path().display()),
-        ]);
-    // Its sandbox works neither for root nor in most containers, and the page is our own.
-    if rustix::process::geteuid().is_root() || std::env::var_os("CI").is_some() {
-        command.arg("--no-sandbox");
-    }
-    let mut browser = Process::spawn(command.arg(url));
-    assert!(browser.wait_exit().await.success(), "{}", browser.logs());
-    browser.logs()
+/// Resources that fail, hold a prune and are cordoned, each in its own tenant.
+async fn troubles(api: &Client) {
+    partly_failing(api, "taken").await;
+    held(api, "typo-in-selector").await;
+    api.add_tenant("wide", 60).await;
+    let template = json!([{"generators": [{"template": r#"{{ fail "<img src=x> is no way to say this" }}"#}]}]);
+    let paused = merged(
+        global_resource("wide", json!([raw_items(&[config_map("rules", &[])])])),
+        json!({"metadata": {"name": "paused"}, "spec": {"cordoned": true}}),
+    );
+    api.apply_all(&[global_resource("wide", template), paused])
+        .await;
 }
 
-/// The table row, in the body with this id, that holds `text`.
-#[track_caller]
-fn row<'a>(page: &'a str, id: &str, text: &str) -> &'a str {
-    let (_, rest) = page.split_once(&format!("<tbody id=\"{id}\">")).unwrap();
-    let mut rows = rest.split("</tbody>").next().unwrap().split("</tr>");
-    rows.find(|it| it.contains(text))
-        .unwrap_or_else(|| panic!("no {text} among the {id} of {page}"))
+async fn assert_shows_troubles(browser: &mut Browser) {
+    browser.wait_text("#role", &["Leader"]).await;
+    browser
+        .wait_text(
+            ".tiles",
+            &[
+                "Failed\n61\nin 2 resources",
+                "6 held by a prune limit, 60 paused",
+                "Pending\n0\nnothing waiting",
+            ],
+        )
+        .await;
+    let causes = browser
+        .wait_text(
+            "#causes",
+            &[
+                "60\nwide",
+                "<img src=x> is no way to say this",
+                "and 40 more",
+                "Secret/regcred",
+                "taken-0",
+            ],
+        )
+        .await;
+    assert!(causes.starts_with("60"), "{causes}");
+    let resources = [
+        "Failing",
+        "60 failed",
+        "Prune held",
+        "tenant-replicator approve typo-in-selector",
+        "matches no Tenant",
+        "Cordoned",
+        "60 paused",
+    ];
+    assert!(
+        !browser
+            .wait_text("#resources", &resources)
+            .await
+            .contains("processing")
+    );
+    browser
+        .wait_text(
+            "#changes",
+            &[
+                "2 created, 1 failed",
+                "GlobalTenantResource taken (generation 1)",
+            ],
+        )
+        .await;
+    browser.wait_text("#reading", &["written; p50"]).await;
+    let layout = r#"({
+        fits: document.documentElement.scrollWidth <= screen.width,
+        whole: [...document.querySelectorAll(".message")].every((it) => it.scrollWidth <= it.clientWidth),
+        legible: document.querySelector("svg text").getBoundingClientRect().height >= 11,
+        failuresFirst: document.querySelector(".causes").getBoundingClientRect().top < innerHeight,
+        marks: ["p99", "p90", "p50"].map((key) => +document.querySelector(`g.${key} circle`).getAttribute("r")).every((r, at, all) => !at || r < all[at - 1]),
+    })"#;
+    let expected =
+        json!({"fits": true, "whole": true, "legible": true, "failuresFirst": true, "marks": true});
+    assert_eq!(browser.evaluate(layout).await, expected);
+    assert_no_token(&browser.wait_text("body", &[]).await);
+}
+
+async fn assert_works_by_keyboard(browser: &mut Browser, api: &Client) {
+    browser.press("Tab", 9).await;
+    browser.type_text("WIDE-59").await;
+    let found = browser.wait_text("#causes", &["1\nwide", "wide-59"]).await;
+    assert!(!found.contains("taken"), "{found}");
+
+    // A write in a later column of the chart, which is five seconds wide.
+    let before = browser.wait_text("#reading", &[]).await;
+    tokio::time::sleep(Duration::from_secs(6)).await;
+    rotate(api, "taken", "two").await;
+    browser.wait_text("#reading", &["2 written"]).await;
+    for (key, code) in [("Tab", 9), ("Tab", 9), ("ArrowLeft", 37)] {
+        browser.press(key, code).await;
+    }
+    let earlier = browser.wait_text("#reading", &["−"]).await;
+    assert_eq!(
+        earlier.split_once(": ").unwrap().1,
+        before.split_once(": ").unwrap().1
+    );
 }
 
 #[tokio::test]
-async fn the_page_shows_latency_progress_and_causes_with_names_as_text() {
+async fn the_page_tells_of_failures_first_at_two_widths_as_a_standby_and_while_holding_still() {
     let Some(chromium) = tools::find_or_skip("chromium") else {
         return;
     };
-    let cluster = shared().await;
-    let api = &cluster.admin;
-    partly_failing(api, "shown").await;
-    api.add_tenant("markup", 1).await;
-    let markup = global_resource(
-        "markup",
-        json!([raw_items(&[config_map("<img src=x>", &[])])]),
-    );
-    api.apply(&markup).await;
-    api.wait_failed(&markup, "").await;
-    let url = format!("http://{}/", cluster.controller.page_address);
-    eventually("the writes to reach the timeline", async || {
-        let (_, state) = http_get(&format!("{url}state.json")).await.unwrap();
-        serde_json::from_str::<Value>(&state).unwrap()["latency"]["overall"].is_object()
-    })
-    .await;
-
-    let page = render(&chromium, &url).await;
-    assert!(!page.contains(":CONSOLE"), "{page}");
-    assert!(page.contains("Leader"), "{page}");
-    for percentile in ["p50", "p90", "p99"] {
-        assert!(
-            page.contains(&format!("<g class=\"{percentile}\"><path d=\"M")),
-            "{page}"
-        );
+    let plane = ControlPlane::start().await;
+    let api = &plane.admin;
+    let command =
+        plane
+            .controller()
+            .args(["--leader-elect", "--leader-elect-namespace", "default"]);
+    let leader = command.start().await;
+    troubles(api).await;
+    let mut browser = Browser::start(&chromium).await;
+    for width in [PHONE, DESKTOP] {
+        browser.open(&leader, width).await;
+        assert_shows_troubles(&mut browser).await;
+        browser.screenshot(&format!("leader-{width}")).await;
     }
-    let progress = row(&page, "resources", ">shown<");
-    assert!(
-        progress.contains(">Failing<") && progress.contains(">2 / 3<"),
-        "{progress}"
+
+    let select = r#"getSelection().selectAllChildren(document.querySelector(".causes .message")); getSelection().toString()"#;
+    let selected = browser.evaluate(select).await;
+    api.add_namespace("wide-new", "wide").await;
+    browser.wait_text("#causes", &["61\nwide"]).await;
+    assert_eq!(
+        browser.evaluate("getSelection().toString()").await,
+        selected
     );
-    let failure = row(&page, "failures", ">shown-0<");
-    assert!(
-        failure.contains(">Secret/regcred<") && failure.contains("cannot be adopted"),
-        "{failure}"
-    );
-    assert!(row(&page, "failures", ">markup<").contains("&lt;img src=x&gt;"));
-    assert_no_token(&page);
+    assert!(selected.as_str().unwrap().contains("no way"), "{selected}");
+
+    let outage = r#"window.real = fetch; window.fetch = async () => new Response('{"message": "down"}', {status: 503})"#;
+    browser.evaluate(outage).await;
+    browser.wait_text("#role", &["Disconnected"]).await;
+    browser.evaluate("window.fetch = window.real").await;
+    browser.wait_text("#role", &["Leader"]).await;
+
+    browser.open(&leader, DESKTOP).await;
+    browser.wait_text("#reading", &["written"]).await;
+    assert_works_by_keyboard(&mut browser, api).await;
+
+    let standby = command.start().await;
+    let renewed = json!({"spec": {"holderIdentity": "capsule", "leaseDurationSeconds": 120, "renewTime": format!("{:.6}", jiff::Timestamp::now())}});
+    for (controller, role, banner) in [
+        (&standby, "Standby", "holds the Lease"),
+        (&leader, "Holding still", "Capsule's Lease"),
+    ] {
+        if role == "Holding still" {
+            api.apply(&object(
+                LEASE,
+                "default/42c733ea.clastix.capsule.io",
+                renewed.clone(),
+            ))
+            .await;
+            leader.wait_log("holding still").await;
+            api.add_namespace("taken-new", "taken").await;
+        }
+        for width in [PHONE, DESKTOP] {
+            browser.open(controller, width).await;
+            browser.wait_text("#role", &[role]).await;
+            browser.wait_text("#banner", &[banner]).await;
+            browser
+                .screenshot(&format!(
+                    "{}-{width}",
+                    role.to_lowercase().replace(' ', "-")
+                ))
+                .await;
+        }
+    }
+    browser
+        .wait_text(".tiles", &["62 paused", "Pending\n0\nnothing waiting"])
+        .await;
+    assert_eq!(browser.errors, [Value::Null; 0]);
 }
 
 #[tokio::test]

@@ -26,6 +26,33 @@ pub async fn partly_failing(api: &Client, tenant: &str) -> Value {
         .await
 }
 
+/// Six replicas, of which a typo in the selector would remove all.
+pub async fn held(api: &Client, tenant: &str) -> Value {
+    let resource = with_spec(
+        pull_secret(api, tenant, 6).await,
+        json!({"pruneLimit": "20%"}),
+    );
+    apply_ready(api, &resource, 6).await;
+    api.apply(&with_spec(
+        resource,
+        json!({"tenantSelector": {"matchLabels": {"team": "typo"}}}),
+    ))
+    .await;
+    api.wait_for(GLOBAL_TENANT_RESOURCE, tenant, |live| {
+        condition(live, "PruneHeld")["status"] == "True"
+    })
+    .await
+}
+
+pub async fn events_about(api: &Client, namespace: &str, name: &str, reason: &str) -> Vec<Value> {
+    api.list(
+        &EVENT
+            .within(namespace)
+            .with_fields(&format!("involvedObject.name={name},reason={reason}")),
+    )
+    .await
+}
+
 pub async fn rotate(api: &Client, tenant: &str, token: &str) {
     api.apply(&secret(
         &format!("{tenant}-system/regcred"),

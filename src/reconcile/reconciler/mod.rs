@@ -134,9 +134,9 @@ impl Reconciler {
         }
     }
 
-    pub async fn run(&mut self, first: Change, mailbox: &mut UnboundedReceiver<Message>) {
+    pub async fn run(&mut self, mut first: Change, mailbox: &mut UnboundedReceiver<Message>) {
         let resource = &self.cx.resource;
-        let first = match self.writer.has_observed(resource.generation) && !resource.deleting {
+        first = match self.writer.has_observed(resource.generation) && !resource.deleting {
             true => first.about(START),
             false => first.about(resource.as_cause()),
         };

@@ -1,4 +1,4 @@
-//! The read-only status page: three static files and the JSON that they poll.
+//! The read-only status page: a few static files and the JSON that they poll.
 
 mod view;
 
@@ -17,6 +17,7 @@ use self::view::View;
 use super::{report::Probe, timeline::Timeline};
 
 const DEFAULT_WINDOW_SECONDS: u64 = 300;
+const SCRIPT: &str = "text/javascript; charset=utf-8";
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
     connect-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'";
 
@@ -36,10 +37,9 @@ pub(super) fn router(probe: Arc<dyn Probe>, timeline: Arc<Timeline>, loopback: b
             "/page.css",
             file("text/css; charset=utf-8", include_str!("page.css")),
         )
-        .route(
-            "/page.js",
-            file("text/javascript; charset=utf-8", include_str!("page.js")),
-        )
+        .route("/page.js", file(SCRIPT, include_str!("page.js")))
+        .route("/chart.js", file(SCRIPT, include_str!("chart.js")))
+        .route("/dom.js", file(SCRIPT, include_str!("dom.js")))
         .route("/state.json", get(state))
         .with_state(Sources { probe, timeline })
         .layer(middleware::from_fn_with_state(loopback, protect))

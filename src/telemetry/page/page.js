@@ -1,38 +1,73 @@
-// Polls state.json and redraws. Text from the cluster only ever becomes a text node.
+// Polls state.json and redraws.
+
+import { drawChart } from "./chart.js";
+import { byId, count, duration, html, update } from "./dom.js";
+
+/** @typedef {Record<"ready" | "pending" | "failed" | "paused" | "held" | "kept", number>} Replicas */
+/** @typedef {Record<"created" | "updated" | "removed" | "disowned" | "failed", number>} Effects */
+/** @typedef {Effects & {time: string, resource: string, trigger: string, cause: string, duration: string, namespaces: string[]}} Change */
+/** @typedef {{resource: string, object: string, cause: string, count: number, places: string[]}} Cause */
+/**
+ * @typedef {object} Resource
+ * @property {string} name
+ * @property {string} kind
+ * @property {keyof STATES} state
+ * @property {string} message
+ * @property {string | null} pruneHeld
+ * @property {string | null} nothingSelected
+ * @property {Replicas} replicas
+ */
+/**
+ * As view.rs writes it.
+ * @typedef {object} State
+ * @property {string} version
+ * @property {boolean} leader
+ * @property {string | null} holding
+ * @property {string | null} trouble
+ * @property {number} workers
+ * @property {number} workersBusy
+ * @property {number} queued
+ * @property {number} oldestPendingSeconds
+ * @property {Replicas} replicas
+ * @property {number} failing
+ * @property {import("./chart.js").Latency} latency
+ * @property {number} matching
+ * @property {Resource[]} resources
+ * @property {number} matchingCauses
+ * @property {Cause[]} causes
+ * @property {Change[]} history
+ */
 
 const POLL_MS = 1000;
 const TIMEOUT_MS = 5000;
-const PLOT = { left: 52, right: 792, top: 10, bottom: 180, barsTop: 192, barsBottom: 226 };
-const TONES = { Ready: "good", Working: "busy", Failing: "bad", Cordoned: "" };
+const STATES = {
+  Failing: { label: "Failing", tone: "bad" },
+  Held: { label: "Prune held", tone: "busy" },
+  Empty: { label: "Nothing selected", tone: "busy" },
+  Working: { label: "Working", tone: "busy" },
+  Paused: { label: "Holding still", tone: "" },
+  Cordoned: { label: "Cordoned", tone: "" },
+  Ready: { label: "Ready", tone: "good" },
+};
 
-const byId = (id) => document.getElementById(id);
-const count = (number) => number.toLocaleString("en-US");
-const total = (replicas) => replicas.ready + replicas.pending + replicas.failed;
+const range = /** @type {HTMLSelectElement} */ (byId("window"));
+const filter = /** @type {HTMLInputElement} */ (byId("filter"));
 
-function duration(seconds) {
-  const [value, unit] =
-    seconds < 0.9995 ? [seconds * 1000, "ms"] : seconds < 120 ? [seconds, "s"] : [seconds / 60, "min"];
-  return `${value < 10 ? Number(value.toFixed(1)) : Math.round(value)} ${unit}`;
-}
-
-function fill(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
-}
-const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
-const svg = (tag, attributes, ...children) =>
-  fill(document.createElementNS(byId("chart").namespaceURI, tag), attributes, children);
+/** @param {import("./dom.js").Child[]} children */
 const cell = (...children) => html("td", {}, ...children);
 
-// Unchanged content keeps its nodes, so that a selection or a tooltip survives the next poll.
-function update(id, children) {
-  const node = byId(id);
-  const next = node.cloneNode(false);
-  next.append(...children);
-  if (!next.isEqualNode(node)) node.replaceChildren(...next.childNodes);
-}
+/** @type {(number: number, noun: string) => string} */
+const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
+/** @param {Record<string, number>} counts */
+const nonzero = (counts) =>
+  Object.entries(counts).filter(([, number]) => number).map(([word, number]) => `${count(number)} ${word}`).join(", ");
+
+/** @type {(shown: number, all: number, spelt: string) => string} */
+const partOf = (shown, all, spelt) =>
+  !all ? (filter.value.trim() ? "none match the filter" : "none") : shown < all ? `first ${shown} of ${spelt}` : spelt;
+
+/** @type {(label: string, tone: string, warning?: string) => void} */
 function drawRole(label, tone, warning) {
   update("role", [label]);
   byId("role").className = `badge ${tone}`;
@@ -40,140 +75,130 @@ function drawRole(label, tone, warning) {
   byId("banner").hidden = !warning;
 }
 
+/** @param {State} state */
 function drawHeader(state) {
   update("version", [state.version]);
   if (state.holding) drawRole("Holding still", "bad", state.holding);
   else if (state.trouble) drawRole("Not ready", "bad", state.trouble);
   else if (state.leader) drawRole("Leader · live", "good");
-  else drawRole("Standby", "busy", "This instance is a standby. Forward the port of the pod that holds the Lease.");
+  else drawRole("Standby", "busy", "This instance is a standby, and cannot see what fails for the leader. Forward the port of the pod that holds the Lease.");
 }
 
-function drawTiles({ replicas, latency, ...state }) {
+/** @param {State} state */
+function drawTiles({ replicas, latency: { overall }, oldestPendingSeconds: oldest, failing, ...state }) {
+  /** @type {(id: string, value: string, note: string, tone?: string) => void} */
   const tile = (id, value, note, tone = "") => {
     update(id, [value]);
     update(`${id}-note`, [note]);
     byId(id).className = tone;
   };
-  const { overall } = latency;
-  const oldest = state.oldestPendingSeconds;
-  tile("ready", count(replicas.ready), `of ${count(total(replicas))} wanted`);
-  tile("pending", count(replicas.pending), oldest ? `oldest ${duration(oldest)}` : "nothing waiting",
-    replicas.pending ? "busy" : "");
-  tile("failed", count(replicas.failed), replicas.failed ? "causes below" : "none", replicas.failed ? "bad" : "");
+  const { ready, pending, failed, paused, held, kept } = replicas;
+  // A resource that is too broken to have targets has no replica that could fail.
+  tile("failed", count(failed || failing), !failing ? "none" : `${failed ? "in " : ""}${counted(failing, "resource")}`, failed || failing ? "bad" : "");
+  tile("held", count(held + paused), nonzero({ "held by a prune limit": held, paused }) || "none", held + paused ? "busy" : "");
+  tile("pending", count(pending), !pending ? "nothing waiting" : oldest ? `oldest ${duration(oldest)}` : "under way", pending ? "busy" : "");
+  tile("ready", count(ready), kept ? `and ${count(kept)} unwanted, but kept` : "replicas");
   tile("p99", overall ? duration(overall.p99) : "–", overall ? `median ${duration(overall.p50)}` : "no writes");
   tile("workers", `${state.workersBusy} / ${state.workers}`, `${count(state.queued)} queued`);
 }
 
-function drawChart({ columns, columnSeconds }) {
-  const seen = columns.filter(Boolean);
-  // A logarithmic axis: one new namespace takes milliseconds, and a large fan-out takes seconds.
-  const low = Math.floor(Math.log10(Math.min(0.009, ...seen.map((it) => it.p50))));
-  const high = Math.ceil(Math.log10(Math.max(0.1, ...seen.map((it) => it.p99))));
-  const width = (PLOT.right - PLOT.left) / columns.length;
-  const x = (index) => PLOT.left + (index + 0.5) * width;
-  const y = (seconds) => PLOT.bottom - ((Math.log10(seconds) - low) / (high - low)) * (PLOT.bottom - PLOT.top);
-  const label = (left, top, anchor, text) => svg("text", { x: left, y: top, "text-anchor": anchor }, text);
-  const rule = (top) => svg("line", { x1: PLOT.left, x2: PLOT.right, y1: top, y2: top });
-  const parts = [rule(PLOT.barsBottom), label(PLOT.left - 8, PLOT.barsBottom - 2, "end", "writes")];
-
-  for (let power = low; power <= high; power++) {
-    parts.push(rule(y(10 ** power)), label(PLOT.left - 8, y(10 ** power) + 4, "end", duration(10 ** power)));
-  }
-  for (let fifth = 0; fifth <= 5; fifth++) {
-    const ago = (columns.length * columnSeconds * (5 - fifth)) / 5;
-    const text = ago === 0 ? "now" : ago % 60 ? `−${ago} s` : `−${ago / 60} min`;
-    parts.push(label(PLOT.left + ((PLOT.right - PLOT.left) * fifth) / 5, 244, ago ? "middle" : "end", text));
-  }
-  for (const key of ["p99", "p90", "p50"]) {
-    // The line breaks where nothing was written.
-    const steps = columns.map((it, at) => (it ? `${columns[at - 1] ? "L" : "M"}${x(at)} ${y(it[key])}` : ""));
-    const dots = columns.flatMap((it, at) => (it ? svg("circle", { cx: x(at), cy: y(it[key]), r: 2.2 }) : []));
-    parts.push(svg("g", { class: key }, svg("path", { d: steps.join("") }), ...dots));
-  }
-  const most = Math.max(...seen.map((it) => it.writes));
-  columns.forEach((it, at) => {
-    if (!it) return;
-    const height = Math.max(2, (it.writes / most) * (PLOT.barsBottom - PLOT.barsTop));
-    const left = x(at) - width / 2;
-    const tip = `${count(it.writes)} writes: p50 ${duration(it.p50)}, p90 ${duration(it.p90)}, p99 ${duration(it.p99)}`;
-    parts.push(
-      svg("rect", { class: "writes", x: left + 1.5, y: PLOT.barsBottom - height, width: width - 3, height, rx: 1 }),
-      svg("rect", { class: "column", x: left, y: PLOT.top, width, height: PLOT.barsBottom - PLOT.top },
-        svg("title", {}, tip)),
-    );
-  });
-  if (!seen.length) parts.push(label(x(columns.length / 2), 75, "middle", "No replica was written in this time"));
-  update("chart", parts);
+/** @param {State} state */
+function drawCauses({ causes, matchingCauses }) {
+  update("cause-count", [partOf(causes.length, matchingCauses, counted(matchingCauses, "cause"))]);
+  update("causes", causes.map((it) => {
+    const more = it.count - it.places.length;
+    return html("li", { "data-key": `${it.resource} ${it.cause}` },
+      html("span", { class: "badge bad" }, count(it.count)),
+      html("div", {},
+        html("strong", {}, it.resource), html("small", {}, it.object),
+        html("p", { class: "message" }, it.cause),
+        html("p", { class: "muted" }, it.places.join(", "), more && it.places.length ? ` and ${count(more)} more, which the filter finds` : "")));
+  }));
 }
 
-function drawTriggers({ triggers }) {
-  update("triggers", triggers.map(([name, it]) => {
+/** @param {Replicas} replicas */
+function progress({ ready, pending, failed, paused, held, kept }) {
+  const shares = Object.entries({ good: ready, busy: pending + held, still: paused + kept, bad: failed });
+  return html("div", { class: "bar" }, ...shares.filter(([, share]) => share).map(([tone, share]) => {
+    const part = html("span", { class: tone });
+    part.style.flexGrow = String(share);
+    return part;
+  }));
+}
+
+/** @param {State} state */
+function drawResources({ resources, matching }) {
+  update("resource-count", [partOf(resources.length, matching, count(matching))]);
+  update("resources", resources.map((it) => {
+    const { ready, ...others } = it.replicas;
+    const notices = [it.pruneHeld, it.nothingSelected].filter((text) => text !== null);
+    const messages = it.message === "reconciled" && notices.length ? notices : [it.message, ...notices];
+    return html("tr", { "data-key": it.name },
+      cell(html("strong", {}, it.name), html("small", {}, it.kind)),
+      cell(html("span", { class: `badge ${STATES[it.state].tone}` }, STATES[it.state].label)),
+      cell(progress(it.replicas), nonzero({ "in place": ready, ...others }) || "none"),
+      cell(...messages.map((text) => html("p", { class: "message muted" }, text))));
+  }));
+}
+
+/** @param {State} state */
+function drawChanges({ history }) {
+  update("change-count", [partOf(history.length, history.length, "latest first")]);
+  update("changes", history.map(({ created, updated, removed, disowned, failed, ...it }) => {
+    const isSample = it.namespaces.length === 5 && created + updated + removed + disowned + failed > 5;
+    return html("tr", { "data-key": `${it.resource} ${it.time} ${it.trigger}` },
+      cell(html("time", { datetime: it.time }, new Date(it.time).toLocaleString("sv-SE"))),
+      cell(html("strong", {}, it.resource)),
+      cell(
+        html("span", { class: removed || failed ? "bad toned" : "" }, nonzero({ created, updated, removed, disowned, failed })),
+        ` in ${it.duration}`,
+        html("small", {}, it.namespaces.join(", "), isSample ? ", …" : "")),
+      cell(it.cause, html("small", {}, it.trigger)));
+  }));
+}
+
+/** @param {State} state */
+function drawTriggers({ latency }) {
+  update("triggers", latency.triggers.map(([name, it]) => {
     const figures = it ? [count(it.writes), duration(it.p50), duration(it.p99)] : ["0", "–", "–"];
     return html("tr", { class: it ? "" : "muted" }, cell(name), ...figures.map((text) => cell(text)));
   }));
 }
 
-function progress({ ready, pending, failed }) {
-  const shares = Object.entries({ good: ready, busy: pending, bad: failed }).filter(([, share]) => share);
-  const title = `${count(ready)} in place, ${count(pending)} pending, ${count(failed)} failed`;
-  return html("div", { class: "bar", role: "img", title }, ...shares.map(([tone, share]) => {
-    const part = html("span", { class: tone });
-    part.style.flexGrow = share;
-    return part;
-  }));
-}
-
-function drawResources({ resources, matching }) {
-  const shown = resources.length < matching ? `first ${resources.length} of ${count(matching)}` : count(matching);
-  update("resource-count", [matching ? shown : "none"]);
-  update("resources", resources.map((it) => html("tr", {},
-    cell(html("strong", {}, it.name), html("small", {}, it.kind)),
-    cell(html("span", { class: `badge ${TONES[it.state]}` }, it.state)),
-    cell(progress(it.replicas)),
-    cell(`${count(it.replicas.ready)} / ${count(total(it.replicas))}`),
-    html("td", { class: "message", title: it.message }, it.message),
-  )));
-}
-
-function drawFailures({ failures, replicas }) {
-  const partial = failures.length < replicas.failed ? ` shown of ${count(replicas.failed)}` : "";
-  update("failure-count", [failures.length || partial ? `${failures.length}${partial}` : "none"]);
-  update("failures", failures.map((it) =>
-    html("tr", {}, ...[it.resource, it.namespace, it.object, it.cause].map((text) => cell(text || "–")))));
-}
-
 let latest = 0;
+
 async function refresh() {
   const request = ++latest;
-  const query = new URLSearchParams({ window: byId("window").value, filter: byId("filter").value.trim() });
+  const query = new URLSearchParams({ window: range.value, filter: filter.value.trim() });
+  // A proxy in between may answer in JSON too.
+  /** @type {State | null} */
   const state = await fetch(`state.json?${query}`, { signal: AbortSignal.timeout(TIMEOUT_MS) })
-    .then((reply) => reply.json())
+    .then((reply) => (reply.ok ? reply.json() : null))
+    .then((body) => (body?.replicas ? body : null))
     .catch(() => null);
   if (request !== latest) return;
-  document.body.classList.toggle("stale", !state);
+  document.body.classList.toggle("stale", !state?.leader);
   if (!state) {
     drawRole("Disconnected", "bad", "The controller does not answer. The figures below are the last ones seen.");
     return;
   }
-  drawHeader(state);
-  drawTiles(state);
+  for (const draw of [drawHeader, drawTiles, drawCauses, drawResources, drawChanges, drawTriggers]) draw(state);
   drawChart(state.latency);
-  drawTriggers(state.latency);
-  drawResources(state);
-  drawFailures(state);
 }
 
 async function poll() {
-  await refresh();
-  setTimeout(poll, POLL_MS);
+  try {
+    await refresh();
+  } finally {
+    setTimeout(poll, POLL_MS);
+  }
 }
 
 // The range lives in the URL's fragment, so that a reload keeps it.
-const range = byId("window");
 if ([...range.options].some((option) => `#${option.value}` === location.hash)) range.value = location.hash.slice(1);
 range.addEventListener("change", () => {
   history.replaceState(null, "", `#${range.value}`);
   refresh();
 });
-byId("filter").addEventListener("input", refresh);
+filter.addEventListener("input", refresh);
 poll();
