@@ -16,4 +16,4 @@ check() {
 page=(src/telemetry/page/*.js)
 check shellcheck .ci/run config/*.sh hack/*.sh
 check biome lint --error-on-warnings "${page[@]}"
-check tsc --noEmit --allowJs --checkJs --strict --target es2023 --module es2022 --types '' "${page[@]}"
+check tsc --noEmit --allowJs --checkJs --strict --target es2023 --module es2022 "${page[@]}"

@@ -107,7 +107,9 @@ promtool_from_debian() {
 checkers() {
   local folder tool
   if folder=$(from_conda "${checker_packages[@]}"); then
-    link "$folder" helm kustomize prometheus shellcheck biome tsc node
+    link "$folder" helm kustomize prometheus shellcheck biome node
+    # The package's own launcher works only in an activated environment.
+    link "$folder/../lib/node_modules/typescript/bin" tsc
   fi
   PATH=${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS:}$cache/bin:$PATH
   if ! has promtool && has apt-get; then

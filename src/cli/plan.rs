@@ -127,10 +127,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         output::print(&args.output.render(&data, || text(&world, &groups))?)?;
     }
     output::tell_notes(&notes);
-    let changes = !args.render
-        && groups
-            .iter()
-            .any(|group| group.verb != Verb::Is(Verdict::Warning));
+    let changes = !args.render && has_changes(&groups);
     Ok(if errors.is_empty() {
         u8::from(changes)
     } else {
@@ -228,6 +225,12 @@ fn origin(world: &World, group: &Group) -> String {
     }
 }
 
+fn has_changes(groups: &[Group]) -> bool {
+    groups
+        .iter()
+        .any(|group| group.verb != Verb::Is(Verdict::Warning))
+}
+
 fn summary(groups: &[Group]) -> BTreeMap<Verb, usize> {
     let mut counts = BTreeMap::new();
     for group in groups {
@@ -242,9 +245,6 @@ fn summary(groups: &[Group]) -> BTreeMap<Verb, usize> {
 }
 
 fn text(world: &World, groups: &[Group]) -> String {
-    if groups.is_empty() {
-        return "No changes.\n".into();
-    }
     let counts =
         summary(groups)
             .into_iter()
@@ -253,7 +253,10 @@ fn text(world: &World, groups: &[Group]) -> String {
                 (Verb::Is(Verdict::Error | Verdict::Warning), word) => output::counted(count, word),
                 (_, word) => format!("{} {word}", output::number(count)),
             });
-    let total = format!("Plan: {}.", counts.collect::<Vec<_>>().join(", "));
+    let total = match has_changes(groups) {
+        true => format!("Plan: {}.", counts.collect::<Vec<_>>().join(", ")),
+        false => "No changes.".into(),
+    };
     let groups = groups.iter().map(|group| {
         output::group(group, "", &format!("  ({})", origin(world, group)), false) + "\n"
     });

@@ -24,6 +24,7 @@ use crate::{
     model::{cluster::Cluster, is_path_segment, marks, observed::Metadata},
 };
 
+const ABSENT: &str = "it does not exist";
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 /// The first look gets this long at least, so that a short time-out still has an answer.
@@ -102,8 +103,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     if !named.is_empty() {
         let cluster = Cluster::default();
-        let absence =
-            connection.missing_controller(&settings.api_group, &cluster, !sight.missing.is_empty());
+        let absence = connection.missing_controller(
+            &settings.api_group,
+            &cluster,
+            sight.missing.iter().any(|missing| missing.cause == ABSENT),
+        );
         sight.notes.extend(
             timeout_at(Instant::now() + LONGEST_PAUSE, absence)
                 .await
@@ -148,7 +152,7 @@ async fn look_at(connection: &Connection, namespace: &str, named: &[Named]) -> S
                     .failure(object.kind.group_kind.is_secret())
                     .to_string(),
             ),
-            Ok(None) => Some("it does not exist".into()),
+            Ok(None) => Some(ABSENT.into()),
             Ok(Some(found)) => match Metadata::of(&found) {
                 Ok(metadata) if metadata.deletion_timestamp.is_some() => {
                     Some("it is being deleted".into())

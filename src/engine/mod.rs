@@ -136,6 +136,7 @@ impl Engine {
             Notice {
                 regarding: self.reference_to(resource),
                 related: None,
+                episode: resource.generation as u64,
                 reason,
                 note,
             },

@@ -22,7 +22,10 @@ use super::{
 use crate::{
     api::{spec::Scope, status::PRUNE_HELD},
     clock,
-    model::{Change, Name, ObjectKey, PruneLimit, Trigger, TypeName, resource::Resource},
+    model::{
+        Change, Name, ObjectKey, PruneLimit, Trigger, TypeName, observed::Observed,
+        resource::Resource,
+    },
     objects::{Context, dependency_problem},
     plan::{Item, TargetPlan},
 };
@@ -93,8 +96,8 @@ pub async fn assess(
             status.observed_generation == Some(cx.spec.generation),
         );
         let has_gaps = reported::has_unlisted_failures(&status);
-        trust_digests(world, work, earlier.get(&id).copied(), |key| {
-            has_gaps || failed.contains_key(key)
+        trust_digests(world, work, earlier.get(&id).copied(), |key, observed| {
+            failed.contains_key(key) || has_gaps && observed.last_editor.is_some()
         })
         .await?;
         if is_current {
@@ -303,7 +306,7 @@ async fn trust_digests(
     world: &World<'_>,
     work: &mut Work,
     old: Option<&Assessment>,
-    may_have_failed: impl Fn(&ObjectKey) -> bool,
+    may_have_failed: impl Fn(&ObjectKey, &Observed) -> bool,
 ) -> anyhow::Result<()> {
     let Context {
         spec,
@@ -344,7 +347,7 @@ async fn trust_digests(
                 Some(digest) if digest == content.digest && part.fields != content.fields => {
                     let comparable =
                         key.group_kind.is_secret() || key.group_kind.is("", "ConfigMap");
-                    !comparable && !may_have_failed(key)
+                    !comparable && !may_have_failed(key, &observed)
                         || fields::contains(
                             &around.shared.store.whole(world, key).await?,
                             &diff::body(spec, item, claim.created),

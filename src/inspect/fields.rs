@@ -78,6 +78,14 @@ pub fn contains(live: &Value, body: &Value) -> bool {
         Value::Object(fields) => fields
             .iter()
             .all(|(key, value)| contains(&live[key], value)),
+        // The server fills in defaults within a list's elements too.
+        Value::Array(items) => live.as_array().is_some_and(|live| {
+            live.len() == items.len()
+                && live
+                    .iter()
+                    .zip(items)
+                    .all(|(live, item)| contains(live, item))
+        }),
         _ => live == body,
     }
 }

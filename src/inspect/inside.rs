@@ -19,7 +19,7 @@ use crate::{
         marks::{self, Owner},
         observed::{Metadata, Observed},
     },
-    telemetry::events::{COMPONENT, REPLICA_REMOVED, REPLICATION_FAILED},
+    telemetry::events::{COMPONENT, REPLICA_REMOVED, REPLICATION_FAILED, REPLICATION_RECOVERED},
     watch::replicas,
 };
 
@@ -93,7 +93,7 @@ pub async fn look(
             share.applied_at >= Some(at)
                 && event.involved_object.resource_version.as_ref() != Some(&share.version)
         });
-        if !is_over {
+        if !is_over && event.reason.as_deref() != Some(REPLICATION_RECOVERED) {
             shares.remove(&subject);
             let verdict = if event.reason.as_deref() == Some(REPLICA_REMOVED) {
                 Verdict::Removed
@@ -237,7 +237,7 @@ fn latest(events: &[Event]) -> BTreeMap<Subject, (Timestamp, &Event)> {
         event.reporting_component.as_deref() == Some(COMPONENT)
             && matches!(
                 event.reason.as_deref(),
-                Some(REPLICATION_FAILED | REPLICA_REMOVED)
+                Some(REPLICATION_FAILED | REPLICATION_RECOVERED | REPLICA_REMOVED)
             )
     };
     let mut told: Vec<_> = events

@@ -1,6 +1,7 @@
 //! Events that tell a namespace's owner why an object is missing, or was removed.
 
 use std::{
+    collections::BTreeMap,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -11,10 +12,10 @@ use crate::{
     aggregate::{State, Trouble},
     engine::Engine,
     index::Handle,
-    model::{Failure, ObjectKey, Reason, Trigger, observed::Observed},
+    model::{Failure, Name, ObjectKey, Reason, Trigger, observed::Observed},
     objects::{Context, Objects},
     plan::TargetPlan,
-    telemetry::events::{Notice, REPLICA_REMOVED, REPLICATION_FAILED},
+    telemetry::events::{Notice, REPLICA_REMOVED, REPLICATION_FAILED, REPLICATION_RECOVERED},
 };
 
 /// Spares tenants an Event when a dependency is merely applied after its dependant.
@@ -27,7 +28,13 @@ pub(super) struct TenantEvents {
     handle: Arc<Handle>,
     /// When to tell of every failure that stands. Not all are retried, and a standby tells of none.
     reminder: Option<Instant>,
+    /// The failures that tenants have been told of, each with its episode.
+    told: BTreeMap<Subject, u64>,
+    episodes: u64,
 }
+
+/// A namespace, and an object in it unless the failure is one to render.
+type Subject = (Name, Option<ObjectKey>);
 
 impl TenantEvents {
     pub fn new(engine: Arc<Engine>, handle: Arc<Handle>) -> Self {
@@ -35,6 +42,8 @@ impl TenantEvents {
             engine,
             handle,
             reminder: None,
+            told: BTreeMap::new(),
+            episodes: 0,
         }
     }
 
@@ -76,7 +85,12 @@ impl TenantEvents {
         if let Some((cause, regarding)) =
             cause.zip(reference(cx, key, entry.sight.observed().map(Arc::as_ref)))
         {
-            self.warn(cx, regarding, format!("{}: {cause}", cx.spec.id));
+            self.warn(
+                cx,
+                (key.namespace.clone(), Some(key.clone())),
+                regarding,
+                format!("{}: {cause}", cx.spec.id),
+            );
         }
     }
 
@@ -85,33 +99,48 @@ impl TenantEvents {
         else {
             return;
         };
-        let regarding = ObjectReference {
-            api_version: Some("v1".into()),
-            kind: Some("Namespace".into()),
-            namespace: Some(namespace.name.to_string()),
-            name: Some(namespace.name.to_string()),
-            ..ObjectReference::default()
-        };
+
         let note = format!(
             "{} could not render its objects for this namespace: {}",
             cx.spec.id,
             render_advice(cx, plan, failure)
         );
-        self.warn(cx, regarding, note);
+        self.warn(
+            cx,
+            (namespace.name.clone(), None),
+            namespace_reference(&namespace.name),
+            note,
+        );
     }
 
-    pub fn tell_of_removal(&self, cx: &Context, key: &ObjectKey, trigger: Trigger) {
-        let Context { spec, cluster, .. } = cx;
-        // A namespace's next tenant must not learn of the last one's resources.
-        let is_own = spec
-            .id
-            .namespace()
-            .is_none_or(|home| cluster.tenant_of(home) == cluster.tenant_of(&key.namespace));
-        let Some(regarding) = reference(cx, key, None)
-            .filter(|_| is_own && cluster.open_namespace(&key.namespace).is_some())
+    /// An Event outlasts the failure that it tells of, so a later one says that it is over.
+    pub fn tell_of_recovery(&mut self, cx: &Context, namespace: &Name, key: Option<&ObjectKey>) {
+        let Some(episode) = self.told.remove(&(namespace.clone(), key.cloned())) else {
+            return;
+        };
+        let regarding = key.map_or_else(
+            || Some(namespace_reference(namespace)),
+            |key| reference(cx, key, None),
+        );
+        if let Some(regarding) = regarding.filter(|_| may_tell(cx, namespace)) {
+            self.publish(
+                cx,
+                regarding,
+                (REPLICATION_RECOVERED, episode),
+                format!("{} no longer fails here", cx.spec.id),
+            );
+        }
+    }
+
+    pub fn tell_of_removal(&mut self, cx: &Context, key: &ObjectKey, trigger: Trigger) {
+        let spec = &cx.spec;
+        let Some(regarding) = reference(cx, key, None).filter(|_| may_tell(cx, &key.namespace))
         else {
             return;
         };
+        self.told
+            .remove(&(key.namespace.clone(), Some(key.clone())));
+        self.episodes += 1;
         let why = match trigger {
             _ if cx.resource.deleting => "the resource was deleted",
             Trigger::Namespace => "this namespace's labels or Tenant have changed",
@@ -127,15 +156,17 @@ impl TenantEvents {
         self.publish(
             cx,
             regarding,
-            REPLICA_REMOVED,
+            (REPLICA_REMOVED, self.episodes),
             format!("{} removed it: {why}{advice}", spec.id),
         );
     }
 
-    fn warn(&mut self, cx: &Context, regarding: ObjectReference, note: String) {
+    fn warn(&mut self, cx: &Context, subject: Subject, regarding: ObjectReference, note: String) {
         self.reminder.get_or_insert(cx.now.at + NEXT_REMINDER);
         if self.engine.gate.reason().is_none() && !cx.yields_to_capsule() && !cx.spec.cordoned {
-            self.publish(cx, regarding, REPLICATION_FAILED, note);
+            self.episodes += 1;
+            let episode = *self.told.entry(subject).or_insert(self.episodes);
+            self.publish(cx, regarding, (REPLICATION_FAILED, episode), note);
         }
     }
 
@@ -143,7 +174,7 @@ impl TenantEvents {
         &self,
         cx: &Context,
         regarding: ObjectReference,
-        reason: &'static str,
+        (reason, episode): (&'static str, u64),
         note: String,
     ) {
         let related = Some(self.engine.reference_to(&cx.resource));
@@ -155,9 +186,30 @@ impl TenantEvents {
                 regarding,
                 related,
                 reason,
+                episode,
                 note,
             },
         );
+    }
+}
+
+/// A namespace's next tenant must not learn of the last one's resources.
+fn may_tell(cx: &Context, namespace: &str) -> bool {
+    let Context { spec, cluster, .. } = cx;
+    cluster.open_namespace(namespace).is_some()
+        && spec
+            .id
+            .namespace()
+            .is_none_or(|home| cluster.tenant_of(home) == cluster.tenant_of(namespace))
+}
+
+fn namespace_reference(name: &str) -> ObjectReference {
+    ObjectReference {
+        api_version: Some("v1".into()),
+        kind: Some("Namespace".into()),
+        namespace: Some(name.into()),
+        name: Some(name.into()),
+        ..ObjectReference::default()
     }
 }
 

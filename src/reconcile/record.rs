@@ -58,6 +58,7 @@ impl Recorder {
             let notice = Notice {
                 regarding,
                 related: None,
+                episode: 0,
                 reason: REPLICAS_CHANGED,
                 note: entry.to_string(),
             };

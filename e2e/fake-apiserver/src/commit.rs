@@ -58,6 +58,9 @@ fn insert(store: &mut Store, call: &Call, key: &Key, mut new: Value, now: Timest
     }
     new["metadata"]["uid"] = store.new_uid(now).into();
     new["metadata"]["creationTimestamp"] = time(now);
+    if call.kind.name.ends_with("TenantResource") && !call.is_dry_run() {
+        store.defaulted.insert(key.clone());
+    }
     Ok(match call.is_dry_run() {
         true => read::reply(call, 201, &new),
         false => read::reply(call, 201, &store.put(key, new)),
@@ -76,7 +79,7 @@ fn overwrite(store: &mut Store, call: &Call, old: &Value, mut new: Value) -> Res
     }
     Ok(if is_released || call.is_dry_run() {
         read::reply(call, 200, &new)
-    } else if is_unchanged(old, &mut new) {
+    } else if !store.defaulted.remove(&call.key) && is_unchanged(old, &mut new) {
         read::reply(call, 200, old)
     } else {
         read::reply(call, 200, &store.put(&call.key, new))

@@ -12,6 +12,8 @@ const FIRST_REVISION: u64 = 1;
 
 #[derive(Clone, Default)]
 pub struct Store {
+    /// The objects whose status is still the default of their CRD. The first update stores that, and so is never a no-op.
+    pub defaulted: std::collections::BTreeSet<Key>,
     objects: BTreeMap<Key, Arc<Value>>,
     log: Vec<Arc<Change>>,
     compacted: u64,

@@ -19,7 +19,7 @@ async fn troubles(api: &Client) {
         .await;
 }
 
-async fn assert_shows_troubles(browser: &mut Browser) {
+async fn assert_shows_troubles(browser: &mut Browser, width: u32) {
     browser.wait_text("#role", &["Leader"]).await;
     browser
         .wait_text(
@@ -70,14 +70,13 @@ async fn assert_shows_troubles(browser: &mut Browser) {
         .await;
     browser.wait_text("#reading", &["written; p50"]).await;
     let layout = r#"({
-        fits: document.documentElement.scrollWidth <= screen.width,
+        width: Math.max(document.documentElement.scrollWidth, innerWidth),
         whole: [...document.querySelectorAll(".message")].every((it) => it.scrollWidth <= it.clientWidth),
         legible: document.querySelector("svg text").getBoundingClientRect().height >= 11,
         failuresFirst: document.querySelector(".causes").getBoundingClientRect().top < innerHeight,
         marks: ["p99", "p90", "p50"].map((key) => +document.querySelector(`g.${key} circle`).getAttribute("r")).every((r, at, all) => !at || r < all[at - 1]),
     })"#;
-    let expected =
-        json!({"fits": true, "whole": true, "legible": true, "failuresFirst": true, "marks": true});
+    let expected = json!({"width": width, "whole": true, "legible": true, "failuresFirst": true, "marks": true});
     assert_eq!(browser.evaluate(layout).await, expected);
     assert_no_token(&browser.wait_text("body", &[]).await);
 }
@@ -119,7 +118,7 @@ async fn the_page_tells_of_failures_first_at_two_widths_as_a_standby_and_while_h
     let mut browser = Browser::start(&chromium).await;
     for width in [PHONE, DESKTOP] {
         browser.open(&leader, width).await;
-        assert_shows_troubles(&mut browser).await;
+        assert_shows_troubles(&mut browser, width).await;
         browser.screenshot(&format!("leader-{width}")).await;
     }
 

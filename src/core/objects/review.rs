@@ -26,6 +26,8 @@ pub enum Notice {
     Removed(ObjectKey, Trigger),
     /// The object has failed, and its namespace's owner should hear of it.
     Failed(ObjectKey),
+    /// An object that had failed is in place, or no longer wanted.
+    Recovered(ObjectKey),
     /// An object has begun to wait for a dependency that has failed.
     Blocked,
     /// The object was disowned with our fields still in it.

@@ -24,6 +24,8 @@ pub struct Booking {
     pub(super) round: u32,
     /// The object is unwanted, and has waited for another resource.
     pub(super) listens: bool,
+    /// The object has failed, and has not been in place since.
+    pub(super) has_failed: bool,
     /// The hash of the interest that other resources have been told.
     pub(super) published: Option<NonZeroU64>,
 }

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     aggregate::{Entry, Place, State, Trouble},
     decide::{Keep, Seen, Wait, Want},
-    model::{Effect, ObjectKey, quick_hash},
+    model::{Cause, Effect, ObjectKey, quick_hash},
 };
 
 /// Stands for the hash of `Interest::Listens`.
@@ -78,18 +78,30 @@ impl States {
         };
         if self.entries.set_state(key, state, place) {
             self.wake_siblings(key);
-            let has_failed =
-                |_: &_| self.entries.get(key).and_then(Entry::trouble) == Some(Trouble::Failed);
-            if let Some(cause) = cause.filter(has_failed) {
-                self.notices.push(Notice::Changed(
-                    key.namespace.clone(),
-                    Effect::Failed,
-                    cause,
-                ));
-            }
+            self.note_trouble(key, cause);
         }
         self.siblings.note(cx, &self.entries, key);
         self.changed = true;
+    }
+
+    /// For an object whose trouble has just changed.
+    fn note_trouble(&mut self, key: &ObjectKey, cause: Option<Arc<Cause>>) {
+        let Some((entry, booking)) = self.entries.get_mut(key) else {
+            return;
+        };
+        match entry.trouble() {
+            Some(Trouble::Failed) => {
+                booking.has_failed = true;
+                self.notices
+                    .extend(cause.map(|cause| {
+                        Notice::Changed(key.namespace.clone(), Effect::Failed, cause)
+                    }));
+            }
+            None if std::mem::take(&mut booking.has_failed) => {
+                self.notices.push(Notice::Recovered(key.clone()))
+            }
+            _ => {}
+        }
     }
 
     fn wake_siblings(&mut self, key: &ObjectKey) {
@@ -104,13 +116,12 @@ impl States {
         {
             self.schedule.dequeue(lane, booking);
         }
-        if self
-            .entries
-            .close(key)
-            .is_some_and(|booking| booking.published.is_some())
-        {
+        let booking = self.entries.close(key).unwrap_or_default();
+        if booking.published.is_some() {
             cx.around.publish(key, Interest::None);
         }
+        self.notices
+            .extend(booking.has_failed.then(|| Notice::Recovered(key.clone())));
         self.removals.set(key, None);
         self.wake_siblings(key);
         self.changed = true;

@@ -224,11 +224,15 @@ impl Reconciler {
         self.follow_budget();
         for target in changed {
             self.writer.touch();
-            self.cx
+            match self
+                .cx
                 .targets
                 .plan(&target)
-                .into_iter()
-                .for_each(|plan| self.events.tell_of_render(&self.cx, plan));
+                .filter(|plan| !plan.failures.is_empty())
+            {
+                Some(plan) => self.events.tell_of_render(&self.cx, plan),
+                None => self.events.tell_of_recovery(&self.cx, &target, None),
+            }
         }
     }
 
@@ -277,6 +281,10 @@ impl Reconciler {
                     self.events.tell_of_removal(&self.cx, &key, trigger)
                 }
                 Notice::Failed(key) => self.events.tell_of_object(&self.cx, &self.objects, &key),
+                Notice::Recovered(key) => {
+                    self.events
+                        .tell_of_recovery(&self.cx, &key.namespace, Some(&key))
+                }
                 Notice::Blocked => self.events.remind_soon(&self.cx),
                 Notice::Abandoned(object, cause) => {
                     tracing::warn!(resource = %self.cx.spec.id, %object, %cause, "fields left behind");

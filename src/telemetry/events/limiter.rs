@@ -35,11 +35,11 @@ impl Fingerprint {
                 &object.kind,
                 &object.namespace,
                 &object.name,
-                &object.uid,
+                object.uid.as_ref().filter(|_| notice.related.is_none()),
                 notice.is_record(),
             )),
             content: (!notice.is_record())
-                .then(|| hasher.hash_one((notice.reason, &notice.note, &object.resource_version))),
+                .then(|| hasher.hash_one((notice.reason, &notice.note, notice.episode))),
         }
     }
 }

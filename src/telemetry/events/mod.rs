@@ -18,6 +18,7 @@ use self::limiter::{Fingerprint, Limiter};
 
 pub const COMPONENT: &str = env!("CARGO_PKG_NAME");
 pub const REPLICATION_FAILED: &str = "ReplicationFailed";
+pub const REPLICATION_RECOVERED: &str = "ReplicationRecovered";
 pub const REPLICAS_CHANGED: &str = "ReplicasChanged";
 pub const REPLICA_REMOVED: &str = "ReplicaRemoved";
 /// Enough for one failure in each of a few thousand namespaces.
@@ -35,6 +36,8 @@ pub struct Notice {
     /// The resource, in an Event about one of its replicas.
     pub related: Option<ObjectReference>,
     pub reason: &'static str,
+    /// The same words are no repeat in another episode, as when a failure comes back.
+    pub episode: u64,
     pub note: String,
 }
 
@@ -172,7 +175,7 @@ async fn send(client: kube::Client, notice: Notice) -> anyhow::Result<()> {
             ..ObjectMeta::default()
         },
         type_: Some(
-            if notice.is_record() {
+            if notice.is_record() || notice.reason == REPLICATION_RECOVERED {
                 "Normal"
             } else {
                 "Warning"
@@ -239,6 +242,7 @@ mod tests {
                         ..ObjectReference::default()
                     },
                     related: None,
+                    episode: 0,
                     reason: "Test",
                     note: String::new(),
                 },

@@ -43,6 +43,17 @@ async fn under_the_crds_of_0_7_2_resources_can_be_migrated_or_the_crds_upgraded(
     moved.ready(&plain).await;
     let cause = "cannot store spec.resources[0].generators";
     assert_migrate_refuses(&plane, &["--apply", "--back", "moved-modern"], cause).await;
+    let limited = with_spec(
+        moved.settings_resource("limited", &[("a", "1")]),
+        json!({"pruneLimit": 1, "resources": []}),
+    );
+    moved.ready(&in_our_group(&limited)).await;
+    assert_migrate_refuses(
+        &plane,
+        &["--apply", "--back", "moved-limited"],
+        "cannot store spec.pruneLimit",
+    )
+    .await;
     migrate(&plane, &["--apply", "--back", "moved-plain"]).await;
     let returned = moved.read(GLOBAL_TENANT_RESOURCE, "moved-plain").await;
     assert_eq!(returned["spec"]["resources"], plain["spec"]["resources"]);
