@@ -20,7 +20,7 @@ use crate::{
         reported,
     },
     model::{Kind, ResourceId, is_path_segment, marks, resource::Resource},
-    objects::hold_id,
+    objects::{hold_count, hold_id},
     telemetry::Metrics,
 };
 
@@ -92,9 +92,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let groups = held(name, &status, args.keep);
     let listed: usize = groups.iter().map(|group| group.objects.len()).sum();
-    let count = status
-        .replicas
-        .map_or(listed, |replicas| listed.max(replicas.held as usize));
+    let count = hold_count(message).max(listed);
     let data = json!({"resource": name.to_string(), "id": id, "count": count, "keep": args.keep, "changes": groups});
     output::print(
         &args

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Event;
 
 use super::{
     connection::{CONCURRENCY, Connection, unreadable},
-    groups::{Group, Place, Verdict},
+    groups::{Group, Place, Verb, Verdict},
     names::Named,
     reported,
 };
@@ -70,7 +70,7 @@ pub async fn look(
             Vec::new()
         });
 
-    let mut add = |verdict, (resource, kind, name): Subject, detail: String| {
+    let mut add = |verb, (resource, kind, name): Subject, detail: String| {
         if object.is_none_or(|object| {
             kind.is_empty() || kind == object.kind.name.kind && name == object.name
         }) {
@@ -80,14 +80,48 @@ pub async fn look(
                 tenant: Name::default(),
             }];
             let group = Group {
+                resource: resource.clone(),
+                detail: detail.into(),
+                verb,
                 kind,
                 objects,
-                ..Group::general(verdict, &resource, detail.into())
             };
             inside.by_resource.entry(resource).or_default().push(group);
         }
     };
-    for (subject, (at, event)) in latest(&events) {
+    // The Events of a namespace's own resources may have been dropped, and their status can be read.
+    let (own, _) = connection
+        .readable_resources(group, namespace)
+        .await
+        .unwrap_or_default();
+    let mut events = latest(&events);
+    for resource in own
+        .iter()
+        .filter(|resource| resource.id.namespace() == Some(namespace))
+    {
+        for Group {
+            verb,
+            kind,
+            detail,
+            objects,
+            ..
+        } in reported::standing(resource).1
+        {
+            let here = objects
+                .into_iter()
+                .filter(|place| place.namespace == namespace);
+            for name in here
+                .map(|place| place.name)
+                .chain(kind.is_empty().then(Name::default))
+            {
+                let subject = (resource.id.clone(), kind.clone(), name);
+                shares.remove(&subject);
+                events.remove(&subject);
+                add(verb, subject, detail.to_string());
+            }
+        }
+    }
+    for (subject, (at, event)) in events {
         // A write since the Event has ended what it tells of.
         let is_over = shares.get(&subject).is_some_and(|share| {
             share.applied_at >= Some(at)
@@ -105,30 +139,16 @@ pub async fn look(
                 .strip_prefix(&subject.0.to_string())
                 .unwrap_or(note)
                 .trim_start_matches([':', ' ']);
-            add(verdict, subject, format!("{note}\nreported at {at}"));
+            add(
+                Verb::Is(verdict),
+                subject,
+                format!("{note}\nreported at {at}"),
+            );
         }
     }
     shares
         .into_iter()
-        .for_each(|(subject, share)| add(Verdict::InPlace, subject, share.origin));
-
-    // The Events of a namespace's own resources may have been dropped, and their status can be read.
-    let (own, _) = connection
-        .readable_resources(group, namespace)
-        .await
-        .unwrap_or_default();
-    for resource in own
-        .iter()
-        .filter(|resource| resource.id.namespace() == Some(namespace))
-    {
-        let (_, groups) = reported::standing(resource);
-        let general = groups.into_iter().filter(|group| group.kind.is_empty());
-        inside
-            .by_resource
-            .entry(resource.id.clone())
-            .or_default()
-            .extend(general);
-    }
+        .for_each(|(subject, share)| add(Verb::Is(Verdict::InPlace), subject, share.origin));
     inside
         .by_resource
         .values_mut()

@@ -13,6 +13,7 @@ use crate::{
     client::Collection,
     decide::Keep,
     model::{Failure, GroupKind, Name, ObjectKey, Reason, ResourceId, resource::Resource},
+    objects::hold_count,
     watch::capsule::resources_in,
 };
 
@@ -148,15 +149,9 @@ pub fn standing(resource: &Resource) -> (Counts, Vec<Group>) {
         ));
     }
     let groups = gather(groups);
-    let [in_place, failed, held] = match status.replicas {
-        Some(replicas) => {
-            [replicas.ready, replicas.failed, replicas.held].map(|count| count.max(0) as usize)
-        }
-        None => [
-            with(Truth::True).count(),
-            with(Truth::False).count(),
-            held(&status).count(),
-        ],
+    let [in_place, failed] = match status.replicas {
+        Some(replicas) => [replicas.ready, replicas.failed].map(|count| count.max(0) as usize),
+        None => [Truth::True, Truth::False].map(|truth| with(truth).count()),
     };
     let errors = groups
         .iter()
@@ -166,8 +161,8 @@ pub fn standing(resource: &Resource) -> (Counts, Vec<Group>) {
         Counts {
             wanted: in_place + failed,
             pending: 0,
+            held: hold_count(hold),
             in_place,
-            held,
             failed,
             errors,
         },

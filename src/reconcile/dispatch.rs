@@ -153,7 +153,7 @@ impl Dispatch {
                 .api
                 .acting_as(account.clone())
                 .for_tenant(budget.is_some())
-                .with_secrets(job.may_meet_a_secret());
+                .with_secrets(job.may_meet_a_secret() || job.holds_generated);
             let work = worker::run(&job, api.clone(), &slot);
             // What must leave another tenant's namespace goes without the account's rights too.
             let attempt = match account.as_ref().filter(|_| !job.evicts) {

@@ -163,7 +163,11 @@ impl TenantEvents {
 
     fn warn(&mut self, cx: &Context, subject: Subject, regarding: ObjectReference, note: String) {
         self.reminder.get_or_insert(cx.now.at + NEXT_REMINDER);
-        if self.engine.gate.reason().is_none() && !cx.yields_to_capsule() && !cx.spec.cordoned {
+        if self.engine.gate.reason().is_none()
+            && !cx.yields_to_capsule()
+            && !cx.spec.cordoned
+            && may_tell(cx, &subject.0)
+        {
             self.episodes += 1;
             let episode = *self.told.entry(subject).or_insert(self.episodes);
             self.publish(cx, regarding, (REPLICATION_FAILED, episode), note);

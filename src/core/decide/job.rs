@@ -25,6 +25,8 @@ pub struct Job {
     /// The namespace and the resource no longer share a tenant. The account may have lost its
     /// rights there, but what it put there must go.
     pub evicts: bool,
+    /// Another item's template has written to the object, perhaps from a Secret.
+    pub holds_generated: bool,
 }
 
 pub enum Action {

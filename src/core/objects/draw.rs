@@ -9,7 +9,7 @@ use crate::{
         Step, Want, is_replaceable,
         job::{Action, Apply, Job, Outcome, Purpose},
     },
-    model::{Cause, Change, Effect, Failure, Name, ObjectKey, Reason, Trigger},
+    model::{Cause, Change, Effect, Failure, Name, ObjectKey, Reason, Trigger, marks},
     plan::item::Guard,
 };
 
@@ -153,6 +153,18 @@ pub(super) fn job(cx: &Context, key: &ObjectKey, entry: &Entry, step: Step) -> O
         Step::Disown => Action::Disown(observed?),
         _ => Action::Read,
     };
+    let own = if let Action::Apply(apply) = &action {
+        Some(apply.item.token)
+    } else {
+        None
+    };
+    let mut parts = entry
+        .sight
+        .observed()
+        .into_iter()
+        .flat_map(|observed| &observed.parts);
+    let holds_generated =
+        parts.any(|part| Some(part.token) != own && marks::is_generated(&part.manager));
     let own_tenant = spec
         .own_tenant(cluster)
         .and_then(Result::ok)
@@ -169,6 +181,7 @@ pub(super) fn job(cx: &Context, key: &ObjectKey, entry: &Entry, step: Step) -> O
             && !entry.is_wanted()
             && entry.sight.is_claimed_by(&spec.id)
             && outside,
+        holds_generated,
         action,
     })
 }

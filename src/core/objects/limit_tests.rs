@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{hold_id, testing::Rig};
 use crate::{
     api::status::PRUNE_HELD,
-    model::marks::APPROVE_PRUNE,
+    model::marks::{APPROVE_KEEP, APPROVE_PRUNE},
     plan::testing::{World, config_map},
 };
 
@@ -136,4 +136,57 @@ fn a_limit_that_cannot_be_read_holds_everything_and_is_named() {
             .message
             .starts_with("spec.pruneLimit: \"few\" is neither")
     );
+}
+
+/// Three of twenty replicas are held, and would fit the limit once one of them has been dealt with.
+fn rig_to_keep() -> (Rig, String) {
+    let mut rig = rig_of("2", 20);
+    shrink(&mut rig, "2", 17);
+    let id = id(&mut rig);
+    (rig, id)
+}
+
+fn disowns_next(rig: &mut Rig) -> usize {
+    rig.restart();
+    rig.plan();
+    let jobs = rig.draw();
+    assert!(jobs.iter().all(|drawn| drawn.job.action.name() == "disown"));
+    jobs.len()
+}
+
+#[test]
+fn a_replica_that_could_not_be_disowned_is_still_to_be_kept_after_a_restart() {
+    let (mut rig, id) = rig_to_keep();
+    rig.refused = vec!["item-017", "item-018", "item-019"];
+    rig.annotate(APPROVE_KEEP, &id);
+    rig.settle();
+    assert_eq!(
+        (held(&mut rig), rig.status().verdict()),
+        (None, Some(false))
+    );
+    assert_eq!(disowns_next(&mut rig), 3);
+}
+
+#[test]
+fn a_cordon_keeps_the_id_with_its_entries_and_an_approval_for_later() {
+    let (mut rig, id) = rig_to_keep();
+    let cordoned = |count| {
+        let mut spec = spec("2", 0..count);
+        spec["cordoned"] = true.into();
+        spec
+    };
+    rig.edit(spec("2", 0..10));
+    rig.plan();
+    assert_eq!(rig.draw().len(), 0);
+    rig.edit(cordoned(10));
+    rig.plan();
+    assert!(
+        held(&mut rig).is_some_and(|message| message.starts_with("3 of") && message.contains(&id))
+    );
+
+    rig.annotate(APPROVE_KEEP, &id);
+    rig.plan();
+    assert!(held(&mut rig).is_some());
+    rig.edit(spec("2", 0..17));
+    assert_eq!(disowns_next(&mut rig), 3);
 }

@@ -29,7 +29,7 @@ pub use context::{Account, Context, Interest, Surroundings};
 pub use dependencies::{DependencyState, Moved, dependency_problem, not_ready};
 pub use kinds::{Search, TrackedKind};
 pub use past::Listed;
-pub use removals::{Hold, Permit, Removals, approve_command, hold_id};
+pub use removals::{Hold, Permit, Removals, approve_command, hold_count, hold_id};
 pub use review::Notice;
 pub use schedule::Entries;
 pub use targets::{Due, Replanned, Targets};

@@ -84,7 +84,7 @@ pub struct Removals {
 }
 
 impl Permit {
-    /// What an entry of the status says of a removal that was approved.
+    /// How the message of an entry of the status ends, once its removal has been approved.
     pub fn message(self) -> Option<&'static str> {
         match self {
             Self::Approved => Some("its removal is approved"),
@@ -98,7 +98,7 @@ impl Permit {
         let mut approved = [Self::Approved, Self::Keep].into_iter();
         let held = || (message == Keep::Limit.to_string()).then_some(Self::Awaited(0));
         approved
-            .find(|permit| permit.message() == Some(message))
+            .find(|permit| permit.message().is_some_and(|own| message.ends_with(own)))
             .or_else(held)
     }
 }
@@ -106,6 +106,15 @@ impl Permit {
 /// The ID in the message of `PruneHeld`.
 pub fn hold_id(message: &str) -> Option<&str> {
     message.rsplit_once(ID_FLAG)?.1.split('`').next()
+}
+
+/// The number of replicas in the message of `PruneHeld`. Capsule's CRDs keep no other count.
+pub fn hold_count(message: &str) -> usize {
+    message
+        .split(' ')
+        .next()
+        .and_then(|count| count.parse().ok())
+        .unwrap_or_default()
 }
 
 pub fn approve_command(resource: &ResourceId) -> String {
@@ -171,6 +180,15 @@ impl Removals {
 
     pub fn permit(&self, key: &ObjectKey) -> Option<Permit> {
         self.permits.get(key).copied()
+    }
+
+    pub fn any_left(&self) -> bool {
+        !self.permits.is_empty()
+    }
+
+    /// Whether the record is about to change again.
+    pub fn are_under_way(&self) -> bool {
+        self.within_limit > 0
     }
 
     pub(super) fn any_awaited(&self) -> bool {
@@ -259,9 +277,7 @@ impl Removals {
         let id = message.and_then(hold_id);
         self.ids = id.map(|id| (id.to_owned(), 0)).into_iter().collect();
         self.hold = message.map(|message| Hold {
-            count: status
-                .replicas
-                .map_or(listed.len(), |replicas| replicas.held as usize),
+            count: hold_count(message),
             summary: String::new(),
             message: message.into(),
         });
@@ -312,7 +328,8 @@ impl Removals {
     /// `is_due` is whether any removal waits for nothing else. Returns whether the objects that
     /// have been held must be looked at again.
     pub(super) fn judge(&mut self, cx: &Context, entries: &Entries, is_due: bool) -> bool {
-        let mut released = self.follow_approval(cx);
+        // A cordon freezes the entries of the status, so they could not carry an approval over a restart.
+        let mut released = !cx.is_cordoned() && self.follow_approval(cx);
         let knows_all = cx.targets.all_planned() && !cx.is_searching();
         if knows_all && std::mem::take(&mut self.keeps_the_rest) {
             self.release(u64::MAX, Permit::Keep);

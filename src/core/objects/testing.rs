@@ -181,7 +181,7 @@ impl Rig {
         let mut replicas = self.cx.around.0.borrow_mut();
         match &job.action {
             Action::Read => return Outcome::Read(replicas.get(&job.key).cloned()),
-            Action::Apply(_) if self.refused.contains(&&*job.key.name) => {
+            Action::Apply(_) | Action::Disown(_) if self.refused.contains(&&*job.key.name) => {
                 return Outcome::Failed(Failure::new(Reason::Refused, "refused").into());
             }
             Action::Apply(apply) => replicas.insert(

@@ -252,7 +252,20 @@ impl Facts<'_> {
                 condition(kind, Truth::True, reason, &causes.join("\n"))
             });
         let hold = self.objects.removals().hold();
-        let held = hold.map(|hold| condition(PRUNE_HELD, Truth::True, "OverLimit", &hold.message));
+        let tells_of_removals = hold.is_some() || previous.condition(PRUNE_HELD).is_some();
+        let is_half_done =
+            work_left && complaint.is_none() && !(tells_of_removals && cx.targets.all_planned());
+        let keeps_entries = cx.is_cordoned() || is_half_done;
+        // An approval is for the entries that are listed beside its ID, so the two change together.
+        let held = match keeps_entries {
+            true => previous
+                .condition(PRUNE_HELD)
+                .filter(|_| self.objects.removals().any_left())
+                .cloned(),
+            false => {
+                hold.map(|hold| condition(PRUNE_HELD, Truth::True, "OverLimit", &hold.message))
+            }
+        };
         let nothing_selected = match self.nothing_selected() {
             Some(why) => {
                 why.map(|why| condition(NOTHING_SELECTED, Truth::True, why.reason, &why.message))
@@ -269,12 +282,9 @@ impl Facts<'_> {
             self.journal.history(),
             cx.prune_limit().map(|limit| limit.to_string()),
         );
-        // An approval is for the entries that are listed beside its ID.
-        let tells_of_removals = hold.is_some() || previous.condition(PRUNE_HELD).is_some();
-        let is_half_done =
-            work_left && complaint.is_none() && !(tells_of_removals && cx.targets.all_planned());
+
         // The entries of the last complete pass say more than those of half a pass.
-        let mut status = match cx.is_cordoned() || is_half_done {
+        let mut status = match keeps_entries {
             true => Status {
                 conditions,
                 observed_generation,

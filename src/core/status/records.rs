@@ -95,12 +95,10 @@ pub fn metadata_patch(
     if cx.is_orphaning() && !resource.stored_orphan && !finished {
         metadata["annotations"][marks::ORPHAN] = "true".into();
     }
-    let (removals, is_held) = (
-        objects.removals().record(),
-        objects.removals().hold().is_some(),
-    );
+    let removals = objects.removals().record();
+    let is_settled = objects.removals().hold().is_some() || !objects.removals().are_under_way();
     if acts
-        && (idle || is_held)
+        && (idle || is_settled)
         && !(resource.deleting && finished)
         && removals.as_deref() != resource.stored_removals.as_deref()
     {

@@ -198,6 +198,7 @@ impl Row<'_> {
                 .filter(|_| self.truth != Truth::True)
                 .map(|keep| keep.to_string())
         };
+        let cause = self.failure.map(Failure::to_string).or_else(why_kept);
         ProcessedItem {
             group: self.key.group_kind.group.to_string(),
             version: self.version.into(),
@@ -210,12 +211,11 @@ impl Row<'_> {
             status: Some(ItemStatus {
                 r#type: READY.into(),
                 status: self.truth,
-                message: self
-                    .failure
-                    .map(Failure::to_string)
-                    .or_else(why_kept)
-                    .or_else(|| self.permit?.message().map(str::to_owned))
-                    .unwrap_or_default(),
+                message: [cause.as_deref(), self.permit.and_then(Permit::message)]
+                    .into_iter()
+                    .flatten()
+                    .collect::<Vec<_>>()
+                    .join("; "),
                 last_apply: self.applied_at.map(|at| at.to_string()),
                 created: self.created,
                 cluster_scoped: self.key.namespace.is_empty(),

@@ -172,7 +172,8 @@ pub fn server_millis(plane: &ControlPlane) -> f64 {
         .map_or(f64::NAN, |time| time.as_secs_f64() * 1000.0)
 }
 
-/// All requests of the contenders so far, as the server counts them.
+/// The requests of the contenders so far, as the server counts them. Events are left out: those
+/// about a prune go on for minutes, ten a second, beside whichever contender is next.
 pub async fn requests_served(plane: &ControlPlane) -> f64 {
     let metrics = plane.admin.server_metrics().await;
     let served = |schema| {
@@ -182,6 +183,10 @@ pub async fn requests_served(plane: &ControlPlane) -> f64 {
         )
     };
     served("service-accounts") + served(crate::installed::NAME)
+        - metrics.sum(
+            "apiserver_request_total",
+            &[("resource", "events"), ("verb", "POST")],
+        )
 }
 
 /// Waits for a second in which the contender sends nothing.

@@ -139,6 +139,14 @@ fn judge_probes(mut delays: Vec<Duration>) -> Verdict {
 async fn judge_idleness(plane: &ControlPlane, options: &Options) -> Verdict {
     // A status that changed in nothing that `converge` compares may still be on its way.
     sleep(Duration::from_secs((options.idle_seconds / 4).max(2))).await;
+    // Events leave at ten a second, from queues of 4,096.
+    for _ in 0..410 {
+        let mark = plane.audit().mark();
+        sleep(Duration::from_secs(1)).await;
+        if plane.audit().since(mark).on("events").len() < 5 {
+            break;
+        }
+    }
     let mark = plane.audit().mark();
     sleep(Duration::from_secs(options.idle_seconds)).await;
     let writes = plane.audit().since(mark).writes();
