@@ -113,7 +113,6 @@ impl Browser {
         let screen = json!({"width": width, "height": 844, "deviceScaleFactor": 1, "mobile": width == PHONE});
         self.call("Emulation.setDeviceMetricsOverride", screen)
             .await;
-        self.evaluate("document.body?.replaceChildren()").await;
         self.call(
             "Page.navigate",
             json!({"url": format!("http://{}/", controller.page_address)}),

@@ -6,7 +6,7 @@ use super::{context::Context, past::Past, review::Notice, states::States, target
 use crate::{
     aggregate::{Former, State, Trouble},
     decide::{Memory, Wait},
-    model::{Effect, Name, ObjectKey},
+    model::{Effect, Name, ObjectKey, Trigger},
     plan::{Item, TargetPlan},
 };
 
@@ -77,9 +77,10 @@ pub(super) fn retarget(
             entry.grace_until = entry.grace_until.max(grace_until);
         }
         let (cause, is_running) = (&replanned.change.cause, *entry.state() == State::Running);
-        // An earlier change that is not yet written stays the cause, unless this one undoes it.
-        let turns = were.is_empty() || items.is_empty() || matches!(entry.state(), State::Kept(_));
-        let takes_cause = entry.cause.is_none() || cause.is_urgent() || is_running || turns;
+        // An earlier change that is on its way stays the cause, unless this one undoes it.
+        let turns = were.is_empty() || items.is_empty();
+let has_stopped = matches!(entry.state(), State::Kept(_) | State::Idle) || entry.cause.as_ref().is_none_or(|cause| cause.trigger == Trigger::Retry);
+        let takes_cause = has_stopped || turns || cause.is_urgent() || is_running;
         booking.listens = false;
         states.schedule.unsettle(booking);
         states.schedule.due.push_back(key.clone());

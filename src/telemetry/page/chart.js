@@ -21,7 +21,7 @@ let shown = { columnSeconds: 1, columns: [], overall: null, triggers: [] };
 /** @type {number | undefined} The column whose values are spelt out. By default, the latest. */
 let chosen;
 
-const columnWidth = () => (chart.clientWidth - 8 - PLOT.left) / shown.columns.length;
+const columnWidth = () => Math.max(0, chart.clientWidth - 8 - PLOT.left) / shown.columns.length;
 const filled = () => shown.columns.flatMap((it, at) => (it ? [at] : []));
 const current = () => (chosen !== undefined && shown.columns[chosen] ? chosen : filled().at(-1));
 
