@@ -25,6 +25,10 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// The pause between two lists, as a multiple of the time that one takes. All who ask meanwhile
 /// share the next.
 const PAUSE_FACTOR: u32 = 3;
+/// A list of thousands takes the server's time from replication, so those come less often.
+const PAUSE_PER_OBJECT: Duration = Duration::from_millis(3);
+const LARGE_PAUSE_FACTOR: u32 = 10;
+const LONGEST_LARGE_PAUSE: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Position {
@@ -103,12 +107,13 @@ impl Position {
                 let waiting: Vec<_> = std::iter::once(first)
                     .chain(std::iter::from_fn(|| asked.try_recv().ok()))
                     .collect();
-                let Some((listed, took)) = list(&api, &collection).await else {
+                let Some((mut listed, took)) = list(&api, &collection).await else {
                     continue;
                 };
                 shared.catch_up_with(&listed).await;
                 drop(waiting);
-                tokio::time::sleep(LONGEST_PAUSE.min(PAUSE_FACTOR * took)).await;
+                let pause = pause_after(std::mem::take(&mut listed.objects).len(), took);
+                tokio::time::sleep(pause).await;
             }
         };
         (position, answer)
@@ -155,6 +160,13 @@ impl Shared {
     }
 }
 
+fn pause_after(objects: usize, took: Duration) -> Duration {
+    let for_size = (PAUSE_PER_OBJECT * objects as u32).min(LARGE_PAUSE_FACTOR * took);
+    LONGEST_PAUSE
+        .min(PAUSE_FACTOR * took)
+        .max(for_size.min(LONGEST_LARGE_PAUSE))
+}
+
 /// `None` if the list is refused. The watch then fails too, and reports that.
 async fn list(api: &Api, collection: &Collection) -> Option<(Inventory, Duration)> {
     loop {
@@ -175,6 +187,27 @@ async fn list(api: &Api, collection: &Collection) -> Option<(Inventory, Duration
                 tokio::time::sleep(LONGEST_PAUSE).await
             }
             Err(_) => return None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_list_that_is_both_long_and_slow_waits_more_than_a_second() {
+        for (objects, took, pause) in [
+            (5, 10, 30),
+            (5, 2000, 1000),
+            (10_000, 50, 500),
+            (2000, 1000, 6000),
+            (10_000, 2000, 10_000),
+        ] {
+            assert_eq!(
+                pause_after(objects, Duration::from_millis(took)),
+                Duration::from_millis(pause)
+            );
         }
     }
 }
