@@ -92,8 +92,18 @@ async fn assert_works_by_keyboard(browser: &mut Browser, api: &Client) {
     tokio::time::sleep(Duration::from_secs(6)).await;
     rotate(api, "taken", "two").await;
     browser.wait_text("#reading", &["2 written"]).await;
-let history = api.wait_for(GLOBAL_TENANT_RESOURCE, "taken", |live| live["status"]["history"][1]["updated"] == 2).await["status"]["history"].take();
-assert!(elements(&history).iter().all(|entry| entry["trigger"] != "retry"), "{history}");
+    let history = api
+        .wait_for(GLOBAL_TENANT_RESOURCE, "taken", |live| {
+            live["status"]["history"][1]["updated"] == 2
+        })
+        .await["status"]["history"]
+        .take();
+    assert!(
+        elements(&history)
+            .iter()
+            .all(|entry| entry["trigger"] != "retry"),
+        "{history}"
+    );
     for (key, code) in [("Tab", 9), ("Tab", 9), ("ArrowLeft", 37)] {
         browser.press(key, code).await;
     }

@@ -7,6 +7,7 @@
 mod context;
 mod dependencies;
 mod draw;
+mod jobs;
 mod kinds;
 #[cfg(test)]
 mod limit_tests;
@@ -27,10 +28,11 @@ mod tracker;
 
 pub use context::{Account, Context, Interest, Surroundings};
 pub use dependencies::{DependencyState, Moved, dependency_problem, not_ready};
+pub use jobs::Drawn;
 pub use kinds::{Search, TrackedKind};
 pub use past::Listed;
 pub use removals::{Hold, Permit, Removals, approve_command, hold_count, hold_id};
 pub use review::Notice;
 pub use schedule::Entries;
 pub use targets::{Due, Replanned, Targets};
-pub use tracker::{Drawn, Objects};
+pub use tracker::Objects;

@@ -79,7 +79,11 @@ pub(super) fn retarget(
         let (cause, is_running) = (&replanned.change.cause, *entry.state() == State::Running);
         // An earlier change that is on its way stays the cause, unless this one undoes it.
         let turns = were.is_empty() || items.is_empty();
-let has_stopped = matches!(entry.state(), State::Kept(_) | State::Idle) || entry.cause.as_ref().is_none_or(|cause| cause.trigger == Trigger::Retry);
+        let has_stopped = matches!(entry.state(), State::Kept(_) | State::Idle)
+            || entry
+                .cause
+                .as_ref()
+                .is_none_or(|cause| cause.trigger == Trigger::Retry);
         let takes_cause = has_stopped || turns || cause.is_urgent() || is_running;
         booking.listens = false;
         states.schedule.unsettle(booking);

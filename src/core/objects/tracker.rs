@@ -15,32 +15,19 @@ use super::{
     targets::Replanned,
 };
 use crate::{
-    aggregate::{CacheEntry, Entry, Lane, State, Trouble},
-    decide::{
-        Memory, Step, Wait,
-        job::{Job, Outcome, Purpose},
-    },
-    model::{
-        Cause, Change, Effect, GroupKind, Name, ObjectKey, Trigger, cluster::Member,
-        observed::Observed,
-    },
+    aggregate::{CacheEntry, Entry, State, Trouble},
+    decide::{Memory, Step, Wait},
+    model::{Cause, GroupKind, Name, ObjectKey, cluster::Member, observed::Observed},
 };
 
 /// Methods that take in news only note which objects it concerns. `review_due` looks at those.
 #[derive(Default)]
 pub struct Objects {
-    states: States,
+    pub(super) states: States,
     past: Past,
-    running: usize,
+    pub(super) running: usize,
     /// A removal has begun to wait for the prune limit since the last judgement.
     unjudged: bool,
-}
-
-/// A job, the change that it answers, and the caller's right to write the object.
-pub struct Drawn<T> {
-    pub job: Job,
-    pub cause: Arc<Cause>,
-    pub turn: T,
 }
 
 impl Objects {
@@ -372,7 +359,7 @@ impl Objects {
     }
 
     /// Queues the object and returns its step, or gives it the state that says why there is none.
-    fn review(&mut self, cx: &Context, key: &ObjectKey) -> Option<Step> {
+    pub(super) fn review(&mut self, cx: &Context, key: &ObjectKey) -> Option<Step> {
         // The outcome says what a job did, and the object is looked at again after it.
         let (_, booking) = self
             .states
@@ -412,99 +399,5 @@ impl Objects {
         }
         self.states.set(cx, key, state);
         step
-    }
-
-    pub fn has_work_in(&self, lane: Lane) -> bool {
-        self.states.schedule.first_in(lane).is_some()
-    }
-
-    /// The first job of a lane. It is decided now, so it is never an outdated one. `take_turn`
-    /// gives `None` while another resource has a job in flight for the object.
-    pub fn draw<T>(
-        &mut self,
-        cx: &Context,
-        lane: Lane,
-        take_turn: impl Fn(&ObjectKey) -> Option<T>,
-    ) -> Option<Drawn<T>> {
-        loop {
-            let key = self.states.schedule.first_in(lane)?.clone();
-            let Some(step) = self.review(cx, &key) else {
-                continue;
-            };
-            let (entry, _) = self.states.entries.get_mut(&key)?;
-            let wait = if let Some(target) = draw::outdated_target(cx, entry) {
-                self.states.notices.push(Notice::Replan(
-                    target.clone(),
-                    Change::own(Trigger::Namespace, cx.now.at)
-                        .about(format_args!("Namespace {target}")),
-                ));
-                Wait::Target(target.clone())
-            } else if let Some(failure) = draw::going_in_circles(entry) {
-                entry.merge(
-                    &cx.spec,
-                    Purpose::TakeOver,
-                    Outcome::Failed(failure.into()),
-                    cx.now,
-                );
-                self.states.set(cx, &key, State::Idle);
-                continue;
-            } else if let Some((turn, job)) = take_turn(&key).zip(draw::job(cx, &key, entry, step))
-            {
-                entry.count_job();
-                let cause = entry
-                    .cause
-                    .clone()
-                    .unwrap_or_else(|| draw::unplanned_cause(cx, &key, entry));
-                self.states.set(cx, &key, State::Running);
-                self.running += 1;
-                return Some(Drawn { job, cause, turn });
-            } else {
-                Wait::Until(cx.now.at + draw::pause_for_turn(cx, &key))
-            };
-            self.states.schedule.wait(wait.clone(), &key);
-            self.states.set(cx, &key, State::Waiting(wait));
-        }
-    }
-
-    /// Takes in the outcome of a job that was drawn for `cause`.
-    pub fn merge(
-        &mut self,
-        cx: &Context,
-        key: &ObjectKey,
-        purpose: Purpose,
-        outcome: Outcome,
-        cause: Arc<Cause>,
-    ) {
-        self.running -= 1;
-        let Some((entry, _)) = self.states.entries.get_mut(key) else {
-            return;
-        };
-        if let Some(effect) = draw::effect(cx, entry, purpose, &outcome) {
-            let notices = &mut self.states.notices;
-            if effect == Effect::Removed && !entry.is_wanted() {
-                self.states.removals.note_removed(cx, key);
-                notices.push(Notice::Removed(key.clone(), cause.trigger));
-            }
-            notices.push(Notice::Changed(
-                key.namespace.clone(),
-                effect,
-                cause.clone(),
-            ));
-        }
-        match &outcome {
-            Outcome::Failed(_) => {
-                entry.cause = Some(cause);
-                self.states.notices.push(Notice::Failed(key.clone()));
-            }
-            Outcome::Abandoned(_, failure) => self
-                .states
-                .notices
-                .push(Notice::Abandoned(key.clone(), failure.clone())),
-            _ => {}
-        }
-        entry.merge(&cx.spec, purpose, outcome, cx.now);
-        self.states
-            .set(cx, key, State::Waiting(Wait::Until(cx.now.at)));
-        self.states.schedule.due.push_back(key.clone());
     }
 }
