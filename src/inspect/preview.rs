@@ -91,16 +91,25 @@ impl Surroundings for Preview {
     }
 
     fn publish(&self, key: &ObjectKey, interest: Interest) {
-        self.tell_others(key, News::Rival);
-        let mut interested = self.shared.interested.borrow_mut();
-        let all = interested.entry(key.clone()).or_default();
-        all.retain(|(id, _)| *id != self.id);
-        match interest {
-            Interest::None => {}
-            Interest::Listens => all.push((self.id.clone(), None)),
-            Interest::Wants(want) | Interest::WantsQuietly(want) => {
-                all.push((self.id.clone(), Some(want)))
-            }
+        let new = match interest {
+            Interest::None => None,
+            Interest::Listens => Some(None),
+            Interest::Wants(want) | Interest::WantsQuietly(want) => Some(Some(want)),
+        };
+        let old = {
+            let mut interested = self.shared.interested.borrow_mut();
+            let all = interested.entry(key.clone()).or_default();
+            let old = all
+                .extract_if(.., |(id, _)| *id == self.id)
+                .next()
+                .map(|(_, want)| want);
+            all.extend(new.clone().map(|want| (self.id.clone(), want)));
+            old
+        };
+        // A want turns loud while its resource waits at the barrier, and news makes a resource wait
+        // there. If that alone were news, two rivals would wake each other for ever.
+        if old != new {
+            self.tell_others(key, News::Rival);
         }
     }
 
@@ -110,5 +119,55 @@ impl Surroundings for Preview {
             .borrow()
             .get(dependency)
             .map_or(Some(Trouble::Pending), |state| state.trouble(place))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::{
+        model::{Kind, marks::Owner},
+        plan::Rank,
+    };
+
+    #[test]
+    fn a_rival_hears_of_another_want_and_not_of_the_same_one_turning_quiet() {
+        let shared = Rc::new(Shared::default());
+        let [one, other] = ["one", "other"].map(|name| Preview {
+            id: ResourceId::new("a.b", None, name),
+            shared: shared.clone(),
+            keys: HashSet::new(),
+        });
+        let key = ObjectKey {
+            namespace: "".into(),
+            group_kind: Kind::namespace().group_kind.clone(),
+            name: "x".into(),
+        };
+        let rank = Arc::new(Rank {
+            id: one.id.clone(),
+            owner: Owner::of(&one.id),
+            force: false,
+            created_at: "".into(),
+        });
+        let want = |stalled| Want {
+            rank: rank.clone(),
+            digests: Default::default(),
+            footprint: None,
+            stalled,
+        };
+        other.publish(&key, Interest::Listens);
+        let told = [
+            Interest::Wants(want(false)),
+            Interest::WantsQuietly(want(false)),
+            Interest::Wants(want(true)),
+            Interest::None,
+        ]
+        .map(|interest| {
+            one.publish(&key, interest);
+            other.take_news().len()
+        });
+        assert_eq!(told, [1, 0, 1, 1]);
     }
 }
