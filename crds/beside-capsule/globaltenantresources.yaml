@@ -92,6 +92,17 @@ spec:
                               type: string
                             type: object
                         type: object
+                      attachPullSecrets:
+                        description: Makes pods use the pull secrets of this block.
+                        properties:
+                          serviceAccounts:
+                            description: |-
+                              The accounts whose pods get them: names, globs, or regular expressions between slashes.
+                              Absent or empty means every account.
+                            items:
+                              type: string
+                            type: array
+                        type: object
                       context:
                         description: Objects that this block's generators can read.
                         properties:
@@ -288,6 +299,9 @@ spec:
                     force:
                       default: false
                       description: Take over fields that another manager set to a different value.
+                      type: boolean
+                    takeOver:
+                      description: Take over the copy that reflector or kubernetes-replicator made of the same source.
                       type: boolean
                   type: object
                 tenantSelector:

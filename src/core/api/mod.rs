@@ -1,5 +1,6 @@
 //! The resources that users write, and the CRDs generated from them.
 
+pub mod attachment;
 pub mod crd;
 pub mod spec;
 pub mod status;

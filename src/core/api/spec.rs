@@ -55,6 +55,9 @@ pub struct Settings {
     pub adopt: bool,
     /// Take over fields that another manager set to a different value.
     pub force: bool,
+    /// Take over the copy that reflector or kubernetes-replicator made of the same source.
+    #[serde(rename = "takeOver", skip_serializing_if = "std::ops::Not::not")]
+    pub take_over: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -100,6 +103,18 @@ pub struct Block {
     pub context: Option<Context>,
     /// Laid over the labels and annotations of every object of this block.
     pub additional_metadata: Option<AdditionalMetadata>,
+    /// Makes pods use the pull secrets of this block.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attach_pull_secrets: Option<AttachPullSecrets>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AttachPullSecrets {
+    /// The accounts whose pods get them: names, globs, or regular expressions between slashes.
+    /// Absent or empty means every account.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub service_accounts: Vec<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]

@@ -145,6 +145,11 @@ impl Item {
 }
 
 impl Content {
+    /// What it was copied from, such as `Secret platform/regcred`.
+    pub fn source(&self) -> Option<&str> {
+        self.source.as_deref()
+    }
+
     pub fn size(&self) -> usize {
         self.payload.len() + self.labels.len() + self.annotations.len() + self.finalizers.len()
     }
