@@ -19,5 +19,5 @@ mod watch;
 mod worker;
 
 pub use cli::main;
-use replicator_core::{aggregate, api, decide, model, objects, plan, status};
+use replicator_core::{aggregate, api, attach, decide, model, objects, plan, status};
 use replicator_templates::yaml;

@@ -11,10 +11,11 @@ use crate::{
     client::Call,
     inspect::{
         Connection, Depth, Files, Settings, World, assess,
-        groups::{Group, Verb, Verdict},
+        groups::{Group, Verb, Verdict, gather},
         inside::{self, Inside},
         names::{Named, ObjectName},
         outcome::Assessment,
+        pods::{self, Stuck},
         unreadable,
     },
     model::{
@@ -95,9 +96,23 @@ async fn from_inside(
         "{name:?} is not the name of a namespace"
     );
     let Inside {
-        by_resource,
+        mut by_resource,
         mut notes,
     } = inside::look(connection, &settings.api_group, name, object).await?;
+    // `look` has already said that pods cannot be listed.
+    for pod in pods::in_namespace(connection, name)
+        .await
+        .iter()
+        .flatten()
+        .filter(|_| object.is_none())
+    {
+        for group in pod.against_account(connection).await {
+            by_resource
+                .entry(group.resource.clone())
+                .or_default()
+                .push(group);
+        }
+    }
     notes.insert(0, format!(
         "this is from the namespace's own objects and Events, which last an hour. It does not show what is meant for the namespace, whether a copy is current, or whether a controller is running: {refusal}"
     ));
@@ -149,6 +164,16 @@ async fn from_outside(
         .namespace(name)
         .with_context(|| format!("namespace {name} not found"))?;
     let assessments = assess(&world, Depth::DryRun, Some(name), None).await?;
+    let mut plans = assessments
+        .iter()
+        .filter_map(|assessment| assessment.plans.get(name));
+    let mut stuck = Vec::new();
+    if object.is_none() && plans.any(|plan| !plan.pull_secrets.is_empty()) {
+        stuck = pods::in_namespace(connection, name)
+            .await
+            .map_err(|why| world.note(why))
+            .unwrap_or_default();
+    }
     let is_foreign = |assessment: &&Assessment| {
         let home = assessment.spec.id.namespace().filter(|home| *home != name);
         home.is_some_and(|home| {
@@ -158,7 +183,7 @@ async fn from_outside(
     let reports = assessments.iter().map(|assessment| {
         (
             is_foreign(&assessment),
-            report(assessment, cluster, namespace, object),
+            report(assessment, cluster, namespace, object, &stuck),
         )
     });
     // Another tenant's resource matters only while it has something left here.
@@ -189,12 +214,19 @@ fn report(
     cluster: &Cluster,
     namespace: &TenantOrNamespace,
     object: Option<&Named>,
+    stuck: &[Stuck],
 ) -> Report {
     let (counts, mut groups) = assessment.standing(|finding| {
         finding.key.namespace == namespace.name
             && object.is_none_or(|object| object.is(&finding.key))
     });
     groups.retain(|group| group.concerns(namespace));
+    groups.extend(gather(
+        stuck
+            .iter()
+            .filter_map(|pod| pod.against_plan(assessment))
+            .collect(),
+    ));
     let passed_over = assessment.passes_over(cluster, namespace);
     let has_error = groups
         .iter()

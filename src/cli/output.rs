@@ -121,6 +121,8 @@ pub fn word(verb: Verb) -> (&'static str, Style) {
         Verb::Does(Action::Update) => ("update", YELLOW),
         Verb::Does(Action::Adopt) => ("adopt", YELLOW),
         Verb::Does(Action::Create) => ("create", GREEN),
+        Verb::Does(Action::Attach) => ("attach", GREEN),
+        Verb::Does(Action::Detach) => ("detach", RED),
         Verb::Is(Verdict::Error) => ("error", RED),
         Verb::Is(Verdict::Refused) => ("refused", RED),
         Verb::Is(Verdict::Failed) => ("failed", RED),

@@ -87,7 +87,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             !world.places.is_empty(),
             "the files hold no {GLOBAL_KIND} or {TENANT_KIND}"
         );
-        if world.cluster.tenants.is_empty() {
+        if world.cluster.tenants.is_empty() && world.needs_tenants() {
             world.note("the files hold no Tenant, so no namespace is selected");
         }
     }

@@ -53,6 +53,9 @@ pub struct Args {
     /// How long a replica outlives its source, in case the source is being recreated
     #[arg(long, env = "TENANT_REPLICATOR_SOURCE_GRACE", default_value = "30s", value_name = "DURATION", value_parser = duration)]
     source_grace: Duration,
+    /// The name of the admission policies that give pods their pull secrets; the chart sets it
+    #[arg(long, env = "TENANT_REPLICATOR_PULL_SECRET_POLICY", value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pull_secret_policy: Option<String>,
     #[command(flatten)]
     planning: PlanningArgs,
     /// The least severe messages to log
@@ -140,6 +143,7 @@ impl Args {
             watch_timeout: self.watch_timeout,
             stall_timeout: self.stall_timeout,
             source_grace: self.source_grace,
+            pull_secret_policy: self.pull_secret_policy.clone(),
             prune_limit: self.planning.prune_limit,
             strip_keys: self.planning.strip_keys(),
             default_accounts: self.planning.default_accounts(),

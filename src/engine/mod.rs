@@ -28,8 +28,8 @@ use crate::{
         events::{Events, Notice, Sender},
     },
     watch::{
-        Feeds, capsule::DefaultAccounts, cluster::LiveCluster, replicas::ReplicaWatches,
-        sources::SourceWatches,
+        Feeds, accounts::AccountWatches, capsule::DefaultAccounts, cluster::LiveCluster,
+        replicas::ReplicaWatches, sources::SourceWatches,
     },
     worker::{Pool, Rights},
 };
@@ -46,6 +46,8 @@ pub struct Settings {
     pub source_grace: Duration,
     pub prune_limit: Option<PruneLimit>,
     pub strip_keys: StripKeys,
+    /// The name of the admission policies that give pods their pull secrets.
+    pub pull_secret_policy: Option<String>,
     pub capsule_configuration: String,
     pub default_accounts: DefaultAccounts,
     /// The namespace of the Lease, with leader election.
@@ -59,7 +61,10 @@ pub struct Engine {
     pub gate: Arc<Gate>,
     pub feeds: Feeds,
     pub index: Arc<Index>,
-    pub cluster: LiveCluster,
+    pub cluster: Arc<LiveCluster>,
+    pub accounts: AccountWatches,
+    /// The kinds of the mutating policy and its binding, if the controller has one and they are served.
+    pub policy_kinds: Option<[Arc<Kind>; 2]>,
     pub sources: SourceWatches,
     pub replicas: ReplicaWatches,
     pub pool: Pool,

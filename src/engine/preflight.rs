@@ -49,16 +49,39 @@ pub async fn kinds(
         }
     };
     let (global, local) = (resource(GLOBAL_KIND).await?, resource(TENANT_KIND).await?);
-    let Some(tenant) = find(CAPSULE_GROUP, "Tenant").await? else {
-        bail!(
-            "the CRD tenants.{CAPSULE_GROUP} is not installed; install Capsule, or apply a minimal one with `tenant-replicator crds{flag} --standalone | kubectl apply --server-side -f -`"
-        );
-    };
     Ok(Kinds {
         global,
         local,
-        tenant: tenant.kind,
+        tenant: tenant_kind(),
     })
+}
+
+/// A cluster need not serve it.
+pub fn tenant_kind() -> Arc<Kind> {
+    Kind::new(
+        &format!("{CAPSULE_GROUP}/{VERSION}"),
+        "Tenant",
+        "tenants",
+        false,
+    )
+}
+
+/// The kinds of a mutating admission policy and of its binding, if they are served.
+pub async fn policy_kinds(
+    discovery: &Discovery,
+    server: &http::Uri,
+) -> anyhow::Result<Option<[Arc<Kind>; 2]>> {
+    let find = async |kind| {
+        let name = TypeName::new("admissionregistration.k8s.io/v1", kind);
+        discovery
+            .find_any_version(&name, false)
+            .await
+            .map_err(|error| unreachable(server, &error))
+    };
+    let policy = find("MutatingAdmissionPolicy").await?;
+    Ok(policy
+        .zip(find("MutatingAdmissionPolicyBinding").await?)
+        .map(Into::into))
 }
 
 fn unreachable(server: &http::Uri, error: &ApiError) -> anyhow::Error {

@@ -143,6 +143,10 @@ impl Engine {
         let discovery = Discovery::new(api.clone());
         let kinds = preflight::kinds(&discovery, &settings.api_group, &server).await?;
         let own_account = preflight::own_account(&api).await;
+        let policy_kinds = match settings.pull_secret_policy {
+            Some(_) => preflight::policy_kinds(&discovery, &server).await?,
+            None => None,
+        };
         if settings.lease_namespace.is_some() {
             gate.set_term(None);
         }
@@ -151,6 +155,8 @@ impl Engine {
             feeds: Feeds::new(api.clone(), settings.watch_timeout),
             index: Arc::default(),
             cluster: Default::default(),
+            accounts: Default::default(),
+            policy_kinds,
             sources: Default::default(),
             replicas: Default::default(),
             budgets: Budgets::new(settings.budgets.clone(), pool.clone()),

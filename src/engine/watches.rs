@@ -117,7 +117,7 @@ pub(super) async fn watch_all(engine: &Arc<Engine>) -> anyhow::Result<Vec<Runnin
 }
 
 /// Starts a watch that decides who gets what, and waits for its first list. While it is broken
-/// nothing is written. In the role `capsule`, a kind that is not served is as good as empty.
+/// nothing is written. Capsule's kinds need not be served, and are then as good as empty.
 async fn follow<T: Send + Sync + 'static>(
     engine: &Arc<Engine>,
     role: &'static str,
@@ -127,14 +127,17 @@ async fn follow<T: Send + Sync + 'static>(
 ) -> anyhow::Result<RunningFeed> {
     let (kind, shared) = (collection.kind.clone(), engine.clone());
     // Rights are checked before existence, so an absent kind can look forbidden.
-    let mut absent = role == "capsule" && !is_served(engine, &kind).await?;
+    let is_optional = matches!(role, "capsule" | "tenant");
+    let mut absent = is_optional && !is_served(engine, &kind).await?;
+    // Tenants that we have seen are deleted before their CRD is, so a 404 among them is an outage.
+    let mut may_vanish = is_optional;
     let (listed, first) = oneshot::channel();
     let mut listed = Some(listed);
     let notify = move |update: Update<T>| {
         let blind = |reason| shared.gate.set(Hold::Blind(kind.name.clone()), reason);
         let verdict = match update {
             Update::Changed { all, pairs, listed } => {
-                absent = false;
+                (absent, may_vanish) = (false, role == "capsule" || is_optional && all.is_empty());
                 return changed(
                     &shared,
                     Changed {
@@ -145,7 +148,7 @@ async fn follow<T: Send + Sync + 'static>(
                 );
             }
             Update::Failed(error)
-                if role == "capsule" && (error.code == 404 || error.code == 403 && absent) =>
+                if error.code == 404 && may_vanish || error.code == 403 && absent =>
             {
                 blind(None);
                 Ok(())

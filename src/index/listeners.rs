@@ -6,12 +6,20 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::directory::Handle;
-use crate::model::{Labels, Selector, Sieve, cluster::Member};
+use crate::{
+    model::{
+        Labels, Selector, Sieve,
+        cluster::{Member, TenantOrNamespace},
+    },
+    plan::NamespaceSelection,
+};
 
 #[derive(Default)]
 pub struct Listeners {
     by_member: Mutex<HashMap<Member, SmallVec<[Arc<Handle>; 1]>>>,
     by_selector: Mutex<Sieve<(Selector, Arc<Handle>)>>,
+    /// For resources that select namespaces with or without a Tenant.
+    by_namespaces: Mutex<Sieve<(NamespaceSelection, Arc<Handle>)>>,
 }
 
 impl Listeners {
@@ -44,10 +52,30 @@ impl Listeners {
         }
     }
 
-    /// Those who listen to one of `members`, or select a Tenant with one of these sets of labels.
+    /// Replaces the selection of namespaces that `handle` listens with.
+    pub fn select_namespaces(
+        &self,
+        old: Option<&NamespaceSelection>,
+        new: Option<&NamespaceSelection>,
+        handle: &Arc<Handle>,
+    ) {
+        let mut by_namespaces = self.by_namespaces.lock();
+        if let Some(old) = old {
+            by_namespaces.remove(old.selector.required(), |(_, other)| {
+                Arc::ptr_eq(other, handle)
+            });
+        }
+        if let Some(new) = new {
+            by_namespaces.insert(new.selector.required(), (new.clone(), handle.clone()));
+        }
+    }
+
+    /// Those who listen to one of `members`, or select `namespace`, or a Tenant with one of these
+    /// sets of labels.
     pub fn concerned<'a>(
         &self,
         members: &[Member],
+        namespace: Option<&TenantOrNamespace>,
         tenants: impl IntoIterator<Item = &'a Labels>,
     ) -> Vec<Arc<Handle>> {
         let mut found = Vec::new();
@@ -60,6 +88,15 @@ impl Listeners {
                     .flatten()
                     .cloned(),
             );
+        }
+        if let Some(namespace) = namespace {
+            let by_namespaces = self.by_namespaces.lock();
+            let candidates =
+                by_namespaces.candidates(|key| namespace.labels.get(key).map(String::as_str));
+            let selecting = candidates
+                .into_iter()
+                .filter(|(selection, _)| selection.matches(namespace));
+            found.extend(selecting.map(|(_, handle)| handle.clone()));
         }
         for labels in tenants {
             let by_selector = self.by_selector.lock();

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
+    attach::AccountKey,
     model::{Change, GroupKind, Name, ObjectKey},
     objects::Moved,
     plan::source::{Selection, Source},
@@ -26,6 +27,11 @@ pub enum Message {
         selecting: bool,
         change: Change,
     },
+    /// A namespace has joined or left this tenant.
+    Membership {
+        tenant: Name,
+        change: Change,
+    },
     /// Something that this watch covers changed.
     Source {
         watched: Arc<Selection>,
@@ -34,6 +40,8 @@ pub enum Message {
         change: Change,
     },
     Replica(ObjectKey),
+    /// A ServiceAccount changed. With `None`, any may have.
+    Account(Option<AccountKey>),
     /// The replica watch of a kind was listed again, or failed.
     Replicas(Arc<GroupKind>),
     /// Another resource's want of this object changed.
@@ -54,9 +62,11 @@ impl Message {
             Self::Resource { change, .. }
             | Self::Namespace { change, .. }
             | Self::Tenant { change, .. }
+            | Self::Membership { change, .. }
             | Self::Source { change, .. }
             | Self::Settings(change) => Some(change),
             Self::Replica(_)
+            | Self::Account(_)
             | Self::Replicas(_)
             | Self::Rival(_)
             | Self::Turn(_)

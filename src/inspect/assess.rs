@@ -10,6 +10,7 @@ use futures::{StreamExt, stream};
 use serde_json::json;
 
 use super::{
+    attachments::Attachments,
     connection::{CONCURRENCY, Unreadable},
     diff, fields,
     outcome::Assessment,
@@ -136,7 +137,11 @@ pub async fn assess(
             break;
         }
     }
-    let mut assessments: Vec<_> = works.into_iter().map(Work::finish).collect();
+    let (mut assessments, mut attachments) = (Vec::new(), Attachments::new(world, focus));
+    for work in works {
+        let found = attachments.assess(&work).await?;
+        assessments.push(work.finish(found));
+    }
     assessments.sort_by(|a, b| a.spec.id.cmp(&b.spec.id));
     Ok(assessments)
 }
@@ -287,9 +292,7 @@ async fn locate(world: &World<'_>, cx: &mut Context<Preview>, name: &TypeName) {
 }
 
 fn is_in_focus(cx: &Context, focus: Option<&str>, key: &ObjectKey) -> bool {
-    focus.is_none_or(|namespace| {
-        *key.namespace == *namespace || cx.cluster.place_of(&key.namespace).is_empty()
-    })
+    focus.is_none_or(|namespace| *key.namespace == *namespace || cx.place_of(key).is_empty())
 }
 
 /// Where only one namespace is planned, an object outside it may be another's.

@@ -11,6 +11,11 @@ pub(super) fn slips(spec: &Value, global: bool) -> Vec<String> {
         &spec["tenantSelector"],
         "every Tenant",
     ));
+    slips.extend(emptied(
+        "spec.namespaces.selector",
+        &spec["namespaces"]["selector"],
+        "every namespace",
+    ));
     let per_namespace = spec["scope"]
         .as_str()
         .is_none_or(|scope| scope == "Namespace");

@@ -6,6 +6,7 @@
 
 mod assess;
 
+mod attachments;
 mod connection;
 mod diff;
 mod fields;
@@ -18,6 +19,7 @@ mod lint;
 pub mod names;
 
 pub mod outcome;
+pub mod pods;
 mod presence;
 
 mod preview;

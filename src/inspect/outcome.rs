@@ -49,10 +49,12 @@ pub enum Action {
     Delete,
     Replace,
     Withdraw,
+    Detach,
     Disown,
     Update,
     Adopt,
     Create,
+    Attach,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -40,6 +40,22 @@ impl Assessment {
         if let Some(Err(failure)) = spec.own_tenant(cluster) {
             return Some(failure.to_string());
         }
+        if let Some(namespaces) = &spec.namespaces {
+            let selector = written
+                .namespaces
+                .as_ref()
+                .and_then(|written| written.selector.as_ref());
+            if !matches(selector, &namespace.labels) {
+                return Some(format!(
+                    "namespaces.selector {}",
+                    mismatch(selector, "the namespace", &namespace.labels)
+                ));
+            } else if !namespaces.has_name(&namespace.name) {
+                return Some(format!("spec.namespaces takes only those {namespaces}"));
+            } else if spec.needs_no_tenant() && !written.resources.is_empty() {
+                return Some(self.blocks_passing_over(namespace).join("\n"));
+            }
+        }
         let elsewhere = || {
             format!(
                 "its scope is {:?}, and none of its objects names this namespace",

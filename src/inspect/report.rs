@@ -161,5 +161,7 @@ fn to_be(action: Action) -> &'static str {
         Action::Update => "yet to be updated",
         Action::Adopt => "yet to be adopted",
         Action::Create => "yet to be created",
+        Action::Attach => "its pull secrets are yet to be attached",
+        Action::Detach => "its pull secrets are yet to be detached",
     }
 }

@@ -13,12 +13,13 @@ use crate::{
     client::Collection,
     decide::Keep,
     model::{Failure, GroupKind, Name, ObjectKey, Reason, ResourceId, resource::Resource},
-    objects::hold_count,
+    objects::{ATTACHING, hold_count},
     watch::capsule::resources_in,
 };
 
 /// How the causes begin that only a running controller can meet, and that stop a whole resource.
-const CONTROLLERS_OWN: [&str; 3] = [
+const CONTROLLERS_OWN: [&str; 4] = [
+    ATTACHING,
     "over budget: ",
     "cannot set the finalizer: ",
     "internal error: ",

@@ -7,6 +7,7 @@ use futures::future::try_join_all;
 use serde_json::Value;
 
 use super::{
+    attachments::Found,
     connection::CONCURRENCY,
     diff::{self, Secrecy},
     outcome::{Action, Assessment, Effect, Finding, Obstacle},
@@ -141,7 +142,7 @@ impl Work {
     }
 
     /// Why the resource writes nothing at all.
-    fn pause(&self) -> Option<Failure> {
+    pub fn pause(&self) -> Option<Failure> {
         let why = match (self.cx.yields_to_capsule(), self.cx.is_cordoned()) {
             (true, _) => {
                 "Capsule has a resource of this name; move it with `tenant-replicator migrate`"
@@ -322,7 +323,7 @@ impl Work {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Assessment {
+    pub fn finish(mut self, attached: Found) -> Assessment {
         let mut effects = std::mem::take(&mut self.effects);
         for (key, _) in self
             .objects
@@ -337,20 +338,25 @@ impl Work {
         let findings = effects
             .into_iter()
             .map(|(key, effects)| self.finding(key, effects, &hold));
-        let findings: Vec<_> = findings
+        let mut findings: Vec<_> = findings
             .filter(|finding| {
                 finding.wanted || !finding.effects.is_empty() || finding.obstacle.is_some()
             })
+            .chain(attached.findings)
             .collect();
-        let mut problems: Vec<_> = cx.problems().collect();
+        findings.sort_by(|a, b| a.key.cmp(&b.key));
+        let mut problems: Vec<_> = cx.problems().chain(attached.problems).collect();
         if status.observed_generation == Some(cx.spec.generation) && !cx.is_cordoned() {
             let is_well = problems.is_empty()
                 && cx.targets.plans().all(|plan| plan.failures.is_empty())
                 && findings.iter().all(|finding| finding.obstacle.is_none());
-            problems.extend(reported::problems(
-                &status,
-                is_well && self.view == View::Cluster,
-            ));
+            let reported = reported::problems(&status, is_well && self.view == View::Cluster);
+            let is_new = |cause: &Failure| {
+                problems
+                    .iter()
+                    .all(|known| !cause.message.ends_with(&*known.message))
+            };
+            problems.extend(reported.filter(is_new).collect::<Vec<_>>());
         }
         let nothing_selected = cx
             .spec

@@ -16,9 +16,9 @@ use super::{
     lint,
 };
 use crate::{
-    api::{CAPSULE_GROUP, VERSION, spec::ServiceAccount},
+    api::{CAPSULE_GROUP, spec::ServiceAccount},
     client::{Call, Collection},
-    engine::preflight::Kinds,
+    engine::preflight::{Kinds, tenant_kind},
     model::{
         Failure, GroupKind, Kind, ObjectKey, PruneLimit, ResourceId, TypeName,
         cluster::{Cluster, Namespaces, TenantOrNamespace},
@@ -181,6 +181,16 @@ impl<'a> World<'a> {
         self.resources.contains_key(id)
     }
 
+    /// Whether any resource reaches namespaces through Tenants alone.
+    pub fn needs_tenants(&self) -> bool {
+        let mut specs = self
+            .resources
+            .values()
+            .filter_map(|resource| resource.spec().ok());
+        specs
+            .any(|parsed| parsed.spec.namespaces.is_none() || parsed.spec.tenant_selector.is_some())
+    }
+
     /// The resources of the cluster that the files lack.
     pub fn missing_from_files(&self) -> impl Iterator<Item = &ResourceId> {
         let live = self
@@ -246,7 +256,9 @@ impl<'a> World<'a> {
             })
             .collect();
         let mut all = Vec::new();
-        if let Some(connection) = self.connection {
+        if let Some(connection) = self.connection
+            && !matches!(connection.discovery.find(&kind.name, false).await, Ok(None))
+        {
             let known = self.reading.borrow().lists.get(&kind.name).cloned();
             let texts = match known {
                 Some(texts) => texts,
@@ -272,11 +284,14 @@ impl<'a> World<'a> {
         for (key, manifest, live) in written.values() {
             let mut object = stored(key, manifest, live.as_ref());
             // A selector is replaced whole, and what is created now is the youngest.
-            if let Some(selector) = manifest.object["spec"]
-                .get("tenantSelector")
-                .filter(|selector| !selector.is_null())
-            {
-                object["spec"]["tenantSelector"] = selector.clone();
+            for path in ["/spec/tenantSelector", "/spec/namespaces/selector"] {
+                let written = manifest
+                    .object
+                    .pointer(path)
+                    .filter(|selector| !selector.is_null());
+                if let Some((written, stored)) = written.zip(object.pointer_mut(path)) {
+                    stored.clone_from(written);
+                }
             }
             if object["metadata"]["creationTimestamp"].is_null() {
                 object["metadata"]["creationTimestamp"] =
@@ -362,15 +377,9 @@ impl<'a> World<'a> {
 
 fn kinds_in(group: &str) -> Kinds {
     let [global, local] = capsule::resources_in(group).map(|collection| collection.kind);
-    let tenant = Kind::new(
-        &format!("{CAPSULE_GROUP}/{VERSION}"),
-        "Tenant",
-        "tenants",
-        false,
-    );
     Kinds {
         global,
         local,
-        tenant,
+        tenant: tenant_kind(),
     }
 }

@@ -75,7 +75,7 @@ impl TenantEvents {
         let Some(entry) = objects
             .entries()
             .get(key)
-            .filter(|_| cx.cluster.tenant_of(&key.namespace).is_some())
+            .filter(|_| !cx.place_of(key).is_empty())
         else {
             return;
         };

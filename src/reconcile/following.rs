@@ -9,13 +9,14 @@ use crate::{
         Selector, Trigger,
         cluster::{Cluster, Member},
     },
-    plan::CompiledSpec,
+    plan::{CompiledSpec, NamespaceSelection},
 };
 
 pub(super) struct Following {
     engine: Arc<Engine>,
     handle: Arc<Handle>,
     selector: Option<Selector>,
+    namespaces: Option<NamespaceSelection>,
     /// A `TenantResource`'s namespace and Tenant.
     own: Vec<Member>,
     members: BTreeSet<Member>,
@@ -28,6 +29,7 @@ impl Following {
             engine,
             handle,
             selector: None,
+            namespaces: None,
             own: Vec::new(),
             members: BTreeSet::new(),
             sweep_at: 0,
@@ -43,6 +45,13 @@ impl Following {
             .listeners
             .select(self.selector.as_ref(), selector, &self.handle);
         self.selector = selector.cloned();
+        let namespaces = spec.namespaces.clone().filter(|_| spec.needs_no_tenant());
+        self.engine.index.listeners.select_namespaces(
+            self.namespaces.as_ref(),
+            namespaces.as_ref(),
+            &self.handle,
+        );
+        self.namespaces = namespaces;
         if let Some(home) = spec.id.namespace() {
             self.own = vec![Member::Namespace(home.into())];
             self.add(&self.own[0].clone());
@@ -109,6 +118,7 @@ impl Drop for Following {
     fn drop(&mut self) {
         let listeners = &self.engine.index.listeners;
         listeners.select(self.selector.as_ref(), None, &self.handle);
+        listeners.select_namespaces(self.namespaces.as_ref(), None, &self.handle);
         self.members
             .iter()
             .for_each(|member| listeners.remove(member, &self.handle));

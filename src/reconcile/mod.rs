@@ -11,11 +11,13 @@
 //! | `live` | shows the core what other resources want, and tells them what this one does |
 //! | `catch_up` | finds out when the watches have reached the resource's point in time |
 //! | `dispatch` | draws jobs as the pool has room |
+//! | `attaching` | watches accounts and admission policies, and starts the writes that attach pull secrets |
 //! | `status_writer` | writes the finalizer, the kinds and the status |
 //! | `conditions` | logs a condition that has changed, and gives it an Event |
 //! | `events` | tells tenants why an object is missing, or was removed |
 //! | `record` | logs each change to the replicas, and keeps the history |
 
+mod attaching;
 mod catch_up;
 mod conditions;
 mod dispatch;

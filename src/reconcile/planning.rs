@@ -108,7 +108,9 @@ impl Planning {
     pub fn bytes(&self, cx: &Context<Live>, objects: &Objects, inputs: &InputCache) -> usize {
         self.planner.bytes()
             + inputs.bytes()
-            + OBJECT_BYTES * (objects.entries().live() + cx.targets.planned() / 4)
+            + OBJECT_BYTES
+                * (objects.entries().live()
+                    + (cx.targets.planned() + objects.attachments().size()) / 4)
     }
 
     /// Returns the targets that have come or gone, or of which the status has something else to say.

@@ -1,14 +1,17 @@
 //! Keeps the snapshots of Tenants and namespaces, and tells the reconcilers that a change concerns.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, OnceLock},
+};
 
 use arc_swap::ArcSwap;
 
 use super::{mirror::Pair, position::Position};
 use crate::{
     index::{Index, Message},
-    model::Trigger,
     model::cluster::{Cluster, Member, Namespaces, TenantOrNamespace, Tenants},
+    model::{Name, Trigger},
 };
 
 /// Each half has one writer, its watch.
@@ -54,10 +57,29 @@ impl LiveCluster {
             let labels = tenant
                 .and_then(|tenant| tenants.get(tenant))
                 .map(|tenant| &tenant.labels);
-            for handle in index.listeners.concerned(&members, labels) {
+            for handle in index
+                .listeners
+                .concerned(&members, new.map(Arc::as_ref), labels)
+            {
                 handle.send(Message::Namespace {
                     name: name.clone(),
                     selecting,
+                    change: change.clone(),
+                });
+            }
+        }
+        for tenant in pairs
+            .iter()
+            .flat_map(tenants_changed)
+            .collect::<BTreeSet<_>>()
+        {
+            let labels = tenants.get(tenant).map(|tenant| &tenant.labels);
+            for handle in index
+                .listeners
+                .concerned(&[Member::Tenant(tenant.clone())], None, labels)
+            {
+                handle.send(Message::Membership {
+                    tenant: tenant.clone(),
                     change: change.clone(),
                 });
             }
@@ -79,7 +101,7 @@ impl LiveCluster {
             let labels = old.into_iter().chain(new).map(|tenant| &tenant.labels);
             for handle in index
                 .listeners
-                .concerned(&[Member::Tenant(name.clone())], labels)
+                .concerned(&[Member::Tenant(name.clone())], None, labels)
             {
                 handle.send(Message::Tenant {
                     name: name.clone(),
@@ -89,6 +111,21 @@ impl LiveCluster {
             }
         }
     }
+}
+
+/// The tenants whose list of namespaces the change of one namespace alters.
+fn tenants_changed((old, new): &Pair<TenantOrNamespace>) -> impl Iterator<Item = &Name> {
+    let [old, new] = [old, new].map(|namespace| {
+        let member = namespace
+            .as_ref()
+            .filter(|namespace| !namespace.terminating && namespace.other_owner.is_none())?;
+        Some((member.tenant.as_ref()?, &member.uid))
+    });
+    [old, new]
+        .into_iter()
+        .flatten()
+        .filter(move |_| old != new)
+        .map(|(tenant, _)| tenant)
 }
 
 /// Each member that changed, its new version, and whether the change can alter a selection.

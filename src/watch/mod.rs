@@ -1,5 +1,6 @@
 //! Watches, and the snapshots that they keep. A watch runs once, for as long as anyone holds it.
 
+pub mod accounts;
 pub mod capsule;
 pub mod cluster;
 mod feed;

@@ -1,6 +1,7 @@
 //! The bounded pool. A worker is handed a job and returns an owned outcome; it writes to no
 //! shared state.
 
+pub mod attach;
 mod job;
 mod pool;
 mod rights;

@@ -53,6 +53,13 @@ fn resource(group: &str, global: bool) -> Value {
     let mut spec = schema_of::<Spec>();
     let mut status = schema_of::<Status>();
     spec["required"] = json!(["resources", "resyncPeriod", "settings"]);
+    let context = &mut spec["properties"]["resources"]["items"]["properties"]["context"];
+    for only_for_copies in ["targetName", "keys"] {
+        drop_property(
+            &mut context["properties"]["resources"]["items"],
+            only_for_copies,
+        );
+    }
     status["required"] = json!(["size"]);
     status["default"] = json!({"size": 0, "observedGeneration": NEVER_OBSERVED});
     status["properties"]["serviceAccount"]["required"] = json!(["name", "namespace"]);
@@ -61,6 +68,7 @@ fn resource(group: &str, global: bool) -> Value {
     } else {
         drop_property(&mut spec, "scope");
         drop_property(&mut spec, "tenantSelector");
+        drop_property(&mut spec, "namespaces");
         drop_property(&mut spec["properties"]["serviceAccount"], "namespace");
         drop_property(&mut status, "selectedTenants");
     }

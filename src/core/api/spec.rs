@@ -12,8 +12,8 @@ const SUBDOMAIN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a
 
 /// What to replicate, and into which tenants.
 ///
-/// A `TenantResource` has the same fields less `scope`, `tenantSelector` and the account's
-/// namespace, so one type serves both and `crd` removes those three from its schema.
+/// A `TenantResource` has the same fields less `scope`, `tenantSelector`, `namespaces` and the
+/// account's namespace, so one type serves both and `crd` removes those from its schema.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(description = "What to replicate, and where.")]
@@ -45,6 +45,22 @@ pub struct Spec {
     pub scope: Scope,
     /// Selects Tenants by label. Absent or empty selects all.
     pub tenant_selector: Option<LabelSelector>,
+    /// Selects namespaces whether or not a Tenant owns them. Empty selects all. A tenantSelector
+    /// beside it narrows that to the namespaces of those Tenants.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespaces: Option<Namespaces>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+pub struct Namespaces {
+    /// Selects namespaces by label.
+    pub selector: Option<LabelSelector>,
+    /// Only these: names, globs, or regular expressions between slashes.
+    #[schemars(length(min = 1))]
+    pub names: Option<Vec<String>>,
+    /// None of these, in the same forms.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub except: Vec<String>,
 }
 
 /// How to treat objects and fields that others own.
@@ -133,6 +149,22 @@ pub struct Reference {
     /// Whether the named object may be missing.
     #[serde(default = "yes")]
     pub optional: bool,
+    /// The name of the copy, if it is to differ from the source's. Needs name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub target_name: Option<String>,
+    /// The keys of a Secret or ConfigMap to copy. Absent means all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1))]
+    pub keys: Option<Vec<Key>>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq, Eq, Hash)]
+pub struct Key {
+    /// The key in the source.
+    pub from: String,
+    /// The key in the copy. Defaults to from.
+    pub to: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]

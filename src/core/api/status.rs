@@ -11,6 +11,10 @@ pub const READY: &str = "Ready";
 pub const CORDONED: &str = "Cordoned";
 pub const PRUNE_HELD: &str = "PruneHeld";
 pub const NOTHING_SELECTED: &str = "NothingSelected";
+pub const PULL_SECRETS_ATTACHED: &str = "PullSecretsAttached";
+/// The reasons of `PullSecretsAttached` while it is true.
+pub const BY_ADMISSION: &str = "Admission";
+pub const ON_ACCOUNTS: &str = "ServiceAccounts";
 /// The `observedGeneration` that the CRD gives a new resource. Helm and Flux take a resource with
 /// no status for done.
 pub const NEVER_OBSERVED: i64 = -1;

@@ -9,6 +9,8 @@ use super::{Kind, Labels, Name, marks, observed::refers_to};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
+pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
 /// Names a Tenant or a Namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Member {
@@ -39,7 +41,15 @@ impl TenantOrNamespace {
         // The items of a list of a built-in kind come without their type.
         object.insert("apiVersion".into(), (*kind.name.api_version).into());
         object.insert("kind".into(), (*kind.name.kind).into());
-        Ok(Self::new(object.into()))
+        let mut object = Value::from(object);
+        // Capsule gives each Tenant the label that the API server gives each namespace.
+        if *kind.name.kind == *"Tenant" && object["metadata"].is_object() {
+            let labels = &object["metadata"]["labels"];
+            if labels.is_object() || labels.is_null() {
+                object["metadata"]["labels"][NAME_LABEL] = object["metadata"]["name"].clone();
+            }
+        }
+        Ok(Self::new(object))
     }
 
     pub fn new(mut object: Value) -> Self {
@@ -150,17 +160,16 @@ impl Cluster {
         self.namespace(namespace)?.tenant.as_ref()
     }
 
-    /// The name under which `dependsOn` counts a namespace. All outside tenants share the empty one.
-    pub fn place_of<'n>(&self, namespace: &'n str) -> &'n str {
-        self.tenant_of(namespace).map_or("", |_| namespace)
-    }
-
     /// The Tenants that a namespace's label names, and that do not exist.
     pub fn missing_tenants(&self) -> impl Iterator<Item = &Name> {
         self.namespaces
             .by_tenant
             .keys()
             .filter(|tenant| !self.tenants.contains_key(*tenant))
+    }
+
+    pub fn namespace_names(&self) -> impl Iterator<Item = &Name> {
+        self.namespaces.by_name.keys()
     }
 
     pub fn namespaces_of(&self, tenant: &str) -> impl Iterator<Item = &Name> + use<'_> {

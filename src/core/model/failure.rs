@@ -51,6 +51,8 @@ pub enum Reason {
     InputChanged,
     /// An unwanted object stays.
     Kept,
+    /// A block attaches its pull secrets, and has none.
+    NoPullSecret,
     /// The resource is cordoned, or holds still for Capsule.
     Paused,
 }

@@ -14,6 +14,10 @@ pub const REQUESTED_AT: &str = "reconcile.projectcapsule.dev/requestedAt";
 
 pub const CLAIM_PREFIX: &str = "claim.tenant-replicator.dev/";
 pub const ITEM_PREFIX: &str = "item.tenant-replicator.dev/";
+/// On a ServiceAccount, one for each resource: the pull secrets that it has added.
+pub const PULL_SECRETS_PREFIX: &str = "pull-secrets.tenant-replicator.dev/";
+/// On a resource: where it may have attached pull secrets.
+pub const ATTACHED: &str = "tenant-replicator.dev/attached";
 /// On a resource: the kinds to search for its replicas.
 pub const KINDS: &str = "tenant-replicator.dev/kinds";
 /// On a resource: remembers `--cascade=orphan` after the garbage collector has dropped its finalizer.
@@ -35,6 +39,7 @@ pub fn is_mark(key: &str) -> bool {
         || key == MANAGED_BY
         || key.starts_with(CLAIM_PREFIX)
         || key.starts_with(ITEM_PREFIX)
+        || key.starts_with(PULL_SECRETS_PREFIX)
 }
 
 /// The hash that leads every field manager of a resource. Capsule uses the same one.
@@ -124,6 +129,17 @@ fn token(text: &str) -> String {
 
 pub fn claim_key(resource: &ResourceId) -> String {
     format!("{CLAIM_PREFIX}{}", token(resource.as_str()))
+}
+
+pub fn pull_secrets_key(resource: &ResourceId) -> String {
+    format!("{PULL_SECRETS_PREFIX}{}", token(resource.as_str()))
+}
+
+/// The name of the resource's `PullSecretAttachment`. Both API groups may have a resource of one name.
+pub fn attachment_name(resource: &ResourceId) -> String {
+    let name = resource.name();
+    let name = name[..name.floor_char_boundary(200)].trim_end_matches(['-', '.']);
+    format!("{name}-{}", token(resource.as_str()))
 }
 
 pub fn item_key(manager: &str) -> String {

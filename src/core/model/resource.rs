@@ -6,11 +6,11 @@ use std::{
 };
 
 use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    Failure, GroupKind, Reason, ResourceId, TypeName, Version, marks, observed::Metadata,
-    quick_hash,
+    Failure, GroupKind, Reason, ResourceId, TypeName, Version, cluster::LAST_APPLIED, marks,
+    observed::Metadata, quick_hash,
 };
 use crate::api::{
     spec::Spec,
@@ -29,6 +29,7 @@ pub struct Resource {
     pub finalizers: Vec<String>,
     pub stored_kinds: Vec<TypeName>,
     pub stored_orphan: bool,
+    pub stored_attached: Attached,
     pub requested_at: Option<String>,
     pub stored_removals: Option<Box<str>>,
     /// The IDs of the held prunes that its user has released.
@@ -44,6 +45,61 @@ pub struct Resource {
     spec: Box<str>,
     status: Box<str>,
     served_tenants: OnceLock<HashSet<String>>,
+    /// As templates see it.
+    metadata: Box<str>,
+}
+
+/// Where a resource may have attached pull secrets, and so has to look after a restart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Attached {
+    pub accounts: bool,
+    pub admission: bool,
+}
+
+impl Attached {
+    pub fn parse(text: &str) -> Self {
+        let has = |word| text.split(',').any(|other| other == word);
+        Self {
+            accounts: has("accounts"),
+            admission: has("admission"),
+        }
+    }
+
+    /// The value of the annotation `marks::ATTACHED`.
+    pub fn annotation(self) -> Option<&'static str> {
+        match (self.accounts, self.admission) {
+            (true, true) => Some("accounts,admission"),
+            (true, false) => Some("accounts"),
+            (false, true) => Some("admission"),
+            (false, false) => None,
+        }
+    }
+}
+
+/// Leaves out what the controller's own writes change, or each of them would set off a render.
+fn metadata_for_templates(metadata: &Metadata) -> Value {
+    let mut annotations = metadata.annotations.clone();
+    annotations.retain(|key, _| {
+        !key.starts_with("tenant-replicator.dev/")
+            && key != marks::REQUESTED_AT
+            && key != LAST_APPLIED
+    });
+    let mut fields = json!({
+        "name": metadata.name,
+        "namespace": metadata.namespace,
+        "uid": metadata.uid,
+        "generation": metadata.generation,
+        "creationTimestamp": metadata.creation_timestamp,
+        "labels": metadata.labels,
+        "annotations": annotations,
+        "ownerReferences": metadata.owner_references,
+    });
+    if let Some(fields) = fields.as_object_mut() {
+        fields.retain(|_, value| {
+            is_set(value) || value.as_object().is_some_and(|map| !map.is_empty())
+        });
+    }
+    fields
 }
 
 /// A spec, with the paths of the fields in use that this release does not know.
@@ -75,6 +131,8 @@ impl Resource {
             .managed_fields
             .iter()
             .filter(|entry| entry.subresource == "status" && is_controller(&entry.manager));
+        // A tenant can write its own resource's annotations, and must get no say in admission by that.
+        let attached = Attached::parse(&annotation(marks::ATTACHED).unwrap_or_default());
         Ok(Self {
             id: ResourceId::new(group, namespace, &metadata.name),
             uid: metadata.uid.as_ref().into(),
@@ -92,6 +150,11 @@ impl Resource {
                 .filter_map(TypeName::parse)
                 .collect(),
             stored_orphan: annotation(marks::ORPHAN).is_some(),
+            stored_attached: Attached {
+                admission: attached.admission && namespace.is_none(),
+                ..attached
+            },
+            metadata: metadata_for_templates(&metadata).to_string().into(),
             requested_at: annotation(marks::REQUESTED_AT).filter(|value| !value.is_empty()),
             stored_removals: annotation(marks::REMOVALS).map(Box::from),
             approved_prune: annotation(marks::APPROVE_PRUNE).map(Box::from),
@@ -180,6 +243,11 @@ impl Resource {
 
     pub fn has_same_spec(&self, other: &Self) -> bool {
         self.spec == other.spec
+    }
+
+    /// Its metadata as templates see it, in JSON.
+    pub fn metadata(&self) -> &str {
+        &self.metadata
     }
 
     pub fn spec_bytes(&self) -> usize {

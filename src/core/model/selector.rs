@@ -20,6 +20,7 @@ struct Parsed {
     text: String,
     requirements: kube_core::Selector,
     required: Labels,
+    written: LabelSelector,
 }
 
 impl Selector {
@@ -65,6 +66,7 @@ impl Selector {
                 text: parsed.to_string(),
                 requirements: parsed,
                 required,
+                written: selector.clone(),
             })
         })))
     }
@@ -79,6 +81,11 @@ impl Selector {
     pub fn required(&self) -> impl Iterator<Item = (&str, &str)> {
         let labels = self.0.iter().flat_map(|selector| &selector.required);
         labels.map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    /// The selector as it was written.
+    pub fn written(&self) -> Option<&LabelSelector> {
+        self.0.as_ref().map(|selector| &selector.written)
     }
 
     /// The selector as a list request spells it.

@@ -7,6 +7,7 @@ use std::{
 };
 
 use super::{
+    attachments::PodInputs,
     kinds::{Search, TrackedKind},
     targets::Targets,
 };
@@ -20,7 +21,7 @@ use crate::{
         marks::{self, Owner},
         resource::Resource,
     },
-    plan::{CompiledSpec, Inputs, Planner, TargetPlan},
+    plan::{CompiledSpec, Inputs, Planner, Target, TargetPlan, is_forecast},
 };
 
 /// Whom a resource impersonates. `None` is the controller itself.
@@ -66,6 +67,7 @@ pub struct Context<S: ?Sized = dyn Surroundings> {
     pub erasing: Vec<GroupKind>,
     /// Nothing is really written, so nothing waits for the resource's records.
     pub is_preview: bool,
+    pub pods: PodInputs,
     pub source_grace: Duration,
     /// For a spec that sets none.
     pub default_prune_limit: Option<PruneLimit>,
@@ -102,6 +104,7 @@ impl<S> Context<S> {
             over_budget: None,
             erasing: Vec::new(),
             is_preview: false,
+            pods: PodInputs::default(),
             source_grace: Duration::ZERO,
             default_prune_limit: None,
             resource,
@@ -179,9 +182,7 @@ impl<S: Surroundings + ?Sized> Context<S> {
             .filter(|_| !self.resource.deleting)
         {
             Some(_) => Some(Trouble::Failed),
-            None => self
-                .around
-                .trouble_of(id, self.cluster.place_of(&key.namespace)),
+            None => self.around.trouble_of(id, self.place_of(key)),
         };
         let unready = self
             .spec
@@ -192,24 +193,47 @@ impl<S: Surroundings + ?Sized> Context<S> {
         unready.max_by_key(|(_, trouble)| *trouble)
     }
 
+    /// Where an object's trouble holds up dependants, and where it waits for dependencies.
+    pub fn place_of<'k>(&self, key: &'k ObjectKey) -> &'k str {
+        self.spec.place_of(&self.cluster, &key.namespace)
+    }
+
+    /// Whether admission has to be told what new namespaces would get.
+    pub fn forecasts(&self) -> bool {
+        self.pods.has_policies && self.spec.id.is_global() && self.spec.attaches()
+    }
+
+    /// The target or the forecast called `name`, if it is selected.
+    fn target(&self, name: &str) -> Option<Target> {
+        match is_forecast(name) {
+            true => self
+                .spec
+                .forecast(&self.cluster, name)
+                .filter(|_| self.forecasts()),
+            false => self.spec.target(&self.cluster, name),
+        }
+    }
+
     pub fn mark(&mut self, target: Name, change: &Change) {
         self.targets.mark(target, change, false, self.now.at);
     }
 
     /// Marks a target that is, or was, selected.
     pub fn mark_if_selected(&mut self, target: Name, change: &Change) {
-        if self.targets.knows(&target) || self.spec.target(&self.cluster, &target).is_some() {
+        if self.targets.knows(&target) || self.target(&target).is_some() {
             self.mark(target, change);
         }
     }
 
     /// With `afresh`, random and time functions run again.
     pub fn mark_all(&mut self, change: &Change, afresh: bool) {
-        for target in self
-            .targets
-            .names()
-            .into_iter()
-            .chain(self.spec.candidates(&self.cluster))
+        let forecasts = self.forecasts().then(|| self.spec.forecasts(&self.cluster));
+        for target in [
+            self.targets.names(),
+            self.spec.candidates(&self.cluster),
+            forecasts.unwrap_or_default(),
+        ]
+        .concat()
         {
             self.targets.mark(target, change, afresh, self.now.at);
         }
@@ -223,9 +247,7 @@ impl<S: Surroundings + ?Sized> Context<S> {
         inputs: &mut dyn Inputs,
     ) -> Option<Option<TargetPlan>> {
         match (
-            self.spec
-                .target(&self.cluster, name)
-                .filter(|_| !self.resource.deleting),
+            self.target(name).filter(|_| !self.resource.deleting),
             &self.account,
         ) {
             (None, _) => Some(None),

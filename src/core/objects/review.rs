@@ -260,7 +260,7 @@ impl Review<'_> {
     }
 
     fn dependency(&self) -> Wait {
-        Wait::Dependency(self.cx.cluster.place_of(&self.key.namespace).into())
+        Wait::Dependency(self.cx.place_of(self.key).into())
     }
 
     fn dependency_has_failed(&self) -> bool {

@@ -3,6 +3,7 @@
 use std::{num::NonZeroU64, sync::Arc};
 
 use super::{
+    attachments::Attachments,
     context::{Context, Interest},
     removals::Removals,
     review::Notice,
@@ -24,6 +25,7 @@ pub(super) struct States {
     pub schedule: Schedule,
     pub siblings: Siblings,
     pub removals: Removals,
+    pub attachments: Attachments,
     pub notices: Vec<Notice>,
     pub changed: bool,
 }
@@ -71,10 +73,10 @@ impl States {
         if std::mem::replace(&mut booking.published, hash) != hash {
             cx.around.publish(key, interest);
         }
-        let place = match cx.cluster.tenant_of(&key.namespace) {
+        let place = match cx.place_of(key) {
             _ if booking.listens => Place::Nowhere,
-            Some(_) => Place::OwnNamespace,
-            None => Place::OutsideTenants,
+            "" => Place::OutsideTenants,
+            _ => Place::OwnNamespace,
         };
         if self.entries.set_state(key, state, place) {
             self.wake_siblings(key);
@@ -123,6 +125,7 @@ impl States {
         self.notices
             .extend(booking.has_failed.then(|| Notice::Recovered(key.clone())));
         self.removals.set(key, None);
+        self.attachments.object_gone(key);
         self.wake_siblings(key);
         self.changed = true;
     }

@@ -8,12 +8,14 @@ use std::{
 
 use crate::{
     model::{Cause, Change, Name, Trigger},
-    plan::{CompiledSpec, TargetPlan},
+    plan::{CompiledSpec, TargetPlan, is_forecast},
 };
 
 #[derive(Default)]
 pub struct Targets {
     plans: BTreeMap<Name, TargetPlan>,
+    /// Apart from `plans`, since they want no object.
+    forecasts: BTreeMap<Name, TargetPlan>,
     dirty: BTreeMap<Name, Dirty>,
     /// The dirty targets that wait for no input. A name whose target has moved on is skipped.
     line: VecDeque<Name>,
@@ -132,6 +134,11 @@ impl Targets {
         self.from_spec -= usize::from(from_spec);
         self.in_epoch -= usize::from(in_epoch);
         self.made += 1;
+        if is_forecast(name) {
+            self.forecasts.remove(name);
+            self.forecasts
+                .extend(plan.take().map(|plan| (name.clone(), plan)));
+        }
         let old = self.plans.remove(name);
         if let Some((plan, old)) = plan.as_mut().zip(old.as_ref()).filter(|_| !afresh) {
             plan.keep_random_items(old, spec);
@@ -166,7 +173,7 @@ impl Targets {
 
     /// The number of targets that have a plan.
     pub fn planned(&self) -> usize {
-        self.plans.len()
+        self.plans.len() + self.forecasts.len()
     }
 
     pub fn has_work(&self) -> bool {
@@ -191,12 +198,13 @@ impl Targets {
     }
 
     pub fn knows(&self, name: &str) -> bool {
-        self.plans.contains_key(name) || self.is_dirty(name)
+        self.plans.contains_key(name) || self.forecasts.contains_key(name) || self.is_dirty(name)
     }
 
     pub fn names(&self) -> Vec<Name> {
         self.plans
             .keys()
+            .chain(self.forecasts.keys())
             .chain(self.dirty.keys())
             .cloned()
             .collect()
@@ -208,6 +216,14 @@ impl Targets {
 
     pub fn plans(&self) -> impl Iterator<Item = &TargetPlan> + Clone {
         self.plans.values()
+    }
+
+    pub fn forecast(&self, name: &str) -> Option<&TargetPlan> {
+        self.forecasts.get(name)
+    }
+
+    pub fn forecasts(&self) -> impl Iterator<Item = &TargetPlan> {
+        self.forecasts.values()
     }
 
     pub fn into_plans(self) -> BTreeMap<Name, TargetPlan> {

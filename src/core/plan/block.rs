@@ -3,12 +3,17 @@
 use serde_json::Value;
 
 use super::{
-    generator::Generator, item::Finish, placeholders, placeholders::Placeholders,
-    prepared::PreparedObject, reference::Reference, target::Target,
+    generator::Generator,
+    item::Finish,
+    placeholders,
+    placeholders::Placeholders,
+    prepared::PreparedObject,
+    reference::Reference,
+    target::{Target, is_forecast},
 };
 use crate::{
     api::spec::{self, Scope},
-    model::{Failure, Labels, Name, Reason, Selector},
+    model::{Failure, Labels, Name, NamePatterns, Reason, Selector},
 };
 
 #[derive(Debug)]
@@ -24,8 +29,28 @@ pub(super) struct Block {
     pub generators: Vec<Generator>,
     pub context: Vec<(String, Reference)>,
     pub additional_metadata: spec::AdditionalMetadata,
+    pub attach: Option<Attach>,
+    /// Whether the placeholder `tenant.name` occurs in it, outside its templates.
+    pub names_the_tenant: bool,
     /// Whether a part of it did not compile, so that its output is incomplete.
     pub broken: bool,
+}
+
+/// A block's `attachPullSecrets`.
+#[derive(Debug)]
+pub struct Attach {
+    /// `None` for every account.
+    pub accounts: Option<NamePatterns>,
+    /// The block's own selector.
+    pub namespaces: Selector,
+}
+
+impl Attach {
+    pub fn is_for(&self, account: &str) -> bool {
+        self.accounts
+            .as_ref()
+            .is_none_or(|accounts| accounts.matches(account))
+    }
 }
 
 #[derive(Debug)]
@@ -114,7 +139,7 @@ impl Block {
                     key,
                     keep(
                         problems,
-                        Reference::new(path("context.resources", at), &entry.reference),
+                        Reference::for_context(path("context.resources", at), &entry.reference),
                     )?,
                 ))
             });
@@ -129,7 +154,34 @@ impl Block {
             )
         });
         let generators = generators.filter(|_| context.is_some()).collect();
+        let attach = block.attach_pull_secrets.as_ref().and_then(|attach| {
+            let accounts = match per_namespace {
+                true => NamePatterns::parse(&attach.service_accounts)
+                    .map_err(|cause| format!(".serviceAccounts: {cause}")),
+                false => Err(" needs scope Namespace".into()),
+            };
+            let at = |cause| {
+                Failure::new(
+                    Reason::InvalidSpec,
+                    format_args!("spec.resources[{index}].attachPullSecrets{cause}"),
+                )
+            };
+            Some(Attach {
+                accounts: keep(problems, accounts.map_err(at))?,
+                namespaces: namespace_selector.clone()?,
+            })
+        });
+        let filled = (
+            &block.namespaced_items,
+            &block.raw_items,
+            &block.context,
+            &block.additional_metadata,
+        );
         Self {
+            attach,
+            names_the_tenant: placeholders::names_the_tenant(
+                &serde_json::json!(filled).to_string(),
+            ),
             additional_metadata: block.additional_metadata.clone().unwrap_or_default(),
             context: context.unwrap_or_default(),
             broken: problems.len() > before,
@@ -165,6 +217,9 @@ impl Block {
 
     /// A block with an invalid selector may mean any namespace.
     pub fn reaches(&self, target: &Target) -> bool {
+        if is_forecast(&target.name) {
+            return self.attach.is_some();
+        }
         let selector = self
             .namespace_selector
             .as_ref()

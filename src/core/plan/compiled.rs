@@ -1,26 +1,30 @@
-//! A spec, checked and compiled, and the targets that it selects.
+//! A spec, checked and compiled.
 
 use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
-    block::{Block, RawBody, keep},
+    block::{Attach, Block, RawBody, keep},
     item::Item,
+    namespaces::NamespaceSelection,
     placeholders::Placeholders,
     rank::Rank,
     reference::Sought,
-    target::{NO_TENANT, Target},
+    target::Target,
     target_plan::TargetPlan,
 };
 use crate::{
-    api::spec::{Scope, ServiceAccount, Settings},
+    api::{
+        CAPSULE_GROUP,
+        spec::{Scope, ServiceAccount, Settings},
+    },
     model::{
-        Failure, Name, ObjectKey, PruneLimit, Reason, ResourceId, Selector,
-        cluster::{Cluster, TenantOrNamespace},
+        Failure, ObjectKey, PruneLimit, Reason, ResourceId, Selector,
+        cluster::TenantOrNamespace,
         marks::{self, Owner},
-        observed::{Observed, Part},
+        observed::Part,
         parse_duration,
         resource::{ParsedSpec, Resource},
     },
@@ -50,18 +54,11 @@ pub struct CompiledSpec {
     /// An estimate of its memory.
     pub bytes: usize,
     /// `None` if we cannot tell which tenants are meant. Then nothing is written or pruned.
-    tenant_selector: Option<Selector>,
+    pub(super) tenant_selector: Option<Selector>,
+    pub namespaces: Option<NamespaceSelection>,
+    /// What templates see as `.replications`, if any of them names it.
+    pub(super) replications: Option<Value>,
     pub(super) blocks: Vec<Block>,
-}
-
-/// The target that an existing piece of a replica was made for.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Home {
-    Target(Name),
-    /// Its namespace, or its `TenantResource`'s, now belongs to another tenant or to none.
-    Moved,
-    /// It was made under another scope, and could be any target's.
-    Unknown,
 }
 
 impl CompiledSpec {
@@ -111,7 +108,7 @@ impl CompiledSpec {
                 keep(&mut problems, parsed.map_err(at("pruneLimit")))
                     .unwrap_or(PruneLimit::Count(0))
             });
-        let tenant_selector = spec.filter(|_| with_blocks).and_then(|spec| {
+        let mut tenant_selector = spec.filter(|_| with_blocks).and_then(|spec| {
             keep(
                 &mut problems,
                 Selector::parse(spec.tenant_selector.as_ref()).map_err(at("tenantSelector")),
@@ -121,6 +118,22 @@ impl CompiledSpec {
             .filter(|_| id.is_global())
             .map(|spec| spec.scope)
             .unwrap_or_default();
+        let namespaces = spec.filter(|_| with_blocks).and_then(|spec| {
+            let written = spec.namespaces.as_ref()?;
+            let compiled = match id.is_global() && scope == Scope::Namespace {
+                true => NamespaceSelection::compile(written, spec.tenant_selector.is_some())
+                    .map_err(|cause| format!(".{cause}")),
+                false => Err(" needs a GlobalTenantResource of scope Namespace".into()),
+            };
+            let compiled = keep(
+                &mut problems,
+                compiled.map_err(|cause| {
+                    Failure::new(Reason::InvalidSpec, format_args!("spec.namespaces{cause}"))
+                }),
+            );
+            tenant_selector.take_if(|_| compiled.is_none());
+            compiled
+        });
         let blocks = spec
             .iter()
             .filter(|_| with_blocks)
@@ -130,11 +143,19 @@ impl CompiledSpec {
             .flat_map(|block| &block.generators)
             .filter_map(|generator| generator.template.as_ref());
         // The text is held as read, parsed and ready to send. A template's tree is far larger.
-        let bytes = 3 * resource.spec_bytes() + 16 * templates.map(String::len).sum::<usize>();
-        let blocks = blocks
+        let mut bytes = 3 * resource.spec_bytes() + 16 * templates.map(String::len).sum::<usize>();
+        let blocks: Vec<_> = blocks
             .enumerate()
             .map(|(index, block)| Block::compile(index, block, scope, &mut problems))
             .collect();
+        let patterns = blocks
+            .iter()
+            .filter_map(|block| block.attach.as_ref()?.accounts.as_ref());
+        bytes += patterns.map(|patterns| patterns.bytes()).sum::<usize>();
+        let mut generators = blocks.iter().flat_map(|block| &block.generators);
+        let replications = generators.any(|generator| generator.reads_replications).then(|| {
+            json!({"metadata": serde_json::from_str::<Value>(resource.metadata()).unwrap_or_default()})
+        });
         let settings = spec.map(|spec| spec.settings).unwrap_or_default();
         let owner = Owner::of(&id);
         Self {
@@ -160,6 +181,8 @@ impl CompiledSpec {
             bytes,
             prune_limit,
             tenant_selector,
+            namespaces,
+            replications,
             blocks,
         }
     }
@@ -198,6 +221,39 @@ impl CompiledSpec {
         self.tenant_selector
             .as_ref()
             .filter(|_| self.id.is_global())
+    }
+
+    /// Each block that has `attachPullSecrets`, by its position.
+    pub fn attaching(&self) -> impl Iterator<Item = (usize, &Attach)> {
+        self.blocks
+            .iter()
+            .filter_map(|block| Some((block.index, block.attach.as_ref()?)))
+    }
+
+    pub fn attaches(&self) -> bool {
+        self.attaching().next().is_some()
+    }
+
+    pub fn attach_of(&self, block: usize) -> Option<&Attach> {
+        self.blocks.get(block)?.attach.as_ref()
+    }
+
+    /// Whether a template may read the resource's own metadata.
+    pub fn reads_own_metadata(&self) -> bool {
+        self.replications.is_some()
+    }
+
+    /// Whether the controller stands in for Capsule, which then keeps no Tenant's status.
+    pub(super) fn is_in_place(&self) -> bool {
+        self.id.group() == CAPSULE_GROUP
+    }
+
+    /// Whether a template may read which namespaces its tenant has, and no Tenant event tells of those.
+    pub fn reads_tenants_namespaces(&self) -> bool {
+        let mut generators = self.blocks.iter().flat_map(|block| &block.generators);
+        self.is_in_place()
+            && self.scope != Scope::None
+            && generators.any(|generator| generator.reads_status)
     }
 
     pub fn has_generators(&self) -> bool {
@@ -269,202 +325,5 @@ impl CompiledSpec {
             .chain(raw)
             .find(|(_, named)| *named == kind)
             .map(|(api_version, _)| api_version)
-    }
-
-    /// The Tenant of a `TenantResource`, or why it has none.
-    pub fn own_tenant<'c>(
-        &self,
-        cluster: &'c Cluster,
-    ) -> Option<Result<&'c Arc<TenantOrNamespace>, Failure>> {
-        let name = self.id.namespace()?;
-        let outside = |why: &dyn std::fmt::Display| {
-            Failure::new(
-                Reason::OutsideTenant,
-                format_args!("namespace {name} does not belong to a tenant: {why}"),
-            )
-        };
-        let namespace = cluster.namespace(name);
-        Some(
-            match (
-                cluster.tenant_of(name),
-                namespace.and_then(|namespace| namespace.other_owner.as_ref()),
-            ) {
-                (None, _) => Err(outside(&format_args!(
-                    "it has no label {}",
-                    marks::TENANT_LABEL
-                ))),
-                (Some(tenant), Some(owner)) => Err(outside(&format_args!(
-                    "its label names {tenant}, but Tenant {owner} owns it"
-                ))),
-                (Some(tenant), None) => cluster
-                    .tenants
-                    .get(tenant)
-                    .ok_or_else(|| outside(&format_args!("Tenant {tenant} not found"))),
-            },
-        )
-    }
-
-    pub fn selects(&self, cluster: &Cluster, tenant: &TenantOrNamespace) -> bool {
-        let Some(selector) = self
-            .tenant_selector
-            .as_ref()
-            .filter(|_| !tenant.terminating)
-        else {
-            return false;
-        };
-        match self.own_tenant(cluster) {
-            Some(own) => own.is_ok_and(|own| own.name == tenant.name),
-            None => selector.matches(&tenant.labels),
-        }
-    }
-
-    pub fn selected_tenants<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Name> {
-        cluster
-            .tenants
-            .values()
-            .filter(|tenant| self.selects(cluster, tenant))
-            .map(|tenant| &tenant.name)
-    }
-
-    /// The names of the targets that `tenant` could give.
-    pub fn candidates_of(&self, cluster: &Cluster, tenant: &Name) -> Vec<Name> {
-        match self.scope {
-            Scope::Namespace => cluster.namespaces_of(tenant).cloned().collect(),
-            Scope::Tenant => vec![tenant.clone()],
-            Scope::None => Vec::new(),
-        }
-    }
-
-    /// The name of the target that an entry of the status belongs to.
-    pub fn target_name<'a>(&self, namespace: &'a str, tenant: &'a str) -> &'a str {
-        match self.scope {
-            Scope::Namespace => namespace,
-            Scope::Tenant => tenant,
-            Scope::None => NO_TENANT,
-        }
-    }
-
-    /// A superset of the names of its targets.
-    pub fn candidates(&self, cluster: &Cluster) -> Vec<Name> {
-        match self.scope {
-            Scope::None => vec![NO_TENANT.into()],
-            _ => self
-                .selected_tenants(cluster)
-                .flat_map(|tenant| self.candidates_of(cluster, tenant))
-                .collect(),
-        }
-    }
-
-    /// The target called `name`, if it is selected.
-    pub fn target(&self, cluster: &Cluster, name: &str) -> Option<Target> {
-        let selected = |tenant: &str| {
-            cluster
-                .tenants
-                .get(tenant)
-                .filter(|tenant| self.selects(cluster, tenant))
-                .cloned()
-        };
-        match self.scope {
-            Scope::Namespace => {
-                let namespace = cluster.open_namespace(name)?;
-                let tenant = selected(namespace.tenant.as_ref()?)?;
-                let target = Target {
-                    name: namespace.name.clone(),
-                    tenant,
-                    namespace: Some(namespace.clone()),
-                };
-                self.blocks
-                    .iter()
-                    .any(|block| block.reaches(&target))
-                    .then_some(target)
-            }
-            Scope::Tenant => selected(name).map(|tenant| Target {
-                name: tenant.name.clone(),
-                tenant,
-                namespace: None,
-            }),
-            Scope::None => (name == NO_TENANT && self.knows_its_targets()).then(|| {
-                let tenant = Arc::new(TenantOrNamespace::new(
-                    json!({"metadata": {"name": NO_TENANT}, "spec": {}, "status": {}}),
-                ));
-                Target {
-                    name: tenant.name.clone(),
-                    tenant,
-                    namespace: None,
-                }
-            }),
-        }
-    }
-
-    /// Whether an object is what an earlier `TenantResource` of this name left in another tenant.
-    pub fn is_predecessors(&self, cluster: &Cluster, key: &ObjectKey, observed: &Observed) -> bool {
-        let Some(namespace) = self.id.namespace() else {
-            return false;
-        };
-        let tenant = cluster.tenant_of(namespace);
-        let created_at = || self.rank.created_at.parse::<jiff::Timestamp>().ok();
-        let foreign = |part: &Part| {
-            let own_tenants = part
-                .parsed()
-                .zip(tenant)
-                .is_some_and(|(manager, tenant)| marks::stands_for(manager.tenant, tenant));
-            !own_tenants && part.applied_at < created_at()
-        };
-        (tenant.is_none() || cluster.tenant_of(&key.namespace) != tenant)
-            && observed.parts_of(self.owner).any(foreign)
-    }
-
-    /// Whether an object lies outside a `TenantResource`'s tenant, and has no mark that names the
-    /// resource. Only the status can have led there, and that may be forged.
-    pub fn is_out_of_bounds(
-        &self,
-        cluster: &Cluster,
-        key: &ObjectKey,
-        observed: &Observed,
-    ) -> bool {
-        let is_outside = |home| {
-            cluster
-                .tenant_of(home)
-                .is_none_or(|own| cluster.tenant_of(&key.namespace) != Some(own))
-        };
-        self.id.namespace().is_some_and(is_outside)
-            && observed.claim_of(&self.id).is_none()
-            && observed.parts_of(self.owner).next().is_none()
-    }
-
-    /// Without a part, as for a replica of Capsule 0.7, only the object's namespace can tell.
-    pub fn home(&self, cluster: &Cluster, key: &ObjectKey, part: Option<&Part>) -> Home {
-        let manager = part
-            .and_then(Part::parsed)
-            .filter(|manager| manager.tenant != NO_TENANT);
-        let plain = |word: &str| {
-            Some(word)
-                .filter(|word| !word.is_empty() && !marks::is_shortened(word))
-                .map(Name::from)
-        };
-        let name = match self.scope {
-            Scope::None => Some(NO_TENANT.into()),
-            Scope::Tenant => manager.and_then(|manager| plain(manager.tenant)),
-            Scope::Namespace => {
-                let namespace = plain(&key.namespace).or_else(|| plain(manager?.namespace));
-                if let Some((namespace, manager)) = namespace.as_ref().zip(manager)
-                    && !self
-                        .id
-                        .namespace()
-                        .into_iter()
-                        .chain([&**namespace])
-                        .all(|namespace| {
-                            cluster
-                                .tenant_of(namespace)
-                                .is_some_and(|tenant| marks::stands_for(manager.tenant, tenant))
-                        })
-                {
-                    return Home::Moved;
-                }
-                namespace
-            }
-        };
-        name.filter(|_| self.knows_its_targets())
-            .map_or(Home::Unknown, Home::Target)
     }
 }

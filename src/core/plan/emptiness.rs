@@ -42,15 +42,35 @@ impl CompiledSpec {
 
     fn why_no_target(&self, cluster: &Cluster) -> (&'static str, String) {
         let mut tenants = self.selected_tenants(cluster).peekable();
-        if tenants.peek().is_none() {
+        if tenants.peek().is_none() && !self.needs_no_tenant() {
             let why = match self.tenant_selector().map(|selector| selector.as_str()) {
                 None => "its Tenant is being deleted".into(),
+                Some("") if self.scope == Scope::Namespace && self.namespaces.is_none() => {
+                    "there is no Tenant; spec.namespaces selects namespaces without one".into()
+                }
                 Some("") => "there is no Tenant".into(),
                 Some(selector) => format!("tenantSelector \"{selector}\" matches no Tenant"),
             };
             return ("NoTenant", why);
         } else if self.blocks.is_empty() {
             return ("NoBlock", "spec.resources is empty".into());
+        }
+        if let Some(namespaces) = &self.namespaces {
+            let narrowed = self.blocks.iter().any(|block| {
+                block
+                    .namespace_selector
+                    .as_ref()
+                    .is_some_and(|selector| selector.written().is_some())
+            });
+            let by_block = if narrowed {
+                ", and matches a block's namespaceSelector"
+            } else {
+                ""
+            };
+            return (
+                "NoNamespace",
+                format!("spec.namespaces: no namespace is {namespaces}{by_block}"),
+            );
         }
         let mut namespaces = tenants.flat_map(|tenant| cluster.namespaces_of(tenant));
         if self.scope != Scope::Namespace

@@ -1,17 +1,15 @@
 //! Generators: the data that they see, and the objects that they render.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use replicator_templates::{
     template::{MissingKey, Template, TemplateError},
     yaml,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::limits;
 use crate::{
     api::spec,
-    model::{Failure, Reason, cluster::TenantOrNamespace, elements},
+    model::{Failure, Reason, cluster::TenantOrNamespace},
 };
 
 const CONTEXT: &str = "error running generator";
@@ -22,6 +20,10 @@ pub struct Generator {
     pub index: usize,
     pub path: String,
     pub template: Template,
+    /// Whether these words occur in it. What they stand for is costly to supply or to follow.
+    pub reads_status: bool,
+    pub reads_replications: bool,
+    reads_tenant: bool,
 }
 
 impl Generator {
@@ -31,14 +33,15 @@ impl Generator {
             spec::MissingKey::Zero => MissingKey::Zero,
             spec::MissingKey::Error => MissingKey::Error,
         };
-        match Template::parse(
-            generator.template.as_deref().unwrap_or_default(),
-            missing_key,
-        ) {
+        let text = generator.template.as_deref().unwrap_or_default();
+        match Template::parse(text, missing_key) {
             Ok(template) => Ok(Self {
                 index,
                 path,
                 template,
+                reads_status: text.contains("status") && text.contains("tenant"),
+                reads_replications: text.contains("replications"),
+                reads_tenant: text.contains(".tenant"),
             }),
             Err(error) => Err(failure(&path, &error, false)),
         }
@@ -57,7 +60,15 @@ impl Generator {
             .template
             .render_while(data, may_go_on)
             .map_err(|error| {
-                let failure = failure(&self.path, &error, secret);
+                let mut failure = failure(&self.path, &error, secret);
+                if self.reads_tenant && data.iter().all(|(key, _)| *key != "tenant") {
+                    failure = Failure::new(
+                        failure.reason,
+                        format_args!(
+                            "{failure}; the namespace belongs to no Tenant, so .tenant is not set"
+                        ),
+                    );
+                }
                 if error.is_exhausted() {
                     *exhausted = Some(failure.clone());
                 }
@@ -106,40 +117,4 @@ fn failure(path: &str, error: &TemplateError, secret: bool) -> Failure {
 
 pub fn namespace_data(namespace: &TenantOrNamespace) -> Value {
     serde_json::from_str(&namespace.json).unwrap_or_default()
-}
-
-/// The Tenant, with `rbac`: everyone who holds a role in it, and which.
-pub fn tenant_data(tenant: &TenantOrNamespace) -> &Value {
-    tenant.template_data.get_or_init(|| {
-        let mut data: Value = serde_json::from_str(&tenant.json).unwrap_or_default();
-        let mut roles: BTreeMap<(&str, &str), BTreeSet<&str>> = BTreeMap::new();
-        for owner in elements(&data["status"]["owners"]) {
-            roles.entry(subject(owner)).or_default().extend(
-                elements(&owner["clusterRoles"])
-                    .iter()
-                    .filter_map(Value::as_str),
-            );
-        }
-        for binding in elements(&data["spec"]["additionalRoleBindings"]) {
-            for bound in elements(&binding["subjects"]) {
-                roles
-                    .entry(subject(bound))
-                    .or_default()
-                    .extend(binding["clusterRoleName"].as_str());
-            }
-        }
-        let rbac = roles
-            .iter()
-            .map(|((kind, name), roles)| json!({"Kind": kind, "Name": name, "Roles": roles}))
-            .collect();
-        data["rbac"] = rbac;
-        data
-    })
-}
-
-fn subject(holder: &Value) -> (&str, &str) {
-    (
-        holder["kind"].as_str().unwrap_or_default(),
-        holder["name"].as_str().unwrap_or_default(),
-    )
 }

@@ -15,7 +15,10 @@ use super::{
     copy::StripKeys,
     limits,
     prepared::{PreparedObject, json, members},
+    shape,
+    source::Source,
 };
+use crate::api::spec::Key;
 use crate::model::{
     Digest, Failure, Kind, Labels, Name, ObjectKey, Version,
     cluster::LAST_APPLIED,
@@ -174,6 +177,8 @@ pub(super) struct Copied<'a> {
     pub source: String,
     pub selector_keys: &'a [String],
     pub strip_keys: &'a StripKeys,
+    /// With `keys`, the source to pick those from.
+    pub keys: Option<(&'a [Key], &'a Source)>,
 }
 
 /// The contents that one resource has in use, so that equal ones are built and held once.
@@ -201,14 +206,23 @@ impl Contents {
             quick_hash((
                 kind,
                 finish,
-                copied
-                    .as_ref()
-                    .map(|copied| (&copied.source, copied.selector_keys)),
+                copied.as_ref().map(|copied| {
+                    (
+                        &copied.source,
+                        copied.selector_keys,
+                        copied.keys.map(|(keys, _)| keys),
+                    )
+                }),
             )),
         );
         if let Some(content) = self.by_recipe.get(&recipe).and_then(Weak::upgrade) {
             return Ok(content);
         }
+        let keys = copied.as_ref().and_then(|copied| copied.keys);
+        let shaped = keys
+            .map(|(keys, source)| shape::with_keys(source, keys))
+            .transpose()?;
+        let prepared = shaped.as_ref().unwrap_or(prepared);
         let (mut labels, mut annotations) = (prepared.labels.clone(), prepared.annotations.clone());
         if let Some(copied) = &copied {
             labels.retain(|key, _| {

@@ -75,6 +75,12 @@ pub fn occur_in(value: &Value) -> bool {
     }
 }
 
+pub fn names_the_tenant(text: &str) -> bool {
+    KNOWN
+        .captures_iter(text)
+        .any(|found| &found[1] == "tenant.name")
+}
+
 pub fn names_the_namespace(text: &str) -> bool {
     text.contains("{{")
         && KNOWN

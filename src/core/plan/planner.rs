@@ -34,9 +34,14 @@ impl Planner {
             .as_ref()
             .and_then(|namespace| namespace.other_owner.as_ref())
         {
+            let label = target
+                .namespace
+                .as_ref()
+                .and_then(|namespace| namespace.tenant.as_ref());
+            let named = label.map_or("no tenant".into(), |tenant| format!("tenant {tenant}"));
             let message = format!(
-                "namespace {} is skipped: its label names tenant {}, but Tenant {owner} owns it",
-                target.name, target.tenant.name
+                "namespace {} is skipped: its label names {named}, but Tenant {owner} owns it",
+                target.name
             );
             return Some(TargetPlan::failed(
                 spec,

@@ -36,6 +36,7 @@ pub struct PreparedObject {
     pub payload: Bytes,
     pub payload_digest: Digest,
     pub payload_fields: u64,
+    pub is_pull_secret: bool,
     /// Of everything but the name and the namespace.
     pub digest: Digest,
 }
@@ -99,6 +100,10 @@ impl PreparedObject {
                 !value.is_null() && value.as_object().is_none_or(|map| !map.is_empty())
             });
         }
+        let is_pull_secret = group_kind.is_secret()
+            && object.get("type").is_some_and(|kind| {
+                kind == "kubernetes.io/dockerconfigjson" || kind == "kubernetes.io/dockercfg"
+            });
         let payload = members(&object);
         if payload.len() > limits::BYTES_PER_OBJECT {
             return Err(limits::too_many_bytes(
@@ -118,6 +123,7 @@ impl PreparedObject {
         Ok(Self {
             digest: Digest::of(&[described.as_bytes(), payload_digest.bytes()]),
             payload_digest,
+            is_pull_secret,
             payload_fields: fields_of_body(0, &Value::Object(object)),
             payload: payload.into_boxed_str().into_boxed_bytes().into(),
             name: name.into(),

@@ -6,6 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 
 use super::{
     placeholders::{Placeholders, names_the_namespace},
+    shape,
     source::{Query, Selection},
 };
 use crate::{
@@ -24,6 +25,8 @@ pub struct Reference {
     pub optional: bool,
     namespace: String,
     name: Option<String>,
+    target_name: Option<String>,
+    pub keys: Option<Vec<spec::Key>>,
     selector: LabelSelector,
     /// The selector, if it has no placeholder.
     fixed: Option<Selector>,
@@ -67,6 +70,16 @@ impl Reference {
     /// A reference in `namespacedItems`. Its watch leaves replicas out, or it would see every write.
     pub fn for_copies(path: String, reference: &spec::Reference) -> Result<Self, Failure> {
         let mut copies = Self::new(path, reference)?;
+        if reference.target_name.is_some() && reference.name.is_none() {
+            return Err(invalid(format_args!(
+                "{}.targetName needs name, since a selector may find several sources",
+                copies.path
+            )));
+        }
+        if let Some(keys) = &reference.keys {
+            shape::check(&copies.type_name.group_kind(), keys)
+                .map_err(|cause| invalid(format_args!("{}.keys: {cause}", copies.path)))?;
+        }
         let values = Some(vec![marks::REPLICATIONS.into()]);
         let no_replicas = LabelSelectorRequirement {
             key: marks::CREATED_BY.into(),
@@ -78,7 +91,16 @@ impl Reference {
         Ok(copies)
     }
 
-    pub fn new(path: String, reference: &spec::Reference) -> Result<Self, Failure> {
+    pub fn for_context(path: String, reference: &spec::Reference) -> Result<Self, Failure> {
+        if reference.target_name.is_some() || reference.keys.is_some() {
+            return Err(invalid(format_args!(
+                "{path}: targetName and keys are for namespacedItems only"
+            )));
+        }
+        Self::new(path, reference)
+    }
+
+    fn new(path: String, reference: &spec::Reference) -> Result<Self, Failure> {
         let selector = reference.selector.clone().unwrap_or_default();
         let widest = widened(&selector);
         let parsed = Selector::parse(Some(&widest))
@@ -89,6 +111,8 @@ impl Reference {
             optional: reference.optional,
             namespace: reference.namespace.clone().unwrap_or_default(),
             name: reference.name.clone(),
+            target_name: reference.target_name.clone(),
+            keys: reference.keys.clone(),
             fixed,
             widest: parsed,
             selector,
@@ -98,6 +122,21 @@ impl Reference {
 
     pub fn is_by_name(&self) -> bool {
         self.name.is_some()
+    }
+
+    /// Whether its copies differ from their sources in name or keys.
+    pub fn shapes(&self) -> bool {
+        self.target_name.is_some() || self.keys.is_some()
+    }
+
+    /// The name of the copy of `source`.
+    pub fn name_of_copy(&self, target: Placeholders, source: &Name) -> Result<Name, Failure> {
+        match name_for(self.target_name.as_deref(), target) {
+            Some(name) if !is_path_segment(&name) => Err(invalid(format_args!(
+                "targetName {name:?} is not a valid name"
+            ))),
+            name => Ok(name.unwrap_or_else(|| source.clone())),
+        }
     }
 
     /// What it reads as context in the target's own namespace, if it reads there.
@@ -114,7 +153,7 @@ impl Reference {
     pub fn unread(&self, target: Placeholders, kind_is_known: bool) -> Unread {
         Unread {
             kind: (kind_is_known || !self.is_by_name()).then(|| self.type_name.group_kind()),
-            name: name_for(self.name.as_deref(), target),
+            name: name_for(self.target_name.as_deref().or(self.name.as_deref()), target),
         }
     }
 
@@ -130,17 +169,19 @@ impl Reference {
         let namespace = Some(&*written)
             .filter(|written| !written.is_empty())
             .or(home);
+        let name = name_for(self.name.as_deref(), target);
         let is_there = |namespace| {
             part.provenance
                 == Some(Part::provenance_of(&format!(
                     "{} {namespace}/{}",
-                    key.group_kind.kind, key.name
+                    key.group_kind.kind,
+                    name.as_ref().unwrap_or(&key.name)
                 )))
         };
         if self.type_name.group_kind() != *key.group_kind || !namespace.is_none_or(is_there) {
             return None;
         }
-        match name_for(self.name.as_deref(), target) {
+        match name_for(self.target_name.as_deref(), target).or(name) {
             Some(name) => (name == key.name).then_some(Sought::ByName),
             None => Some(Sought::BySelector),
         }
@@ -255,7 +296,9 @@ impl std::fmt::Display for Reference {
 pub fn unread(reference: &spec::Reference, target: Placeholders) -> Unread {
     Unread {
         kind: Some(type_name_of(reference).group_kind()),
-        name: name_for(reference.name.as_deref(), target),
+        name: reference.name.as_ref().and_then(|name| {
+            name_for(Some(reference.target_name.as_ref().unwrap_or(name)), target)
+        }),
     }
 }
 

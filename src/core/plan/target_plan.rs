@@ -3,7 +3,7 @@
 use std::{num::NonZeroU32, sync::Arc};
 
 use super::{compiled::CompiledSpec, item::Item, reference::Unread, target::Target};
-use crate::model::{Failure, ObjectKey, Version};
+use crate::model::{Failure, Name, ObjectKey, Version};
 
 #[derive(Clone, Debug)]
 pub struct TargetPlan {
@@ -25,10 +25,20 @@ pub struct TargetPlan {
     pub read_back: Vec<(ObjectKey, Version)>,
     /// The references that found nothing: the position of each one's block, and its own there.
     pub found_nothing: Vec<(u32, u32)>,
+    /// One for each block that reaches the target and has `attachPullSecrets`.
+    pub pull_secrets: Vec<PullSecrets>,
     /// Whether any reference was read.
     pub reads_sources: bool,
     /// A hash of everything that went into it.
     pub input_hash: u64,
+}
+
+/// The pull secrets that one block gives a namespace.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PullSecrets {
+    pub block: usize,
+    /// In the order of the spec.
+    pub names: Vec<Name>,
 }
 
 impl TargetPlan {
@@ -44,6 +54,7 @@ impl TargetPlan {
             clashes: Vec::new(),
             read_back: Vec::new(),
             found_nothing: Vec::new(),
+            pull_secrets: Vec::new(),
             reads_sources: false,
             input_hash: 0,
         }
@@ -61,6 +72,14 @@ impl TargetPlan {
 
     pub fn is_complete(&self) -> bool {
         self.incomplete.is_empty()
+    }
+
+    pub fn pull_secrets_of(&self, block: usize) -> &[Name] {
+        let found = self
+            .pull_secrets
+            .iter()
+            .find(|secrets| secrets.block == block);
+        found.map_or(&[], |secrets| &secrets.names)
     }
 
     /// Whether a source that could not be read might give this object.
@@ -84,6 +103,7 @@ impl TargetPlan {
             let random = earlier.items.iter().filter(|item| spec.may_vary(item));
             self.items.extend(random.cloned());
             self.items.sort_by_key(|item| item.order);
+            self.pull_secrets.clone_from(&earlier.pull_secrets);
         }
     }
 }

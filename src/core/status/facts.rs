@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
+    attachment,
     epoch::Epoch,
     journal::Journal,
     rows::{self, Row},
@@ -12,8 +13,8 @@ use crate::{
     api::{
         spec::ServiceAccount,
         status::{
-            CORDONED, Condition, HOLDING_REASON, NOTHING_SELECTED, PRUNE_HELD, READY,
-            ReplicaCounts, Status, Truth,
+            CORDONED, Condition, HOLDING_REASON, NOTHING_SELECTED, PRUNE_HELD,
+            PULL_SECRETS_ATTACHED, READY, ReplicaCounts, Status, Truth,
         },
     },
     decide::Memory,
@@ -86,6 +87,7 @@ impl Facts<'_> {
         let mut problems: BTreeSet<_> = cx
             .problems()
             .chain(self.refusal.clone())
+            .chain(self.objects.attachments().problems().iter().cloned())
             .map(|failure| (Name::default(), failure))
             .collect();
         if self.objects.entries().total(Trouble::Failed) > 0 {
@@ -138,6 +140,7 @@ impl Facts<'_> {
                 ));
             }
         }
+        lines.extend(attachment::account_complaint(self.objects.attachments()));
         (!lines.is_empty()).then(|| lines.join("\n"))
     }
 
@@ -165,6 +168,16 @@ impl Facts<'_> {
             .min();
         problem
             .or_else(|| Some(self.failed_rows().next()?.1.clone()))
+            .or_else(|| {
+                Some(
+                    self.objects
+                        .attachments()
+                        .failed_accounts()
+                        .next()?
+                        .1
+                        .clone(),
+                )
+            })
             .map(|failure| failure.reason)
     }
 
@@ -272,8 +285,29 @@ impl Facts<'_> {
             }
             None => previous.condition(NOTHING_SELECTED).cloned(),
         };
+        let attached = match attachment::verdict(cx, self.objects.attachments(), work_left) {
+            attachment::Verdict::Absent => None,
+            attachment::Verdict::Open => Some(
+                previous
+                    .condition(PULL_SECRETS_ATTACHED)
+                    .filter(|last| observed == current && last.status == Truth::True)
+                    .cloned()
+                    .unwrap_or_else(|| {
+                        condition(
+                            PULL_SECRETS_ATTACHED,
+                            Truth::Unknown,
+                            "Reconciling",
+                            "processing",
+                        )
+                    }),
+            ),
+            attachment::Verdict::Is(truth, reason, message) => {
+                Some(condition(PULL_SECRETS_ATTACHED, truth, reason, &message))
+            }
+        };
         let conditions = [ready, cordoned]
             .into_iter()
+            .chain(attached)
             .chain(held)
             .chain(nothing_selected)
             .chain(notices)
@@ -334,9 +368,20 @@ impl Facts<'_> {
             .selected_tenants
             .iter()
             .filter(|tenant| is_pruning && !cluster.tenants.contains_key(tenant.as_str()));
+        let reached: Option<BTreeSet<_>> = spec.needs_no_tenant().then(|| {
+            targets
+                .plans()
+                .map(|plan| &plan.target.tenant.name)
+                .collect()
+        });
         let selected = spec
             .selected_tenants(cluster)
             .filter(|_| spec.id.is_global())
+            .filter(|tenant| {
+                reached
+                    .as_ref()
+                    .is_none_or(|reached| reached.contains(tenant))
+            })
             .map(ToString::to_string);
         status.selected_tenants =
             Vec::from_iter(selected.chain(deleted.cloned()).collect::<BTreeSet<_>>());

@@ -1,5 +1,6 @@
 //! What a resource records on itself: its status, its finalizer and its kinds.
 
+mod attachment;
 mod epoch;
 mod facts;
 mod journal;

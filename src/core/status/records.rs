@@ -6,7 +6,10 @@ use serde_json::Value;
 
 use crate::{
     aggregate::State,
-    model::{Failure, GroupKind, TypeName, elements, marks, resource::Resource},
+    model::{
+        Failure, GroupKind, TypeName, elements, marks,
+        resource::{Attached, Resource},
+    },
     objects::{Context, Objects, TrackedKind},
 };
 
@@ -29,7 +32,9 @@ impl Patch {
             .unwrap_or_default()
             .split(',');
         let removals = self.metadata["annotations"][marks::REMOVALS].as_str();
+        let attached = self.metadata["annotations"][marks::ATTACHED].as_str();
         (!sets_finalizer || resource.has_finalizer(marks::FINALIZER))
+            && attached.is_none_or(|attached| resource.stored_attached == Attached::parse(attached))
             && removals.is_none_or(|removals| resource.stored_removals.as_deref() == Some(removals))
             && kinds
                 .filter_map(TypeName::parse)
@@ -46,8 +51,10 @@ pub fn metadata_patch(
     reported: bool,
 ) -> Option<Patch> {
     let (resource, entries) = (&cx.resource, objects.entries());
+    let attached = objects.attachments().record();
+    let is_attached = attached != Attached::default();
     let acts = !cx.is_cordoned() && !may_await_restore(cx, objects);
-    let is_clear = entries.live() == 0;
+    let is_clear = entries.live() == 0 && !is_attached;
     let finished = idle
         && (is_clear && cx.kinds.values().all(TrackedKind::is_searched)
             || reported && gives_up(cx, objects));
@@ -56,7 +63,7 @@ pub fn metadata_patch(
     let mut finalizers = resource.finalizers.clone();
     if acts && finished {
         finalizers.retain(|finalizer| finalizer != marks::FINALIZER && finalizer != marks::LEGACY);
-    } else if acts && !resource.deleting && !is_clear {
+    } else if (acts || is_attached && !cx.is_cordoned()) && !resource.deleting && !is_clear {
         finalizers.retain(|finalizer| finalizer != marks::LEGACY);
         finalizers.extend(
             (!resource.has_finalizer(marks::FINALIZER)).then(|| marks::FINALIZER.to_owned()),
@@ -91,6 +98,9 @@ pub fn metadata_patch(
                 .filter(|name| !kinds.contains(name))
                 .map(TypeName::group_kind),
         );
+    }
+    if attached != resource.stored_attached && !cx.is_cordoned() && !resource.deleting {
+        metadata["annotations"][marks::ATTACHED] = attached.annotation().into();
     }
     if cx.is_orphaning() && !resource.stored_orphan && !finished {
         metadata["annotations"][marks::ORPHAN] = "true".into();

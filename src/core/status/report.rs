@@ -73,7 +73,11 @@ impl Facts<'_> {
             cause,
             ..FailureReport::default()
         };
-        let of_resource = cx.problems().chain(self.refusal.clone());
+        let attachments = self.objects.attachments();
+        let of_resource = cx
+            .problems()
+            .chain(self.refusal.clone())
+            .chain(attachments.problems().iter().cloned());
         let mut failures: Vec<_> = of_resource
             .map(|cause| failure(&Name::default(), cause.message))
             .collect();
@@ -87,6 +91,18 @@ impl Facts<'_> {
                 ..failure(&plan.target.namespace_name(), cause.message.clone())
             }));
         }
+        failures.extend(
+            attachments
+                .failed_accounts()
+                .map(|((namespace, name), cause)| FailureReport {
+                    kind: "ServiceAccount".into(),
+                    name: name.clone(),
+                    ..failure(
+                        namespace,
+                        cause.within("attaching pull secrets failed").message,
+                    )
+                }),
+        );
         for (key, entry) in self.failed_entries() {
             let blocked = || {
                 let dependency = cx

@@ -12,6 +12,7 @@ use crate::{
     decide::{Keep, Memory, applier},
     model::{Failure, ObjectKey, marks::is_shortened, observed::Part},
     objects::{Context, Permit, Removals},
+    plan::NO_TENANT,
 };
 
 /// A list that is cut anyway is kept small, since each write of it stalls the API server.
@@ -122,6 +123,7 @@ fn leftover_rows<'a>(cx: &'a Context, entry: &'a Entry, blank: Row<'a>) -> Vec<R
         // An entry that names a Tenant is the proof that it was served, and so that its deletion prunes.
         let is_served = cx.cluster.tenants.contains_key(tenant)
             || cx.resource.has_served(tenant)
+            || tenant == NO_TENANT
             || spec.scope == Scope::None
             || former.is_some_and(|former| former.generation.is_some());
         let tenant = if is_served { tenant } else { "" };

@@ -15,6 +15,7 @@ use tokio::{
 };
 
 use super::{
+    attaching::{Attached, Attaching},
     catch_up::CatchUp,
     dispatch::{Dispatch, Finished},
     events::TenantEvents,
@@ -38,7 +39,8 @@ use crate::{
     engine::Engine,
     index::{Call, Handle, Message},
     model::{Change, Effect, Name, Trigger, cluster::Member},
-    objects::{Context, DependencyState, Interest, Notice, Objects, Surroundings},
+    objects::{Context, DependencyState, Interest, Notice, Objects, PodInputs, Surroundings},
+    plan::is_forecast,
     status::{Epoch, Facts, START},
 };
 
@@ -53,6 +55,7 @@ pub(super) struct Reconciler {
     inputs: InputCache,
     catch_up: CatchUp,
     dispatch: Dispatch,
+    attaching: Attaching,
     writer: StatusWriter,
     events: TenantEvents,
     recorder: Recorder,
@@ -71,6 +74,7 @@ pub(super) struct Reconciler {
 /// What a task that the reconciler spawned brings back.
 enum Done {
     Job(Box<Finished>),
+    Attached(Box<Attached>),
     Input(Loaded),
     Kind(LookedUp),
     Reply(Box<Reply>),
@@ -101,6 +105,10 @@ impl Reconciler {
         let cx = Context {
             source_grace: engine.settings.source_grace,
             default_prune_limit: engine.settings.prune_limit,
+            pods: PodInputs {
+                has_policies: engine.settings.pull_secret_policy.is_some(),
+                ..PodInputs::default()
+            },
             ..Context::with_spec(
                 spec,
                 resource,
@@ -117,6 +125,7 @@ impl Reconciler {
             inputs: InputCache::new(engine.clone(), handle.clone()),
             catch_up: CatchUp::default(),
             dispatch: Dispatch::new(engine.clone(), handle.clone()),
+            attaching: Attaching::new(engine.clone(), handle.clone()),
             writer,
             recorder,
             events: TenantEvents::new(engine.clone(), handle.clone()),
@@ -198,6 +207,8 @@ impl Reconciler {
             self.writer.next_timer(),
             self.planning.next_timer(),
             self.dispatch.next_timer(),
+            self.attaching.next_timer(),
+            self.objects.attachments().next_timer(),
             self.spending.retry_at(),
         ];
         timers.into_iter().flatten().min()
@@ -239,13 +250,17 @@ impl Reconciler {
     fn review(&mut self) {
         self.follow_erasure();
         self.objects.review_due(&self.cx);
+        self.cx.pods.may_write = self.may_write && !self.cx.is_cordoned();
+        self.attaching.review(&mut self.cx, &mut self.objects);
         self.follow_notices();
         self.follow_members();
     }
 
     fn follow_members(&mut self) {
         let (cx, mut namespaces) = (&self.cx, self.planning.take_targets());
-        namespaces.retain(|name| cx.spec.scope == Scope::Namespace && cx.targets.knows(name));
+        namespaces.retain(|name| {
+            cx.spec.scope == Scope::Namespace && cx.targets.knows(name) && !is_forecast(name)
+        });
         namespaces.extend(self.inputs.take_consulted());
         let members = namespaces
             .into_iter()
@@ -309,10 +324,15 @@ impl Reconciler {
                 self.tasks
                     .spawn(job.map(|finished| Done::Job(Box::new(finished))));
             }
+            while let Some(job) = self.attaching.next_job(&self.cx, &mut self.objects) {
+                self.tasks
+                    .spawn(job.map(|attached| Done::Attached(Box::new(attached))));
+            }
             self.follow_notices();
             self.follow_members();
         } else {
             self.dispatch.leave_line();
+            self.attaching.pause();
         }
         self.inputs.retry_due(now);
         while let Some(read) = self.inputs.next_read() {
@@ -321,7 +341,14 @@ impl Reconciler {
         while let Some(look_up) = self.cx.around.kinds.next_look_up(now) {
             self.tasks.spawn(look_up.map(Done::Kind));
         }
-        let positions = || [self.engine.cluster.positions(), self.inputs.positions()].concat();
+        let positions = || {
+            [
+                self.engine.cluster.positions(),
+                self.inputs.positions(),
+                self.attaching.positions(),
+            ]
+            .concat()
+        };
         if self.cx.targets.spec_planned()
             && let Some(caught_up) = self.catch_up.start(positions)
         {
@@ -359,9 +386,10 @@ impl Reconciler {
             || cx.problems().next().is_some()
             || self.writer.refusal().is_some();
         let searching = !self.catch_up.is_done() || cx.is_searching();
+        let knows_its_work = !searching && objects.attachments().is_settled();
         if self
             .epoch
-            .advance(&mut cx.targets, objects, failing, !searching)
+            .advance(&mut cx.targets, objects, failing, knows_its_work)
             | objects.take_changed()
         {
             self.writer.touch();

@@ -9,6 +9,7 @@ use crate::{
     index::Message,
     model::{Change, Name, Trigger},
     objects::Moved,
+    plan::forecast_of,
     reconcile::search,
 };
 
@@ -51,9 +52,16 @@ impl Reconciler {
                 for target in self.cx.spec.candidates_of(&self.cx.cluster, &name) {
                     self.cx.mark_if_selected(target, &change);
                 }
+                self.cx.mark_if_selected(forecast_of(&name), &change);
                 if selecting {
                     self.objects.wake(&Wait::Tenant(name));
                     self.writer.touch();
+                }
+            }
+            Message::Membership { tenant, change } if self.cx.spec.reads_tenants_namespaces() => {
+                let change = change.about(format_args!("the namespaces of Tenant {tenant}"));
+                for target in self.cx.spec.candidates_of(&self.cx.cluster, &tenant) {
+                    self.cx.mark_if_selected(target, &change);
                 }
             }
             Message::Source {
@@ -69,6 +77,7 @@ impl Reconciler {
                 }
                 self.writer.touch();
             }
+            Message::Account(key) => self.objects.account_changed(key),
             Message::Replica(key) => self.objects.replica_changed(&self.cx, &key),
             Message::Replicas(kind) => {
                 let Some((tracked, claimed)) = self.cx.around.kinds.listed(&kind, self.cx.now.at)
@@ -94,7 +103,7 @@ impl Reconciler {
             Message::Settings(change) => {
                 self.start_over(&change.about("Capsule's configuration or resources"), false)
             }
-            Message::Gate => {}
+            Message::Membership { .. } | Message::Gate => {}
         }
     }
 
@@ -103,6 +112,9 @@ impl Reconciler {
             Done::Job(job) => {
                 self.objects
                     .merge(&self.cx, &job.key, job.purpose, job.outcome, job.cause)
+            }
+            Done::Attached(attached) => {
+                self.attaching.merge(&self.cx, &mut self.objects, *attached)
             }
             Done::Input(loaded) => {
                 let subject = loaded.subject();

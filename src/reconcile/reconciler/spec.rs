@@ -25,7 +25,8 @@ impl Reconciler {
             self.objects.wake(&Wait::Recorded);
         }
         let requested = new.requested_at.is_some() && new.requested_at != old.requested_at;
-        if !new.asks_the_same(&old) || requested {
+        let is_relabelled = self.cx.spec.reads_own_metadata() && new.metadata() != old.metadata();
+        if !new.asks_the_same(&old) || requested || is_relabelled {
             let first = self.edit.take().unwrap_or_else(|| change.clone());
             self.edit = Some(first.about(new.as_cause()));
         }

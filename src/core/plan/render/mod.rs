@@ -1,32 +1,33 @@
 //! Renders one target of a spec into the items that it wants.
 
-use std::{collections::BTreeMap, fmt::Display, rc::Rc, sync::Arc};
+mod copies;
+mod generators;
+mod reading;
+
+use std::{collections::BTreeMap, fmt::Display, sync::Arc};
 
 use serde_json::Value;
 
 use super::{
     block::{Block, RawBody},
-    clash::{self, Candidate},
+    clash::Candidate,
     compiled::CompiledSpec,
-    context::ParsedContext,
     copy::StripKeys,
-    generator,
     item::{COPY_ORIGIN, Contents, Copied, Finish, Item},
     limit_breaker::LimitBreaker,
     limits,
     placeholders::Placeholders,
     prepared::PreparedObject,
-    reference::{EmptyNamespace, Reference, Unread, unread},
+    reference::{Unread, unread},
     source::{self, Inputs, Lookup, Sources},
     stop::Stop,
-    target::Target,
-    target_plan::TargetPlan,
+    target::{Target, is_forecast},
+    target_plan::{PullSecrets, TargetPlan},
 };
 use crate::model::{
-    Failure, GroupKind, Kind, Name, ObjectKey, Reason, TypeName,
-    cluster::{Cluster, TenantOrNamespace},
+    Failure, GroupKind, Kind, Name, ObjectKey, Reason,
+    cluster::Cluster,
     marks::{self, Manager},
-    observed::Part,
     quick_hash,
 };
 
@@ -43,7 +44,7 @@ fn hash_of(spec: &CompiledSpec, target: &Target) -> u64 {
     let reached: Vec<_> = (spec.blocks.iter())
         .map(|block| block.reaches(target))
         .collect();
-    quick_hash((spec.generation, members, reached))
+    quick_hash((spec.generation, &spec.replications, members, reached))
 }
 
 pub(super) struct Render<'a> {
@@ -109,6 +110,27 @@ impl<'a> Render<'a> {
         if block.namespace_selector.is_none() {
             return;
         }
+        if block.attach.is_some() {
+            self.plan.pull_secrets.push(PullSecrets {
+                block: block.index,
+                names: Vec::new(),
+            });
+        }
+        if block.names_the_tenant && self.target.lacks_tenant() {
+            // A name with the placeholder is unknown, so any copy of its kind may be this block's.
+            let unread = block.copies.iter().map(|reference| Unread {
+                kind: Some(reference.type_name.group_kind()),
+                name: None,
+            });
+            self.plan.unread.extend(unread);
+            let why = "{{tenant.name}} has no value, because the namespace belongs to no Tenant";
+            let path = format!("spec.resources[{}]", block.index);
+            return self.note(
+                block,
+                Some(&path),
+                Err(Failure::new(Reason::TemplateFailed, why).into()),
+            );
+        }
         for (position, reference) in block.copies.iter().enumerate() {
             let gathered = self
                 .gather(block, reference)
@@ -138,64 +160,13 @@ impl<'a> Render<'a> {
         self.generate(block, finish);
     }
 
-    fn generate(&mut self, block: &'a Block, mut finish: Finish) {
-        let (mut context, mut parsed) =
-            (BTreeMap::<&str, Rc<Value>>::new(), ParsedContext::default());
-        let mut complete = true;
-        for (position, (key, reference)) in (block.copies.len()..).zip(&block.context) {
-            finish.secret |= reference.type_name.group_kind().is_secret();
-            let loaded = self.context(reference).and_then(|sources| {
-                self.note_found(block, position, !sources.is_empty());
-                let objects = parsed.of(sources, &self.spec.id, self.inputs)?;
-                context.extend(objects.map(|objects| (key.as_str(), objects)));
-                Ok(())
-            });
-            complete &= loaded.is_ok();
-            self.note(block, Some(&reference.path), loaded);
+    fn note_pull_secret(&mut self, block: &Block, name: &Name) {
+        let mut all = self.plan.pull_secrets.iter_mut();
+        if let Some(secrets) =
+            all.find(|secrets| secrets.block == block.index && !secrets.names.contains(name))
+        {
+            secrets.names.push(name.clone());
         }
-        if !complete || self.pending || block.generators.is_empty() {
-            return;
-        }
-        let tenant = &self.target.tenant.name;
-        if let Some(failure) = self.breaker.tripped(block.index, tenant) {
-            return self.note(block, None, Err(failure.into()));
-        }
-        let namespace = self
-            .target
-            .namespace
-            .as_deref()
-            .map(generator::namespace_data);
-        let mut data: BTreeMap<&str, &Value> = context
-            .iter()
-            .map(|(key, objects)| (*key, &**objects))
-            .collect();
-        data.insert("tenant", generator::tenant_data(&self.target.tenant));
-        data.extend(namespace.iter().map(|namespace| ("namespace", namespace)));
-        let data: Vec<_> = data.into_iter().collect();
-        let mut exhausted = None;
-        for generator in &block.generators {
-            let may_go_on = |bytes| self.inputs.may_go_on(parsed.bytes() + bytes);
-            let rendered = generator.render(&data, finish.secret, &mut exhausted, &may_go_on);
-            if !may_go_on(0) {
-                self.pending = true;
-                return;
-            }
-            let objects = rendered.unwrap_or_else(|failure| {
-                self.note(block, None, Err(failure.into()));
-                Vec::new()
-            });
-            for (document, object) in objects.into_iter().enumerate() {
-                let origin =
-                    format!("{}/generator-{}-{document}", block.index, generator.index).into();
-                let added = self.add_value(block, &origin, object, &finish);
-                self.note(
-                    block,
-                    Some(&format_args!("{}, document {document}", generator.path)),
-                    added,
-                );
-            }
-        }
-        self.breaker.note(block.index, tenant, exhausted);
     }
 
     fn note_found(&mut self, block: &Block, position: usize, found: bool) {
@@ -229,171 +200,6 @@ impl<'a> Render<'a> {
         }
     }
 
-    /// Every reference and every item begins here, so this is also where a plan is interrupted.
-    fn kind(&mut self, name: &TypeName, cluster_scoped_allowed: bool) -> Result<Arc<Kind>, Stop> {
-        if !self.inputs.may_go_on(0) {
-            return Err(Stop::Pending);
-        }
-        let kind = self.inputs.kind(name).or_stop()?;
-        if !kind.namespaced && !cluster_scoped_allowed {
-            return Err(Failure::new(
-                Reason::InvalidObject,
-                format_args!("cluster-scoped kind {name} is not allowed"),
-            )
-            .into());
-        }
-        Ok(kind)
-    }
-
-    fn read(
-        &mut self,
-        reference: &Reference,
-        kind: Arc<Kind>,
-        empty: EmptyNamespace,
-    ) -> Result<Sources, Stop> {
-        let mut query = reference.query(kind, self.placeholders, empty)?;
-        // A tenant must not make us hold a whole kind of the whole cluster.
-        if !self.spec.id.is_global() && query.watched.name.is_none() {
-            query.watched.namespace = query.exact.namespace.clone();
-        }
-        let namespace = &query.exact.namespace;
-        if !self.spec.id.is_global() {
-            self.inputs.consults(namespace);
-            let inside = |namespace: &Arc<TenantOrNamespace>| {
-                namespace.tenant.as_ref() == Some(&self.target.tenant.name)
-                    && namespace.other_owner.is_none()
-            };
-            if !self.cluster.namespace(namespace).is_some_and(inside) {
-                return Err(Failure::new(Reason::OutsideTenant, format_args!("cross-namespace selection is not allowed: {namespace} is not a namespace of this tenant")).into());
-            }
-        }
-        self.plan.reads_sources = true;
-        let sources = self.inputs.objects(&query).or_stop()?;
-        // If its own write, or another's that reads it, counted as a changed input, a random
-        // template would never stop.
-        self.plan.input_hash = sources
-            .iter()
-            .filter(|source| !source.is_generated && source.claim_of(&self.spec.id).is_none())
-            .fold(quick_hash(self.plan.input_hash), |hash, source| {
-                quick_hash((hash, source.digest))
-            });
-        match &query.exact.name {
-            Some(name) if sources.is_empty() && !reference.optional => {
-                let place = if namespace.is_empty() {
-                    String::new()
-                } else {
-                    format!(" in namespace {namespace}")
-                };
-                Err(Failure::new(
-                    Reason::SourceMissing,
-                    format_args!(
-                        "failed to get {}/{name}: not found{place}",
-                        reference.type_name.kind
-                    ),
-                )
-                .into())
-            }
-            _ => Ok(sources),
-        }
-    }
-
-    /// Collects the sources of a reference in `namespacedItems`. They are copied once all are known.
-    /// Returns whether there are any.
-    fn gather(&mut self, block: &'a Block, reference: &'a Reference) -> Result<bool, Stop> {
-        let mut found = false;
-        let kind = self.kind(&reference.type_name, false)?;
-        let empty = self
-            .spec
-            .id
-            .namespace()
-            .map_or(EmptyNamespace::All, EmptyNamespace::Fixed);
-        for source in self.read(reference, kind.clone(), empty)?.iter() {
-            if !source.is_replica {
-                found = true;
-                let same_name = self
-                    .copies
-                    .entry((kind.group_kind.clone(), source.name.clone()));
-                let (source, kind) = (source.clone(), kind.clone());
-                same_name.or_default().push(Candidate {
-                    source,
-                    kind,
-                    block,
-                    reference,
-                });
-            } else if reference.is_by_name() {
-                let message = format!("{source} is a replica, and a replica is never a source");
-                return Err(Failure::new(Reason::InvalidObject, message).into());
-            }
-        }
-        Ok(found)
-    }
-
-    fn copy(&mut self, mut candidates: Vec<Candidate<'a>>, origin: &Name) {
-        if !self.inputs.may_go_on(0) {
-            self.pending = true;
-            return;
-        }
-        let is_in =
-            |namespace: &str, candidate: &Candidate| *candidate.source.namespace == *namespace;
-        if !candidates
-            .iter()
-            .all(|other| is_in(&candidates[0].source.namespace, other))
-        {
-            candidates
-                .iter()
-                .for_each(|candidate| self.inputs.consults(&candidate.source.namespace));
-            self.plan
-                .clashes
-                .extend(clash::settle(&mut candidates, self.cluster));
-            let losers = candidates[1..].iter().map(|loser| loser.source.to_string());
-            self.plan
-                .outranked
-                .extend(losers.map(|source| Part::provenance_of(&source)));
-        }
-        if candidates
-            .iter()
-            .any(|candidate| is_in(self.placeholders.namespace, candidate))
-        {
-            return;
-        }
-        let Candidate {
-            source,
-            kind,
-            block,
-            reference,
-        } = &candidates[0];
-        let selector_keys = reference.selector_keys(self.placeholders);
-        let copied = Copied {
-            source: source.to_string(),
-            selector_keys: &selector_keys,
-            strip_keys: self.strip_keys,
-        };
-        let finish = block.finish(self.placeholders);
-        let added = source
-            .prepared()
-            .map_err(Stop::from)
-            .and_then(|prepared| self.add(block, origin, kind, prepared, &finish, Some(copied)));
-        if added.is_err() {
-            self.plan
-                .unread
-                .push(Unread::one(&kind.group_kind, &source.name));
-        }
-        self.note(block, Some(&reference.path), added);
-    }
-
-    fn context(&mut self, reference: &Reference) -> Result<Sources, Stop> {
-        let kind = self.kind(&reference.type_name, self.spec.id.is_global())?;
-        let empty = if self.target.namespace.is_some() {
-            EmptyNamespace::Target
-        } else {
-            EmptyNamespace::All
-        };
-        let sources = self.read(reference, kind.clone(), empty)?;
-        self.context
-            .push((kind.group_kind.clone(), sources.clone()));
-        Ok(sources)
-    }
-
     fn add_value(
         &mut self,
         block: &Block,
@@ -412,14 +218,25 @@ impl<'a> Render<'a> {
         finish: &Finish,
     ) -> Result<(), Stop> {
         let kind = self.kind(&prepared.type_name, self.spec.id.is_global())?;
-        self.add(block, origin, &kind, prepared, finish, None)
+        self.add(
+            block,
+            origin,
+            (&kind, &prepared.name),
+            prepared,
+            finish,
+            None,
+        )?;
+        if prepared.is_pull_secret {
+            self.note_pull_secret(block, &prepared.name);
+        }
+        Ok(())
     }
 
     fn add(
         &mut self,
         block: &Block,
         origin: &Name,
-        kind: &Arc<Kind>,
+        (kind, name): (&Arc<Kind>, &Name),
         prepared: &PreparedObject,
         finish: &Finish,
         copied: Option<Copied>,
@@ -482,7 +299,7 @@ impl<'a> Render<'a> {
             key: ObjectKey {
                 namespace,
                 group_kind: kind.group_kind.clone(),
-                name: prepared.name.clone(),
+                name: name.clone(),
             },
             target: self.target.name.clone(),
             token: quick_hash(manager.as_str()),
@@ -503,8 +320,8 @@ impl<'a> Render<'a> {
 
     fn finish(mut self) -> Option<TargetPlan> {
         let origin = Name::from(COPY_ORIGIN);
-        for candidates in std::mem::take(&mut self.copies).into_values() {
-            self.copy(candidates, &origin);
+        for ((_, name), candidates) in std::mem::take(&mut self.copies) {
+            self.copy(&name, candidates, &origin);
         }
         // Part of a block that exceeded a limit is of no use, and holding it for every target adds up.
         let is_over = |item: &mut Arc<Item>| self.over_limit.contains(&(item.block as usize));
@@ -529,6 +346,9 @@ impl<'a> Render<'a> {
                 .extend(input.map(|source| (key.clone(), source.version.clone())));
         }
         self.plan.input_hash = quick_hash((self.plan.input_hash, &self.plan.failures));
+        if is_forecast(&self.target.name) {
+            self.plan.items.clear();
+        }
         self.plan.items.shrink_to_fit();
         (!self.pending).then_some(self.plan)
     }

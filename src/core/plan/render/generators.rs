@@ -1,0 +1,91 @@
+//! Runs a block's generators on its context.
+
+use std::{collections::BTreeMap, rc::Rc};
+
+use serde_json::Value;
+
+use super::Render;
+use crate::{
+    model::quick_hash,
+    plan::{block::Block, context::ParsedContext, generator, item::Finish, tenant_data},
+};
+
+impl<'a> Render<'a> {
+    pub(super) fn generate(&mut self, block: &'a Block, mut finish: Finish) {
+        let (mut context, mut parsed) =
+            (BTreeMap::<&str, Rc<Value>>::new(), ParsedContext::default());
+        let mut complete = true;
+        for (position, (key, reference)) in (block.copies.len()..).zip(&block.context) {
+            finish.secret |= reference.type_name.group_kind().is_secret();
+            let loaded = self.context(reference).and_then(|sources| {
+                self.note_found(block, position, !sources.is_empty());
+                let objects = parsed.of(sources, &self.spec.id, self.inputs)?;
+                context.extend(objects.map(|objects| (key.as_str(), objects)));
+                Ok(())
+            });
+            complete &= loaded.is_ok();
+            self.note(block, Some(&reference.path), loaded);
+        }
+        if !complete || self.pending || block.generators.is_empty() {
+            return;
+        }
+        let tenant = &self.target.tenant.name;
+        if let Some(failure) = self.breaker.tripped(block.index, tenant) {
+            return self.note(block, None, Err(failure.into()));
+        }
+        let namespace = self
+            .target
+            .namespace
+            .as_deref()
+            .map(generator::namespace_data);
+        let lists_namespaces = self.spec.reads_tenants_namespaces()
+            && block
+                .generators
+                .iter()
+                .any(|generator| generator.reads_status);
+        let with_namespaces = lists_namespaces
+            .then(|| tenant_data::with_namespaces(&self.target.tenant, self.cluster));
+        if let Some(tenant) = with_namespaces.as_ref().filter(|_| block.is_volatile()) {
+            self.plan.input_hash =
+                quick_hash((self.plan.input_hash, &tenant["status"]["namespaces"]));
+        }
+        let mut data: BTreeMap<&str, &Value> = context
+            .iter()
+            .map(|(key, objects)| (*key, &**objects))
+            .collect();
+        if !self.target.lacks_tenant() {
+            let plain = || tenant_data::of(&self.target.tenant, self.spec.is_in_place());
+            data.insert("tenant", with_namespaces.as_ref().unwrap_or_else(plain));
+        }
+        // A context entry of this name keeps its meaning.
+        if let Some(own) = &self.spec.replications {
+            data.entry("replications").or_insert(own);
+        }
+        data.extend(namespace.iter().map(|namespace| ("namespace", namespace)));
+        let data: Vec<_> = data.into_iter().collect();
+        let mut exhausted = None;
+        for generator in &block.generators {
+            let may_go_on = |bytes| self.inputs.may_go_on(parsed.bytes() + bytes);
+            let rendered = generator.render(&data, finish.secret, &mut exhausted, &may_go_on);
+            if !may_go_on(0) {
+                self.pending = true;
+                return;
+            }
+            let objects = rendered.unwrap_or_else(|failure| {
+                self.note(block, None, Err(failure.into()));
+                Vec::new()
+            });
+            for (document, object) in objects.into_iter().enumerate() {
+                let origin =
+                    format!("{}/generator-{}-{document}", block.index, generator.index).into();
+                let added = self.add_value(block, &origin, object, &finish);
+                self.note(
+                    block,
+                    Some(&format_args!("{}, document {document}", generator.path)),
+                    added,
+                );
+            }
+        }
+        self.breaker.note(block.index, tenant, exhausted);
+    }
+}

@@ -1,0 +1,104 @@
+//! Looks up kinds, and reads what references name.
+
+use std::sync::Arc;
+
+use super::Render;
+use crate::{
+    model::{Failure, Kind, Reason, TypeName, cluster::TenantOrNamespace, quick_hash},
+    plan::{
+        reference::{EmptyNamespace, Reference},
+        source::Sources,
+        stop::Stop,
+        target::{FUTURE_NAMESPACE, is_forecast},
+    },
+};
+
+impl Render<'_> {
+    /// Every reference and every item begins here, so this is also where a plan is interrupted.
+    pub(super) fn kind(
+        &mut self,
+        name: &TypeName,
+        cluster_scoped_allowed: bool,
+    ) -> Result<Arc<Kind>, Stop> {
+        if !self.inputs.may_go_on(0) {
+            return Err(Stop::Pending);
+        }
+        let kind = self.inputs.kind(name).or_stop()?;
+        if !kind.namespaced && !cluster_scoped_allowed {
+            return Err(Failure::new(
+                Reason::InvalidObject,
+                format_args!("cluster-scoped kind {name} is not allowed"),
+            )
+            .into());
+        }
+        Ok(kind)
+    }
+
+    pub(super) fn read(
+        &mut self,
+        reference: &Reference,
+        kind: Arc<Kind>,
+        empty: EmptyNamespace,
+    ) -> Result<Sources, Stop> {
+        let mut query = reference.query(kind, self.placeholders, empty)?;
+        // A tenant must not make us hold a whole kind of the whole cluster.
+        if !self.spec.id.is_global() && query.watched.name.is_none() {
+            query.watched.namespace = query.exact.namespace.clone();
+        }
+        let namespace = &query.exact.namespace;
+        if !self.spec.id.is_global() {
+            self.inputs.consults(namespace);
+            let inside = |namespace: &Arc<TenantOrNamespace>| {
+                namespace.tenant.as_ref() == Some(&self.target.tenant.name)
+                    && namespace.other_owner.is_none()
+            };
+            if !self.cluster.namespace(namespace).is_some_and(inside) {
+                return Err(Failure::new(Reason::OutsideTenant, format_args!("cross-namespace selection is not allowed: {namespace} is not a namespace of this tenant")).into());
+            }
+        }
+        self.plan.reads_sources = true;
+        let sources = match is_forecast(&self.target.name) && *namespace == *FUTURE_NAMESPACE {
+            true => Sources::default(),
+            false => self.inputs.objects(&query).or_stop()?,
+        };
+        // If its own write, or another's that reads it, counted as a changed input, a random
+        // template would never stop.
+        self.plan.input_hash = sources
+            .iter()
+            .filter(|source| !source.is_generated && source.claim_of(&self.spec.id).is_none())
+            .fold(quick_hash(self.plan.input_hash), |hash, source| {
+                quick_hash((hash, source.digest))
+            });
+        match &query.exact.name {
+            Some(name) if sources.is_empty() && !reference.optional => {
+                let place = if namespace.is_empty() {
+                    String::new()
+                } else {
+                    format!(" in namespace {namespace}")
+                };
+                Err(Failure::new(
+                    Reason::SourceMissing,
+                    format_args!(
+                        "failed to get {}/{name}: not found{place}",
+                        reference.type_name.kind
+                    ),
+                )
+                .into())
+            }
+            _ => Ok(sources),
+        }
+    }
+
+    pub(super) fn context(&mut self, reference: &Reference) -> Result<Sources, Stop> {
+        let kind = self.kind(&reference.type_name, self.spec.id.is_global())?;
+        let empty = if self.target.namespace.is_some() {
+            EmptyNamespace::Target
+        } else {
+            EmptyNamespace::All
+        };
+        let sources = self.read(reference, kind.clone(), empty)?;
+        self.context
+            .push((kind.group_kind.clone(), sources.clone()));
+        Ok(sources)
+    }
+}
