@@ -36,6 +36,7 @@ mod seam;
 mod shrink;
 mod simulation;
 mod spin;
+mod take_over;
 mod timing;
 
 use features::Feature;

@@ -10,15 +10,16 @@ use crate::{
     decide::{
         Conflict,
         job::{Action, Apply, Job, JobError, Outcome, Remedy, TakeOver},
-        patches,
+        patches, prove_source,
     },
     model::{
         Failure, Kind, ObjectKey, Reason,
         cluster::TenantOrNamespace,
         marks::{Claim, OWN_MANAGER, Owner},
         observed::{Metadata, Observed},
+        replicators::ForeignCopy,
     },
-    plan::item::Guard,
+    plan::{item::Guard, source::Source},
 };
 
 /// `api` impersonates the resource's account, if it has one.
@@ -174,11 +175,44 @@ impl Worker<'_> {
     }
 
     async fn take_over(&self, how: &TakeOver) -> Result<Outcome, ApiError> {
-        let (current, object) = self.read_as_json(self.get().metadata_only()).await?;
+        let call = match how {
+            TakeOver::FromReplicator { .. } => self.get(),
+            _ => self.get().metadata_only(),
+        };
+        let (current, object) = self.read_as_json(call).await?;
+        if let TakeOver::FromReplicator {
+            tool,
+            source,
+            prove_source_in,
+            ..
+        } = how
+        {
+            // What the patch is guarded by is this read, so it must show what the decision saw.
+            let named = |copy: &ForeignCopy| (copy.tool, copy.source.clone());
+            if current.foreign_copy.as_deref().map(named) != Some((*tool, source.clone())) {
+                return Ok(Outcome::Read(Some(current)));
+            }
+            if let Some(namespace) = prove_source_in
+                && let Err(failure) =
+                    prove_source(self.job, &object, self.source(namespace).await?.as_ref())
+            {
+                return Ok(Outcome::Failed(failure.into()));
+            }
+        }
         match patches::take_over(&object, how, &self.job.resource) {
             Some(patch) => self.patch_metadata(&current, patch).await.map(written),
             None => Ok(Outcome::Read(Some(current))),
         }
+    }
+
+    /// The object of the same kind and name in `namespace`.
+    async fn source(&self, namespace: &str) -> Result<Option<Source>, ApiError> {
+        let call = Call::get(self.kind, namespace, &self.key.name);
+        let found = self.api.find(call).await?;
+        found
+            .map(|object| Source::decode(&self.job.kind, &object))
+            .transpose()
+            .map_err(ApiError::unreadable)
     }
 
     async fn withdraw(

@@ -14,6 +14,7 @@ mod marks;
 mod migrate;
 mod objects;
 mod ordering;
+mod replicators;
 mod sharing;
 mod sources;
 mod takeover;

@@ -6,7 +6,7 @@ use super::wanted::Conflict;
 use crate::{
     model::{
         Digest, Failure, Kind, Name, ObjectKey, Reason, ResourceId, cluster::TenantOrNamespace,
-        marks, observed::Observed,
+        marks, observed::Observed, replicators::Tool,
     },
     plan::{Item, item::Guard},
 };
@@ -73,6 +73,16 @@ pub struct Apply {
 pub enum TakeOver {
     /// Removes Capsule's owner reference. With a manager, also takes its old label and fields.
     FromCapsule(Option<String>),
+    /// Gives `manager` the fields and marks of another replicator's copy.
+    FromReplicator {
+        tool: Tool,
+        /// The source that the copy names.
+        source: Option<Box<str>>,
+        manager: String,
+        /// The copy does not name its source, so `prove_source` must pass for the object of the same
+        /// name in this namespace.
+        prove_source_in: Option<Name>,
+    },
     /// Gives this manager the restored keys, so that its next apply drops those that are outdated.
     RestoredKeys(String),
     /// Gives `manager` the restored claim, and with it the keys if they can only be the claimant's.

@@ -1,5 +1,7 @@
 //! The next step for one object, from what is wanted and what is there.
 
+mod foreign;
+mod handover;
 pub mod job;
 mod ownership;
 pub mod patches;
@@ -11,6 +13,7 @@ mod step;
 mod tests;
 mod wanted;
 
+pub use foreign::prove_source;
 pub use prune::{Keep, Prune, Wait};
 pub use situation::{Memory, NO_PART, Seen, Situation};
 pub use step::{Step, decide};

@@ -1,6 +1,7 @@
 //! Whose an existing object is.
 
 use super::{
+    foreign,
     job::TakeOver,
     situation::{Memory, Situation},
     wanted::{Wanted, is_recreatable},
@@ -40,6 +41,7 @@ pub(super) fn standing(situation: &Situation, observed: &Observed) -> Result<boo
         || observed.claims.iter().any(|claim| claim.created);
     let has_our_manager = observed.parts_of(spec.owner).next().is_some();
     let created = match (observed.claim_of(&spec.id), memory) {
+        _ if foreign::is_inherited(situation, observed) => true,
         (Some(claim), _) => claim.created,
         (None, Memory::Claimed { uid, created }) if *uid == quick_hash(&observed.uid) => *created,
         _ if marked_created => true,
@@ -50,7 +52,11 @@ pub(super) fn standing(situation: &Situation, observed: &Observed) -> Result<boo
             !spec.settings.adopt && !observed.managed_label && observed.last_editor.is_none()
         }
         _ if spec.settings.adopt => false,
-        _ => return refuse("exists and cannot be adopted"),
+        _ => {
+            let hint = foreign::hint(situation, observed).map(|hint| format!(": {hint}"));
+            let hint = hint.unwrap_or_default();
+            return refuse(&format!("exists and cannot be adopted{hint}"));
+        }
     };
     Ok(created && !key.is_default_account())
 }

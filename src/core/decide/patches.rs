@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::job::TakeOver;
+use super::{handover, job::TakeOver};
 use crate::{
     api::GLOBAL_KIND,
     model::{
@@ -54,6 +54,9 @@ pub fn take_over(object: &Value, how: &TakeOver, resource: &ResourceId) -> Optio
     let mut entries = before.to_vec();
     match how {
         TakeOver::FromCapsule(manager) => return from_capsule(object, manager.as_deref()),
+        TakeOver::FromReplicator { tool, manager, .. } => {
+            entries = handover::managed_fields(object, *tool, manager)?;
+        }
         TakeOver::RestoredKeys(manager) | TakeOver::RestoredPart { manager, .. } => {
             let restorer = entries.iter_mut().find(is_restorer)?;
             // The claim keeps the entry from being empty, which the server would drop.
@@ -88,7 +91,7 @@ pub fn take_over(object: &Value, how: &TakeOver, resource: &ResourceId) -> Optio
 }
 
 /// Removes from one `fieldsV1` tree the fields of another.
-fn subtract(tree: &mut Value, fields: &Value) {
+pub(super) fn subtract(tree: &mut Value, fields: &Value) {
     let Some(tree) = tree.as_object_mut() else {
         return;
     };

@@ -53,6 +53,7 @@ pub struct Situation<'a> {
     pub blocked: bool,
     /// Beside Capsule, the resources that it serves.
     pub capsule_owners: Option<&'a HashSet<Owner>>,
+    pub now: jiff::Timestamp,
 }
 
 impl Situation<'_> {

@@ -7,6 +7,7 @@
 //!   resource that could take it over, and every resource having planned what we have seen.
 
 use super::{
+    foreign,
     job::{Remedy, TakeOver},
     ownership,
     prune::{Prune, Wait},
@@ -117,7 +118,11 @@ impl Situation<'_> {
             Ok(created) => created,
             Err(failure) => return refuse(failure, true),
         };
-        let step = if let Some(take_over) = ownership::take_over(self, observed, created) {
+        let take_over = match foreign::take_over(self, observed) {
+            Ok(foreign) => foreign.or_else(|| ownership::take_over(self, observed, created)),
+            Err(failure) => return self.hold_still(observed, created, refuse(failure, true)),
+        };
+        let step = if let Some(take_over) = take_over {
             Step::TakeOver(take_over)
         } else if let Some((item, wanted)) =
             due().find(|(_, wanted)| !wanted.is_intact(spec, observed))
@@ -144,6 +149,18 @@ impl Situation<'_> {
         let needs_plans = || !spec.id.is_global() || observed.claims.iter().any(unexplained);
         let is_a_step = !matches!(step, Step::Rest | Step::Keep(_));
         self.once_settled(is_a_step && !self.settled && needs_plans(), step)
+    }
+
+    /// While another replicator writes the object, only what a previous tenant left is acted on.
+    fn hold_still(&self, observed: &Observed, created: bool, refusal: Step) -> Step {
+        let evicts = self
+            .leftovers
+            .iter()
+            .any(|(_, prune)| *prune == Prune::Evict);
+        let eviction = evicts.then(|| self.tidy(observed, created));
+        eviction
+            .filter(|step| !matches!(step, Step::Rest | Step::Keep(_)))
+            .unwrap_or(refusal)
     }
 
     fn apply(&self, observed: &Observed, item: usize, created: bool) -> Step {

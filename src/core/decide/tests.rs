@@ -48,6 +48,7 @@ impl Case {
             deleting: false,
             blocked: false,
             capsule_owners: None,
+            now: jiff::Timestamp::UNIX_EPOCH,
             leftovers: &[],
         }
     }

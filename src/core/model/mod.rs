@@ -8,6 +8,7 @@ mod identity;
 pub mod marks;
 pub mod observed;
 mod prune_limit;
+pub mod replicators;
 pub mod resource;
 mod selector;
 mod sieve;

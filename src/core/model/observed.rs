@@ -11,6 +11,7 @@ use super::{
     digest::fields_of_record,
     marks::{self, Claim, Manager, Owner},
     quick_hash,
+    replicators::ForeignCopy,
 };
 use crate::api::{CAPSULE_GROUP, GLOBAL_KIND};
 
@@ -29,6 +30,8 @@ pub struct Observed {
     pub capsule_owner_reference: bool,
     pub terminating: bool,
     pub restored: Option<Box<Restored>>,
+    /// Another replicator has written the object.
+    pub foreign_copy: Option<Box<ForeignCopy>>,
 }
 
 /// A tool that creates an object from a backup becomes the manager of all its fields, our marks
@@ -220,6 +223,7 @@ impl Observed {
             uid: metadata.uid.as_ref().into(),
             parts: parts.collect(),
             restored,
+            foreign_copy: ForeignCopy::of(metadata),
             version,
             claims,
             last_editor: editors
@@ -284,7 +288,10 @@ impl Observed {
                 o.terminating,
             ]
         };
-        self.uid == other.uid && self.restored == other.restored && flags(self) == flags(other)
+        self.uid == other.uid
+            && self.restored == other.restored
+            && self.foreign_copy == other.foreign_copy
+            && flags(self) == flags(other)
     }
 
     /// The resources whose claims or parts differ between the two. `None` if anything else does.

@@ -197,6 +197,7 @@ impl Review<'_> {
             deleting: cx.resource.deleting,
             blocked: self.dependency_has_failed(),
             capsule_owners: cx.capsule_owners.as_deref(),
+            now: cx.now.time_of_day,
         });
         if matches!(step, Step::Keep(_)) {
             self.waits.extend(
