@@ -9,6 +9,7 @@ pub mod marks;
 mod name_patterns;
 pub mod observed;
 mod prune_limit;
+pub mod replicators;
 pub mod resource;
 mod selector;
 mod sieve;
