@@ -4,7 +4,7 @@
 //! error positions and the limits of a render are settled in one place.
 
 mod check;
-mod duration;
+pub(crate) mod duration;
 mod error;
 mod eval;
 mod format;
@@ -25,6 +25,7 @@ use gotmpl::parse::{DefineNode, ListNode, Parser};
 
 pub use self::error::TemplateError;
 use self::error::{Fault, Kind};
+pub(crate) use self::functions::Pattern;
 use self::heap::Heap;
 
 const PARSER_STACK_BYTES: usize = 16 << 20;

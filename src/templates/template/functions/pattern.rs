@@ -22,6 +22,8 @@ const FOLDING_STEPS: usize = 50_000;
 
 pub struct Pattern {
     pub regex: Regex,
+    /// The memory that it holds while it searches.
+    pub bytes: usize,
     states: usize,
 }
 
@@ -31,10 +33,27 @@ impl Pattern {
         if let Some(known) = heap.patterns.borrow().get(text) {
             return Ok(Some(known.clone()));
         }
+        let Some(pattern) =
+            Self::compile(text, |steps| heap.work(steps), || Limit::Pattern.into())?
+        else {
+            return Ok(None);
+        };
+        heap.reserve(pattern.bytes)?;
+        let pattern = Rc::new(pattern);
+        heap.patterns.borrow_mut().insert(text, pattern.clone());
+        Ok(Some(pattern))
+    }
+
+    /// `None` if the text is not a regular expression. `work` is told the steps, and may refuse.
+    pub fn compile<E>(
+        text: &str,
+        work: impl Fn(usize) -> std::result::Result<(), E>,
+        too_large: impl Fn() -> E,
+    ) -> std::result::Result<Option<Self>, E> {
         if text.len() > LONGEST_TEXT {
-            return Err(Limit::Pattern.into());
+            return Err(too_large());
         }
-        heap.work(200 + text.len() * 10 + folded_ranges(text) * FOLDING_STEPS)?;
+        work(200 + text.len() * 10 + folded_ranges(text) * FOLDING_STEPS)?;
         let translated = translate(text);
         let mut builder = RegexBuilder::new(&translated);
         builder.nest_limit(NESTING);
@@ -44,22 +63,27 @@ impl Pattern {
             .build()
         {
             Ok(regex) => regex,
-            Err(regex::Error::CompiledTooBig(_)) => return Err(Limit::Pattern.into()),
+            Err(regex::Error::CompiledTooBig(_)) => return Err(too_large()),
             Err(_) => return Ok(None),
         };
-        let automaton = NFA::new(&translated).map_err(|_| Limit::Pattern)?;
+        let automaton = NFA::new(&translated).map_err(|_| too_large())?;
         let states = automaton.states().len();
-        heap.work(states * 5)?;
+        work(states * 5)?;
         // A search that reports groups keeps their offsets for every state.
         let group_table = states * regex.captures_len() * 32;
-        heap.reserve(automaton.memory_usage() * 2 + group_table + (32 << 10))?;
-        let pattern = Rc::new(Self { regex, states });
-        heap.patterns.borrow_mut().insert(text, pattern.clone());
-        Ok(Some(pattern))
+        Ok(Some(Self {
+            regex,
+            bytes: automaton.memory_usage() * 2 + group_table + (32 << 10),
+            states,
+        }))
+    }
+
+    pub fn search_steps(&self, text: &str) -> usize {
+        text.len().saturating_mul(self.states) / VISITS_PER_STEP
     }
 
     pub fn count_search(&self, text: &str, heap: &Heap) -> Result<()> {
-        heap.work(text.len().saturating_mul(self.states) / VISITS_PER_STEP)
+        heap.work(self.search_steps(text))
     }
 
     /// Hands over up to `most` matches.
