@@ -65,6 +65,48 @@ spec:
                       - name
                     type: object
                   type: array
+                namespaces:
+                  description: |-
+                    Selects namespaces whether or not a Tenant owns them. Empty selects all. A tenantSelector
+                    beside it narrows that to the namespaces of those Tenants.
+                  properties:
+                    except:
+                      description: None of these, in the same forms.
+                      items:
+                        type: string
+                      type: array
+                    names:
+                      description: 'Only these: names, globs, or regular expressions between slashes.'
+                      items:
+                        type: string
+                      minItems: 1
+                      type: array
+                    selector:
+                      description: Selects namespaces by label.
+                      properties:
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                              - key
+                              - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
+                  type: object
                 pruneLimit:
                   description: |-
                     How many replicas may be removed in ten minutes, as a count or a percentage. A change that
@@ -208,6 +250,21 @@ spec:
                             apiVersion:
                               description: Defaults to v1.
                               type: string
+                            keys:
+                              description: The keys of a Secret or ConfigMap to copy. Absent means all.
+                              items:
+                                properties:
+                                  from:
+                                    description: The key in the source.
+                                    type: string
+                                  to:
+                                    description: The key in the copy. Defaults to from.
+                                    type: string
+                                required:
+                                  - from
+                                type: object
+                              minItems: 1
+                              type: array
                             kind:
                               minLength: 1
                               type: string
@@ -247,10 +304,45 @@ spec:
                                   type: object
                               type: object
                               x-kubernetes-map-type: atomic
+                            targetName:
+                              description: The name of the copy, if it is to differ from the source's. Needs name.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
                           required:
                             - kind
                           type: object
                         type: array
+                      policy:
+                        description: Governs this block's objects, in place of settings and pruningOnDelete.
+                        properties:
+                          condition:
+                            description: A CEL expression of object, which is null if there is none, and now. A write is made only if it is true.
+                            maxLength: 4096
+                            type: string
+                          creation:
+                            default: Owner
+                            description: Merge adopts an object that someone else created. Owner refuses it.
+                            enum:
+                              - Owner
+                              - Merge
+                            type: string
+                          deletion:
+                            default: Remove
+                            description: Orphan leaves an object in place when it is no longer wanted.
+                            enum:
+                              - Remove
+                              - Orphan
+                            type: string
+                          force:
+                            default: false
+                            description: Take over fields that another manager set to a different value.
+                            type: boolean
+                          protect:
+                            default: true
+                            description: Whether the guard refuses others' edits and deletes of an object that was created.
+                            type: boolean
+                        type: object
                       rawItems:
                         description: Objects written out here. The placeholders tenant.name and namespace are replaced.
                         items:

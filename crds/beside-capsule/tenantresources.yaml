@@ -208,6 +208,21 @@ spec:
                             apiVersion:
                               description: Defaults to v1.
                               type: string
+                            keys:
+                              description: The keys of a Secret or ConfigMap to copy. Absent means all.
+                              items:
+                                properties:
+                                  from:
+                                    description: The key in the source.
+                                    type: string
+                                  to:
+                                    description: The key in the copy. Defaults to from.
+                                    type: string
+                                required:
+                                  - from
+                                type: object
+                              minItems: 1
+                              type: array
                             kind:
                               minLength: 1
                               type: string
@@ -247,10 +262,45 @@ spec:
                                   type: object
                               type: object
                               x-kubernetes-map-type: atomic
+                            targetName:
+                              description: The name of the copy, if it is to differ from the source's. Needs name.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
                           required:
                             - kind
                           type: object
                         type: array
+                      policy:
+                        description: Governs this block's objects, in place of settings and pruningOnDelete.
+                        properties:
+                          condition:
+                            description: A CEL expression of object, which is null if there is none, and now. A write is made only if it is true.
+                            maxLength: 4096
+                            type: string
+                          creation:
+                            default: Owner
+                            description: Merge adopts an object that someone else created. Owner refuses it.
+                            enum:
+                              - Owner
+                              - Merge
+                            type: string
+                          deletion:
+                            default: Remove
+                            description: Orphan leaves an object in place when it is no longer wanted.
+                            enum:
+                              - Remove
+                              - Orphan
+                            type: string
+                          force:
+                            default: false
+                            description: Take over fields that another manager set to a different value.
+                            type: boolean
+                          protect:
+                            default: true
+                            description: Whether the guard refuses others' edits and deletes of an object that was created.
+                            type: boolean
+                        type: object
                       rawItems:
                         description: Objects written out here. The placeholders tenant.name and namespace are replaced.
                         items:

@@ -130,6 +130,7 @@ pub fn word(verb: Verb) -> (&'static str, Style) {
         Verb::Is(Verdict::Kept) => ("kept", YELLOW),
         Verb::Is(Verdict::Warning) => ("warning", YELLOW),
         Verb::Is(Verdict::Pending) => ("pending", YELLOW),
+        Verb::Is(Verdict::Skipped) => ("skipped", GREEN),
         Verb::Is(Verdict::InPlace) => ("in place", GREEN),
         Verb::Is(Verdict::Removed) => ("removed", YELLOW),
     }

@@ -244,7 +244,10 @@ async fn look_at_all(
                 ),
                 verb => {
                     for place in &group.objects {
-                        let is_there = matches!(verb, Verb::Is(Verdict::InPlace | Verdict::Kept));
+                        let is_there = matches!(
+                            verb,
+                            Verb::Is(Verdict::InPlace | Verdict::Kept | Verdict::Skipped)
+                        );
                         sight.add(
                             format!("{}/{}", group.kind, place.name),
                             (!is_there).then(|| cause.clone()),

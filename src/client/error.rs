@@ -38,23 +38,24 @@ struct Cause {
 /// Ends the name of the admission policy that keeps everyone but the controller from changing replicas.
 const GUARD: &str = "-replicas'";
 
+/// The patterns name ASCII classes: with Unicode's, each thread's cache grows by megabytes.
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is a literal")
 }
 
 static MISSING_RIGHT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"^\S+( "[^"]*")? is forbidden: (?<what>User "[^"]*" cannot (?<verb>\w+) resource "(?<resource>[^"]*)" in API group "(?<group>[^"]*)"( in the namespace "[^"]*"| at the cluster scope))"#,
+        r#"^\S+( "[^"]*")? is forbidden: (?<what>User "[^"]*" cannot (?<verb>[[:word:]]+) resource "(?<resource>[^"]*)" in API group "(?<group>[^"]*)"( in the namespace "[^"]*"| at the cluster scope))"#,
     )
 });
 static REFUSER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"^(?:\S+ "[^"]*" is (?:forbidden|invalid): (?:: )?|Internal error occurred: )?(exceeded quota: [\w.-]+|admission webhook "[\w.-]+" denied the request|failed calling webhook "[\w.-]+"|ValidatingAdmissionPolicy '[\w.-]+')"#,
+        r#"^(?:\S+ "[^"]*" is (?:forbidden|invalid): (?:: )?|Internal error occurred: )?(exceeded quota: [[:word:].-]+|admission webhook "[[:word:].-]+" denied the request|failed calling webhook "[[:word:].-]+"|ValidatingAdmissionPolicy '[[:word:].-]+')"#,
     )
 });
 static SCHEMA_MISMATCH: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"^failed to create typed patch object \([^)]*\): (?:errors:\s+)?(\.[\w./-]+): (field not declared in schema|expected \w+)?",
+        r"^failed to create typed patch object \([^)]*\): (?:errors:\s+)?(\.[[:word:]./-]+): (field not declared in schema|expected [[:word:]]+)?",
     )
 });
 static CONFLICTING_MANAGER: LazyLock<Regex> =

@@ -283,7 +283,7 @@ impl<'a> Attachments<'a> {
         }
         let (matcher, leaves) = (
             Matcher::new(&spec.rules),
-            cx.resource.deleting && (!cx.spec.prune || cx.is_orphaning()),
+            cx.resource.deleting && cx.leaves_pull_secrets(),
         );
         let line = |secret: &str, accounts: Option<&str>| match accounts {
             Some(accounts) => format!("{secret}, for new pods whose account matches {accounts}"),

@@ -19,6 +19,7 @@ pub enum Verdict {
     Kept,
     Warning,
     Pending,
+    Skipped,
     InPlace,
     Removed,
 }

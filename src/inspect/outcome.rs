@@ -67,10 +67,14 @@ pub enum Obstacle {
     Queued(Failure),
     /// The object is unwanted, but stays.
     Kept(Failure),
+    /// The block's condition is false.
+    Skipped,
 }
 
 impl Finding {
     pub fn is_in_place(&self) -> bool {
-        self.wanted && self.effects.is_empty() && self.obstacle.is_none()
+        self.wanted
+            && self.effects.is_empty()
+            && matches!(self.obstacle, None | Some(Obstacle::Skipped))
     }
 }

@@ -10,7 +10,7 @@ use super::{
     outcome::{Action, Assessment, Finding, Obstacle},
 };
 use crate::{
-    api::spec::Scope,
+    api::{spec::Scope, status::CONDITION_NOT_MET},
     model::{Failure, Name, ObjectKey},
 };
 
@@ -99,7 +99,7 @@ impl Assessment {
                 Some(Obstacle::Refused(cause)) => (Verdict::Refused, cause),
                 Some(Obstacle::Held(cause)) => (Verdict::Held, cause),
                 Some(Obstacle::Kept(cause)) => (Verdict::Kept, cause),
-                Some(Obstacle::Queued(_)) | None => continue,
+                Some(Obstacle::Queued(_) | Obstacle::Skipped) | None => continue,
             };
             groups.push(Group::of(Verb::Is(verdict), id, finding, &cause.message));
         }
@@ -120,6 +120,7 @@ impl Assessment {
         for finding in self.findings.iter().filter(|finding| chosen(finding)) {
             let (verdict, cause): (_, ArcStr) = match (&finding.obstacle, finding.effects.first()) {
                 (None, None) => (Verdict::InPlace, ArcStr::default()),
+                (Some(Obstacle::Skipped), _) => (Verdict::Skipped, CONDITION_NOT_MET.into()),
                 (Some(Obstacle::Held(cause)), _) => (Verdict::Held, cause.message.clone()),
                 (Some(Obstacle::Kept(cause)), _) => (Verdict::Kept, cause.message.clone()),
                 (Some(Obstacle::Refused(cause)), _) => (Verdict::Failed, cause.message.clone()),
@@ -128,7 +129,7 @@ impl Assessment {
             };
             counts.wanted += usize::from(finding.wanted);
             match verdict {
-                Verdict::InPlace => counts.in_place += 1,
+                Verdict::InPlace | Verdict::Skipped => counts.in_place += 1,
                 Verdict::Pending => counts.pending += 1,
                 Verdict::Held => counts.held += 1,
                 Verdict::Failed => counts.failed += 1,

@@ -39,7 +39,7 @@ pub type Taken = Result<(Action, Value), Outcome>;
 /// What a job sets out to do. `None` for a read.
 pub fn action_of(job: &Job, observed: Option<&Observed>, is_wanted: bool) -> Option<Action> {
     Some(match (&job.action, observed) {
-        (job::Action::Read, _) => return None,
+        (job::Action::Read | job::Action::Check(..), _) => return None,
         (job::Action::Apply(_), None) => Action::Create,
         (job::Action::Apply(apply), Some(observed))
             if !apply.created && observed.claim_of(&job.resource).is_none() =>
@@ -79,7 +79,7 @@ impl StandIn<'_> {
             job::Action::Disown(observed) => {
                 patched(before, patches::disown(observed, &job.resource))
             }
-            job::Action::Delete(_) | job::Action::Read => Value::Null,
+            job::Action::Delete(_) | job::Action::Read | job::Action::Check(..) => Value::Null,
         };
         Ok((action, after))
     }

@@ -21,7 +21,7 @@ use crate::{
     api::status::{PRUNE_HELD, Status},
     decide::{
         Keep, Wait,
-        job::{Job, Outcome},
+        job::{self, Job, Outcome},
     },
     model::{
         Failure, ObjectKey, Reason,
@@ -225,6 +225,18 @@ impl Work {
             .entries()
             .get(key)
             .is_some_and(Entry::is_wanted);
+        if let job::Action::Check(_, condition) = &job.action {
+            let holds = condition.holds(
+                &store.whole(scene.world, key).await?,
+                self.cx.now.time_of_day,
+                self.secrecy(scene, key) != Secrecy::Open,
+            );
+            let outcome = holds.map_or_else(
+                |failure| Outcome::Failed(failure.into()),
+                |holds| Outcome::Checked(observed, holds),
+            );
+            return Ok((Some(outcome), None));
+        }
         let Some(action) = action_of(job, observed.as_deref(), is_wanted) else {
             return Ok((Some(Outcome::Read(observed)), None));
         };
@@ -349,7 +361,9 @@ impl Work {
         if status.observed_generation == Some(cx.spec.generation) && !cx.is_cordoned() {
             let is_well = problems.is_empty()
                 && cx.targets.plans().all(|plan| plan.failures.is_empty())
-                && findings.iter().all(|finding| finding.obstacle.is_none());
+                && findings
+                    .iter()
+                    .all(|finding| matches!(finding.obstacle, None | Some(Obstacle::Skipped)));
             let reported = reported::problems(&status, is_well && self.view == View::Cluster);
             let is_new = |cause: &Failure| {
                 problems
@@ -449,7 +463,7 @@ impl Work {
             (State::Kept(Keep::Unusable), _) => cx.problems().last().map(Obstacle::Held),
             (State::Kept(Keep::Limit), _) => Some(Obstacle::Held(hold.clone())),
             (State::Kept(keep), _) => Some(Obstacle::Kept(Failure::new(Reason::Kept, keep))),
-            (State::Idle, _) => None,
+            (State::Idle, _) => entry.is_skipped().then_some(Obstacle::Skipped),
             (state, _) => {
                 let dependency = || {
                     cx.dependency_problem
@@ -474,7 +488,7 @@ impl Work {
             (true, None) => Action::Create,
             (true, Some(None)) => Action::Adopt,
             (true, _) if !entry.is_intact(spec) => Action::Update,
-            (false, _) if !spec.prune || self.cx.is_orphaning() => Action::Disown,
+            (false, _) if !self.cx.prunes(entry) => Action::Disown,
             (false, Some(Some(claim))) if claim.created => Action::Delete,
             _ => Action::Withdraw,
         }

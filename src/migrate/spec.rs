@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 /// Fields whose default not every CRD fills in; `*` stands for each element of a list.
-fn defaults() -> [(&'static str, Value); 10] {
+fn defaults() -> [(&'static str, Value); 11] {
     [
         ("pruningOnDelete", json!(true)),
         ("cordoned", json!(false)),
@@ -11,6 +11,7 @@ fn defaults() -> [(&'static str, Value); 10] {
         ("tenantSelector", json!({})),
         ("settings.adopt", json!(false)),
         ("settings.force", json!(false)),
+        ("settings.takeOver", json!(false)),
         ("settings", json!({})),
         ("resources.*.namespacedItems.*.optional", json!(true)),
         ("resources.*.context.resources.*.optional", json!(true)),

@@ -19,7 +19,7 @@ use crate::{
         observed::{Metadata, Observed},
         replicators::ForeignCopy,
     },
-    plan::{item::Guard, source::Source},
+    plan::{Condition, item::Guard, source::Source},
 };
 
 /// `api` impersonates the resource's account, if it has one.
@@ -70,6 +70,7 @@ impl Worker<'_> {
     async fn act(&self) -> Result<Outcome, ApiError> {
         match &self.job.action {
             Action::Read => self.read().await.map(Outcome::Read),
+            Action::Check(_, condition) => self.check(condition).await,
             Action::Apply(apply) => self.apply(apply).await,
             Action::TakeOver(how) => self.take_over(how).await,
             Action::Withdraw {
@@ -80,6 +81,19 @@ impl Worker<'_> {
             Action::Delete(observed) => self.delete(observed).await,
             Action::Disown(observed) => self.disown(observed).await.map(written),
         }
+    }
+
+    async fn check(&self, condition: &Condition) -> Result<Outcome, ApiError> {
+        let found = self.api.find(self.get()).await?;
+        let object = serde_json::from_str(found.as_deref().unwrap_or("null"))
+            .map_err(ApiError::unreadable)?;
+        let secret = self.job.may_meet_a_secret() || self.job.holds_generated;
+        Ok(
+            match condition.holds(&object, crate::clock::time_of_day(), secret) {
+                Ok(holds) => Outcome::Checked(found.as_deref().map(observe).transpose()?, holds),
+                Err(failure) => Outcome::Failed(failure.into()),
+            },
+        )
     }
 
     async fn apply(&self, apply: &Apply) -> Result<Outcome, ApiError> {

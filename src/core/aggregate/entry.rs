@@ -111,6 +111,22 @@ impl Entry {
             .is_some_and(|observed| appliers.all(|wanted| wanted.is_intact(spec, observed)))
     }
 
+    /// Whether a condition keeps any of its items from being written.
+    pub fn is_skipped(&self) -> bool {
+        self.wanted.iter().any(|wanted| wanted.skipped)
+    }
+
+    /// An item that is in place, or has lost its condition, is no longer skipped.
+    pub fn forget_skips(&mut self, spec: &CompiledSpec) {
+        for wanted in self.wanted.iter_mut().filter(|wanted| wanted.skipped) {
+            let is_intact = self
+                .sight
+                .observed()
+                .is_some_and(|observed| wanted.is_intact(spec, observed));
+            wanted.skipped = !is_intact && spec.policy_of(&wanted.item).condition.is_some();
+        }
+    }
+
     pub fn former(&self, token: u64) -> Option<&Former> {
         self.formers.iter().find(|former| former.token == token)
     }
@@ -130,6 +146,10 @@ impl Entry {
             let same = |wanted: &Wanted| {
                 wanted.item.token == item.token && wanted.item.content.digest == item.content.digest
             };
+            // A random template gives new content at each resync, and the status must not flicker.
+            let skipped = old
+                .iter()
+                .any(|old| old.item.token == item.token && old.skipped);
             let kept = old.iter().position(same).map(|at| old.swap_remove(at));
             // Among several items, the order decides which one applies and which one wins.
             changed |= kept
@@ -137,7 +157,10 @@ impl Entry {
                 .is_none_or(|kept| is_shared && kept.item.order != item.order);
             let wanted = Wanted {
                 item: item.clone(),
-                ..kept.unwrap_or_else(|| Wanted::new(item.clone()))
+                ..kept.unwrap_or_else(|| Wanted {
+                    skipped,
+                    ..Wanted::new(item.clone())
+                })
             };
             let at = self
                 .wanted
@@ -162,6 +185,7 @@ impl Entry {
         if let Some((wanted, observed)) = wanted.zip(self.sight.observed()) {
             (wanted.acknowledged, wanted.failure, wanted.conflict) =
                 (Some(wanted.state_hash(spec, observed)), None, None);
+            (wanted.checked, wanted.skipped) = (None, false);
         }
     }
 
@@ -169,7 +193,7 @@ impl Entry {
     pub fn wake(&mut self) {
         (self.backing_off, self.retry.due) = (false, None);
         for wanted in &mut self.wanted {
-            (wanted.backing_off, wanted.conflict) = (false, None);
+            (wanted.backing_off, wanted.conflict, wanted.checked) = (false, None, None);
         }
     }
 
@@ -235,6 +259,12 @@ impl Entry {
             Outcome::Written(left) => left,
             Outcome::Abandoned(left, _) => Some(left),
             Outcome::Read(observed) => return self.sight.observe(&spec.id, observed),
+            Outcome::Checked(observed, holds) => {
+                if let Some(item) = item {
+                    self.wanted[item].note_checked(observed.as_deref(), holds);
+                }
+                return self.sight.observe(&spec.id, observed);
+            }
             Outcome::Conflict(conflict) => {
                 return item.into_iter().for_each(|item| {
                     self.wanted[item].conflict = Some(Box::new(conflict.clone()))

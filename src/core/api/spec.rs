@@ -122,6 +122,42 @@ pub struct Block {
     /// Makes pods use the pull secrets of this block.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub attach_pull_secrets: Option<AttachPullSecrets>,
+    /// Governs this block's objects, in place of settings and pruningOnDelete.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy: Option<Policy>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+pub struct Policy {
+    #[serde(default)]
+    pub creation: Creation,
+    /// Take over fields that another manager set to a different value.
+    #[serde(default)]
+    pub force: bool,
+    /// Whether the guard refuses others' edits and deletes of an object that was created.
+    #[serde(default = "yes")]
+    pub protect: bool,
+    #[serde(default)]
+    pub deletion: Deletion,
+    /// A CEL expression of object, which is null if there is none, and now. A write is made only if it is true.
+    #[schemars(length(max = 4096))]
+    pub condition: Option<String>,
+}
+
+/// Merge adopts an object that someone else created. Owner refuses it.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
+pub enum Creation {
+    #[default]
+    Owner,
+    Merge,
+}
+
+/// Orphan leaves an object in place when it is no longer wanted.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
+pub enum Deletion {
+    #[default]
+    Remove,
+    Orphan,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]

@@ -18,6 +18,8 @@ pub const ON_ACCOUNTS: &str = "ServiceAccounts";
 /// The `observedGeneration` that the CRD gives a new resource. Helm and Flux take a resource with
 /// no status for done.
 pub const NEVER_OBSERVED: i64 = -1;
+/// The message of an entry whose `policy.condition` is false.
+pub const CONDITION_NOT_MET: &str = "ConditionNotMet: apply skipped";
 /// Of `Ready`, while Capsule has a resource of the same kind and name.
 pub const HOLDING_REASON: &str = "HoldingStill";
 pub const HOLDING_MESSAGE: &str = "holding still: Capsule has a resource of this kind and name";

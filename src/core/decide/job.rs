@@ -8,7 +8,7 @@ use crate::{
         Digest, Failure, Kind, Name, ObjectKey, Reason, ResourceId, cluster::TenantOrNamespace,
         marks, observed::Observed, replicators::Tool,
     },
-    plan::{Item, item::Guard},
+    plan::{Condition, Item, item::Guard},
 };
 
 pub struct Job {
@@ -31,6 +31,8 @@ pub struct Job {
 
 pub enum Action {
     Read,
+    /// Reads the whole object, and evaluates the condition of the item's block on it.
+    Check(Arc<Item>, Arc<Condition>),
     Apply(Apply),
     TakeOver(TakeOver),
     Withdraw {
@@ -46,6 +48,7 @@ impl Action {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Read => "read",
+            Self::Check(..) => "check",
             Self::Apply(Apply {
                 guard: Guard::Absent,
                 ..
@@ -93,6 +96,8 @@ pub enum TakeOver {
     },
     /// Takes the fields that we apply from the tool that restored the object.
     RestoredFields,
+    /// Records the policy, where no apply is going to.
+    Policy(marks::PolicyMarks),
 }
 
 /// What to do when the object would not be valid without the fields that are withdrawn.
@@ -124,6 +129,8 @@ pub enum Outcome {
     Abandoned(Arc<Observed>, Failure),
     /// Nothing was written, and this is what is there.
     Read(Option<Arc<Observed>>),
+    /// What is there, and whether the condition holds for it.
+    Checked(Option<Arc<Observed>>, bool),
     Conflict(Conflict),
     Failed(JobError),
 }
@@ -155,7 +162,7 @@ impl Job {
     pub fn purpose(&self) -> Purpose {
         match &self.action {
             Action::Read => Purpose::Read,
-            Action::Apply(Apply { item, .. }) => Purpose::Apply {
+            Action::Apply(Apply { item, .. }) | Action::Check(item, _) => Purpose::Apply {
                 token: item.token,
                 digest: item.content.digest,
             },
@@ -169,7 +176,7 @@ impl Job {
     pub fn may_meet_a_secret(&self) -> bool {
         self.key.group_kind.is_secret()
             || match &self.action {
-                Action::Apply(apply) => apply.item.content.secret,
+                Action::Apply(Apply { item, .. }) | Action::Check(item, _) => item.content.secret,
                 Action::Withdraw { observed, .. }
                 | Action::Delete(observed)
                 | Action::Disown(observed) => observed
@@ -191,7 +198,7 @@ impl Job {
             return Ok(());
         } else if !self.kind.namespaced {
             format!("cluster-scoped kind {} is not allowed", self.kind.name)
-        } else if matches!(self.action, Action::Apply(_)) && !inside {
+        } else if matches!(self.action, Action::Apply(_) | Action::Check(..)) && !inside {
             format!(
                 "namespace {} is not a namespace of this tenant",
                 self.key.namespace

@@ -49,9 +49,9 @@ pub(super) fn standing(situation: &Situation, observed: &Observed) -> Result<boo
         // With every mark and the entry gone, it may be one that we adopted and then disowned.
         // It counts as created only if nothing points to that, not even another manager.
         _ if has_our_manager => {
-            !spec.settings.adopt && !observed.managed_label && observed.last_editor.is_none()
+            !situation.adopts() && !observed.managed_label && observed.last_editor.is_none()
         }
-        _ if spec.settings.adopt => false,
+        _ if situation.adopts() => false,
         _ => {
             let hint = foreign::hint(situation, observed).map(|hint| format!(": {hint}"));
             let hint = hint.unwrap_or_default();

@@ -22,6 +22,13 @@ pub fn disown(observed: &Observed, resource: &ResourceId) -> Value {
         .map(|part| marks::item_key(&part.manager));
     let annotations: Map<_, _> = items
         .chain([marks::claim_key(resource)])
+        .chain(
+            observed
+                .policy_of(resource)
+                .keys(resource)
+                .filter(|(_, is_set)| *is_set)
+                .map(|(key, _)| key),
+        )
         .map(|key| (key, Value::Null))
         .collect();
     let mut metadata = json!({"annotations": annotations});
@@ -53,6 +60,12 @@ pub fn take_over(object: &Value, how: &TakeOver, resource: &ResourceId) -> Optio
     };
     let mut entries = before.to_vec();
     match how {
+        TakeOver::Policy(marks) => {
+            let keys = marks
+                .keys(resource)
+                .map(|(key, is_set)| (key, is_set.then_some("true").into()));
+            return Some(json!({"annotations": keys.collect::<Map<_, _>>()}));
+        }
         TakeOver::FromCapsule(manager) => return from_capsule(object, manager.as_deref()),
         TakeOver::FromReplicator { tool, manager, .. } => {
             entries = handover::managed_fields(object, *tool, manager)?;

@@ -46,6 +46,11 @@ pub(super) fn settle(
     created: bool,
 ) -> Settlement {
     let spec = situation.spec;
+    let policy = spec.policy_of(&wanted.item);
+    let is_off = match policy.marks == marks::PolicyMarks::default() {
+        true => "settings.force is off",
+        false => "policy.force is off",
+    };
     let is_mark = |field: &str| field.splitn(4, '.').nth(3).is_some_and(marks::is_mark);
     for (manager, field) in conflict.fields.iter().filter(|(_, field)| !is_mark(field)) {
         let lost = |to: &dyn std::fmt::Display| {
@@ -70,7 +75,7 @@ pub(super) fn settle(
             .iter()
             .find(|rival| Some(rival.rank.owner) == owner)
         {
-            if rival.rank.order() < spec.rank.order() {
+            if rival.rank.order() < situation.rank().order() {
                 let applied = observed.part(token).and_then(|part| part.digest);
                 let current =
                     rival.stalled || applied.is_some_and(|digest| rival.digests.contains(&digest));
@@ -90,10 +95,8 @@ pub(super) fn settle(
                 || observed
                     .restorers(&spec.id)
                     .any(|restorer| restorer == manager);
-            if !(created || spec.settings.force || given_up) {
-                return Settlement::LoseToOwner(
-                    lost(&format_args!("{manager:?}")).within("settings.force is off"),
-                );
+            if !(created || policy.force || given_up) {
+                return Settlement::LoseToOwner(lost(&format_args!("{manager:?}")).within(is_off));
             }
         }
     }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     model::{ObjectKey, marks::Owner, observed::Observed},
-    plan::CompiledSpec,
+    plan::{CompiledSpec, Rank},
 };
 
 /// Stands for the token of an object that has no part of ours, such as a replica of Capsule 0.7.
@@ -46,7 +46,7 @@ pub struct Situation<'a> {
     pub rivals: &'a [Want],
     /// Whether every resource has planned the changes that led here.
     pub settled: bool,
-    /// False with `pruningOnDelete: false`, and while the resource is orphaning.
+    /// Whether what is unwanted is removed, and not left in place.
     pub prune: bool,
     pub deleting: bool,
     /// A dependency has failed here, so nothing will be applied.
@@ -61,6 +61,17 @@ impl Situation<'_> {
     pub(super) fn appliers(&self) -> impl Iterator<Item = (usize, &Wanted)> {
         let all = self.wanted.iter().enumerate();
         all.filter(|(_, wanted)| std::ptr::eq(applier(self.wanted, wanted), *wanted))
+    }
+
+    pub(super) fn adopts(&self) -> bool {
+        self.wanted
+            .iter()
+            .any(|wanted| self.spec.policy_of(&wanted.item).adopt)
+    }
+
+    pub(super) fn rank(&self) -> &Rank {
+        self.spec
+            .rank_for(self.wanted.first().map(|wanted| &*wanted.item))
     }
 
     pub(super) fn prune_of(&self, token: u64) -> Option<&Prune> {

@@ -13,7 +13,7 @@ use super::{
     prune::{Prune, Wait},
     rivalry::{self, Settlement},
     situation::{Seen, Situation},
-    wanted::is_recreatable,
+    wanted::{Wanted, is_recreatable},
 };
 use crate::{
     model::{
@@ -31,6 +31,8 @@ pub enum Step {
     /// The object is neither wanted nor ours.
     Forget,
     Read,
+    /// Evaluates the condition of `wanted[item]`.
+    Check(usize),
     /// Applies `wanted[item]`.
     Apply {
         item: usize,
@@ -74,7 +76,11 @@ impl Situation<'_> {
     /// The step for an object that is wanted.
     fn converge(&self, observed: Option<&Observed>) -> Step {
         let (spec, key) = (self.spec, self.key);
-        let due = || self.appliers().filter(|(_, wanted)| !wanted.backing_off);
+        let is_skipped = |wanted: &Wanted| wanted.skipped && wanted.is_checked_on(observed);
+        let due = || {
+            self.appliers()
+                .filter(|(_, wanted)| !wanted.backing_off && !is_skipped(wanted))
+        };
         let refuse = |failure, retry| {
             due().next().map_or(Step::Rest, |(item, _)| Step::Refuse {
                 item,
@@ -96,6 +102,22 @@ impl Situation<'_> {
                 false,
             );
         }
+        let unchecked = due().find(|(_, wanted)| {
+            spec.policy_of(&wanted.item).condition.is_some()
+                && !wanted.is_checked_on(observed)
+                && !observed.is_some_and(|observed| wanted.is_intact(spec, observed))
+        });
+        if let Some((item, _)) = unchecked {
+            // Another tenant's part must not wait for a condition that cannot be evaluated yet.
+            let eviction = observed.filter(|_| self.blocked).and_then(|observed| {
+                Some(self.hold_still(
+                    observed,
+                    observed.claim_of(&spec.id)?.created,
+                    Step::Check(item),
+                ))
+            });
+            return eviction.unwrap_or(Step::Check(item));
+        }
         let Some(observed) = observed else {
             return due().next().map_or(Step::Rest, |(item, _)| {
                 let (guard, created) = (Guard::Absent, !key.is_default_account());
@@ -110,6 +132,11 @@ impl Situation<'_> {
                 )
             });
         };
+        if observed.claim_of(&spec.id).is_none()
+            && self.appliers().all(|(_, wanted)| is_skipped(wanted))
+        {
+            return Step::Rest;
+        }
         if observed.terminating {
             let why = format!("{key} is being deleted, and waits for its finalizers");
             return refuse(Failure::new(Reason::Terminating, why), true);
@@ -151,7 +178,7 @@ impl Situation<'_> {
         self.once_settled(is_a_step && !self.settled && needs_plans(), step)
     }
 
-    /// While another replicator writes the object, only what a previous tenant left is acted on.
+    /// While the object cannot be written, only what a previous tenant left is acted on.
     fn hold_still(&self, observed: &Observed, created: bool, refusal: Step) -> Step {
         let evicts = self
             .leftovers
@@ -187,7 +214,7 @@ impl Situation<'_> {
         else {
             // With a contender, the server is first asked who holds what.
             let contended = !self.rivals.is_empty() || self.appliers().nth(1).is_some();
-            return apply(!contended && (created || self.spec.settings.force));
+            return apply(!contended && (created || self.spec.policy_of(&wanted.item).force));
         };
         match rivalry::settle(self, observed, wanted, conflict, created) {
             Settlement::Force => apply(true),
@@ -268,9 +295,22 @@ impl Situation<'_> {
                 .find_map(|claim| ownership::restored_part(self.key, observed, claim))
                 .map(Step::TakeOver)
         };
+        // A write that is skipped must still leave the policy that will decide the object's deletion.
+        let policy = || {
+            let wanted = self
+                .wanted
+                .iter()
+                .map(|wanted| spec.policy_of(&wanted.item).marks)
+                .reduce(marks::PolicyMarks::union)?;
+            let is_due = self.wanted.iter().all(|wanted| !wanted.backing_off)
+                && observed.claim_of(&spec.id).is_some();
+            (is_due && observed.policy_of(&spec.id) != wanted)
+                .then_some(Step::TakeOver(TakeOver::Policy(wanted)))
+        };
         intruder
             .map(withdraw)
             .or_else(restored)
+            .or_else(policy)
             .unwrap_or_else(|| stays.map_or(Step::Rest, Step::Keep))
     }
 

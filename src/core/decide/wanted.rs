@@ -1,6 +1,9 @@
 //! What one resource wants of one object, and whether the object has it.
 
-use std::{num::NonZeroU64, sync::Arc};
+use std::{
+    num::{NonZeroU32, NonZeroU64},
+    sync::Arc,
+};
 
 use smallvec::SmallVec;
 
@@ -43,6 +46,10 @@ pub struct Wanted {
     /// The item failed, and is not due for another try.
     pub backing_off: bool,
     pub conflict: Option<Box<Conflict>>,
+    /// Stands for the version of the object that its condition was last evaluated on.
+    pub checked: Option<NonZeroU32>,
+    /// Its condition was false that time.
+    pub skipped: bool,
 }
 
 /// Identifies a part with the content that it applied and the fields that it still has.
@@ -59,6 +66,10 @@ impl Footprint {
     }
 }
 
+fn version_of(observed: Option<&Observed>) -> NonZeroU32 {
+    NonZeroU32::MIN | quick_hash(observed.map(|observed| (&observed.uid, &observed.version))) as u32
+}
+
 impl Wanted {
     pub fn new(item: Arc<Item>) -> Self {
         Self {
@@ -67,11 +78,21 @@ impl Wanted {
             failure: None,
             backing_off: false,
             conflict: None,
+            checked: None,
+            skipped: false,
         }
     }
 
     pub fn position(&self) -> (u32, &str) {
         (self.item.order, &self.item.target)
+    }
+
+    pub fn note_checked(&mut self, observed: Option<&Observed>, holds: bool) {
+        (self.checked, self.skipped) = (Some(version_of(observed)), !holds);
+    }
+
+    pub fn is_checked_on(&self, observed: Option<&Observed>) -> bool {
+        self.checked == Some(version_of(observed))
     }
 
     /// All that must stay as our apply left it.

@@ -146,6 +146,53 @@ pub fn item_key(manager: &str) -> String {
     format!("{ITEM_PREFIX}{}", token(manager))
 }
 
+/// What `policy` says of an object, for the guard, and for when its block is gone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PolicyMarks {
+    pub orphan: bool,
+    pub remove: bool,
+    pub unprotected: bool,
+}
+
+impl PolicyMarks {
+    const SUFFIXES: [&str; 3] = ["-orphan", "-remove", "-unprotected"];
+
+    pub fn is_key(key: &str) -> bool {
+        key.starts_with(ITEM_PREFIX) && Self::SUFFIXES.iter().any(|suffix| key.ends_with(suffix))
+    }
+
+    /// Each annotation, and whether it is set. All have one value, so a resource's items can share them.
+    pub fn keys(self, resource: &ResourceId) -> impl Iterator<Item = (String, bool)> + use<> {
+        let token = token(resource.as_str());
+        let keys = Self::SUFFIXES.map(|suffix| format!("{ITEM_PREFIX}{token}{suffix}"));
+        keys.into_iter()
+            .zip([self.orphan, self.remove, self.unprotected])
+    }
+
+    pub fn read(resource: &ResourceId, has: impl Fn(&str) -> bool) -> Self {
+        let mut set = Self::default().keys(resource).map(|(key, _)| has(&key));
+        let [orphan, remove, unprotected] = [(); 3].map(|()| set.next() == Some(true));
+        Self {
+            orphan,
+            remove,
+            unprotected,
+        }
+    }
+
+    pub fn union(self, other: Self) -> Self {
+        Self {
+            orphan: self.orphan || other.orphan,
+            remove: self.remove || other.remove,
+            unprotected: self.unprotected || other.unprotected,
+        }
+    }
+
+    /// Whether the object is pruned, given the resource's `pruningOnDelete`.
+    pub fn prunes(self, by_default: bool) -> bool {
+        !self.orphan && (self.remove || by_default)
+    }
+}
+
 /// A resource's hold on an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Claim {

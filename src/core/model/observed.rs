@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::{
     Digest, Labels, ResourceId, Version,
     digest::fields_of_record,
-    marks::{self, Claim, Manager, Owner},
+    marks::{self, Claim, Manager, Owner, PolicyMarks},
     quick_hash,
     replicators::ForeignCopy,
 };
@@ -30,9 +30,14 @@ pub struct Observed {
     pub capsule_owner_reference: bool,
     pub terminating: bool,
     pub restored: Option<Box<Restored>>,
+    /// By claim, if any has a mark of `policy`.
+    policies: Option<Box<Policies>>,
     /// Another replicator has written the object.
     pub foreign_copy: Option<Box<ForeignCopy>>,
 }
+
+#[derive(Debug, PartialEq, Eq)]
+struct Policies(Vec<PolicyMarks>);
 
 /// A tool that creates an object from a backup becomes the manager of all its fields, our marks
 /// among them. Until it is made to let go, no apply of ours can remove a field.
@@ -218,10 +223,22 @@ impl Observed {
                 })
             });
 
+        let policies = metadata
+            .annotations
+            .keys()
+            .any(|key| PolicyMarks::is_key(key))
+            .then(|| {
+                let read = |claim: &Claim| {
+                    PolicyMarks::read(&claim.resource, |key| {
+                        metadata.annotations.contains_key(key)
+                    })
+                };
+                Box::new(Policies(claims.iter().map(read).collect()))
+            });
         let editors = others().filter(|entry| entry.subresource != "status");
         Self {
             uid: metadata.uid.as_ref().into(),
-            parts: parts.collect(),
+            parts: parts.collect(), policies,
             restored,
             foreign_copy: ForeignCopy::of(metadata),
             version,
@@ -242,6 +259,17 @@ impl Observed {
 
     pub fn claim_of(&self, resource: &ResourceId) -> Option<&Claim> {
         self.claims.iter().find(|claim| claim.resource == *resource)
+    }
+
+    pub fn policy_of(&self, resource: &ResourceId) -> PolicyMarks {
+        let mut marks = self
+            .claims
+            .iter()
+            .zip(self.policies.iter().flat_map(|policies| &policies.0));
+        marks
+            .find(|(claim, _)| claim.resource == *resource)
+            .map(|(_, marks)| *marks)
+            .unwrap_or_default()
     }
 
     /// The managers that hold the claim of `resource`, because they restored the object.
@@ -290,6 +318,7 @@ impl Observed {
         };
         self.uid == other.uid
             && self.restored == other.restored
+            && self.policies == other.policies
             && self.foreign_copy == other.foreign_copy
             && flags(self) == flags(other)
     }

@@ -12,7 +12,7 @@ use super::{
     targets::Targets,
 };
 use crate::{
-    aggregate::{CacheEntry, Trouble},
+    aggregate::{CacheEntry, Entry, Trouble},
     api::spec::ServiceAccount,
     decide::Want,
     model::{
@@ -141,6 +141,20 @@ impl<S: Surroundings + ?Sized> Context<S> {
         self.orphaned
             || self.resource.orphaning()
             || self.resource.deleting && self.capsule_has_the_name()
+    }
+
+    /// Whether the object is removed once it is unwanted, and not left in place.
+    pub fn prunes(&self, entry: &Entry) -> bool {
+        let marks = entry
+            .sight
+            .observed()
+            .map(|observed| observed.policy_of(&self.spec.id));
+        marks.unwrap_or_default().prunes(self.spec.prune) && !self.is_orphaning()
+    }
+
+    /// Whether pull secrets that are no longer wanted are left in place, as far as the spec tells.
+    pub fn leaves_pull_secrets(&self) -> bool {
+        self.is_orphaning() || !self.spec.prunes_pull_secrets()
     }
 
     /// Whether a replica of this kind would be found after a crash, and pruned with its resource.

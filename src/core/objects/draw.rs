@@ -125,6 +125,7 @@ pub(super) fn job(cx: &Context, key: &ObjectKey, entry: &Entry, step: Step) -> O
                 && wanted.conflict.is_none()
                 && entry.jobs() >= STRICT_JOBS
                 && !was_read()
+                && wanted.checked.is_none()
             {
                 *version = None;
             }
@@ -139,6 +140,11 @@ pub(super) fn job(cx: &Context, key: &ObjectKey, entry: &Entry, step: Step) -> O
                 created,
                 replaceable,
             })
+        }
+        Step::Check(item) => {
+            let item = &entry.wanted()[item].item;
+            kind = &item.content.kind;
+            Action::Check(item.clone(), spec.policy_of(item).condition.clone()?)
         }
         Step::TakeOver(how) => Action::TakeOver(how),
         Step::Withdraw {

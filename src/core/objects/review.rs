@@ -60,6 +60,7 @@ impl Review<'_> {
     pub fn run(&mut self, entries: &mut Entries) -> Option<Next> {
         let (entry, _) = entries.get_mut(self.key)?;
         entry.follow_clock(self.cx.now);
+        entry.forget_skips(&self.cx.spec);
         let rereading = self.take_in_cache(entry);
         if let Some(next) = self.out_of_reach(entry).or(rereading) {
             return Some(next);
@@ -77,7 +78,8 @@ impl Review<'_> {
     /// first that it may still read the source.
     fn take_in_cache(&mut self, entry: &mut Entry) -> Option<Next> {
         let Context { spec, now, .. } = self.cx;
-        let was_in_place = *entry.state() == State::Idle && entry.trouble().is_none();
+        let was_in_place =
+            *entry.state() == State::Idle && entry.trouble().is_none() && !entry.is_skipped();
         let (before, is_wanted) = (entry.sight.observed().cloned(), entry.is_wanted());
         if !entry
             .sight
@@ -191,9 +193,7 @@ impl Review<'_> {
             leftovers: &leftovers,
             rivals: &cx.around.rivals(key),
             settled: self.settled,
-            prune: cx.spec.prune
-                && !cx.is_orphaning()
-                && self.removals.permit(key) != Some(Permit::Keep),
+            prune: cx.prunes(entry) && self.removals.permit(key) != Some(Permit::Keep),
             deleting: cx.resource.deleting,
             blocked: self.dependency_has_failed(),
             capsule_owners: cx.capsule_owners.as_deref(),

@@ -150,7 +150,10 @@ fn interest(cx: &Context, entry: &Entry, state: &State, booking: &Booking) -> In
         .first()
         .filter(|_| !matches!(state, State::Kept(_)));
     let want = Want {
-        rank: cx.spec.rank.clone(),
+        rank: cx
+            .spec
+            .rank_for(entry.wanted().first().map(|first| &*first.item))
+            .clone(),
         digests: entry
             .wanted()
             .iter()
@@ -161,6 +164,7 @@ fn interest(cx: &Context, entry: &Entry, state: &State, booking: &Booking) -> In
         // Losing to a rival has no back-off, and ends as soon as that rival lets go.
         stalled: !entry.is_wanted()
             || cx.spec.cordoned
+            || entry.is_skipped()
             || matches!(state, State::Blocked | State::Kept(Keep::Unusable))
             || entry.has_been_retried() && entry.failures().next().is_some(),
     };

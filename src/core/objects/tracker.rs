@@ -157,8 +157,11 @@ impl Objects {
         entry
     }
 
-    /// Replicas that no watch covers are read again.
+    /// Replicas that no watch covers are read again, and conditions that were false are evaluated again.
     pub fn poll(&mut self, cx: &Context) {
+        if cx.spec.has_conditions() {
+            self.touch(|_, entry| entry.is_skipped(), Entry::wake);
+        }
         for (kind, _) in cx
             .kinds
             .iter()

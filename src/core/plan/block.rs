@@ -7,20 +7,23 @@ use super::{
     item::Finish,
     placeholders,
     placeholders::Placeholders,
+    policy::Policy,
     prepared::PreparedObject,
     reference::Reference,
     target::{Target, is_forecast},
 };
 use crate::{
-    api::spec::{self, Scope},
-    model::{Failure, Labels, Name, NamePatterns, Reason, Selector},
+    api::spec::{self, Scope, Settings},
+    model::{
+        Failure, Labels, Name, NamePatterns, Reason, ResourceId, Selector, marks::PolicyMarks,
+    },
 };
 
 #[derive(Debug)]
 pub(super) struct Block {
     pub index: usize,
 
-    /// `None` if it is invalid.
+    /// `None` if it, or the condition, is invalid.
     pub namespace_selector: Option<Selector>,
     pub copies: Vec<Reference>,
     /// The `namespacedItems` that did not compile, or all if `namespace_selector` did not.
@@ -30,6 +33,7 @@ pub(super) struct Block {
     pub context: Vec<(String, Reference)>,
     pub additional_metadata: spec::AdditionalMetadata,
     pub attach: Option<Attach>,
+    pub policy: Policy,
     /// Whether the placeholder `tenant.name` occurs in it, outside its templates.
     pub names_the_tenant: bool,
     /// Whether a part of it did not compile, so that its output is incomplete.
@@ -75,7 +79,7 @@ impl Block {
     pub fn compile(
         index: usize,
         block: &spec::Block,
-        scope: Scope,
+        (scope, settings): (Scope, Settings),
         problems: &mut Vec<Failure>,
     ) -> Self {
         let before = problems.len();
@@ -91,7 +95,21 @@ impl Block {
                 format_args!("spec.resources[{index}].namespaceSelector: {cause}"),
             )
         });
-        let namespace_selector = keep(problems, namespace_selector);
+        let policy = block
+            .policy
+            .as_ref()
+            .map_or(Ok(Policy::of_settings(settings)), Policy::compile);
+        let policy = keep(
+            problems,
+            policy.map_err(|cause| {
+                Failure::new(
+                    Reason::InvalidSpec,
+                    format_args!("spec.resources[{index}].policy.condition: {cause}"),
+                )
+            }),
+        );
+        // A block whose condition cannot be read must write nothing, like one that may mean any namespace.
+        let namespace_selector = keep(problems, namespace_selector).filter(|_| policy.is_some());
         let copies = block
             .namespaced_items
             .iter()
@@ -179,6 +197,7 @@ impl Block {
         );
         Self {
             attach,
+            policy: policy.unwrap_or_default(),
             names_the_tenant: placeholders::names_the_tenant(
                 &serde_json::json!(filled).to_string(),
             ),
@@ -202,7 +221,12 @@ impl Block {
     }
 
     /// Its `additionalMetadata`, for one target.
-    pub fn finish(&self, target: Placeholders) -> Finish {
+    pub fn finish(&self, resource: &ResourceId, target: Placeholders) -> Finish {
+        let marks = self.policy.marks;
+        let keys = (marks != PolicyMarks::default())
+            .then(|| marks.keys(resource))
+            .into_iter()
+            .flatten();
         let fill = |map: &Labels| {
             map.iter()
                 .map(|(key, value)| (target.fill(key).into(), target.fill(value).into()))
@@ -211,6 +235,10 @@ impl Block {
         Finish {
             labels: fill(&self.additional_metadata.labels),
             annotations: fill(&self.additional_metadata.annotations),
+            marks: keys
+                .filter(|(_, is_set)| *is_set)
+                .map(|(key, _)| key)
+                .collect(),
             secret: false,
         }
     }

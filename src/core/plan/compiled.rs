@@ -1,6 +1,9 @@
 //! A spec, checked and compiled.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
@@ -10,6 +13,7 @@ use super::{
     item::Item,
     namespaces::NamespaceSelection,
     placeholders::Placeholders,
+    policy::Policy,
     rank::Rank,
     reference::Sought,
     target::Target,
@@ -25,7 +29,7 @@ use crate::{
         cluster::TenantOrNamespace,
         marks::{self, Owner},
         observed::Part,
-        parse_duration,
+        parse_duration, quick_hash,
         resource::{ParsedSpec, Resource},
     },
 };
@@ -41,6 +45,8 @@ pub struct CompiledSpec {
     pub owner: Owner,
     pub generation: i64,
     pub rank: Arc<Rank>,
+    /// For the blocks whose `policy.force` differs from `settings.force`.
+    other_rank: Option<Arc<Rank>>,
     pub scope: Scope,
     pub settings: Settings,
     pub prune: bool,
@@ -144,27 +150,41 @@ impl CompiledSpec {
             .filter_map(|generator| generator.template.as_ref());
         // The text is held as read, parsed and ready to send. A template's tree is far larger.
         let mut bytes = 3 * resource.spec_bytes() + 16 * templates.map(String::len).sum::<usize>();
+        let settings = spec.map(|spec| spec.settings).unwrap_or_default();
         let blocks: Vec<_> = blocks
             .enumerate()
-            .map(|(index, block)| Block::compile(index, block, scope, &mut problems))
+            .map(|(index, block)| Block::compile(index, block, (scope, settings), &mut problems))
             .collect();
         let patterns = blocks
             .iter()
             .filter_map(|block| block.attach.as_ref()?.accounts.as_ref());
+        let conditions = blocks
+            .iter()
+            .filter_map(|block| block.policy.condition.as_ref());
+        bytes += conditions
+            .map(|condition| 256 * condition.text.len())
+            .sum::<usize>();
         bytes += patterns.map(|patterns| patterns.bytes()).sum::<usize>();
         let mut generators = blocks.iter().flat_map(|block| &block.generators);
         let replications = generators.any(|generator| generator.reads_replications).then(|| {
             json!({"metadata": serde_json::from_str::<Value>(resource.metadata()).unwrap_or_default()})
         });
-        let settings = spec.map(|spec| spec.settings).unwrap_or_default();
+
         let owner = Owner::of(&id);
-        Self {
-            rank: Arc::new(Rank {
+        let rank = |force| {
+            Arc::new(Rank {
                 id: id.clone(),
                 owner,
-                force: settings.force,
+                force,
                 created_at: resource.created_at.clone(),
-            }),
+            })
+        };
+        let any_other = blocks
+            .iter()
+            .any(|block| block.policy.force != settings.force);
+        Self {
+            rank: rank(settings.force),
+            other_rank: any_other.then(|| rank(!settings.force)),
             generation: resource.generation,
             prune: spec.is_some_and(|spec| spec.pruning_on_delete),
             cordoned: spec.is_some_and(|spec| spec.cordoned),
@@ -230,8 +250,56 @@ impl CompiledSpec {
             .filter_map(|block| Some((block.index, block.attach.as_ref()?)))
     }
 
+    pub fn policy_of(&self, item: &Item) -> &Policy {
+        static NONE: LazyLock<Policy> = LazyLock::new(Policy::default);
+        self.blocks
+            .get(item.block as usize)
+            .map_or(&NONE, |block| &block.policy)
+    }
+
+    /// Its rank among the resources that want an object. `first` is its first item for that object.
+    pub fn rank_for(&self, first: Option<&Item>) -> &Arc<Rank> {
+        let force = first.map(|item| self.policy_of(item).force);
+        self.other_rank
+            .as_ref()
+            .filter(|other| Some(other.force) == force)
+            .unwrap_or(&self.rank)
+    }
+
+    /// A hash of what decides the fate of an object whose items stay the same.
+    pub fn terms(&self) -> u64 {
+        let policies = self.blocks.iter().map(|block| &block.policy);
+        let own = policies
+            .enumerate()
+            .filter(|(_, policy)| policy.force != self.rank.force || policy.condition.is_some());
+        let own: Vec<_> = own
+            .map(|(at, policy)| {
+                (
+                    at,
+                    policy.force,
+                    policy.condition.as_ref().map(|condition| &condition.text),
+                )
+            })
+            .collect();
+        quick_hash((self.rank.force, self.cordoned, self.prune, own))
+    }
+
+    pub fn has_conditions(&self) -> bool {
+        self.blocks
+            .iter()
+            .any(|block| block.policy.condition.is_some())
+    }
+
     pub fn attaches(&self) -> bool {
         self.attaching().next().is_some()
+    }
+
+    pub fn prunes_pull_secrets(&self) -> bool {
+        let attaching = self.blocks.iter().filter(|block| block.attach.is_some());
+        attaching
+            .map(|block| block.policy.marks.prunes(self.prune))
+            .max()
+            .unwrap_or(self.prune)
     }
 
     pub fn attach_of(&self, block: usize) -> Option<&Attach> {

@@ -169,6 +169,8 @@ impl Drop for Content {
 pub(super) struct Finish {
     pub labels: Labels,
     pub annotations: Labels,
+    /// The annotations that record its policy.
+    pub marks: Vec<String>,
     pub secret: bool,
 }
 
@@ -240,6 +242,7 @@ impl Contents {
             .filter(|(_, map)| !map.is_empty())
             .map(|(key, map)| fields_of_body(0, &json!({"metadata": {key: map}})));
         let fields = metadata_fields.fold(prepared.payload_fields, u64::wrapping_add);
+        annotations.extend(finish.marks.iter().map(|key| (key.clone(), "true".into())));
         let finalizers = if prepared.finalizers.is_empty() {
             String::new()
         } else {

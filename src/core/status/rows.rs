@@ -7,7 +7,7 @@ use crate::{
     aggregate::{Entry, Former, State},
     api::{
         spec::Scope,
-        status::{ItemStatus, ProcessedItem, READY, Truth},
+        status::{CONDITION_NOT_MET, ItemStatus, ProcessedItem, READY, Truth},
     },
     decide::{Keep, Memory, applier},
     model::{Failure, ObjectKey, marks::is_shortened, observed::Part},
@@ -30,6 +30,7 @@ pub(super) struct Row<'a> {
     pub wanted: bool,
     truth: Truth,
     kept: Option<Keep>,
+    skipped: bool,
     /// Tells the next process of a hold, or of its approval.
     permit: Option<Permit>,
     version: &'a str,
@@ -54,6 +55,7 @@ pub(super) fn rows_of<'a>(
         wanted: false,
         truth: Truth::True,
         kept: None,
+        skipped: false,
         permit: removals
             .permit(key)
             .filter(|permit| permit.message().is_some() || removals.hold().is_some()),
@@ -74,10 +76,12 @@ pub(super) fn rows_of<'a>(
         (part.is_some()
             || failure.is_some()
             || applier.acknowledged.is_some()
+            || applier.skipped
             || memory != Memory::Nothing)
             .then(|| Row {
                 failure,
                 wanted: true,
+                skipped: applier.skipped,
                 truth: failure.map_or(Truth::True, |_| Truth::False),
                 version: item.content.kind.name.version(),
                 namespace: &item.place,
@@ -200,7 +204,11 @@ impl Row<'_> {
                 .filter(|_| self.truth != Truth::True)
                 .map(|keep| keep.to_string())
         };
-        let cause = self.failure.map(Failure::to_string).or_else(why_kept);
+        let cause = self
+            .failure
+            .map(Failure::to_string)
+            .or_else(why_kept)
+            .or_else(|| self.skipped.then(|| CONDITION_NOT_MET.into()));
         ProcessedItem {
             group: self.key.group_kind.group.to_string(),
             version: self.version.into(),

@@ -67,9 +67,7 @@ impl Reconciler {
 
     fn replace_spec(&mut self, spec: CompiledSpec, change: &Change) {
         let old = std::mem::replace(&mut self.cx.spec, Arc::new(spec));
-        // These decide what becomes of an object whose items stay the same.
-        let terms = |spec: &CompiledSpec| (spec.rank.force, spec.cordoned, spec.prune);
-        self.start_over(change, terms(&old) != terms(&self.cx.spec));
+        self.start_over(change, old.terms() != self.cx.spec.terms());
     }
 
     /// A refusal is reported until a later try has planned every target.

@@ -114,7 +114,7 @@ impl<'a> Render<'a> {
             strip_keys: self.strip_keys,
             keys: reference.keys.as_deref().map(|keys| (keys, &**source)),
         };
-        let finish = block.finish(self.placeholders);
+        let finish = block.finish(&self.spec.id, self.placeholders);
         let added = source.prepared().map_err(Stop::from).and_then(|prepared| {
             self.add(block, origin, (kind, name), prepared, &finish, Some(copied))
         });

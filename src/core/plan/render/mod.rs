@@ -142,7 +142,7 @@ impl<'a> Render<'a> {
             }
             self.note(block, Some(&reference.path), gathered);
         }
-        let finish = block.finish(self.placeholders);
+        let finish = block.finish(&self.spec.id, self.placeholders);
         for item in &block.raw_items {
             let added = match &item.body {
                 RawBody::Fixed(prepared) => {
