@@ -31,10 +31,10 @@ impl TemplateError {
 
     /// Whether the render used up its time or memory, so that finding the error was costly.
     pub fn is_exhausted(&self) -> bool {
-        use super::limits::Limit::{Clock, Memory, Steps, String};
+        use super::limits::Limit::{Clock, Keys, Memory, Steps, String};
         matches!(
             self.fault.kind(),
-            Kind::Limit(Clock | Memory | Steps | String)
+            Kind::Limit(Clock | Keys | Memory | Steps | String)
         )
     }
 
@@ -111,6 +111,10 @@ impl Fault {
             function: None,
             offset: None,
         }))
+    }
+
+    pub fn call(why: impl AsRef<str>) -> Self {
+        Self::new(Kind::Call, why)
     }
 
     pub fn kind(&self) -> Kind {

@@ -255,6 +255,9 @@ impl<'a> Evaluator<'a> {
         self.heap.work(1 + name.len() / limits::BYTES_PER_STEP)?;
         let found = match receiver {
             Value::Missing => None,
+            Value::Dict(dict) if dict.record().is_some() && dict.get(name).is_none() => {
+                return Err(no_such_field(receiver, name));
+            }
             Value::Dict(dict) => {
                 args.refuse()?;
                 let zero = (self.template.missing_key == MissingKey::Zero).then(|| dict.zero());

@@ -37,7 +37,9 @@ pub struct Heap<'a> {
     pub patterns: RefCell<HashMap<&'a str, Rc<Pattern>>>,
     steps: Cell<usize>,
     bytes: Cell<usize>,
-    started: Instant,
+    slow_keys: Cell<usize>,
+    /// Moved forward by the time that searches for primes took.
+    started: Cell<Instant>,
     may_go_on: &'a dyn Fn(usize) -> bool,
 }
 
@@ -53,7 +55,8 @@ impl<'a> Heap<'a> {
             patterns: RefCell::default(),
             steps: Cell::new(0),
             bytes: Cell::new(0),
-            started: Instant::now(),
+            slow_keys: Cell::new(0),
+            started: Cell::new(Instant::now()),
             may_go_on,
         }
     }
@@ -73,13 +76,36 @@ impl<'a> Heap<'a> {
 
     /// Asks the clock and the caller whether the render may go on.
     pub fn check_in(&self) -> Result<()> {
-        if self.started.elapsed() > limits::CLOCK {
-            Err(Limit::Clock.into())
-        } else if !(self.may_go_on)(self.bytes.get()) {
-            Err(Fault::new(Kind::Interrupted, ""))
-        } else {
-            Ok(())
+        if self.started.get().elapsed() > limits::CLOCK {
+            return Err(Limit::Clock.into());
         }
+        self.ask_caller()
+    }
+
+    fn ask_caller(&self) -> Result<()> {
+        if (self.may_go_on)(self.bytes.get()) {
+            Ok(())
+        } else {
+            Err(Fault::new(Kind::Interrupted, ""))
+        }
+    }
+
+    /// Counts `units` of slow keys and runs `search`, which calls its argument between candidates.
+    /// The clock stands still meanwhile: how long a search takes is luck, and must fail no render.
+    pub fn slow_key<T>(
+        &self,
+        units: usize,
+        search: impl FnOnce(&dyn Fn() -> Result<()>) -> Result<T>,
+    ) -> Result<T> {
+        self.slow_keys.update(|made| made + units);
+        if self.slow_keys.get() > limits::SLOW_KEYS {
+            return Err(Limit::Keys.into());
+        }
+        self.work(units * limits::STEPS_PER_SLOW_KEY)?;
+        let began = Instant::now();
+        let key = search(&|| self.ask_caller());
+        self.started.update(|started| started + began.elapsed());
+        key
     }
 
     /// Counts one pass over so many bytes.

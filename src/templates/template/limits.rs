@@ -18,6 +18,9 @@ pub const MEMORY_BYTES: usize = 128 << 20;
 /// Work is counted rather than timed, so that a busy machine fails no template.
 pub const STEPS: usize = 3_000_000;
 pub const BYTES_PER_STEP: usize = 32;
+/// Keys that need a search for primes, in units of one RSA key of 2,048 bits.
+pub const SLOW_KEYS: usize = 8;
+pub const STEPS_PER_SLOW_KEY: usize = 250_000;
 /// Catches work that the steps undercount.
 pub const CLOCK: Duration = Duration::from_secs(10);
 
@@ -32,6 +35,7 @@ pub enum Limit {
     Memory,
     Steps,
     Clock,
+    Keys,
     Pattern,
     Document,
 }
@@ -55,6 +59,10 @@ impl fmt::Display for Limit {
             Self::Memory => write!(f, "the values built exceed {} MiB", MEMORY_BYTES >> 20),
             Self::Steps => write!(f, "the render takes more than {STEPS} steps"),
             Self::Clock => write!(f, "the render takes more than {} s", CLOCK.as_secs()),
+            Self::Keys => write!(
+                f,
+                "the render makes more than {SLOW_KEYS} RSA keys of 2048 bits, or as much in larger ones"
+            ),
             Self::Document => f.write_str("the text to decode is too large or too deep"),
             Self::Pattern => f.write_str("a regular expression is too large"),
         }

@@ -12,6 +12,7 @@ mod functions;
 mod heap;
 mod limits;
 mod outline;
+mod pki;
 #[cfg(test)]
 mod tests;
 mod time;

@@ -46,6 +46,14 @@ pub enum Element {
     AnyList,
     StringList,
     StringDict,
+    /// The string fields of one of Go's structs.
+    Field(Record),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Record {
+    Certificate,
+    AgeKeyPair,
 }
 
 #[derive(Clone, Copy)]
@@ -136,7 +144,11 @@ impl<'a> Value<'a> {
         match self {
             Self::Missing | Self::Nil => "<nil>".into(),
             Self::List(list) => format!("[]{}", list.element.type_name()),
-            Self::Dict(dict) => format!("map[string]{}", dict.element.type_name()),
+            Self::Dict(dict) => match dict.record() {
+                Some(Record::Certificate) => "crypto.Certificate".into(),
+                Some(Record::AgeKeyPair) => "functions.AgeKeyPair".into(),
+                None => format!("map[string]{}", dict.element.type_name()),
+            },
             Self::Duration(_) => "time.Duration".into(),
             Self::Time(_) => "time.Time".into(),
             Self::Version(_) => "*semver.Version".into(),
@@ -154,6 +166,7 @@ impl<'a> Value<'a> {
             Self::Float(_) => "float64",
             Self::Text(_) | Self::Binary(_) => "string",
             Self::List(_) => "slice",
+            Self::Dict(dict) if dict.record().is_some() => "struct",
             Self::Dict(_) => "map",
             Self::Time(_) => "struct",
             Self::Version(_) => "ptr",
@@ -165,7 +178,7 @@ impl Element {
     fn type_name(self) -> &'static str {
         match self {
             Self::Any => "interface {}",
-            Self::String => "string",
+            Self::String | Self::Field(_) => "string",
             Self::Int => "int",
             Self::AnyList => "[]interface {}",
             Self::StringList => "[]string",
@@ -213,6 +226,14 @@ impl<'a> Dict<'a> {
             });
             RefCell::new(entries.collect())
         })
+    }
+
+    /// The struct that this stands for, if any.
+    pub fn record(&self) -> Option<Record> {
+        match self.element {
+            Element::Field(record) => Some(record),
+            _ => None,
+        }
     }
 
     pub fn len(&self) -> usize {

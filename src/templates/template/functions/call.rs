@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use super::MANY;
 use crate::template::error::{Fault, Kind, Result};
 use crate::template::heap::Heap;
-use crate::template::value::{Dict, Element, Value};
+use crate::template::value::{Dict, Element, Record, Value};
 
 pub struct Call<'c, 'a> {
     pub args: &'c [Value<'a>],
@@ -96,6 +96,27 @@ impl<'c, 'a> Call<'c, 'a> {
         }
     }
 
+    /// A whole number of any of Go's types.
+    pub fn integer<T: TryFrom<i128>>(&self, index: usize) -> Result<T> {
+        let integer = self.arg(index).as_integer();
+        let integer = integer.ok_or_else(|| self.mismatch(index, "a whole number"))?;
+        T::try_from(integer).map_err(|_| {
+            Fault::new(
+                Kind::Arguments,
+                format!("argument {} is out of range", index + 1),
+            )
+        })
+    }
+
+    /// Nil is an empty list.
+    pub fn items(&self, index: usize) -> Result<&'a [Value<'a>]> {
+        match self.arg(index) {
+            Value::List(list) => self.heap.work(list.items.len()).map(|()| list.items),
+            value if value.is_nil() => Ok(&[]),
+            _ => Err(self.mismatch(index, "a list")),
+        }
+    }
+
     pub fn count(&self, index: usize) -> Result<usize> {
         self.int(index)?
             .try_into()
@@ -126,6 +147,12 @@ impl<'c, 'a> Call<'c, 'a> {
         entries: impl IntoIterator<Item = (&'a str, Value<'a>)>,
     ) -> Result<Value<'a>> {
         self.heap.dict(Element::Any, entries)
+    }
+
+    pub fn new_record(&self, record: Record, fields: [(&'a str, &str); 2]) -> Result<Value<'a>> {
+        let [first, second] =
+            fields.map(|(name, text)| self.heap.string(text).map(|text| (name, text)));
+        self.heap.dict(Element::Field(record), [first?, second?])
     }
 
     pub fn new_list(&self, items: impl IntoIterator<Item = Value<'a>>) -> Result<Value<'a>> {

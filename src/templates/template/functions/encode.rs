@@ -37,7 +37,7 @@ pub const FUNCTIONS: &[Definition] = &[
 ];
 
 fn indented_yaml<'a>(c: &Call<'_, 'a>, step: usize) -> Result<Value<'a>> {
-    let tree = tree(c, c.arg(c.last()), Target::Other, 0)?;
+    let tree = tree(c, c.arg(c.last()), Target::Yaml, 0)?;
     let text = yaml::to_indented_string(&tree, step, STRING_BYTES).ok_or(Limit::String)?;
     c.heap.scan(text.len())?;
     c.heap.string(text.strip_suffix('\n').unwrap_or(&text))

@@ -5,13 +5,14 @@ use serde_json::{Map, Number, Value as Json};
 use super::Call;
 use crate::template::error::{Fault, Kind, Result};
 use crate::template::heap::ENTRY_BYTES;
-use crate::template::value::Value;
+use crate::template::value::{Record, Value};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Target {
     Json,
     /// YAML and TOML write a nil list as `[]`, and a duration as its text.
-    Other,
+    Yaml,
+    Toml,
 }
 
 /// A value may hold another many times over, so the copy counts against the memory limit.
@@ -25,7 +26,7 @@ pub fn tree<'a>(c: &Call<'_, 'a>, value: Value<'a>, target: Target, depth: usize
     Ok(match value {
         Value::Missing | Value::Nil => Json::Null,
         Value::Bool(flag) => flag.into(),
-        Value::Duration(_) if target == Target::Other => value.own_text().into(),
+        Value::Duration(_) if target != Target::Json => value.own_text().into(),
         Value::Int(integer) | Value::Int64(integer) | Value::Duration(integer) => integer.into(),
         Value::Unsigned(integer, _) => integer.into(),
         Value::Float(float) => Number::from_f64(float)
@@ -47,8 +48,17 @@ pub fn tree<'a>(c: &Call<'_, 'a>, value: Value<'a>, target: Target, depth: usize
         Value::Dict(dict) => {
             c.heap.reserve(dict.len().max(6) * ENTRY_BYTES)?;
             let mut entries = Map::new();
+            // Go's encoders name a struct's fields by its tags, and YAML's in lower case without any.
+            let lower_case = matches!(
+                (dict.record(), target),
+                (Some(_), Target::Yaml) | (Some(Record::AgeKeyPair), Target::Json)
+            );
             for (key, item) in dict.entries(c.heap)? {
-                entries.insert(owned(key)?, tree(c, item, target, depth + 1)?);
+                let mut key = owned(key)?;
+                if lower_case {
+                    key.make_ascii_lowercase();
+                }
+                entries.insert(key, tree(c, item, target, depth + 1)?);
             }
             entries.into()
         }

@@ -1,8 +1,10 @@
 //! The functions that a template may call.
 
+mod age;
 mod builtin;
 mod call;
 mod cases;
+mod certificates;
 mod convert;
 mod dates;
 mod decode;
@@ -11,7 +13,9 @@ mod encode;
 mod hashes;
 mod json;
 mod lists;
+mod lookup;
 mod maths;
+mod passwords;
 mod paths;
 mod pattern;
 mod random;
@@ -33,8 +37,10 @@ use super::heap::Heap;
 use super::value::Value;
 
 const TABLES: &[&[Definition]] = &[
+    age::FUNCTIONS,
     builtin::FUNCTIONS,
     cases::FUNCTIONS,
+    certificates::FUNCTIONS,
     convert::FUNCTIONS,
     dates::FUNCTIONS,
     decode::FUNCTIONS,
@@ -42,7 +48,9 @@ const TABLES: &[&[Definition]] = &[
     encode::FUNCTIONS,
     hashes::FUNCTIONS,
     lists::FUNCTIONS,
+    lookup::FUNCTIONS,
     maths::FUNCTIONS,
+    passwords::FUNCTIONS,
     paths::FUNCTIONS,
     random::FUNCTIONS,
     regexes::FUNCTIONS,
@@ -107,6 +115,14 @@ const fn volatile(names: &'static str, arity: RangeInclusive<usize>, body: Body)
     Definition {
         volatile: true,
         ..lenient(names, arity, body)
+    }
+}
+
+/// A volatile function whose failure stops the render, since an empty key might be kept for good.
+const fn fresh(names: &'static str, arity: RangeInclusive<usize>, body: Body) -> Definition {
+    Definition {
+        volatile: true,
+        ..strict(names, arity, body)
     }
 }
 

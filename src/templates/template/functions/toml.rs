@@ -14,7 +14,7 @@ use crate::yaml::float_text;
 pub const FUNCTIONS: &[Definition] = &[
     strict("toToml", 1..=1, |c| {
         let mut writer = Writer::default();
-        let written = match tree(c, c.arg(0), Target::Other, 0)? {
+        let written = match tree(c, c.arg(0), Target::Toml, 0)? {
             Json::Null => Ok(()),
             Json::Object(entries) => writer.table(&entries, &mut Vec::new()),
             tables if holds_tables(&tables) => return Ok(Value::Text(NOT_A_TABLE)),

@@ -1,4 +1,5 @@
 mod errors;
+mod keys;
 mod limits;
 mod reference;
 

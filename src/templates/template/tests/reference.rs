@@ -103,11 +103,13 @@ fn every_function_has_a_case() {
         .map(|case| literals.replace_all(case.template, ""))
         .collect();
     let called: HashSet<_> = code.iter().flat_map(|code| words(code)).collect();
-    let untested: Vec<_> = functions::names()
+    let mut untested: Vec<_> = functions::names()
         .filter(|name| !called.contains(name))
         .collect();
-    // Go's `fail` does nothing, so ours is tested among the errors.
-    assert_eq!(untested, ["fail"]);
+    untested.sort_unstable();
+    // Go's `fail` does nothing, so ours is tested among the errors. Its `derivePassword` takes no
+    // number that a template can write, so ours is tested beside its code.
+    assert_eq!(untested, ["derivePassword", "fail"]);
 }
 
 #[test]
