@@ -169,7 +169,7 @@ fn matches<'b, 'v>(meter: &Meter, args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> 
     let pattern = meter.pattern(pattern)?.ok_or_else(|| {
         ExecutionError::function_error(MATCHES, "the pattern is not a regular expression")
     })?;
-    meter.work(pattern.search_steps(subject))?;
+    meter.pattern_work(pattern.search_steps(subject))?;
     Ok(CowVal::owned(CelBool::from(
         pattern.regex.is_match(subject),
     )))

@@ -15,6 +15,8 @@ use crate::template::Pattern;
 pub const VALUE_STEPS: usize = 2;
 /// The smallest hash table.
 const MAP_STEPS: usize = 8;
+/// A render can give way between its steps. A condition cannot, so it gets less of the slowest work.
+const PATTERN_FACTOR: usize = 4;
 
 /// Used by one thread. The library wants its functions to be `Sync` all the same.
 #[derive(Default)]
@@ -39,6 +41,11 @@ impl Meter {
         }
     }
 
+    /// `steps` are as a template counts them.
+    pub fn pattern_work(&self, steps: usize) -> Result<(), ExecutionError> {
+        self.work(steps.saturating_mul(PATTERN_FACTOR))
+    }
+
     /// Gives the one error that `||`, `&&`, `all` and `exists` do not absorb.
     fn stop(&self, limit: Limit) -> ExecutionError {
         self.passed.get_or_init(|| limit);
@@ -52,7 +59,8 @@ impl Meter {
             return Ok(Some(known.clone()));
         }
         let too_large = || self.stop(Limit::Pattern);
-        let Some(pattern) = Pattern::compile(text, |steps| self.work(steps), too_large)? else {
+        let Some(pattern) = Pattern::compile(text, |steps| self.pattern_work(steps), too_large)?
+        else {
             return Ok(None);
         };
         self.work(pattern.bytes / BYTES_PER_STEP)?;

@@ -157,6 +157,7 @@ fn slow_searches_are_refused_before_they_start() {
         "object.text.lastIndexOf(object.text.substring(500000) + 'b')",
         "{object.text: 1} in object.list.map(n, {'a': 1})",
         "object.text.matches('(a|aa){500}b')",
+        "object.text.substring(0, 30000).matches('(a|b)*a[ab]{900}c')",
         "object.list.exists(n, ''.matches('x{500}' + string(n)))",
         "duration(object.text.replace('aaaa', '0s0s'))",
     ] {
