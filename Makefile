@@ -27,7 +27,7 @@ crds: ## Regenerate crds/ from the Rust types
 	cargo run --locked --bin tenant-replicator -- crds --write crds
 
 sim: ## Run 10,000 simulated histories; SIM_SEED and SIM_HISTORIES choose others
-	cargo test --locked --release --package tenant-replicator --lib sim::many_histories -- --ignored --nocapture
+	cargo test --locked --release --package tenant-replicator --lib many_histories -- --ignored --nocapture --test-threads 1
 
 bench: control-plane release ## Measure against a bare apply loop; ARGS=--help lists the rows
 	$(RELEASE)/bench $(ARGS)

@@ -31,7 +31,7 @@ fn hold_of(resource: &Value) -> Option<&str> {
 
 impl Cluster {
     /// `verb` is `prune` or `keep`.
-    fn approve(&mut self, verb: &str) {
+    pub fn approve(&mut self, verb: &str) {
         let annotation = format!("tenant-replicator.dev/approve-{verb}");
         let resources = self
             .server

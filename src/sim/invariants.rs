@@ -116,7 +116,7 @@ impl Monitor {
                     self.leader = Some(process);
                     Ok(())
                 }
-                "Event" => check_secrecy(change, ""),
+                "Event" | "PullSecretAttachment" => check_secrecy(change, ""),
                 kind if is_resource(kind) => {
                     check_secrecy(change, "/status").and_then(|()| self.check_ready(change, server))
                 }

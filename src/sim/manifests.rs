@@ -28,11 +28,15 @@ pub fn api_version(kind: &str) -> &'static str {
     match kind {
         "Tenant" | "TenantResource" | "GlobalTenantResource" => "capsule.clastix.io/v1beta2",
         "ClusterRole" => "rbac.authorization.k8s.io/v1",
+        "PullSecretAttachment" => "tenant-replicator.dev/v1beta2",
+        "MutatingAdmissionPolicy" | "MutatingAdmissionPolicyBinding" => {
+            "admissionregistration.k8s.io/v1"
+        }
         _ => "v1",
     }
 }
 
-fn named(kind: &str, namespace: &str, name: &str) -> Value {
+pub fn named(kind: &str, namespace: &str, name: &str) -> Value {
     let mut object =
         json!({"apiVersion": api_version(kind), "kind": kind, "metadata": {"name": name}});
     if !namespace.is_empty() {

@@ -24,6 +24,8 @@ mod observe;
 mod panics;
 mod people;
 mod play;
+mod pods;
+mod policy;
 mod prediction;
 mod random;
 mod reasons;

@@ -79,7 +79,7 @@ impl Cluster {
         );
     }
 
-    fn delete(&mut self, key: &Key) {
+    pub fn delete(&mut self, key: &Key) {
         self.send("DELETE", key, "", &json!({}));
     }
 
@@ -193,6 +193,7 @@ fn path(key: &Key) -> String {
     } else {
         format!("/namespaces/{}", key.namespace)
     };
-    let path = format!("{root}{scope}/{}s/{}", key.kind.to_lowercase(), key.name);
+    let plural = format!("{}s", key.kind.to_lowercase()).replace("policys", "policies");
+    let path = format!("{root}{scope}/{plural}/{}", key.name);
     path.trim_end_matches('/').to_owned()
 }

@@ -67,7 +67,7 @@ impl Simulation {
     }
 
     /// The faults that count requests get a moment to strike.
-    async fn end_faults(&self) {
+    pub async fn end_faults(&self) {
         sleep(Duration::from_secs(1)).await;
         let last = {
             let faults = &mut self.network.lock().faults;

@@ -121,7 +121,7 @@ impl Batch {
 }
 
 /// The results are in the order of `range`.
-fn in_parallel<T: Send>(range: Range<u64>, work: impl Fn(u64) -> T + Sync) -> Vec<T> {
+pub fn in_parallel<T: Send>(range: Range<u64>, work: impl Fn(u64) -> T + Sync) -> Vec<T> {
     let next = AtomicU64::new(range.start);
     let worker = || {
         let drawn = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));

@@ -27,6 +27,7 @@ pub struct Options {
     pub leader_elect: bool,
     pub source_grace: Duration,
     pub prune_limit: &'static str,
+    pub pull_secret_policy: Option<&'static str>,
 }
 
 #[derive(Parser)]
@@ -87,6 +88,11 @@ pub async fn run_controller(mut transport: Transport, options: Options) -> anyho
         .chain(
             (!options.prune_limit.is_empty())
                 .then(|| format!("--prune-limit={}", options.prune_limit)),
+        )
+        .chain(
+            options
+                .pull_secret_policy
+                .map(|name| format!("--pull-secret-policy={name}")),
         ),
     );
     let settings = command.args.settings("default");

@@ -27,6 +27,8 @@ pub struct Options {
     pub grace: Duration,
     /// The controller's flag. Empty for none.
     pub prune_limit: &'static str,
+    /// The controller's flag.
+    pub pull_secret_policy: Option<&'static str>,
 }
 
 impl Default for Options {
@@ -37,6 +39,7 @@ impl Default for Options {
             standby: false,
             grace: Duration::from_secs(2),
             prune_limit: "",
+            pull_secret_policy: None,
         }
     }
 }
@@ -89,6 +92,7 @@ impl Simulation {
             standby,
             grace,
             prune_limit,
+            pull_secret_policy,
             ..
         } = self.options;
         while self.running.len() <= usize::from(standby) {
@@ -102,6 +106,7 @@ impl Simulation {
                         leader_elect: standby,
                         source_grace: grace,
                         prune_limit,
+                        pull_secret_policy,
                     };
                     let _ = seam::run_controller(transport.clone(), options).await;
                     sleep(Duration::from_millis(500)).await;

@@ -11,9 +11,11 @@ pub struct Kind {
 }
 
 const CAPSULE: &str = "capsule.clastix.io/v1beta2";
+const OWN: &str = "tenant-replicator.dev/v1beta2";
+const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
-pub static KINDS: [Kind; 12] = [
+pub static KINDS: [Kind; 15] = [
     Kind::new("v1", "ConfigMap", "configmaps")
         .short("cm")
         .fields("data binaryData immutable"),
@@ -41,6 +43,24 @@ pub static KINDS: [Kind; 12] = [
         .short("tnt")
         .cluster_scoped(),
     Kind::new(CAPSULE, "TenantResource", "tenantresources").short("tr"),
+    Kind::new(OWN, "PullSecretAttachment", "pullsecretattachments")
+        .short("psa")
+        .cluster_scoped(),
+    // These two are only stored. A caller that needs their effect supplies it.
+    Kind::new(
+        ADMISSION,
+        "MutatingAdmissionPolicy",
+        "mutatingadmissionpolicies",
+    )
+    .cluster_scoped()
+    .fields("spec"),
+    Kind::new(
+        ADMISSION,
+        "MutatingAdmissionPolicyBinding",
+        "mutatingadmissionpolicybindings",
+    )
+    .cluster_scoped()
+    .fields("spec"),
 ];
 
 impl Kind {
@@ -75,7 +95,7 @@ impl Kind {
     }
 
     pub fn is_custom(&self) -> bool {
-        self.api_version == CAPSULE
+        matches!(self.api_version, CAPSULE | OWN)
     }
 
     pub fn has_field(&self, name: &str) -> bool {

@@ -238,7 +238,8 @@ impl Observed {
         let editors = others().filter(|entry| entry.subresource != "status");
         Self {
             uid: metadata.uid.as_ref().into(),
-            parts: parts.collect(), policies,
+            parts: parts.collect(),
+            policies,
             restored,
             foreign_copy: ForeignCopy::of(metadata),
             version,

@@ -1,0 +1,278 @@
+//! Hand-written histories of what the generated ones leave out: holds, fights and timing.
+
+use std::time::Duration;
+
+use fake_apiserver::Key;
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::{
+    admission::{POLICY, admit},
+    world::{Secret, Spec, World, account, entries_of},
+};
+use crate::sim::{
+    history::{Change, Fault, Id, Kind, Namespace, PLATFORM},
+    manifests,
+    observe::{ready_condition, text},
+    simulation::{Options, Simulation, simulate},
+};
+
+const RESOURCE: Id = Id::global("a");
+const SPEC: Spec = Spec {
+    plan: Some("gold"),
+    by_name: false,
+    stage: None,
+    secret: Secret::Copied,
+    attach: Some("*"),
+};
+const SOLAR: Namespace = Namespace {
+    tenant: Some("solar"),
+    stage: "prod",
+};
+const MINUTE: Duration = Duration::from_secs(60);
+
+/// Starts from a resource that serves `app-1` and `app-2`.
+fn served(
+    pull_secret_policy: Option<&'static str>,
+    prune_limit: &'static str,
+    history: impl AsyncFn(&mut Simulation),
+) {
+    for seed in 0..3 {
+        simulate(
+            Options {
+                seed,
+                pull_secret_policy,
+                prune_limit,
+                ..Options::default()
+            },
+            async |sim| {
+                World::new(&mut sim.network.lock(), false);
+                sim.network.lock().put(SPEC.manifest(RESOURCE.name));
+                sim.start();
+                sim.until(|sim| sim.ready(RESOURCE) == Some(true)).await;
+                assert_eq!(
+                    of_a_new_pod(sim, "app-1"),
+                    ["pull"],
+                    "Ready comes after the attachment"
+                );
+                history(sim).await;
+            },
+        );
+    }
+}
+
+/// By both routes together.
+fn of_a_new_pod(sim: &Simulation, namespace: &str) -> Vec<String> {
+    let server = &sim.network.lock().server;
+    let account = server
+        .get(&Key::new("ServiceAccount", namespace, "default"))
+        .unwrap();
+    let admitted = admit(
+        server,
+        server.get(&Key::new("Namespace", "", namespace)).unwrap(),
+        "default",
+    );
+    entries_of(account)
+        .into_iter()
+        .map(str::to_owned)
+        .chain(admitted)
+        .collect()
+}
+
+fn complaint(sim: &Simulation) -> String {
+    let server = &sim.network.lock().server;
+    text(&ready_condition(server.get(&RESOURCE.stored()).unwrap()).unwrap()["message"]).to_owned()
+}
+
+#[test]
+fn pods_keep_getting_a_secret_whose_removal_is_held_until_it_is_approved() {
+    for policy in [None, Some(POLICY)] {
+        for mistake in 0..4 {
+            served(policy, "0", async |sim| {
+                match mistake {
+                    0 => sim.network.lock().put(
+                        Spec {
+                            plan: Some("glod"),
+                            ..SPEC
+                        }
+                        .manifest(RESOURCE.name),
+                    ),
+                    1 => {
+                        sim.change(&Change::Delete(Kind::Secret.at(PLATFORM, "pull")))
+                            .await
+                    }
+                    2 => sim.change(&Change::PutTenant("solar", "none")).await,
+                    _ => sim.change(&Change::DeleteResource(RESOURCE)).await,
+                }
+                for tick in 0..400 {
+                    if tick % 150 == 20 {
+                        sim.kill();
+                        sim.start();
+                    }
+                    sleep(Duration::from_millis(50)).await;
+                    assert_eq!(
+                        of_a_new_pod(sim, "app-1"),
+                        ["pull"],
+                        "{policy:?}, mistake {mistake}, tick {tick}"
+                    );
+                }
+                sim.network.lock().approve("prune");
+                assert!(
+                    sim.until(|sim| of_a_new_pod(sim, "app-1").is_empty()).await
+                        < Duration::from_secs(2)
+                );
+            });
+        }
+    }
+}
+
+#[test]
+fn a_secret_that_is_kept_on_approval_stays_attached_whenever_the_controller_dies() {
+    for policy in [None, Some(POLICY)] {
+        for millis in [10, 25, 5000] {
+            served(policy, "0", async |sim| {
+                sim.change(&Change::DeleteResource(RESOURCE)).await;
+                sleep(MINUTE / 4).await;
+                sim.network.lock().approve("keep");
+                sleep(Duration::from_millis(millis)).await;
+                sim.kill();
+                sim.start();
+                sim.until(|sim| sim.network.lock().server.get(&RESOURCE.stored()).is_none())
+                    .await;
+                assert_eq!(
+                    of_a_new_pod(sim, "app-1"),
+                    ["pull"],
+                    "{policy:?}, {millis} ms"
+                );
+            });
+        }
+    }
+}
+
+#[test]
+fn a_new_account_is_served_at_once_by_one_request() {
+    served(None, "", async |sim| {
+        sim.change(&Change::PutNamespace("app-3", SOLAR)).await;
+        sleep(Duration::from_millis(7)).await;
+        sim.network.lock().put(account("app-3", "default", &[]));
+        assert!(
+            sim.until(|sim| of_a_new_pod(sim, "app-3") == ["pull"])
+                .await
+                < Duration::from_millis(100)
+        );
+        sleep(MINUTE).await;
+        let sent = sim
+            .requests(|record| record.process > 0 && record.uri.contains("/app-3/serviceaccounts"));
+        assert_eq!(
+            sent.iter()
+                .map(|record| (record.method.as_str(), record.code))
+                .collect::<Vec<_>>(),
+            [("PATCH", 200)]
+        );
+    });
+}
+
+#[test]
+fn a_new_namespace_and_a_restart_cost_no_write_of_the_rules() {
+    served(Some(POLICY), "", async |sim| {
+        sim.network.lock().put(manifests::namespace("app-3", SOLAR));
+        sleep(MINUTE).await;
+        sim.kill();
+        sim.start();
+        sleep(MINUTE).await;
+        let writes = sim.requests(|record| {
+            record.is_write()
+                && (record.uri.contains("attachments") || record.uri.contains("accounts"))
+        });
+        assert_eq!(writes.len(), 1, "{writes:?}");
+    });
+}
+
+#[test]
+fn an_owner_that_keeps_undoing_the_entry_is_named_and_not_fought() {
+    served(None, "", async |sim| {
+        let key = Key::new("ServiceAccount", "app-1", "default");
+        for _ in 0..6000 {
+            if of_a_new_pod(sim, "app-1").contains(&"pull".into()) {
+                sim.network
+                    .lock()
+                    .send("PATCH", &key, "", &account("app-1", "default", &["own"]));
+            }
+            sleep(Duration::from_millis(5)).await;
+        }
+        let writes = sim
+            .requests(|record| record.is_write() && record.uri.contains("/app-1/serviceaccounts"))
+            .len();
+        assert!((10..20).contains(&writes), "{writes} writes");
+        assert!(
+            complaint(sim)
+                .contains("ServiceAccount app-1/default: backing off: manager \"kubectl\""),
+            "{}",
+            complaint(sim)
+        );
+        sim.until(|sim| sim.ready(RESOURCE) == Some(true)).await;
+        assert_eq!(of_a_new_pod(sim, "app-1"), ["own", "pull"]);
+    });
+}
+
+#[test]
+fn a_policy_that_does_not_act_is_never_ready() {
+    served(Some(POLICY), "", async |sim| {
+        sim.network.lock().faults.inert_policy = true;
+        sim.network.lock().put(
+            Spec {
+                secret: Secret::Renamed,
+                ..SPEC
+            }
+            .manifest(RESOURCE.name),
+        );
+        sim.until(|sim| sim.ready(RESOURCE).is_some()).await;
+        assert!(
+            complaint(sim).contains("MutatingAdmissionPolicy does not act"),
+            "{}",
+            complaint(sim)
+        );
+        sim.network.lock().faults.inert_policy = false;
+        assert!(sim.until(|sim| sim.ready(RESOURCE) == Some(true)).await < MINUTE);
+    });
+}
+
+#[test]
+fn accounts_keep_their_entries_until_a_new_policy_is_in_force() {
+    served(Some(POLICY), "", async |sim| {
+        sim.network.lock().set_policy(false);
+        sim.until(|sim| of_a_new_pod(sim, "app-1") == ["pull", "pull"])
+            .await;
+        sim.network.lock().faults.inert_policy = true;
+        sim.network.lock().put(json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingAdmissionPolicyBinding", "metadata": {"name": POLICY}, "spec": {"policyName": POLICY}}));
+        sim.fault(Fault::Pause(30_000)).await;
+        assert_eq!(of_a_new_pod(sim, "app-1"), ["pull", "pull"]);
+        sim.network.lock().faults.inert_policy = false;
+        sim.until(|sim| of_a_new_pod(sim, "app-1") == ["pull"])
+            .await;
+    });
+}
+
+#[test]
+fn names_that_no_hundred_rules_can_give_go_on_accounts() {
+    served(Some(POLICY), "", async |sim| {
+        for at in 0..100 {
+            let tenant = json!({"apiVersion": "capsule.clastix.io/v1beta2", "kind": "Tenant", "metadata": {"name": format!("t{at}"), "labels": {"plan": "gold"}}});
+            sim.network.lock().put(tenant);
+        }
+        let mut resource = SPEC.manifest(RESOURCE.name);
+        resource["spec"]["resources"][0]["namespacedItems"][0]["targetName"] =
+            "pull{{tenant.name}}".into();
+        sim.network.lock().put(resource);
+        sim.until(|sim| {
+            sim.ready(RESOURCE) == Some(true) && of_a_new_pod(sim, "app-1") == ["pullsolar"]
+        })
+        .await;
+        let status =
+            sim.network.lock().server.get(&RESOURCE.stored()).unwrap()["status"].to_string();
+        assert!(
+            status.contains("on the ServiceAccounts, because admission would need"),
+            "{status}"
+        );
+    });
+}
