@@ -16,7 +16,7 @@ use crate::{
     index::{Handle, Turn},
     model::{Cause, ObjectKey},
     objects::{Context, Drawn, Objects},
-    worker::{self, Attempt, Slot},
+    worker::{self, Attempt, Evaluator, Slot},
 };
 
 /// The cost of a retry that needs no request, as a share of one that does.
@@ -154,7 +154,11 @@ impl Dispatch {
                 .acting_as(account.clone())
                 .for_tenant(budget.is_some())
                 .with_secrets(job.may_meet_a_secret() || job.holds_generated);
-            let work = worker::run(&job, api.clone(), &slot);
+            let evaluator = Evaluator {
+                renderers: &engine.renderers,
+                budget: budget.clone(),
+            };
+            let work = worker::run(&job, api.clone(), &slot, &evaluator);
             // What must leave another tenant's namespace goes without the account's rights too.
             let attempt = match account.as_ref().filter(|_| !job.evicts) {
                 Some(account) => {

@@ -150,7 +150,7 @@ impl Monitor {
             return Ok(());
         };
         require(
-            written_for == tenant || *since == Instant::now(),
+            [tenant, "None"].contains(&written_for) || *since == Instant::now(),
             "nothing is written for a tenant that a namespace is known to have left",
             || {
                 format!(

@@ -44,6 +44,19 @@ fn value(sim: &Simulation) -> Option<String> {
         .map(|object: Observed| object.content["value"].clone())
 }
 
+async fn one_namespace(sim: &mut Simulation) {
+    sim.change(&Change::PutTenant("solar", "gold")).await;
+    sim.change(&Change::PutNamespace(
+        "n1",
+        Namespace {
+            tenant: Some("solar"),
+            stage: "prod",
+        },
+    ))
+    .await;
+    sim.start();
+}
+
 fn in_one_namespace(history: impl AsyncFn(&mut Simulation)) {
     for seed in 0..3 {
         simulate(
@@ -52,16 +65,7 @@ fn in_one_namespace(history: impl AsyncFn(&mut Simulation)) {
                 ..Options::default()
             },
             async |sim| {
-                sim.change(&Change::PutTenant("solar", "gold")).await;
-                sim.change(&Change::PutNamespace(
-                    "n1",
-                    Namespace {
-                        tenant: Some("solar"),
-                        stage: "prod",
-                    },
-                ))
-                .await;
-                sim.start();
+                one_namespace(sim).await;
                 history(sim).await;
                 let violation = sim.network.lock().monitor.violation.take();
                 assert!(violation.is_none(), "{violation:?}");
@@ -101,6 +105,46 @@ fn a_random_value_is_made_once_through_resyncs_and_restarts_and_again_when_delet
         apply(sim, json!({"resources": []})).await;
         assert_eq!(value(sim), None, "what was skipped is still ours to prune");
     });
+}
+
+#[test]
+fn a_rotation_that_reads_its_own_object_loses_no_key_when_a_standby_takes_over() {
+    let template = r#"{{ $old := getResourceByName "app" (index . "own" | default (list)) }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: app}
+data: {value: "{{ dig "data" "value" "" $old }}{{ randAlpha 1 }}"}"#;
+    let resource = |length: usize| {
+        json!({"resyncPeriod": "24h", "resources": [{
+            "context": {"resources": [{"index": "own", "kind": "ConfigMap", "name": "app"}]},
+            "generators": [{"template": template}],
+            "policy": {"condition": format!("object == null || size(object.data.value) < {length} || 'due' in object.metadata.labels && size(object.data.value) < 4")},
+        }]})
+    };
+    simulate(
+        Options {
+            standby: true,
+            ..Options::default()
+        },
+        async |sim| {
+            one_namespace(sim).await;
+            apply(sim, resource(3)).await;
+            let three = value(sim).unwrap();
+            sim.kill();
+            sim.network.lock().send(
+                "PATCH",
+                &OBJECT.stored(),
+                "",
+                &json!({"metadata": {"labels": {"due": "true"}}}),
+            );
+            sleep(MINUTE).await;
+            let four = value(sim).unwrap();
+            assert!(
+                (three.len(), four.len()) == (3, 4) && four.starts_with(&three),
+                "{three}, then {four}"
+            );
+        },
+    );
 }
 
 #[test]

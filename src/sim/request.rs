@@ -30,7 +30,7 @@ pub struct Request {
     pub plural: String,
     /// Only for a kind that histories replicate. The name is empty for a collection.
     pub replica: Option<Key>,
-    /// Parsed only for a write to a replica.
+    /// Parsed only for a write to a replica, and for a delete.
     pub body: Value,
 }
 
@@ -84,8 +84,10 @@ impl Request {
                 .strip_suffix('s')
                 .is_some_and(|name| name.eq_ignore_ascii_case(kind.name()))
         });
-        let body = kind
-            .and_then(|_| serde_json::from_slice(http.body()).ok())
+        let is_checked = kind.is_some() || http.method() == Method::DELETE;
+        let body = is_checked
+            .then(|| serde_json::from_slice(http.body()).ok())
+            .flatten()
             .unwrap_or_default();
         Self {
             plural: part(0).into(),

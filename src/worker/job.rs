@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::Slot;
+use super::{Evaluator, Slot};
 use crate::{
     client::{Api, ApiError, Call},
     decide::{
@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// `api` impersonates the resource's account, if it has one.
-pub async fn run(job: &Job, api: Api, slot: &Slot) -> Outcome {
+pub async fn run(job: &Job, api: Api, slot: &Slot, evaluator: &Evaluator<'_>) -> Outcome {
     if let Err(failure) = job.check_boundary() {
         return Outcome::Failed(failure.into());
     }
@@ -38,6 +38,7 @@ pub async fn run(job: &Job, api: Api, slot: &Slot) -> Outcome {
         key: &job.key,
         kind: &job.kind,
         api,
+        evaluator,
     };
     let mut result = worker.act().await;
     if job.evicts && matches!(&result, Err(error) if error.code == 403) {
@@ -64,13 +65,14 @@ struct Worker<'a> {
     key: &'a ObjectKey,
     kind: &'a Kind,
     api: Api,
+    evaluator: &'a Evaluator<'a>,
 }
 
 impl Worker<'_> {
     async fn act(&self) -> Result<Outcome, ApiError> {
         match &self.job.action {
             Action::Read => self.read().await.map(Outcome::Read),
-            Action::Check(_, condition) => self.check(condition).await,
+            Action::Check(_, condition) => Box::pin(self.check(condition)).await,
             Action::Apply(apply) => self.apply(apply).await,
             Action::TakeOver(how) => self.take_over(how).await,
             Action::Withdraw {
@@ -89,9 +91,9 @@ impl Worker<'_> {
             .map_err(ApiError::unreadable)?;
         let secret = self.job.may_meet_a_secret() || self.job.holds_generated;
         Ok(
-            match condition.holds(&object, crate::clock::time_of_day(), secret) {
+            match self.evaluator.holds(condition, &object, secret).await {
                 Ok(holds) => Outcome::Checked(found.as_deref().map(observe).transpose()?, holds),
-                Err(failure) => Outcome::Failed(failure.into()),
+                Err(error) => Outcome::Failed(error),
             },
         )
     }

@@ -2,11 +2,13 @@
 //! shared state.
 
 pub mod attach;
+mod condition;
 mod job;
 mod pool;
 mod rights;
 mod slots;
 
+pub use condition::Evaluator;
 pub use job::run;
 pub use pool::{Pool, Slot};
 pub use rights::{Attempt, Rights};

@@ -8,6 +8,7 @@ mod habits;
 mod odd_resources;
 mod offline;
 mod one_story;
+mod plain;
 mod plan;
 mod status;
 mod support;

@@ -273,7 +273,10 @@ async fn bad_input_is_refused_with_its_cause() {
         &case.settings_resource("main", &[("a", "2")]),
     ))
     .await;
-    let keys = case.resource_named("keys", json!([generated(r#"{{ genCA "ca" 365 }}"#)]));
+    let keys = case.resource_named(
+        "keys",
+        json!([generated(r#"{{ getHostByName "ca" 365 }}"#)]),
+    );
     case.apply(&keys).await;
     for (args, cause) in [
         (

@@ -18,11 +18,11 @@ pub(super) struct ParsedContext {
 }
 
 impl ParsedContext {
-    /// The list that a template sees, or `None` if it is empty.
+    /// The list that a template sees, or `None` if it is empty. It leaves out what `hidden` has created.
     pub fn of(
         &mut self,
         sources: Sources,
-        reader: &ResourceId,
+        hidden: Option<&ResourceId>,
         inputs: &dyn Inputs,
     ) -> Result<Option<Rc<Value>>, Stop> {
         if let Some((_, list)) = self
@@ -33,10 +33,9 @@ impl ParsedContext {
             return Ok(list.clone());
         }
         let mut objects = Vec::new();
-        // Our own output as input would make each write cause another.
         for source in sources
             .iter()
-            .filter(|source| !source.is_created_by(reader))
+            .filter(|source| hidden.is_none_or(|own| !source.is_created_by(own)))
         {
             self.bytes += source.value_bytes();
             if !inputs.may_go_on(self.bytes) {

@@ -189,7 +189,7 @@ fn a_new_namespace_and_a_restart_cost_no_write_of_the_rules() {
 }
 
 #[test]
-fn an_owner_that_keeps_undoing_the_entry_is_named_and_not_fought() {
+fn an_owner_that_keeps_undoing_the_entry_is_reported_and_not_fought() {
     served(None, "", async |sim| {
         let key = Key::new("ServiceAccount", "app-1", "default");
         for _ in 0..6000 {
@@ -205,8 +205,9 @@ fn an_owner_that_keeps_undoing_the_entry_is_named_and_not_fought() {
             .len();
         assert!((10..20).contains(&writes), "{writes} writes");
         assert!(
-            complaint(sim)
-                .contains("ServiceAccount app-1/default: backing off: manager \"kubectl\""),
+            complaint(sim).contains(
+                "ServiceAccount app-1/default: backing off: something keeps removing entries"
+            ),
             "{}",
             complaint(sim)
         );

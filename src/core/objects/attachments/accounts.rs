@@ -81,6 +81,20 @@ fn cause_of(cx: &Context, trigger: Trigger, (namespace, name): &AccountKey) -> A
 }
 
 impl Standing {
+    /// Backs off if this repair is one of many. An account that Kubernetes made records no managers.
+    fn note_repair(&mut self, cx: &Context, account: &Account) {
+        self.failure = self.retry.note_repair(None, cx.now).map(|fight| {
+            let who = account
+                .editor
+                .as_ref()
+                .map_or("something".into(), |editor| format!("manager {editor:?}"));
+            Failure::new(
+                fight.reason,
+                format_args!("backing off: {who} keeps removing entries from its imagePullSecrets"),
+            )
+        });
+    }
+
     fn latest(&mut self, watched: Option<&Arc<Account>>) -> Option<Arc<Account>> {
         match (&self.reply, watched) {
             (Some(Reply::Present(own)), Some(watched))
@@ -270,9 +284,7 @@ impl AccountWork {
             (Some(account), edit) if standing.needs_read || matches!(edit, Some(Ok(Some(_)))) => {
                 // With no cause, the account itself has changed.
                 if was_in_place && was_known && cause.is_none() {
-                    standing.failure = standing
-                        .retry
-                        .note_repair(account.editor.as_deref(), cx.now);
+                    standing.note_repair(cx, &account);
                 }
                 let trigger = if was_known {
                     Trigger::Drift
@@ -366,12 +378,12 @@ impl AccountWork {
                     .accounts
                     .ready()
                     .and_then(|accounts| accounts.get(key));
-                let is_undone =
-                    watched.is_some_and(|watched| watched.version.is_after(&account.version));
-                let editor = watched.and_then(|watched| watched.editor.as_deref());
-                standing.failure = is_undone
-                    .then(|| standing.retry.note_repair(editor, cx.now))
-                    .flatten();
+                standing.failure = None;
+                if let Some(watched) =
+                    watched.filter(|watched| watched.version.is_after(&account.version))
+                {
+                    standing.note_repair(cx, watched);
+                }
                 standing.retry.note_write(cx.now);
                 Reply::Present(account)
             }

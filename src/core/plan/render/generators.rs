@@ -15,11 +15,14 @@ impl<'a> Render<'a> {
         let (mut context, mut parsed) =
             (BTreeMap::<&str, Rc<Value>>::new(), ParsedContext::default());
         let mut complete = true;
+        // Our own output as input would make each write cause another, unless a condition ends that.
+        let sees_own = block.policy.condition.is_some();
         for (position, (key, reference)) in (block.copies.len()..).zip(&block.context) {
             finish.secret |= reference.type_name.group_kind().is_secret();
-            let loaded = self.context(reference).and_then(|sources| {
+            let loaded = self.context(reference, sees_own).and_then(|sources| {
                 self.note_found(block, position, !sources.is_empty());
-                let objects = parsed.of(sources, &self.spec.id, self.inputs)?;
+                let objects =
+                    parsed.of(sources, (!sees_own).then_some(&self.spec.id), self.inputs)?;
                 context.extend(objects.map(|objects| (key.as_str(), objects)));
                 Ok(())
             });

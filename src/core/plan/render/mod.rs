@@ -60,8 +60,8 @@ pub(super) struct Render<'a> {
     /// Every source that would give an object, in the order of the spec.
     copies: BTreeMap<(Arc<GroupKind>, Name), Vec<Candidate<'a>>>,
     bytes: usize,
-    /// What templates were given to read.
-    context: Vec<(Arc<GroupKind>, Sources)>,
+    /// What templates were given to read, and whether that includes the resource's own objects.
+    context: Vec<(Arc<GroupKind>, Sources, bool)>,
     /// The blocks that exceeded a limit.
     over_limit: Vec<usize>,
     pending: bool,
@@ -334,13 +334,14 @@ impl<'a> Render<'a> {
             .unread
             .extend(lost.map(|item| Unread::one(&item.key.group_kind, &item.key.name)));
         for key in self.plan.items.iter().map(|item| &item.key) {
-            let of_kind = self
+            let mut of_kind = self
                 .context
                 .iter()
-                .filter(|(kind, _)| *kind == key.group_kind);
-            let mut read =
-                of_kind.filter_map(|(_, sources)| source::find(sources, &key.namespace, &key.name));
-            let input = read.find(|source| !source.is_created_by(&self.spec.id));
+                .filter(|(kind, ..)| *kind == key.group_kind);
+            let input = of_kind.find_map(|(_, sources, sees_own)| {
+                source::find(sources, &key.namespace, &key.name)
+                    .filter(|source| *sees_own || !source.is_created_by(&self.spec.id))
+            });
             self.plan
                 .read_back
                 .extend(input.map(|source| (key.clone(), source.version.clone())));

@@ -89,7 +89,11 @@ impl Render<'_> {
         }
     }
 
-    pub(super) fn context(&mut self, reference: &Reference) -> Result<Sources, Stop> {
+    pub(super) fn context(
+        &mut self,
+        reference: &Reference,
+        sees_own: bool,
+    ) -> Result<Sources, Stop> {
         let kind = self.kind(&reference.type_name, self.spec.id.is_global())?;
         let empty = if self.target.namespace.is_some() {
             EmptyNamespace::Target
@@ -97,8 +101,14 @@ impl Render<'_> {
             EmptyNamespace::All
         };
         let sources = self.read(reference, kind.clone(), empty)?;
+        for own in sources
+            .iter()
+            .filter(|source| sees_own && source.is_created_by(&self.spec.id))
+        {
+            self.plan.input_hash = quick_hash((self.plan.input_hash, own.digest));
+        }
         self.context
-            .push((kind.group_kind.clone(), sources.clone()));
+            .push((kind.group_kind.clone(), sources.clone(), sees_own));
         Ok(sources)
     }
 }
