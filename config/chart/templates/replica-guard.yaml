@@ -91,12 +91,21 @@ spec:
     # Checked cluster-wide, so that no role within a namespace can grant it.
     - name: mayOverride
       expression: authorizer.group('tenant-replicator.dev').resource('replicas').check('override').allowed()
+    # OpenShift's controllers that edit other people's objects. Elsewhere a tenant could own a
+    # namespace of this name, so the account must also hold its right in the whole cluster.
+    - name: isOpenShift
+      expression: >-
+        object != null &&
+        ['serviceaccount-pull-secrets-controller', 'image-trigger-controller', 'origin-namespace-controller']
+        .exists(name, request.userInfo.username == 'system:serviceaccount:openshift-infra:' + name) &&
+        ['update', 'patch'].exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource)
+        .subresource(request.?subResource.orValue('')).check(verb).allowed())
   validations:
     - expression: >-
         size(variables.creators) == 0 ||
         (object != null && variables.contentKept && variables.labelsKept &&
         variables.annotationsKept && variables.ownershipKept) ||
-        variables.mayOverride
+        variables.isOpenShift || variables.mayOverride
       messageExpression: >-
         'this is a replica of ' + variables.creator + ': change that resource or its source instead'
       reason: Forbidden

@@ -339,6 +339,51 @@ async fn namespace_deletion_and_garbage_collection_pass() {
 }
 
 #[tokio::test]
+async fn openshifts_controllers_pass_but_not_a_tenants_account_of_the_same_name() {
+    let Some(scene) = Scene::new("openshift").await else {
+        return;
+    };
+    let (admin, key) = (&scene.admin, "openshift/robot");
+    let own = json!({"imagePullSecrets": [{"name": "regcred"}]});
+    let account = merged(object(SERVICE_ACCOUNT, key, own), marks(key, "created"));
+    let rule =
+        json!({"apiGroups": [""], "resources": ["serviceaccounts"], "verbs": ["patch", "delete"]});
+    admin
+        .apply(&object(CLUSTER_ROLE, "openshift", json!({"rules": [rule]})))
+        .await;
+    let everywhere = json!({"resource": "serviceaccounts", "verb": "patch"});
+    for (name, passes) in [
+        ("serviceaccount-pull-secrets-controller", true),
+        ("image-trigger-controller", true),
+        ("origin-namespace-controller", true),
+        ("build-controller", false),
+    ] {
+        scene.controller.apply(&account).await;
+        let user = format!("system:serviceaccount:openshift-infra:{name}");
+        let platform = owner_of(admin, "openshift", &user).await;
+        let lists = json!({"secrets": [{"name": name}], "imagePullSecrets": [{"name": "regcred"}, {"name": name}]});
+        let edit = object(SERVICE_ACCOUNT, key, lists);
+        assert_refused(platform.try_apply(&edit).await, GUARDED);
+
+        admin
+            .apply(&cluster_role_binding(name, "openshift", &user))
+            .await;
+        admin.wait_allowed(&user, everywhere.clone()).await;
+        match platform.try_apply(&edit).await {
+            Ok(live) if passes => assert_eq!(live["imagePullSecrets"], edit["imagePullSecrets"]),
+            result => {
+                assert!(!passes, "{name}: {result:?}");
+                assert_refused(result, GUARDED);
+            }
+        }
+        assert_refused(platform.try_delete(SERVICE_ACCOUNT, key).await, GUARDED);
+        let forged = marks("openshift/default", "created");
+        let forged = object(SERVICE_ACCOUNT, "openshift/default", forged);
+        assert_refused(platform.try_apply(&forged).await, FORGED);
+    }
+}
+
+#[tokio::test]
 async fn a_tenants_label_needs_a_right_on_that_tenant() {
     let Some(scene) = Scene::new("label").await else {
         return;
