@@ -29,6 +29,7 @@ tolerations: []
 
 rbac:
   # The kinds that can be read and replicated. An aggregated ClusterRole can add more.
+  # Without the mutating policy, attachPullSecrets needs serviceaccounts among them.
   kinds:
     - apiGroups: [""]
       resources: [secrets, configmaps, serviceaccounts, limitranges, resourcequotas]
@@ -50,6 +51,15 @@ guard:
   tenantLabel: true
   # Makes --cascade=orphan keep the replicas even if no controller runs at that moment.
   orphaning: true
+
+# The admission policies behind attachPullSecrets.
+pullSecrets:
+  # Gives pods their pull secrets as they are created. Without it, they go on ServiceAccounts.
+  # auto: where the cluster serves MutatingAdmissionPolicy. true: always, as v1 unless only v1beta1
+  # is known to be served. v1 or v1beta1: always, in that version. false: never.
+  mutatingPolicy: auto
+  # Refuses a pod whose account has no pull secret yet, so that its controller tries again.
+  refusingPolicy: false
 
 flowControl:
   enabled: true

@@ -42,6 +42,14 @@ impl ControlPlaneBuilder {
         self
     }
 
+    /// Serves MutatingAdmissionPolicy as `v1beta1`, which is off by default.
+    pub fn with_mutating_policies(self) -> Self {
+        self.apiserver_args(&[
+            "--feature-gates=MutatingAdmissionPolicy=true",
+            "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+        ])
+    }
+
     /// Starts from a copy of what [`ControlPlane::into_snapshot`] kept.
     pub fn restoring(mut self, snapshot: &Scratch) -> Self {
         self.etcd_data = Some(etcd_data(snapshot));

@@ -27,6 +27,14 @@ rules:
     resources: [globaltenantresources, tenantresources]
     verbs: [list, watch]
   {{- end }}
+  # The parameters of the pull secret policies. The policies themselves are only watched.
+  - apiGroups: [tenant-replicator.dev]
+    resources: [pullsecretattachments]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings]
+    resourceNames: [{{ include "replicator.name" . }}-pull-secrets]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]

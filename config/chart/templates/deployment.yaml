@@ -10,7 +10,12 @@ spec:
     metadata:
       labels:
         {{- include "replicator.labels" . | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
+      {{- /* The controller looks this API up once, so its pods must roll when it comes or changes. */}}
+      {{- with include "replicator.mutatingApiVersion" . }}
+      {{- $_ := set $annotations "tenant-replicator.dev/mutating-policy" . }}
+      {{- end }}
+      {{- with $annotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
@@ -31,6 +36,9 @@ spec:
             {{- $limit := .Values.pruneLimit }}
             {{- if kindIs "string" $limit | ternary $limit (not (kindIs "invalid" $limit)) }}
             - --prune-limit={{ kindIs "string" $limit | ternary $limit (int $limit) }}
+            {{- end }}
+            {{- if include "replicator.needsAttachments" . }}
+            - --pull-secret-policy={{ include "replicator.name" . }}-pull-secrets
             {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}

@@ -1,6 +1,7 @@
 //! What `config/` installs, on a real API server.
 
 mod binary;
+mod components;
 mod guard;
 mod orphaning;
 mod owners;

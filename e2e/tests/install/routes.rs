@@ -10,12 +10,6 @@ use crate::support::*;
 
 const BESIDE: &str = "tenant-replicator.dev/v1beta2";
 
-fn sorted(yaml: &str) -> Vec<Value> {
-    let mut objects = manifests(yaml);
-    objects.sort_by_key(|it| (it["kind"].to_string(), key_of(it)));
-    objects
-}
-
 #[test]
 fn both_routes_install_the_same_objects_and_no_crd() {
     let Some(helm) = tools::find_or_skip("helm") else {

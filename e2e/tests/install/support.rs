@@ -19,6 +19,13 @@ pub fn output(command: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
+/// The objects of a YAML text, by kind and name.
+pub fn sorted(yaml: &str) -> Vec<Value> {
+    let mut objects = manifests(yaml);
+    objects.sort_by_key(|it| (it["kind"].to_string(), key_of(it)));
+    objects
+}
+
 /// Runs a `kubectl` or `helm` command line as the administrator.
 pub fn run(plane: &ControlPlane, line: &str) -> String {
     let mut words = line.split_whitespace();

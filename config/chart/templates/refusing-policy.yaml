@@ -1,0 +1,39 @@
+{{- if (.Values.pullSecrets).refusingPolicy -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "replicator.clusterMetadata" (list . "-early-pods") }}
+spec:
+  # With Fail, a missing CRD would stop every pod of the cluster.
+  failurePolicy: Ignore
+  {{- include "replicator.attachmentKind" . | nindent 2 }}
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods]
+  matchConditions:
+    {{- include "replicator.notMirrorPod" . | nindent 4 }}
+    # The controller's pods must not wait for the controller.
+    - name: not-the-controllers-namespace
+      expression: request.namespace != '{{ .Release.Namespace }}'
+    # A pod that names pull secrets never gets its account's, so trying again would not help it.
+    # managedFields tells the two apart: it is written before admission copies the account's list.
+    - name: names-none-itself
+      expression: >-
+        size(object.spec.?imagePullSecrets.orValue([])) == 0 ||
+        (has(dyn(object.metadata).managedFields) && dyn(object.metadata).managedFields.all(entry,
+        size(entry.?fieldsV1[?'f:spec'][?'f:imagePullSecrets'].orValue({})) == 0))
+  variables:
+    {{- include "replicator.missingPullSecrets" . | nindent 4 }}
+  validations:
+    - expression: size(variables.missing) == 0
+      messageExpression: >-
+        'the ServiceAccount ' + variables.account + ' does not name the pull secret ' + variables.missing[0] +
+        ' of GlobalTenantResource/' + params.spec.resource + ' yet, and a pod admitted now would never get it.' +
+        ' A Deployment, Job or other controller tries again by itself; create a bare pod again in a moment'
+      reason: Forbidden
+---
+{{ include "replicator.policyBinding" (list . "-early-pods") }}
+  {{- include "replicator.attachmentRef" . | nindent 2 }}
+{{- end }}

@@ -1,0 +1,103 @@
+//! When the chart and the kustomize components install the pull secret policies.
+
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use e2e::controller::isolated;
+use e2e::prelude::*;
+use e2e::process::Scratch;
+
+use crate::support::*;
+
+const POLICY: &str = "tenant-replicator-pull-secrets";
+const GROUP: &str = "admissionregistration.k8s.io";
+
+fn charted(helm: &Path, flags: &str) -> Vec<Value> {
+    let line = format!("template {NAME} config/chart -n {NAME} --kube-version 1.34.0 {flags}");
+    sorted(&output(isolated(helm).args(line.split_whitespace())))
+}
+
+fn pod_of(objects: &mut [Value]) -> &mut Value {
+    let deployment = objects.iter_mut().find(|it| it["kind"] == DEPLOYMENT.name);
+    &mut deployment.unwrap()["spec"]["template"]
+}
+
+#[test]
+fn the_chart_installs_the_mutating_policy_in_the_version_that_is_served_or_asked_for() {
+    let Some(helm) = tools::find_or_skip("helm") else {
+        return;
+    };
+    for (served, value, expected) in [
+        (&[][..], "auto", None),
+        (&["v1beta1"], "auto", Some("v1beta1")),
+        (&["v1", "v1beta1"], "auto", Some("v1")),
+        (&["v1"], "null", Some("v1")),
+        (&["v1"], "false", None),
+        (&[], "true", Some("v1")),
+        (&["v1beta1"], "true", Some("v1beta1")),
+        (&[], "v1beta1", Some("v1beta1")),
+    ] {
+        let mut flags = format!("--set pullSecrets.mutatingPolicy={value}");
+        for version in served {
+            flags += &format!(" --api-versions {GROUP}/{version}/MutatingAdmissionPolicy");
+        }
+        let mut objects = charted(&helm, &flags);
+        let expected = json!(expected.map(|version| format!("{GROUP}/{version}")));
+        for kind in ["MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"] {
+            let found = (objects.iter()).find(|it| it["kind"] == kind && key_of(it) == POLICY);
+            assert_eq!(
+                json!(found.map(|it| &it["apiVersion"])),
+                expected,
+                "{flags}"
+            );
+        }
+        let pod = pod_of(&mut objects);
+        let rolled_by = &pod["metadata"]["annotations"]["tenant-replicator.dev/mutating-policy"];
+        assert_eq!(*rolled_by, expected, "{flags}");
+        let flag = json!(format!("--pull-secret-policy={POLICY}"));
+        let passed = elements(&pod["spec"]["containers"][0]["args"]).contains(&flag);
+        assert_eq!(passed, !expected.is_null(), "{flags}");
+    }
+}
+
+#[test]
+fn the_components_install_what_the_chart_does_in_either_mode() {
+    let Some(helm) = tools::find_or_skip("helm") else {
+        return;
+    };
+    let overlay = Scratch::new();
+    symlink(tools::repository("config"), overlay.path().join("config")).unwrap();
+    for (folder, mode) in [
+        ("default", "in-place"),
+        ("beside-capsule", "beside-capsule"),
+    ] {
+        for (components, mutating, refusing) in [
+            (&["mutating-policy"][..], "v1", false),
+            (&["refusing-policy"], "false", true),
+            (
+                &["mutating-policy-v1beta1", "refusing-policy"],
+                "v1beta1",
+                true,
+            ),
+        ] {
+            let paths: Vec<_> = components.iter().map(|it| format!("config/{it}")).collect();
+            let file = json!({"resources": [format!("config/{folder}")], "components": paths});
+            overlay.write("kustomization.yaml", file.to_string());
+            let mut kubectl = isolated(tools::expect("kubectl"));
+            let mut kustomized = sorted(&output(kubectl.arg("kustomize").arg(overlay.path())));
+            kustomized.retain(|it| it["kind"] != NAMESPACE.name);
+
+            let values = format!(
+                "--set mode={mode},pullSecrets.mutatingPolicy={mutating},pullSecrets.refusingPolicy={refusing}"
+            );
+            let mut charted = charted(&helm, &values);
+            // The components give the flag as a variable.
+            let container = &mut pod_of(&mut charted)["spec"]["containers"][0];
+            let flag = container["args"].as_array_mut().unwrap().pop().unwrap();
+            assert_eq!(flag, format!("--pull-secret-policy={POLICY}"));
+            let variable = json!({"name": "TENANT_REPLICATOR_PULL_SECRET_POLICY", "value": POLICY});
+            container["env"].as_array_mut().unwrap().insert(0, variable);
+            assert_eq!(kustomized, charted, "{mode} with {components:?}");
+        }
+    }
+}
