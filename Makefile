@@ -5,10 +5,10 @@ RELEASE := $(CARGO_TARGET_DIR)/release
 export TOOLS_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tenant-replicator
 export PATH := $(if $(KUBEBUILDER_ASSETS),$(KUBEBUILDER_ASSETS):)$(TOOLS_DIR)/bin:$(PATH)
 
-.PHONY: help demo test lint crds sim bench soak tools control-plane build release
+.PHONY: help demo test test-cluster lint crds sim bench soak tools control-plane build release
 
 help: ## List these targets
-	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-6s %s\n", $$1, $$2 }' Makefile
+	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
 
 demo: control-plane ## Replicate and rotate a pull secret on a local control plane; KEEP=1 stays up
 	cargo build --locked --bin tenant-replicator --bin demo
@@ -16,6 +16,9 @@ demo: control-plane ## Replicate and rotate a pull secret on a local control pla
 
 test: tools build ## Run the unit, simulated and end-to-end tests; ARGS goes to cargo test
 	cargo test --locked --no-fail-fast $(ARGS)
+
+test-cluster: ## Check pods and image pulls on a cluster that you name; see docs/install.md
+	@hack/test-cluster/run.sh
 
 lint: tools build ## Check formatting, clippy, scripts and the generated CRDs
 	cargo fmt --all --check

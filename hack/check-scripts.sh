@@ -14,6 +14,6 @@ check() {
 }
 
 page=(src/telemetry/page/*.js)
-check shellcheck .ci/run config/*.sh hack/*.sh
+check shellcheck .ci/run config/*.sh hack/*.sh hack/test-cluster/*.sh
 check biome lint --error-on-warnings "${page[@]}"
 check tsc --noEmit --allowJs --checkJs --strict --target es2023 --module es2022 "${page[@]}"

@@ -10,3 +10,4 @@ mod reporting;
 mod rights;
 mod routes;
 mod support;
+mod test_cluster;
