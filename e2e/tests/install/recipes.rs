@@ -1,88 +1,138 @@
 //! The manifests of docs/recipes.md, applied as they are printed.
 
+use e2e::client::JSON;
 use e2e::prelude::*;
 
 use crate::support::*;
 
+const NETWORK_POLICY: Kind = Kind::new("networking.k8s.io/v1", "NetworkPolicy");
+const CONFIG: &str = ".dockerconfigjson";
+const LOGIN: &str = r#"{"auths":{"registry.example":{"auth":"cm9ib3Q6eA=="}}}"#;
+
 /// Applies a recipe for a tenant with the namespace `standard-0`, and waits until it is ready.
 async fn follow(api: &Client, heading: &str, sources: &[Value]) {
-    let tenant = labelled(tenant("standard"), json!({"tier": "standard"}));
+    serve(api, "standard", &documented("recipes", heading), sources).await;
+}
+
+/// The tenant is named after its tier, and has the namespace `<tier>-0`.
+async fn serve(api: &Client, tier: &str, resources: &[Value], sources: &[Value]) {
+    let tenant = labelled(tenant(tier), json!({"tier": tier}));
     let tenant = api.apply(&tenant).await;
-    api.apply_all(&[
-        namespace("platform"),
-        tenant_namespace("standard-0", &tenant),
-    ])
-    .await;
+    let target = format!("{tier}-0");
+    api.apply_all(&[namespace("platform"), tenant_namespace(&target, &tenant)])
+        .await;
     api.apply_all(sources).await;
-    let resources = documented("recipes", heading);
-    api.apply_all(&resources).await;
-    for resource in &resources {
+    api.apply_all(resources).await;
+    for resource in resources {
         // Ready alone may speak of a time before the controller saw the namespace.
-        let served = |live: &Value| {
-            entries(live)
-                .iter()
-                .any(|it| it["namespace"] == "standard-0")
-        };
+        let served = |live: &Value| entries(live).iter().any(|it| it["namespace"] == *target);
         api.wait_for(Kind::of(resource), &key_of(resource), served)
             .await;
         api.wait_ready(resource).await;
     }
 }
 
+fn pull_secret(key: &str, config: &str) -> Value {
+    let kind = json!({"type": "kubernetes.io/dockerconfigjson"});
+    merged(secret(key, &[(CONFIG, config)]), kind)
+}
+
+async fn wait_until_pods_get(api: &Client, account: &str, name: &str) {
+    let (namespace, account) = account.split_once('/').unwrap();
+    let containers = json!([{"name": "app", "image": "registry.example/app"}]);
+    let spec = json!({"spec": {"serviceAccountName": account, "containers": containers}});
+    let pod = object(Kind::new("v1", "Pod"), "app", spec);
+    let path = format!("/api/v1/namespaces/{namespace}/pods?dryRun=All");
+    eventually("a pod to be given the secret", async || {
+        let created = api.request("POST", &path, Some((JSON, &pod))).await;
+        created.is_ok_and(|it| {
+            elements(&it["spec"]["imagePullSecrets"]).contains(&json!({"name": name}))
+        })
+    })
+    .await;
+}
+
 #[tokio::test]
-async fn pull_secrets_are_attached_to_the_default_account_which_outlives_the_recipe() {
+async fn one_resource_gives_the_pull_secret_to_the_pods_of_every_account() {
     let Some(cluster) = installed().await else {
         return;
     };
     let api = &cluster.admin;
-    let config = r#"{"auths":{"registry.example":{"auth":"cm9ib3Q6eA=="}}}"#;
-    let source = secret("platform/regcred", &[(".dockerconfigjson", config)]);
-    let source = merged(source, json!({"type": "kubernetes.io/dockerconfigjson"}));
-    follow(api, "Pull secrets on the default ServiceAccount", &[source]).await;
+    let source = pull_secret("platform/regcred", LOGIN);
+    follow(api, "A pull secret for every pod", &[source]).await;
+    wait_until_pods_get(api, "standard-0/default", "regcred").await;
 
     api.add_namespace("standard-late", "standard").await;
-    let attached = |it: &Value| it["imagePullSecrets"] == json!([{"name": "regcred"}]);
-    api.wait_for(SERVICE_ACCOUNT, "standard-late/default", attached)
+    api.create(&object(SERVICE_ACCOUNT, "standard-late/web", json!({})))
         .await;
-    let replica = api.get(SECRET, "standard-late/regcred").await.unwrap();
-    assert_eq!(
-        secret_value(&replica, ".dockerconfigjson").as_deref(),
-        Some(config)
-    );
-    let pod = json!({"spec": {"containers": [{"name": "app", "image": "registry.example/app"}]}});
-    let pod = object(Kind::new("v1", "Pod"), "standard-late/app", pod);
-    eventually("a pod to be given the secret", async || {
-        let body = Some((e2e::client::JSON, &pod));
-        let created = api
-            .request(
-                "POST",
-                "/api/v1/namespaces/standard-late/pods?dryRun=All",
-                body,
-            )
-            .await;
-        created.is_ok_and(|it| attached(&it["spec"]))
-    })
-    .await;
+    wait_until_pods_get(api, "standard-late/web", "regcred").await;
+    let replica = api.wait_present(SECRET, "standard-late/regcred").await;
+    assert_eq!(secret_value(&replica, CONFIG).as_deref(), Some(LOGIN));
+}
+
+#[tokio::test]
+async fn two_registries_are_merged_into_one_secret_that_follows_a_rotation() {
+    let Some(cluster) = installed().await else {
+        return;
+    };
+    let api = &cluster.admin;
+    let source = |key, auths| pull_secret(key, &json!({"auths": auths}).to_string());
+    let inhouse = json!({"a.example": {"auth": "a"}, "both.example": {"username": "a"}});
+    let vendor = |auth| json!({"b.example": {"auth": auth}, "both.example": {"auth": "b"}});
+    let sources = [
+        source("platform/inhouse", inhouse),
+        source("platform/vendor", vendor("first")),
+    ];
+    follow(api, "Two registries in one Secret", &sources).await;
+    for auth in ["first", "second"] {
+        api.apply(&source("platform/vendor", vendor(auth))).await;
+        let auths = merged(vendor(auth), json!({"a.example": {"auth": "a"}}));
+        api.wait_for(SECRET, "standard-0/registries", |it| {
+            let config = secret_value(it, CONFIG).unwrap();
+            serde_json::from_str::<Value>(&config).unwrap() == json!({"auths": auths})
+        })
+        .await;
+    }
+    wait_until_pods_get(api, "standard-0/default", "registries").await;
+}
+
+#[tokio::test]
+async fn a_second_resource_can_adopt_the_default_account_which_outlives_it() {
+    let Some(cluster) = installed().await else {
+        return;
+    };
+    let api = &cluster.admin;
+    let resources = manifests(include_str!("two_resources.yaml"));
+    let source = pull_secret("platform/regcred", LOGIN);
+    serve(api, "adopting", &resources, &[source]).await;
+
+    api.add_namespace("adopting-late", "adopting").await;
+    let attached = |it: &Value| it["imagePullSecrets"] == json!([{"name": "regcred"}]);
+    api.wait_for(SERVICE_ACCOUNT, "adopting-late/default", attached)
+        .await;
+    let replica = api.get(SECRET, "adopting-late/regcred").await.unwrap();
+    assert_eq!(secret_value(&replica, CONFIG).as_deref(), Some(LOGIN));
+    wait_until_pods_get(api, "adopting-late/default", "regcred").await;
 
     let own = json!({"imagePullSecrets": [{"name": "own"}]});
-    api.patch(SERVICE_ACCOUNT, "standard-late/default", &own)
+    api.patch(SERVICE_ACCOUNT, "adopting-late/default", &own)
         .await;
     let attach = object(GLOBAL_TENANT_RESOURCE, "attach-pull-secret", json!({}));
     api.wait_failed(&attach, "conflict").await;
     let force = json!({"spec": {"settings": {"force": true}}});
     api.patch(GLOBAL_TENANT_RESOURCE, "attach-pull-secret", &force)
         .await;
-    api.wait_for(SERVICE_ACCOUNT, "standard-late/default", attached)
+    api.wait_for(SERVICE_ACCOUNT, "adopting-late/default", attached)
         .await;
 
     let before = api
-        .wait_for(SERVICE_ACCOUNT, "standard-0/default", attached)
+        .wait_for(SERVICE_ACCOUNT, "adopting-0/default", attached)
         .await;
     api.delete(GLOBAL_TENANT_RESOURCE, "attach-pull-secret")
         .await;
     let detached = |it: &Value| it["imagePullSecrets"].is_null();
     let after = api
-        .wait_for(SERVICE_ACCOUNT, "standard-0/default", detached)
+        .wait_for(SERVICE_ACCOUNT, "adopting-0/default", detached)
         .await;
     assert_eq!(after["metadata"]["uid"], before["metadata"]["uid"]);
 }
@@ -122,14 +172,16 @@ async fn default_deny_policies_name_the_tenant_and_its_owner_cannot_remove_them(
     };
     let api = &cluster.admin;
     follow(api, "Default-deny network policies", &[]).await;
-    let kind = Kind::new("networking.k8s.io/v1", "NetworkPolicy");
-    let deny = api.get(kind, "standard-0/default-deny").await.unwrap();
+    let deny = api
+        .get(NETWORK_POLICY, "standard-0/default-deny")
+        .await
+        .unwrap();
     assert_eq!(
         deny["spec"],
         json!({"podSelector": {}, "policyTypes": ["Ingress", "Egress"]})
     );
     let allow = api
-        .get(kind, "standard-0/allow-tenant-and-dns")
+        .get(NETWORK_POLICY, "standard-0/allow-tenant-and-dns")
         .await
         .unwrap();
     let peer = &allow["spec"]["ingress"][0]["from"][0]["namespaceSelector"];
@@ -137,7 +189,33 @@ async fn default_deny_policies_name_the_tenant_and_its_owner_cannot_remove_them(
 
     let owner = owner_of(api, "standard-0", "sam").await;
     assert_refused(
-        owner.try_delete(kind, "standard-0/default-deny").await,
+        owner
+            .try_delete(NETWORK_POLICY, "standard-0/default-deny")
+            .await,
         "GlobalTenantResource/default-deny",
     );
+}
+
+#[tokio::test]
+async fn default_deny_on_openshift_allows_its_dns_and_its_router() {
+    let Some(cluster) = installed().await else {
+        return;
+    };
+    let api = &cluster.admin;
+    follow(api, "Default-deny on OpenShift", &[]).await;
+    let spec = async |key| api.get(NETWORK_POLICY, key).await.unwrap()["spec"].take();
+    assert_eq!(
+        spec("standard-0/deny-all").await,
+        json!({"podSelector": {}, "policyTypes": ["Ingress", "Egress"]})
+    );
+    let allow = spec("standard-0/allow-tenant-and-openshift").await;
+    let peer = |key: &str, value| json!({"namespaceSelector": {"matchLabels": {key: value}}});
+    let own = peer(TENANT_LABEL, "standard");
+    let router = peer("policy-group.network.openshift.io/ingress", "");
+    assert_eq!(allow["ingress"], json!([{"from": [own, router]}]));
+    let dns = json!({
+        "to": [peer("kubernetes.io/metadata.name", "openshift-dns")],
+        "ports": [{"protocol": "UDP", "port": 5353}, {"protocol": "TCP", "port": 5353}],
+    });
+    assert_eq!(allow["egress"], json!([{"to": [own]}, dns]));
 }

@@ -1,0 +1,16 @@
+//! `attachPullSecrets` on both routes, with the chart's policies and rights on a real API server.
+
+mod accounts;
+mod admission;
+mod cost;
+mod openshift;
+mod policy;
+mod refusing;
+mod support;
+
+#[expect(dead_code, reason = "the rest serves the tests of the commands")]
+#[path = "../commands/support.rs"]
+mod cli;
+#[expect(dead_code, reason = "the rest serves the tests of the installation")]
+#[path = "../install/support.rs"]
+mod install;
