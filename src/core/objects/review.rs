@@ -197,6 +197,7 @@ impl Review<'_> {
             deleting: cx.resource.deleting,
             blocked: self.dependency_has_failed(),
             capsule_owners: cx.capsule_owners.as_deref(),
+            now: cx.now.time_of_day,
         });
         if matches!(step, Step::Keep(_)) {
             self.waits.extend(
@@ -260,7 +261,7 @@ impl Review<'_> {
     }
 
     fn dependency(&self) -> Wait {
-        Wait::Dependency(self.cx.cluster.place_of(&self.key.namespace).into())
+        Wait::Dependency(self.cx.place_of(self.key).into())
     }
 
     fn dependency_has_failed(&self) -> bool {
