@@ -2,6 +2,7 @@
 
 mod accounts;
 mod admission;
+mod commands;
 mod cost;
 mod openshift;
 mod policy;
