@@ -1,6 +1,7 @@
 //! What `config/` installs, on a real API server.
 
 mod binary;
+mod components;
 mod guard;
 mod orphaning;
 mod owners;
@@ -9,3 +10,4 @@ mod reporting;
 mod rights;
 mod routes;
 mod support;
+mod test_cluster;
