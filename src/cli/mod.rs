@@ -9,6 +9,7 @@ mod output;
 pub mod plan;
 pub mod run;
 mod status;
+mod strip_keys;
 mod wait;
 
 use std::{io::ErrorKind, path::PathBuf, process::ExitCode};

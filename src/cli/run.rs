@@ -68,9 +68,8 @@ pub struct Args {
 /// The flags that change what is planned.
 #[derive(clap::Args)]
 pub struct PlanningArgs {
-    /// Labels and annotations that are not copied from sources; a trailing * matches any rest
-    #[arg(long, env = "TENANT_REPLICATOR_STRIP_KEYS", default_value = StripKeys::DEFAULT, value_delimiter = ',', value_name = "KEYS")]
-    strip_keys: Vec<String>,
+    #[command(flatten)]
+    strip_keys: super::strip_keys::StripKeysArgs,
     /// How many replicas a resource may remove in ten minutes unless its spec says otherwise, such as 50 or 20% [default: any]
     #[arg(
         long,
@@ -97,12 +96,7 @@ pub struct PlanningArgs {
 
 impl PlanningArgs {
     pub fn strip_keys(&self) -> StripKeys {
-        StripKeys(
-            self.strip_keys
-                .iter()
-                .map(|key| key.trim().to_owned())
-                .collect(),
-        )
+        self.strip_keys.keys()
     }
 
     pub fn default_accounts(&self) -> DefaultAccounts {

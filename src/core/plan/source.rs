@@ -110,6 +110,7 @@ pub struct Source {
     /// Of all that a copy or a template can read.
     pub digest: Digest,
     kind: Arc<Kind>,
+    passed_over: bool,
     /// `None` if it is nested too deeply to be parsed, or only its digest is kept.
     json: Option<Box<str>>,
     prepared: OnceLock<Result<PreparedObject, Failure>>,
@@ -118,9 +119,11 @@ pub struct Source {
 impl Source {
     pub fn decode(kind: &Arc<Kind>, object: &str) -> serde_json::Result<Self> {
         let metadata = Metadata::of(object)?;
-        let json = serde_json::from_str(object)
-            .ok()
-            .map(|object| cleaned(kind, object).to_string().into_boxed_str());
+        let value: Option<Value> = serde_json::from_str(object).ok();
+        let passed_over = value
+            .as_ref()
+            .is_some_and(|object| copy::is_passed_over(&kind.group_kind, object));
+        let json = value.map(|object| cleaned(kind, object).to_string().into_boxed_str());
         Ok(Self {
             namespace: metadata.namespace.as_ref().into(),
             name: metadata.name.as_ref().into(),
@@ -134,9 +137,16 @@ impl Source {
             labels: metadata.labels,
             digest: Digest::of(&[json.as_deref().unwrap_or_default().as_bytes()]),
             kind: kind.clone(),
+            passed_over,
             json,
             prepared: OnceLock::new(),
         })
+    }
+
+    /// Whether only a reference that names it copies it: a deployer's record, a token, or what a
+    /// platform keeps in each namespace.
+    pub fn is_passed_over(&self) -> bool {
+        self.passed_over
     }
 
     /// For a watch that only says when to read.
