@@ -8,6 +8,7 @@ mod boundary;
 mod capsule;
 mod case;
 mod common;
+mod copies;
 mod failures;
 mod holding;
 mod marks;
