@@ -6,6 +6,7 @@ mod cli;
 mod client;
 mod clock;
 mod engine;
+mod import;
 mod index;
 mod inspect;
 mod leader;

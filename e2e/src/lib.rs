@@ -56,6 +56,7 @@ pub mod controller;
 pub mod fixtures;
 pub mod hostile;
 pub mod kind;
+pub mod kubernetes_replicator;
 pub mod marker;
 pub mod metrics;
 pub mod process;

@@ -62,6 +62,7 @@ pub fn skip(reason: &str) {
 /// | `CAPSULE_BINARY` | Capsule 0.14's controller |
 /// | `CAPSULE_CRDS` | the folder with all CRDs of its chart |
 /// | `CAPSULE_DIR` | a folder with Capsule's `crds-0.7.2/`, `crds-0.14.0/` and `manifests/` |
+/// | `KUBERNETES_REPLICATOR_BINARY` | kubernetes-replicator's controller |
 /// | `GO_TEMPLATE_CASES` | a JSON file of templates with Go's results |
 pub fn optional_path(variable: &str) -> Option<PathBuf> {
     let Some(path) = path_variable(variable) else {

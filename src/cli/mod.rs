@@ -5,6 +5,7 @@ mod budgets;
 mod completions;
 mod crds;
 mod explain;
+mod import;
 mod output;
 pub mod plan;
 pub mod run;
@@ -56,6 +57,8 @@ enum Command {
         #[command(flatten)]
         args: migrate::Args,
     },
+    /// Print the resources that do what the annotations of reflector and kubernetes-replicator do
+    Import(import::Args),
     /// Print the CustomResourceDefinitions
     Crds {
         #[command(flatten)]
@@ -203,6 +206,7 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Explain(args) => explain::run(args).await?,
         Command::Wait(args) => return wait::run(args).await,
         Command::Approve(args) => return approve::run(args).await,
+        Command::Import(args) => return import::run(args).await,
         Command::Completions { shell } => completions::script(Cli::command(), shell)?,
         Command::Migrate { connection, args } => {
             migrate::run(connection.config().await?.try_into()?, args).await?

@@ -1,10 +1,12 @@
-//! `plan`, `status`, `explain`, `wait`, `approve`, completions and the kubectl plugin, as a user runs them.
+//! `plan`, `status`, `explain`, `wait`, `approve`, `import`, completions and the kubectl plugin, as a user runs them.
 
 mod approve;
 mod conflicts;
 mod explain;
 mod files;
 mod habits;
+mod import;
+mod moving;
 mod odd_resources;
 mod offline;
 mod one_story;
