@@ -3,7 +3,7 @@
 use crate::options::Row;
 use crate::report::{Report, rounded};
 use crate::rows::WITH_MARKS;
-use crate::run::OURS;
+use crate::run::{OURS, REPLICATOR};
 
 const WIDTH: usize = 720;
 const BARS_START: f64 = 230.0;
@@ -17,7 +17,9 @@ pub fn draw(report: &Report) -> Option<String> {
         .iter()
         .filter(|f| f.unit == "s" && !f.subject.starts_with(WITH_MARKS))
         .collect();
-    let longest = times.iter().map(|figure| figure.value).reduce(f64::max)?;
+    // To the scale of a rate-limited peer, the other bars could not be told apart.
+    let to_scale = times.iter().filter(|figure| figure.subject != REPLICATOR);
+    let longest = to_scale.map(|figure| figure.value).reduce(f64::max)?;
     let mut shapes = vec![bold_text(
         28,
         &format!("{} (shorter is better)", section.title),
@@ -27,7 +29,7 @@ pub fn draw(report: &Report) -> Option<String> {
         y += LINE / 2;
         shapes.push(bold_text(y + 13, &group[0].measure));
         for figure in group {
-            let length = figure.value / longest * LONGEST_BAR;
+            let length = (figure.value / longest).min(1.0) * LONGEST_BAR;
             let colour = if figure.subject == OURS {
                 "#1f6feb"
             } else {
@@ -38,6 +40,15 @@ pub fn draw(report: &Report) -> Option<String> {
                 format!(r#"<rect x="{BARS_START}" y="{y}" width="{length:.1}" height="17" fill="{colour}"/>"#),
                 text(BARS_START + length + 6.0, y + 13, "", &format!("{} s", rounded(figure.value))),
             ]);
+            if figure.value > longest {
+                let style = r#"text-anchor="end" fill="white""#;
+                shapes.push(text(
+                    BARS_START + length - 6.0,
+                    y + 13,
+                    style,
+                    "not to scale",
+                ));
+            }
             y += LINE;
         }
     }

@@ -1,5 +1,6 @@
 //! The tenants, namespaces and sources that every contender works on.
 
+use e2e::kubernetes_replicator::annotated;
 use e2e::prelude::*;
 
 /// Goes up with each rotation. It is written with the data, so a watch of metadata can follow it.
@@ -68,6 +69,23 @@ impl Fleet {
         for index in 0..self.secrets {
             let source = self.secret(SOURCES, index, revision);
             api.apply(&labelled(source, json!({"replicate": "fleet"})))
+                .await;
+        }
+    }
+
+    /// Writes the sources for kubernetes-replicator, which copies labels but no annotations.
+    pub async fn push_sources(self, api: &Client, revision: u64) {
+        for index in 0..self.secrets {
+            let source = self.secret(SOURCES, index, revision);
+            let source = labelled(source, json!({REVISION: revision.to_string()}));
+            api.apply(&annotated(source, &[("replicate-to", "fleet-.*")]))
+                .await;
+        }
+    }
+
+    pub async fn delete_sources(self, api: &Client) {
+        for index in 0..self.secrets {
+            api.delete(SECRET, &format!("{SOURCES}/{}", secret_name(index)))
                 .await;
         }
     }

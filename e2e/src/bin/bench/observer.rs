@@ -73,8 +73,7 @@ impl Observer {
 }
 
 pub fn revision_of(event: &WatchEvent) -> Option<u64> {
-    event.object["metadata"]["annotations"][REVISION]
-        .as_str()?
-        .parse()
-        .ok()
+    let metadata = &event.object["metadata"];
+    let [annotation, label] = ["annotations", "labels"].map(|map| metadata[map][REVISION].as_str());
+    annotation.or(label)?.parse().ok()
 }

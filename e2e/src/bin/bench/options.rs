@@ -5,7 +5,7 @@ use clap::{Parser, ValueEnum};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Row {
-    /// First fan-out, rotation and prune, beside the bare loop and the tuned peer
+    /// First fan-out, rotation and prune, beside the bare loop and the peers
     FanOut,
     /// A new namespace and repaired drift in a small, quiet cluster
     Latency,
@@ -38,7 +38,7 @@ fn positive() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..)
 }
 
-/// Measures tenant-replicator beside a bare apply loop and, if given, Capsule
+/// Measures tenant-replicator beside a bare apply loop and, if given, Capsule and kubernetes-replicator
 #[derive(Parser)]
 pub struct Options {
     /// The rows to measure
@@ -63,6 +63,9 @@ pub struct Options {
     /// The folder with all CRDs of Capsule's chart
     #[arg(long, env = "CAPSULE_CRDS")]
     pub peer_crds: Option<PathBuf>,
+    /// kubernetes-replicator's controller, which the fan-out row runs once
+    #[arg(long, env = "KUBERNETES_REPLICATOR_BINARY")]
+    pub kubernetes_replicator: Option<PathBuf>,
     /// A flag for our controller, such as --flag=--workers=16; may be repeated
     #[arg(long = "flag", allow_hyphen_values = true)]
     pub flags: Vec<String>,

@@ -13,6 +13,7 @@ use crate::report::Section;
 
 pub const OURS: &str = "ours";
 pub const BARE: &str = "bare loop";
+pub const REPLICATOR: &str = "kubernetes-replicator";
 pub const FAN_OUT: &str = "first fan-out";
 pub const ROTATION: &str = "rotation";
 pub const PRUNE: &str = "prune";
@@ -21,6 +22,8 @@ pub enum Contender {
     Bare(BareLoop),
     Ours(Controller),
     Peer(RunningCapsule),
+    /// kubernetes-replicator, which has annotations on the sources in place of a resource.
+    Replicator(Process),
 }
 
 pub struct Run {
@@ -50,6 +53,7 @@ impl Run {
             Contender::Bare(_) => None,
             Contender::Ours(controller) => Some(controller),
             Contender::Peer(capsule) => Some(capsule),
+            Contender::Replicator(process) => Some(process),
         }
     }
 
@@ -96,6 +100,7 @@ impl Run {
         let work = async {
             match &self.contender {
                 Contender::Bare(bare) => bare.apply(fleet, self.revision).await,
+                Contender::Replicator(_) => fleet.push_sources(api, self.revision).await,
                 _ => drop(api.apply(&fleet::resource()).await),
             }
         };
@@ -111,6 +116,7 @@ impl Run {
             match &self.contender {
                 Contender::Bare(bare) => bare.apply(fleet, self.revision).await,
                 Contender::Ours(_) => fleet.write_sources(api, self.revision).await,
+                Contender::Replicator(_) => fleet.push_sources(api, self.revision).await,
                 // Capsule does not watch sources, and its timer is not what is measured.
                 Contender::Peer(_) => {
                     fleet.write_sources(api, self.revision).await;
@@ -130,6 +136,7 @@ impl Run {
         let work = async {
             match &self.contender {
                 Contender::Bare(bare) => bare.delete(self.fleet).await,
+                Contender::Replicator(_) => self.fleet.delete_sources(&self.plane.admin).await,
                 _ => {
                     self.plane
                         .admin
@@ -154,8 +161,10 @@ impl Run {
             token == Some(self.fleet.token(self.revision)),
             "a replica has the wrong data"
         );
-        if self.process().is_some() {
+        if matches!(self.contender, Contender::Ours(_) | Contender::Peer(_)) {
             api.wait_ready(&fleet::resource()).await;
+        }
+        if self.process().is_some() {
             settle(&self.plane).await;
         }
     }

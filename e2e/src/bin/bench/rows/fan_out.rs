@@ -11,8 +11,8 @@ use crate::fleet::Fleet;
 use crate::installed;
 use crate::report::{Section, Target};
 use crate::run::{
-    BARE, Contender, FAN_OUT, OURS, PRUNE, ROTATION, Run, requests_served, server_millis,
-    server_share, settle,
+    BARE, Contender, FAN_OUT, OURS, PRUNE, REPLICATOR, ROTATION, Run, requests_served,
+    server_millis, server_share, settle,
 };
 
 const TUNED_PEER: &str = "Capsule, tuned";
@@ -68,9 +68,15 @@ pub async fn measure(bench: &mut Bench<'_>, section: &mut Section) {
             life_cycle(&mut run, TUNED_PEER, section).await;
         }
     }
+    // Its client sends five requests a second and has no flag for more, so one run takes long and
+    // a second would say the same.
+    if let Some(mut run) = bench.replicator().await {
+        life_cycle(&mut run, REPLICATOR, section).await;
+    }
     for work in [FAN_OUT, ROTATION, PRUNE] {
         section.compare(work, [OURS, BARE], Target::AtMost(1.2));
         section.compare(work, [TUNED_PEER, OURS], Target::AtLeast(3.0));
+        section.compare(work, [REPLICATOR, OURS], None);
         for subject in [WITH_MARKS, WITH_WATCH, OURS] {
             section.compare(&server_share(work), [subject, BARE], None);
         }

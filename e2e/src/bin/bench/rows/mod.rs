@@ -14,6 +14,7 @@ use std::collections::hash_map::{Entry, HashMap};
 
 use anyhow::{Result, ensure};
 use e2e::capsule::{Capsule, TUNED};
+use e2e::kubernetes_replicator;
 use e2e::prelude::*;
 use e2e::process::Scratch;
 
@@ -38,7 +39,14 @@ pub struct Bench<'a> {
 
 impl<'a> Bench<'a> {
     pub fn new(options: &'a Options) -> Result<Self> {
-        for path in [&options.peer, &options.peer_crds].into_iter().flatten() {
+        for path in [
+            &options.peer,
+            &options.peer_crds,
+            &options.kubernetes_replicator,
+        ]
+        .into_iter()
+        .flatten()
+        {
             ensure!(path.exists(), "{} does not exist", path.display());
         }
         let peer = options.peer.clone().zip(options.peer_crds.clone());
@@ -54,7 +62,10 @@ impl<'a> Bench<'a> {
     /// `None` for a row that cannot run.
     pub async fn measure(&mut self, row: Row) -> Option<Section> {
         if self.peer.is_none() && matches!(row, Row::FanOut | Row::PeerDefaults) {
-            eprintln!("No peer is measured: set CAPSULE_BINARY and CAPSULE_CRDS.");
+            eprintln!("Capsule is not measured: set CAPSULE_BINARY and CAPSULE_CRDS.");
+        }
+        if self.options.kubernetes_replicator.is_none() && row == Row::FanOut {
+            eprintln!("kubernetes-replicator is not measured: set KUBERNETES_REPLICATOR_BINARY.");
         }
         let mut section = Section::new(row.name());
         match row {
@@ -148,6 +159,16 @@ impl<'a> Bench<'a> {
         let plane = restore(self.peer_snapshot.as_ref()?).await;
         let running = peer.start(&plane, &plane.unaudited_token, flags).await;
         Some(Run::new(plane, fleet, Contender::Peer(running)).await)
+    }
+
+    /// kubernetes-replicator on the fan-out row's fleet, if there is one.
+    async fn replicator(&mut self) -> Option<Run> {
+        let options = self.options;
+        let binary = options.kubernetes_replicator.as_ref()?;
+        let fleet = Fleet::of(options.namespaces);
+        let plane = self.plane(fleet).await;
+        let running = kubernetes_replicator::start(binary, &plane, &plane.unaudited_token).await;
+        Some(Run::new(plane, fleet, Contender::Replicator(running)).await)
     }
 }
 
