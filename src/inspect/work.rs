@@ -7,6 +7,7 @@ use futures::future::try_join_all;
 use serde_json::Value;
 
 use super::{
+    attachments::Found,
     connection::CONCURRENCY,
     diff::{self, Secrecy},
     outcome::{Action, Assessment, Effect, Finding, Obstacle},
@@ -20,7 +21,7 @@ use crate::{
     api::status::{PRUNE_HELD, Status},
     decide::{
         Keep, Wait,
-        job::{Job, Outcome},
+        job::{self, Job, Outcome},
     },
     model::{
         Failure, ObjectKey, Reason,
@@ -141,7 +142,7 @@ impl Work {
     }
 
     /// Why the resource writes nothing at all.
-    fn pause(&self) -> Option<Failure> {
+    pub fn pause(&self) -> Option<Failure> {
         let why = match (self.cx.yields_to_capsule(), self.cx.is_cordoned()) {
             (true, _) => {
                 "Capsule has a resource of this name; move it with `tenant-replicator migrate`"
@@ -224,6 +225,18 @@ impl Work {
             .entries()
             .get(key)
             .is_some_and(Entry::is_wanted);
+        if let job::Action::Check(_, condition) = &job.action {
+            let holds = condition.holds(
+                &store.whole(scene.world, key).await?,
+                self.cx.now.time_of_day,
+                self.secrecy(scene, key) != Secrecy::Open,
+            );
+            let outcome = holds.map_or_else(
+                |failure| Outcome::Failed(failure.into()),
+                |holds| Outcome::Checked(observed, holds),
+            );
+            return Ok((Some(outcome), None));
+        }
         let Some(action) = action_of(job, observed.as_deref(), is_wanted) else {
             return Ok((Some(Outcome::Read(observed)), None));
         };
@@ -322,7 +335,7 @@ impl Work {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Assessment {
+    pub fn finish(mut self, attached: Found) -> Assessment {
         let mut effects = std::mem::take(&mut self.effects);
         for (key, _) in self
             .objects
@@ -337,20 +350,27 @@ impl Work {
         let findings = effects
             .into_iter()
             .map(|(key, effects)| self.finding(key, effects, &hold));
-        let findings: Vec<_> = findings
+        let mut findings: Vec<_> = findings
             .filter(|finding| {
                 finding.wanted || !finding.effects.is_empty() || finding.obstacle.is_some()
             })
+            .chain(attached.findings)
             .collect();
-        let mut problems: Vec<_> = cx.problems().collect();
+        findings.sort_by(|a, b| a.key.cmp(&b.key));
+        let mut problems: Vec<_> = cx.problems().chain(attached.problems).collect();
         if status.observed_generation == Some(cx.spec.generation) && !cx.is_cordoned() {
             let is_well = problems.is_empty()
                 && cx.targets.plans().all(|plan| plan.failures.is_empty())
-                && findings.iter().all(|finding| finding.obstacle.is_none());
-            problems.extend(reported::problems(
-                &status,
-                is_well && self.view == View::Cluster,
-            ));
+                && findings
+                    .iter()
+                    .all(|finding| matches!(finding.obstacle, None | Some(Obstacle::Skipped)));
+            let reported = reported::problems(&status, is_well && self.view == View::Cluster);
+            let is_new = |cause: &Failure| {
+                problems
+                    .iter()
+                    .all(|known| !cause.message.ends_with(&*known.message))
+            };
+            problems.extend(reported.filter(is_new).collect::<Vec<_>>());
         }
         let nothing_selected = cx
             .spec
@@ -443,7 +463,7 @@ impl Work {
             (State::Kept(Keep::Unusable), _) => cx.problems().last().map(Obstacle::Held),
             (State::Kept(Keep::Limit), _) => Some(Obstacle::Held(hold.clone())),
             (State::Kept(keep), _) => Some(Obstacle::Kept(Failure::new(Reason::Kept, keep))),
-            (State::Idle, _) => None,
+            (State::Idle, _) => entry.is_skipped().then_some(Obstacle::Skipped),
             (state, _) => {
                 let dependency = || {
                     cx.dependency_problem
@@ -468,7 +488,7 @@ impl Work {
             (true, None) => Action::Create,
             (true, Some(None)) => Action::Adopt,
             (true, _) if !entry.is_intact(spec) => Action::Update,
-            (false, _) if !spec.prune || self.cx.is_orphaning() => Action::Disown,
+            (false, _) if !self.cx.prunes(entry) => Action::Disown,
             (false, Some(Some(claim))) if claim.created => Action::Delete,
             _ => Action::Withdraw,
         }

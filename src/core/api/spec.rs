@@ -12,8 +12,8 @@ const SUBDOMAIN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a
 
 /// What to replicate, and into which tenants.
 ///
-/// A `TenantResource` has the same fields less `scope`, `tenantSelector` and the account's
-/// namespace, so one type serves both and `crd` removes those three from its schema.
+/// A `TenantResource` has the same fields less `scope`, `tenantSelector`, `namespaces` and the
+/// account's namespace, so one type serves both and `crd` removes those from its schema.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(description = "What to replicate, and where.")]
@@ -45,6 +45,22 @@ pub struct Spec {
     pub scope: Scope,
     /// Selects Tenants by label. Absent or empty selects all.
     pub tenant_selector: Option<LabelSelector>,
+    /// Selects namespaces whether or not a Tenant owns them. Empty selects all. A tenantSelector
+    /// beside it narrows that to the namespaces of those Tenants.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespaces: Option<Namespaces>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+pub struct Namespaces {
+    /// Selects namespaces by label.
+    pub selector: Option<LabelSelector>,
+    /// Only these: names, globs, or regular expressions between slashes.
+    #[schemars(length(min = 1))]
+    pub names: Option<Vec<String>>,
+    /// None of these, in the same forms.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub except: Vec<String>,
 }
 
 /// How to treat objects and fields that others own.
@@ -106,6 +122,42 @@ pub struct Block {
     /// Makes pods use the pull secrets of this block.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub attach_pull_secrets: Option<AttachPullSecrets>,
+    /// Governs this block's objects, in place of settings and pruningOnDelete.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy: Option<Policy>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+pub struct Policy {
+    #[serde(default)]
+    pub creation: Creation,
+    /// Take over fields that another manager set to a different value.
+    #[serde(default)]
+    pub force: bool,
+    /// Whether the guard refuses others' edits and deletes of an object that was created.
+    #[serde(default = "yes")]
+    pub protect: bool,
+    #[serde(default)]
+    pub deletion: Deletion,
+    /// A CEL expression of object, which is null if there is none, and now. A write is made only if it is true.
+    #[schemars(length(max = 4096))]
+    pub condition: Option<String>,
+}
+
+/// Merge adopts an object that someone else created. Owner refuses it.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
+pub enum Creation {
+    #[default]
+    Owner,
+    Merge,
+}
+
+/// Orphan leaves an object in place when it is no longer wanted.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
+pub enum Deletion {
+    #[default]
+    Remove,
+    Orphan,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -133,6 +185,22 @@ pub struct Reference {
     /// Whether the named object may be missing.
     #[serde(default = "yes")]
     pub optional: bool,
+    /// The name of the copy, if it is to differ from the source's. Needs name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub target_name: Option<String>,
+    /// The keys of a Secret or ConfigMap to copy. Absent means all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1))]
+    pub keys: Option<Vec<Key>>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq, Eq, Hash)]
+pub struct Key {
+    /// The key in the source.
+    pub from: String,
+    /// The key in the copy. Defaults to from.
+    pub to: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]

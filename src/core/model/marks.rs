@@ -14,6 +14,10 @@ pub const REQUESTED_AT: &str = "reconcile.projectcapsule.dev/requestedAt";
 
 pub const CLAIM_PREFIX: &str = "claim.tenant-replicator.dev/";
 pub const ITEM_PREFIX: &str = "item.tenant-replicator.dev/";
+/// On a ServiceAccount, one for each resource: the pull secrets that it has added.
+pub const PULL_SECRETS_PREFIX: &str = "pull-secrets.tenant-replicator.dev/";
+/// On a resource: where it may have attached pull secrets.
+pub const ATTACHED: &str = "tenant-replicator.dev/attached";
 /// On a resource: the kinds to search for its replicas.
 pub const KINDS: &str = "tenant-replicator.dev/kinds";
 /// On a resource: remembers `--cascade=orphan` after the garbage collector has dropped its finalizer.
@@ -35,6 +39,7 @@ pub fn is_mark(key: &str) -> bool {
         || key == MANAGED_BY
         || key.starts_with(CLAIM_PREFIX)
         || key.starts_with(ITEM_PREFIX)
+        || key.starts_with(PULL_SECRETS_PREFIX)
 }
 
 /// The hash that leads every field manager of a resource. Capsule uses the same one.
@@ -126,8 +131,66 @@ pub fn claim_key(resource: &ResourceId) -> String {
     format!("{CLAIM_PREFIX}{}", token(resource.as_str()))
 }
 
+pub fn pull_secrets_key(resource: &ResourceId) -> String {
+    format!("{PULL_SECRETS_PREFIX}{}", token(resource.as_str()))
+}
+
+/// The name of the resource's `PullSecretAttachment`. Both API groups may have a resource of one name.
+pub fn attachment_name(resource: &ResourceId) -> String {
+    let name = resource.name();
+    let name = name[..name.floor_char_boundary(200)].trim_end_matches(['-', '.']);
+    format!("{name}-{}", token(resource.as_str()))
+}
+
 pub fn item_key(manager: &str) -> String {
     format!("{ITEM_PREFIX}{}", token(manager))
+}
+
+/// What `policy` says of an object, for the guard, and for when its block is gone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PolicyMarks {
+    pub orphan: bool,
+    pub remove: bool,
+    pub unprotected: bool,
+}
+
+impl PolicyMarks {
+    const SUFFIXES: [&str; 3] = ["-orphan", "-remove", "-unprotected"];
+
+    pub fn is_key(key: &str) -> bool {
+        key.starts_with(ITEM_PREFIX) && Self::SUFFIXES.iter().any(|suffix| key.ends_with(suffix))
+    }
+
+    /// Each annotation, and whether it is set. All have one value, so a resource's items can share them.
+    pub fn keys(self, resource: &ResourceId) -> impl Iterator<Item = (String, bool)> + use<> {
+        let token = token(resource.as_str());
+        let keys = Self::SUFFIXES.map(|suffix| format!("{ITEM_PREFIX}{token}{suffix}"));
+        keys.into_iter()
+            .zip([self.orphan, self.remove, self.unprotected])
+    }
+
+    pub fn read(resource: &ResourceId, has: impl Fn(&str) -> bool) -> Self {
+        let mut set = Self::default().keys(resource).map(|(key, _)| has(&key));
+        let [orphan, remove, unprotected] = [(); 3].map(|()| set.next() == Some(true));
+        Self {
+            orphan,
+            remove,
+            unprotected,
+        }
+    }
+
+    pub fn union(self, other: Self) -> Self {
+        Self {
+            orphan: self.orphan || other.orphan,
+            remove: self.remove || other.remove,
+            unprotected: self.unprotected || other.unprotected,
+        }
+    }
+
+    /// Whether the object is pruned, given the resource's `pruningOnDelete`.
+    pub fn prunes(self, by_default: bool) -> bool {
+        !self.orphan && (self.remove || by_default)
+    }
 }
 
 /// A resource's hold on an object.

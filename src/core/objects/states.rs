@@ -3,6 +3,7 @@
 use std::{num::NonZeroU64, sync::Arc};
 
 use super::{
+    attachments::Attachments,
     context::{Context, Interest},
     removals::Removals,
     review::Notice,
@@ -24,6 +25,7 @@ pub(super) struct States {
     pub schedule: Schedule,
     pub siblings: Siblings,
     pub removals: Removals,
+    pub attachments: Attachments,
     pub notices: Vec<Notice>,
     pub changed: bool,
 }
@@ -71,10 +73,10 @@ impl States {
         if std::mem::replace(&mut booking.published, hash) != hash {
             cx.around.publish(key, interest);
         }
-        let place = match cx.cluster.tenant_of(&key.namespace) {
+        let place = match cx.place_of(key) {
             _ if booking.listens => Place::Nowhere,
-            Some(_) => Place::OwnNamespace,
-            None => Place::OutsideTenants,
+            "" => Place::OutsideTenants,
+            _ => Place::OwnNamespace,
         };
         if self.entries.set_state(key, state, place) {
             self.wake_siblings(key);
@@ -123,6 +125,7 @@ impl States {
         self.notices
             .extend(booking.has_failed.then(|| Notice::Recovered(key.clone())));
         self.removals.set(key, None);
+        self.attachments.object_gone(key);
         self.wake_siblings(key);
         self.changed = true;
     }
@@ -147,7 +150,10 @@ fn interest(cx: &Context, entry: &Entry, state: &State, booking: &Booking) -> In
         .first()
         .filter(|_| !matches!(state, State::Kept(_)));
     let want = Want {
-        rank: cx.spec.rank.clone(),
+        rank: cx
+            .spec
+            .rank_for(entry.wanted().first().map(|first| &*first.item))
+            .clone(),
         digests: entry
             .wanted()
             .iter()
@@ -158,6 +164,7 @@ fn interest(cx: &Context, entry: &Entry, state: &State, booking: &Booking) -> In
         // Losing to a rival has no back-off, and ends as soon as that rival lets go.
         stalled: !entry.is_wanted()
             || cx.spec.cordoned
+            || entry.is_skipped()
             || matches!(state, State::Blocked | State::Kept(Keep::Unusable))
             || entry.has_been_retried() && entry.failures().next().is_some(),
     };

@@ -3,19 +3,27 @@
 use serde_json::Value;
 
 use super::{
-    generator::Generator, item::Finish, placeholders, placeholders::Placeholders,
-    prepared::PreparedObject, reference::Reference, target::Target,
+    generator::Generator,
+    item::Finish,
+    placeholders,
+    placeholders::Placeholders,
+    policy::Policy,
+    prepared::PreparedObject,
+    reference::Reference,
+    target::{Target, is_forecast},
 };
 use crate::{
-    api::spec::{self, Scope},
-    model::{Failure, Labels, Name, Reason, Selector},
+    api::spec::{self, Scope, Settings},
+    model::{
+        Failure, Labels, Name, NamePatterns, Reason, ResourceId, Selector, marks::PolicyMarks,
+    },
 };
 
 #[derive(Debug)]
 pub(super) struct Block {
     pub index: usize,
 
-    /// `None` if it is invalid.
+    /// `None` if it, or the condition, is invalid.
     pub namespace_selector: Option<Selector>,
     pub copies: Vec<Reference>,
     /// The `namespacedItems` that did not compile, or all if `namespace_selector` did not.
@@ -24,8 +32,29 @@ pub(super) struct Block {
     pub generators: Vec<Generator>,
     pub context: Vec<(String, Reference)>,
     pub additional_metadata: spec::AdditionalMetadata,
+    pub attach: Option<Attach>,
+    pub policy: Policy,
+    /// Whether the placeholder `tenant.name` occurs in it, outside its templates.
+    pub names_the_tenant: bool,
     /// Whether a part of it did not compile, so that its output is incomplete.
     pub broken: bool,
+}
+
+/// A block's `attachPullSecrets`.
+#[derive(Debug)]
+pub struct Attach {
+    /// `None` for every account.
+    pub accounts: Option<NamePatterns>,
+    /// The block's own selector.
+    pub namespaces: Selector,
+}
+
+impl Attach {
+    pub fn is_for(&self, account: &str) -> bool {
+        self.accounts
+            .as_ref()
+            .is_none_or(|accounts| accounts.matches(account))
+    }
 }
 
 #[derive(Debug)]
@@ -50,7 +79,7 @@ impl Block {
     pub fn compile(
         index: usize,
         block: &spec::Block,
-        scope: Scope,
+        (scope, settings): (Scope, Settings),
         problems: &mut Vec<Failure>,
     ) -> Self {
         let before = problems.len();
@@ -66,7 +95,21 @@ impl Block {
                 format_args!("spec.resources[{index}].namespaceSelector: {cause}"),
             )
         });
-        let namespace_selector = keep(problems, namespace_selector);
+        let policy = block
+            .policy
+            .as_ref()
+            .map_or(Ok(Policy::of_settings(settings)), Policy::compile);
+        let policy = keep(
+            problems,
+            policy.map_err(|cause| {
+                Failure::new(
+                    Reason::InvalidSpec,
+                    format_args!("spec.resources[{index}].policy.condition: {cause}"),
+                )
+            }),
+        );
+        // A block whose condition cannot be read must write nothing, like one that may mean any namespace.
+        let namespace_selector = keep(problems, namespace_selector).filter(|_| policy.is_some());
         let copies = block
             .namespaced_items
             .iter()
@@ -114,7 +157,7 @@ impl Block {
                     key,
                     keep(
                         problems,
-                        Reference::new(path("context.resources", at), &entry.reference),
+                        Reference::for_context(path("context.resources", at), &entry.reference),
                     )?,
                 ))
             });
@@ -129,7 +172,35 @@ impl Block {
             )
         });
         let generators = generators.filter(|_| context.is_some()).collect();
+        let attach = block.attach_pull_secrets.as_ref().and_then(|attach| {
+            let accounts = match per_namespace {
+                true => NamePatterns::parse(&attach.service_accounts)
+                    .map_err(|cause| format!(".serviceAccounts: {cause}")),
+                false => Err(" needs scope Namespace".into()),
+            };
+            let at = |cause| {
+                Failure::new(
+                    Reason::InvalidSpec,
+                    format_args!("spec.resources[{index}].attachPullSecrets{cause}"),
+                )
+            };
+            Some(Attach {
+                accounts: keep(problems, accounts.map_err(at))?,
+                namespaces: namespace_selector.clone()?,
+            })
+        });
+        let filled = (
+            &block.namespaced_items,
+            &block.raw_items,
+            &block.context,
+            &block.additional_metadata,
+        );
         Self {
+            attach,
+            policy: policy.unwrap_or_default(),
+            names_the_tenant: placeholders::names_the_tenant(
+                &serde_json::json!(filled).to_string(),
+            ),
             additional_metadata: block.additional_metadata.clone().unwrap_or_default(),
             context: context.unwrap_or_default(),
             broken: problems.len() > before,
@@ -150,7 +221,12 @@ impl Block {
     }
 
     /// Its `additionalMetadata`, for one target.
-    pub fn finish(&self, target: Placeholders) -> Finish {
+    pub fn finish(&self, resource: &ResourceId, target: Placeholders) -> Finish {
+        let marks = self.policy.marks;
+        let keys = (marks != PolicyMarks::default())
+            .then(|| marks.keys(resource))
+            .into_iter()
+            .flatten();
         let fill = |map: &Labels| {
             map.iter()
                 .map(|(key, value)| (target.fill(key).into(), target.fill(value).into()))
@@ -159,12 +235,19 @@ impl Block {
         Finish {
             labels: fill(&self.additional_metadata.labels),
             annotations: fill(&self.additional_metadata.annotations),
+            marks: keys
+                .filter(|(_, is_set)| *is_set)
+                .map(|(key, _)| key)
+                .collect(),
             secret: false,
         }
     }
 
     /// A block with an invalid selector may mean any namespace.
     pub fn reaches(&self, target: &Target) -> bool {
+        if is_forecast(&target.name) {
+            return self.attach.is_some();
+        }
         let selector = self
             .namespace_selector
             .as_ref()

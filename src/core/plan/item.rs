@@ -15,7 +15,10 @@ use super::{
     copy::StripKeys,
     limits,
     prepared::{PreparedObject, json, members},
+    shape,
+    source::Source,
 };
+use crate::api::spec::Key;
 use crate::model::{
     Digest, Failure, Kind, Labels, Name, ObjectKey, Version,
     cluster::LAST_APPLIED,
@@ -166,6 +169,8 @@ impl Drop for Content {
 pub(super) struct Finish {
     pub labels: Labels,
     pub annotations: Labels,
+    /// The annotations that record its policy.
+    pub marks: Vec<String>,
     pub secret: bool,
 }
 
@@ -174,6 +179,8 @@ pub(super) struct Copied<'a> {
     pub source: String,
     pub selector_keys: &'a [String],
     pub strip_keys: &'a StripKeys,
+    /// With `keys`, the source to pick those from.
+    pub keys: Option<(&'a [Key], &'a Source)>,
 }
 
 /// The contents that one resource has in use, so that equal ones are built and held once.
@@ -201,14 +208,23 @@ impl Contents {
             quick_hash((
                 kind,
                 finish,
-                copied
-                    .as_ref()
-                    .map(|copied| (&copied.source, copied.selector_keys)),
+                copied.as_ref().map(|copied| {
+                    (
+                        &copied.source,
+                        copied.selector_keys,
+                        copied.keys.map(|(keys, _)| keys),
+                    )
+                }),
             )),
         );
         if let Some(content) = self.by_recipe.get(&recipe).and_then(Weak::upgrade) {
             return Ok(content);
         }
+        let keys = copied.as_ref().and_then(|copied| copied.keys);
+        let shaped = keys
+            .map(|(keys, source)| shape::with_keys(source, keys))
+            .transpose()?;
+        let prepared = shaped.as_ref().unwrap_or(prepared);
         let (mut labels, mut annotations) = (prepared.labels.clone(), prepared.annotations.clone());
         if let Some(copied) = &copied {
             labels.retain(|key, _| {
@@ -226,6 +242,7 @@ impl Contents {
             .filter(|(_, map)| !map.is_empty())
             .map(|(key, map)| fields_of_body(0, &json!({"metadata": {key: map}})));
         let fields = metadata_fields.fold(prepared.payload_fields, u64::wrapping_add);
+        annotations.extend(finish.marks.iter().map(|key| (key.clone(), "true".into())));
         let finalizers = if prepared.finalizers.is_empty() {
             String::new()
         } else {

@@ -7,11 +7,12 @@ use crate::{
     aggregate::{Entry, Former, State},
     api::{
         spec::Scope,
-        status::{ItemStatus, ProcessedItem, READY, Truth},
+        status::{CONDITION_NOT_MET, ItemStatus, ProcessedItem, READY, Truth},
     },
     decide::{Keep, Memory, applier},
     model::{Failure, ObjectKey, marks::is_shortened, observed::Part},
     objects::{Context, Permit, Removals},
+    plan::NO_TENANT,
 };
 
 /// A list that is cut anyway is kept small, since each write of it stalls the API server.
@@ -29,6 +30,7 @@ pub(super) struct Row<'a> {
     pub wanted: bool,
     truth: Truth,
     kept: Option<Keep>,
+    skipped: bool,
     /// Tells the next process of a hold, or of its approval.
     permit: Option<Permit>,
     version: &'a str,
@@ -53,6 +55,7 @@ pub(super) fn rows_of<'a>(
         wanted: false,
         truth: Truth::True,
         kept: None,
+        skipped: false,
         permit: removals
             .permit(key)
             .filter(|permit| permit.message().is_some() || removals.hold().is_some()),
@@ -73,10 +76,12 @@ pub(super) fn rows_of<'a>(
         (part.is_some()
             || failure.is_some()
             || applier.acknowledged.is_some()
+            || applier.skipped
             || memory != Memory::Nothing)
             .then(|| Row {
                 failure,
                 wanted: true,
+                skipped: applier.skipped,
                 truth: failure.map_or(Truth::True, |_| Truth::False),
                 version: item.content.kind.name.version(),
                 namespace: &item.place,
@@ -122,6 +127,7 @@ fn leftover_rows<'a>(cx: &'a Context, entry: &'a Entry, blank: Row<'a>) -> Vec<R
         // An entry that names a Tenant is the proof that it was served, and so that its deletion prunes.
         let is_served = cx.cluster.tenants.contains_key(tenant)
             || cx.resource.has_served(tenant)
+            || tenant == NO_TENANT
             || spec.scope == Scope::None
             || former.is_some_and(|former| former.generation.is_some());
         let tenant = if is_served { tenant } else { "" };
@@ -198,7 +204,11 @@ impl Row<'_> {
                 .filter(|_| self.truth != Truth::True)
                 .map(|keep| keep.to_string())
         };
-        let cause = self.failure.map(Failure::to_string).or_else(why_kept);
+        let cause = self
+            .failure
+            .map(Failure::to_string)
+            .or_else(why_kept)
+            .or_else(|| self.skipped.then(|| CONDITION_NOT_MET.into()));
         ProcessedItem {
             group: self.key.group_kind.group.to_string(),
             version: self.version.into(),

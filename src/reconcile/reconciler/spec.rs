@@ -25,7 +25,8 @@ impl Reconciler {
             self.objects.wake(&Wait::Recorded);
         }
         let requested = new.requested_at.is_some() && new.requested_at != old.requested_at;
-        if !new.asks_the_same(&old) || requested {
+        let is_relabelled = self.cx.spec.reads_own_metadata() && new.metadata() != old.metadata();
+        if !new.asks_the_same(&old) || requested || is_relabelled {
             let first = self.edit.take().unwrap_or_else(|| change.clone());
             self.edit = Some(first.about(new.as_cause()));
         }
@@ -66,9 +67,7 @@ impl Reconciler {
 
     fn replace_spec(&mut self, spec: CompiledSpec, change: &Change) {
         let old = std::mem::replace(&mut self.cx.spec, Arc::new(spec));
-        // These decide what becomes of an object whose items stay the same.
-        let terms = |spec: &CompiledSpec| (spec.rank.force, spec.cordoned, spec.prune);
-        self.start_over(change, terms(&old) != terms(&self.cx.spec));
+        self.start_over(change, old.terms() != self.cx.spec.terms());
     }
 
     /// A refusal is reported until a later try has planned every target.
