@@ -2,13 +2,13 @@
 
 use std::{fmt, str::FromStr};
 
-use regex::Regex;
+use crate::model::NamePatterns;
 
 /// A regular expression that has to match the whole name.
 #[derive(Clone, Debug)]
 pub struct Pattern {
     text: String,
-    whole: Regex,
+    whole: NamePatterns,
 }
 
 fn is_name_char(c: char) -> bool {
@@ -17,8 +17,6 @@ fn is_name_char(c: char) -> bool {
 
 impl Pattern {
     pub fn new(expression: &str) -> Result<Self, String> {
-        // Alone first, or `a)(b` would pass once it is in a group.
-        compile(expression)?;
         let text = expression.strip_prefix('^').unwrap_or(expression);
         let text = match text.strip_suffix('$') {
             Some(rest) if !rest.ends_with('\\') => rest,
@@ -30,7 +28,7 @@ impl Pattern {
             _ => text,
         };
         Ok(Self {
-            whole: compile(&format!("^(?:{text})$"))?,
+            whole: compile(text)?,
             text: text.into(),
         })
     }
@@ -46,7 +44,7 @@ impl Pattern {
     }
 
     pub fn matches(&self, name: &str) -> bool {
-        self.whole.is_match(name)
+        self.whole.matches(name)
     }
 
     pub fn is_everything(&self) -> bool {
@@ -93,12 +91,10 @@ impl Pattern {
     }
 }
 
-fn compile(expression: &str) -> Result<Regex, String> {
-    Regex::new(expression).map_err(|error| {
-        let text = error.to_string();
-        let cause = text.lines().last().unwrap_or_default();
-        cause.trim_start_matches("error: ").to_owned()
-    })
+/// The controller's own reading decides, so that no printed resource is one that it refuses.
+fn compile(expression: &str) -> Result<NamePatterns, String> {
+    let parsed = NamePatterns::parse(&[format!("/{expression}/")])?;
+    parsed.ok_or_else(|| "the pattern is empty".into())
 }
 
 /// The characters of an expression that are in no group, class or escape, with their positions. The

@@ -76,10 +76,6 @@ impl Reader<'_> {
 fn patterns(entry: &str) -> Result<Vec<Pattern>, String> {
     let expression = anchored(entry);
     Pattern::new(&expression)?;
-    // A flag reaches across the bars after it.
-    if expression.replace("(?:", "").contains("(?") {
-        return Ok(vec![Pattern::new(&format!(".*(?:{expression}).*"))?]);
-    }
     let whole = |part: &str| {
         let optional = ["^*", "^?"]
             .iter()

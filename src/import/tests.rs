@@ -4,7 +4,7 @@ use super::*;
 use crate::{
     manifests::Manifest,
     model::{
-        Labels, TypeName,
+        Labels, NamePatterns, TypeName,
         replicators::{Tool, pushes_to},
     },
 };
@@ -92,7 +92,6 @@ fn a_list_of_kubernetes_replicator_reaches_the_names_that_the_tool_would() {
         "^app$|^ci$",
         "(app|ci)-.*",
         "my|-|er",
-        "(?i)APP|CI",
         "[a|c].*",
         "app,,",
         "",
@@ -103,8 +102,8 @@ fn a_list_of_kubernetes_replicator_reaches_the_names_that_the_tool_would() {
         let printed = imported.each("/spec/namespaces/names");
         for name in names {
             let matches = |pattern: &Value| {
-                let pattern: Pattern = pattern.as_str().unwrap().parse().unwrap();
-                pattern.matches(name)
+                let parsed = NamePatterns::parse(&[pattern.as_str().unwrap().into()]);
+                parsed.unwrap().unwrap().matches(name)
             };
             let mut lists = printed.as_array().unwrap().iter();
             let reached =
@@ -200,7 +199,7 @@ fn what_cannot_be_expressed_is_listed_and_never_widens_the_reach() {
         (
             reflected(&[(AUTO, "a,.*(?<!-test)")]),
             json!([{"names": ["a"]}]),
-            "look-around",
+            "is not supported",
         ),
         (
             reflected(&[(AUTO_SELECTOR, "a: b")]),
@@ -216,6 +215,11 @@ fn what_cannot_be_expressed_is_listed_and_never_widens_the_reach() {
             reflected(&[("reflects", "other/ca")]),
             json!([]),
             "is a copy itself",
+        ),
+        (
+            pushed(&[("replicate-to", "(?i)APP")]),
+            json!([]),
+            "is not supported",
         ),
         (token, json!([]), "service-account token"),
         (
