@@ -98,6 +98,14 @@ pub fn resource() -> Value {
     )
 }
 
+/// As `resource`, for the same namespaces by their names.
+pub fn plain_resource() -> Value {
+    with_spec(
+        resource(),
+        json!({"tenantSelector": null, "namespaces": {"names": ["fleet-*"]}}),
+    )
+}
+
 /// Padded, so that names sort by index.
 pub fn tenant_name(index: usize) -> String {
     format!("tenant-{index:06}")

@@ -31,6 +31,8 @@ pub struct Run {
     pub observer: Observer,
     pub fleet: Fleet,
     pub revision: u64,
+    /// What a controller is given to serve.
+    pub resource: Value,
     pub plane: ControlPlane,
 }
 
@@ -44,6 +46,7 @@ impl Run {
             observer,
             fleet,
             revision: 1,
+            resource: fleet::resource(),
             plane,
         }
     }
@@ -101,7 +104,7 @@ impl Run {
             match &self.contender {
                 Contender::Bare(bare) => bare.apply(fleet, self.revision).await,
                 Contender::Replicator(_) => fleet.push_sources(api, self.revision).await,
-                _ => drop(api.apply(&fleet::resource()).await),
+                _ => drop(api.apply(&self.resource).await),
             }
         };
         let ((), end) = tokio::join!(work, self.observer.all_at(self.revision, fleet.replicas()));

@@ -7,7 +7,7 @@ use futures::future::OptionFuture;
 
 use super::{Bench, WITH_MARKS};
 use crate::bare::BareLoop;
-use crate::fleet::Fleet;
+use crate::fleet::{self, Fleet};
 use crate::installed;
 use crate::report::{Section, Target};
 use crate::run::{
@@ -16,6 +16,7 @@ use crate::run::{
 };
 
 const TUNED_PEER: &str = "Capsule, tuned";
+const PLAIN: &str = "ours, by spec.namespaces";
 const WITH_WATCH: &str = "bare, marks and watch";
 
 pub async fn measure(bench: &mut Bench<'_>, section: &mut Section) {
@@ -38,7 +39,7 @@ pub async fn measure(bench: &mut Bench<'_>, section: &mut Section) {
     // The first round would pay for the server's cold caches.
     life_cycle(&mut run, "warming up", &mut Section::new(String::new())).await;
 
-    let mut order = [BARE, OURS, WITH_MARKS, WITH_WATCH];
+    let mut order = [BARE, OURS, PLAIN, WITH_MARKS, WITH_WATCH];
     for repeat in 0..options.repeats {
         for subject in order {
             if let Contender::Bare(bare) = &mut run.contender {
@@ -52,11 +53,17 @@ pub async fn measure(bench: &mut Bench<'_>, section: &mut Section) {
                 (subject == WITH_WATCH).then(|| run.plane.admin.watch(&replicas)),
             )
             .await;
-            if subject == OURS {
+            let is_ours = [OURS, PLAIN].contains(&subject);
+            run.resource = if subject == PLAIN {
+                fleet::plain_resource()
+            } else {
+                fleet::resource()
+            };
+            if is_ours {
                 std::mem::swap(&mut run.contender, &mut ours);
             }
             life_cycle(&mut run, subject, section).await;
-            if subject == OURS {
+            if is_ours {
                 std::mem::swap(&mut run.contender, &mut ours);
             }
         }
@@ -75,9 +82,10 @@ pub async fn measure(bench: &mut Bench<'_>, section: &mut Section) {
     }
     for work in [FAN_OUT, ROTATION, PRUNE] {
         section.compare(work, [OURS, BARE], Target::AtMost(1.2));
+        section.compare(work, [PLAIN, BARE], Target::AtMost(1.2));
         section.compare(work, [TUNED_PEER, OURS], Target::AtLeast(3.0));
         section.compare(work, [REPLICATOR, OURS], None);
-        for subject in [WITH_MARKS, WITH_WATCH, OURS] {
+        for subject in [WITH_MARKS, WITH_WATCH, OURS, PLAIN] {
             section.compare(&server_share(work), [subject, BARE], None);
         }
     }
