@@ -69,11 +69,13 @@ spec:
       expression: >-
         variables.new.filter(key, key.startsWith('claim.tenant-replicator.dev/') &&
         variables.new[key].endsWith(variables.ending))
+    # A block with `protect: false` leaves a mark that has its claim's token.
     - name: creators
       expression: >-
         variables.old.filter(key, key.startsWith('claim.tenant-replicator.dev/') &&
         variables.old[key].startsWith('created ') &&
-        variables.old[key].endsWith(variables.ending))
+        variables.old[key].endsWith(variables.ending) &&
+        !(('item.' + key.substring(6) + '-unprotected') in variables.old))
     - name: creator
       expression: >-
         variables.creators.map(key, variables.old[key].split(' ')[1])

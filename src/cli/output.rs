@@ -119,6 +119,7 @@ pub fn word(verb: Verb) -> (&'static str, Style) {
         Verb::Does(Action::Withdraw) => ("withdraw", RED),
         Verb::Does(Action::Disown) => ("disown", YELLOW),
         Verb::Does(Action::Update) => ("update", YELLOW),
+        Verb::Does(Action::TakeOver) => ("takeover", YELLOW),
         Verb::Does(Action::Adopt) => ("adopt", YELLOW),
         Verb::Does(Action::Create) => ("create", GREEN),
         Verb::Does(Action::Attach) => ("attach", GREEN),

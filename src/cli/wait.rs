@@ -229,6 +229,12 @@ async fn look_at_all(
             let cause = format!("{} ({})", group.detail, group.resource);
             match group.verb {
                 Verb::Is(Verdict::Warning) => {}
+                Verb::Is(Verdict::Skipped) => group.objects.iter().for_each(|place| {
+                    world.note(format!(
+                        "{}/{} is not waited for: {cause}",
+                        group.kind, place.name
+                    ))
+                }),
                 // It may be meant for any namespace, and must not hold up every job in the cluster.
                 Verb::Is(Verdict::Error) if passes_over && group.objects.is_empty() => {
                     if assessment.may_mean(&world.cluster, namespace) {
@@ -244,10 +250,7 @@ async fn look_at_all(
                 ),
                 verb => {
                     for place in &group.objects {
-                        let is_there = matches!(
-                            verb,
-                            Verb::Is(Verdict::InPlace | Verdict::Kept | Verdict::Skipped)
-                        );
+                        let is_there = matches!(verb, Verb::Is(Verdict::InPlace | Verdict::Kept));
                         sight.add(
                             format!("{}/{}", group.kind, place.name),
                             (!is_there).then(|| cause.clone()),

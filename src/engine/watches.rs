@@ -130,7 +130,7 @@ async fn follow<T: Send + Sync + 'static>(
     let is_optional = matches!(role, "capsule" | "tenant");
     let mut absent = is_optional && !is_served(engine, &kind).await?;
     // Tenants that we have seen are deleted before their CRD is, so a 404 among them is an outage.
-    let mut may_vanish = is_optional;
+    let mut may_vanish = absent || role == "capsule";
     let (listed, first) = oneshot::channel();
     let mut listed = Some(listed);
     let notify = move |update: Update<T>| {

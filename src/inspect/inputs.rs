@@ -134,7 +134,11 @@ impl World<'_> {
     }
 
     /// What a selection gives to `account`, with the files in place of the cluster's objects.
-    async fn sources(&self, selection: &Selection, account: &Account) -> Result<Sources, Failure> {
+    pub(super) async fn sources(
+        &self,
+        selection: &Selection,
+        account: &Account,
+    ) -> Result<Sources, Failure> {
         let kind = &selection.kind;
         let (mut found, mut own_api) = (BTreeMap::new(), None);
         if let (Some(connection), (_, true)) = (self.connection, self.kind(&kind.name).await?) {

@@ -52,6 +52,7 @@ pub enum Action {
     Detach,
     Disown,
     Update,
+    TakeOver,
     Adopt,
     Create,
     Attach,

@@ -160,6 +160,7 @@ fn to_be(action: Action) -> &'static str {
         Action::Withdraw => "its fields are yet to be withdrawn",
         Action::Disown => "yet to be disowned",
         Action::Update => "yet to be updated",
+        Action::TakeOver => "yet to be taken over",
         Action::Adopt => "yet to be adopted",
         Action::Create => "yet to be created",
         Action::Attach => "its pull secrets are yet to be attached",

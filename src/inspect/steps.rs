@@ -7,12 +7,12 @@ use crate::{
     client::{ApiError, Call},
     decide::{
         Conflict,
-        job::{self, Apply, Job, Outcome, Remedy},
-        patches,
+        job::{self, Apply, Job, Outcome, Remedy, TakeOver},
+        patches, prove_source,
     },
-    model::{Failure, Reason, marks::OWN_MANAGER, observed::Observed},
+    model::{Failure, Reason, Selector, marks::OWN_MANAGER, observed::Observed},
     objects::Account,
-    plan::CompiledSpec,
+    plan::{CompiledSpec, source::Selection},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,6 +46,7 @@ pub fn action_of(job: &Job, observed: Option<&Observed>, is_wanted: bool) -> Opt
         {
             Action::Adopt
         }
+        (job::Action::TakeOver(TakeOver::FromReplicator { .. }), _) => Action::TakeOver,
         (job::Action::Apply(_) | job::Action::TakeOver(_), _) if is_wanted => Action::Update,
         (job::Action::Withdraw { .. }, _) => Action::Withdraw,
         (job::Action::Delete(_), _) => Action::Delete,
@@ -72,16 +73,37 @@ impl StandIn<'_> {
                     .withdraw(job, observed, manager, *if_invalid, before)
                     .await;
             }
-            job::Action::TakeOver(how) => patched(
-                before,
-                patches::take_over(before, how, &job.resource).unwrap_or(json!({})),
-            ),
+            job::Action::TakeOver(how) => {
+                let proof = self.prove(job, how, before).await;
+                proof.map_err(|failure| Outcome::Failed(failure.into()))?;
+                let patch = patches::take_over(before, how, &job.resource);
+                patched(before, patch.unwrap_or(json!({})))
+            }
             job::Action::Disown(observed) => {
                 patched(before, patches::disown(observed, &job.resource))
             }
             job::Action::Delete(_) | job::Action::Read | job::Action::Check(..) => Value::Null,
         };
         Ok((action, after))
+    }
+
+    /// Checks that a copy which does not name its source is of the item's.
+    async fn prove(&self, job: &Job, how: &TakeOver, copy: &Value) -> Result<(), Failure> {
+        let TakeOver::FromReplicator {
+            prove_source_in: Some(namespace),
+            ..
+        } = how
+        else {
+            return Ok(());
+        };
+        let selection = Selection {
+            kind: job.kind.clone(),
+            namespace: namespace.clone(),
+            name: Some(job.key.name.clone()),
+            selector: Selector::default(),
+        };
+        let found = self.world.sources(&selection, &self.account).await?;
+        prove_source(job, copy, found.first().map(AsRef::as_ref))
     }
 
     async fn apply(&self, job: &Job, apply: &Apply, action: Action, before: &Value) -> Taken {

@@ -434,7 +434,7 @@ impl Work {
             .filter(|entry| obstacle.is_none() && effects.is_empty() && entry.trouble().is_some())
         {
             effects.push(Effect {
-                action: self.expected_action(entry),
+                action: self.expected_action(&key, entry),
                 diff: ArcStr::default(),
             });
         }
@@ -478,7 +478,7 @@ impl Work {
     }
 
     /// For an object that waits, and so has no job yet.
-    fn expected_action(&self, entry: &Entry) -> Action {
+    fn expected_action(&self, key: &ObjectKey, entry: &Entry) -> Action {
         let spec = &self.cx.spec;
         let claim = entry
             .sight
@@ -488,7 +488,7 @@ impl Work {
             (true, None) => Action::Create,
             (true, Some(None)) => Action::Adopt,
             (true, _) if !entry.is_intact(spec) => Action::Update,
-            (false, _) if !self.cx.prunes(entry) => Action::Disown,
+            (false, _) if !self.cx.prunes(key, entry) => Action::Disown,
             (false, Some(Some(claim))) if claim.created => Action::Delete,
             _ => Action::Withdraw,
         }

@@ -132,13 +132,18 @@ impl Attaching {
     /// Looks at the attachments with inputs that are as new as the messages.
     pub fn review(&mut self, cx: &mut Context<Live>, objects: &mut Objects) {
         loop {
-            let (needed, stored) = (objects.attachments().record(), cx.resource.stored_attached);
+            let (needed, stored) = (objects.attachments().watched(), cx.resource.stored_attached);
             self.follow_accounts(needed.accounts || stored.accounts, &mut cx.pods);
-            self.follow_rules(needed.admission || stored.admission, &mut cx.pods);
+            let needs_crd = cx.forecasts() && !cx.resource.deleting;
+            self.follow_rules(
+                needed.admission || stored.admission,
+                needs_crd,
+                &mut cx.pods,
+            );
             self.follow_policy(cx.forecasts(), &mut cx.pods);
             objects.review_attachments(cx);
             // A watch that others have started sends no first message.
-            if objects.attachments().record() == needed {
+            if objects.attachments().watched() == needed {
                 return;
             }
         }
@@ -169,7 +174,7 @@ impl Attaching {
         };
     }
 
-    fn follow_rules(&mut self, needed: bool, pods: &mut PodInputs) {
+    fn follow_rules(&mut self, needed: bool, needs_crd: bool, pods: &mut PodInputs) {
         let (engine, handle, id) = (&self.engine, &self.handle, &self.handle.id);
         if !needed {
             (self.rules, pods.stored) = (None, Lookup::Pending);
@@ -185,10 +190,10 @@ impl Attaching {
         });
         let seen = watched.seen.take();
         pods.stored = match watched.read() {
-            _ if pods.has_policies && watched.watch.snapshot().health == Health::Gone => {
+            _ if needs_crd && watched.watch.snapshot().health == Health::Gone => {
                 Lookup::Failed(Failure::new(
                     Reason::UnknownKind,
-                    "the CRD pullsecretattachments.tenant-replicator.dev is not installed; apply the output of `tenant-replicator crds`",
+                    "the CRD pullsecretattachments.tenant-replicator.dev is not installed; create it from crds/pullsecretattachments.yaml",
                 ))
             }
             Lookup::Ready(Some(source)) => {

@@ -224,3 +224,20 @@ fn the_policy_last_in_force_decides_a_deletion_after_a_restart_even_if_its_write
         });
     }
 }
+
+#[test]
+fn a_deletion_that_overtakes_the_edit_to_orphan_still_leaves_the_object() {
+    in_one_namespace(async |sim| {
+        apply(sim, json!({"resources": [block("one", &Value::Null)]})).await;
+        sim.kill();
+        let patch = json!({"spec": {"resources": [block("one", &json!({"deletion": "Orphan"}))]}});
+        sim.network
+            .lock()
+            .send("PATCH", &RESOURCE.stored(), "", &patch);
+        sim.change(&Change::DeleteResource(RESOURCE)).await;
+        sim.start();
+        sim.until(|sim| sim.network.lock().server.get(&RESOURCE.stored()).is_none())
+            .await;
+        assert_eq!(value(sim).as_deref(), Some("one"));
+    });
+}

@@ -26,13 +26,15 @@ struct Watch {
 #[derive(Default)]
 struct State {
     snapshot: ArcSwap<(Health, Accounts)>,
-    subscribers: Roster<Arc<Handle>>,
+    subscribers: Roster<Subscriber>,
 }
+
+struct Subscriber(Arc<Handle>);
 
 /// Keeps the watch running, and its messages coming.
 pub struct AccountWatch {
     watch: Arc<Watch>,
-    _subscription: Arc<Arc<Handle>>,
+    _subscription: Arc<Subscriber>,
 }
 
 impl AccountWatches {
@@ -58,7 +60,7 @@ impl AccountWatches {
             }
         });
         AccountWatch {
-            _subscription: watch.state.subscribers.add(handle.clone()),
+            _subscription: watch.state.subscribers.add(Subscriber(handle.clone())),
             watch,
         }
     }
@@ -105,7 +107,9 @@ impl State {
             versions.first().map(|account| &account.key),
             cluster.snapshot(),
         );
-        for handle in self.subscribers.snapshot() {
+        for subscriber in self.subscribers.snapshot() {
+            let handle = &subscriber.0;
+
             // One tenant's accounts must not keep another's resources busy.
             let is_concerned =
                 handle

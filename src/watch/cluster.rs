@@ -11,7 +11,7 @@ use super::{mirror::Pair, position::Position};
 use crate::{
     index::{Index, Message},
     model::cluster::{Cluster, Member, Namespaces, TenantOrNamespace, Tenants},
-    model::{Name, Trigger},
+    model::{Cause, Change, Name, Trigger},
 };
 
 /// Each half has one writer, its watch.
@@ -68,6 +68,11 @@ impl LiveCluster {
                 });
             }
         }
+        // As a Tenant's change, so that the tenant's other namespaces do not go before a new one.
+        let change = Change {
+            cause: Cause::new(Trigger::Tenant, change.cause.at),
+            ..change
+        };
         for tenant in pairs
             .iter()
             .flat_map(tenants_changed)

@@ -15,6 +15,8 @@ use crate::{
 
 /// A platform's own controller writes a new account a few times in a row.
 const TRIES: usize = 5;
+/// An account's owner can forge a long record, and must not get a request for each name in it.
+const SECRETS_READ: usize = 16;
 
 pub fn attachment_kind() -> Arc<Kind> {
     Kind::new(
@@ -89,6 +91,7 @@ async fn sparing_disowned(wish: &Wish, namespace: &str, api: &Api) -> Result<Wis
         .leave_if_disowned
         .iter()
         .filter(|name| is_path_segment(name))
+        .take(SECRETS_READ)
     {
         let Some(secret) = api
             .find(Call::get(&kind, namespace, name).metadata_only())

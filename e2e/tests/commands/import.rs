@@ -122,3 +122,25 @@ async fn plan_shows_a_copy_losing_the_old_marks_and_without_the_setting_a_hint()
         assert!(ran.stdout.lines().any(removes), "{gone}");
     }
 }
+
+#[tokio::test]
+async fn plan_takes_a_pushed_copy_over_only_if_it_is_of_the_same_source() {
+    let resource = global_resource("solar", json!([copy_of(CONFIG_MAP, "platform/settings")]));
+    for (value, verdict) in [
+        ("1", ["takeover", "ConfigMap/settings in app"]),
+        (
+            "2",
+            ["refused", "nothing shows that it is of the same source"],
+        ),
+    ] {
+        let copy = config_map("app/settings", &[("a", value)]);
+        let world = [
+            tenant("solar"),
+            labelled(namespace("app"), json!({TENANT_LABEL: "solar"})),
+            config_map("platform/settings", &[("a", "1")]),
+            annotated(copy, &[("replicated-from-version", "7")]),
+            with_spec(resource.clone(), json!({"settings": {"takeOver": true}})),
+        ];
+        offline("", stream(&world)).await.says(&verdict);
+    }
+}

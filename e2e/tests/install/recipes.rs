@@ -219,3 +219,91 @@ async fn default_deny_on_openshift_allows_its_dns_and_its_router() {
     });
     assert_eq!(allow["egress"], json!([{"to": [own]}, dns]));
 }
+
+#[tokio::test]
+async fn a_key_is_made_once() {
+    let Some(cluster) = installed().await else {
+        return;
+    };
+    let (api, key) = (&cluster.admin, "standard-0/sops-age");
+    follow(api, "A key that is made once", &[]).await;
+    let first = api.get(SECRET, key).await.unwrap();
+    assert!(
+        secret_value(&first, "age.agekey")
+            .unwrap()
+            .starts_with("AGE-SECRET-KEY-1")
+    );
+    let resync = json!({"metadata": {"annotations": {REQUESTED_AT: "now"}}});
+    api.patch(GLOBAL_TENANT_RESOURCE, "sops-age", &resync).await;
+    let is_skipped = |entry: &Value| {
+        entry["namespace"] == "standard-0"
+            && entry["status"]["message"] == "ConditionNotMet: apply skipped"
+    };
+    api.wait_for(GLOBAL_TENANT_RESOURCE, "sops-age", |live| {
+        entries(live).iter().any(is_skipped)
+    })
+    .await;
+    api.delete(GLOBAL_TENANT_RESOURCE, "sops-age").await;
+    api.wait_absent(GLOBAL_TENANT_RESOURCE, "sops-age").await;
+    assert_eq!(api.get(SECRET, key).await.unwrap()["data"], first["data"]);
+}
+
+#[tokio::test]
+async fn another_controller_may_fill_only_a_replica_that_is_not_protected() {
+    let Some(cluster) = installed().await else {
+        return;
+    };
+    let api = &cluster.admin;
+    let block = |name, protect| {
+        merged(
+            raw_items(&[config_map(name, &[])]),
+            json!({"policy": {"protect": protect}}),
+        )
+    };
+    let resource = global_resource(
+        "filled",
+        json!([block("open", false), block("closed", true)]),
+    );
+    api.add_tenant("filled", 1).await;
+    apply_ready(api, &resource, 2).await;
+    let injector = owner_of(api, "filled-0", "injector").await;
+    let bundle = json!({"data": {"ca.crt": "injected"}});
+    let refusal = injector
+        .try_patch(CONFIG_MAP, "filled-0/closed", &bundle)
+        .await
+        .unwrap_err();
+    assert!(
+        refusal.message.contains("this is a replica of"),
+        "{refusal}"
+    );
+    let closed = api
+        .get(CONFIG_MAP, "filled-0/closed")
+        .await
+        .unwrap()
+        .to_string();
+    let token = &closed
+        .split_once("\"claim.tenant-replicator.dev/")
+        .unwrap()
+        .1[..16];
+    let mark = json!({"metadata": {"annotations": {format!("item.tenant-replicator.dev/{token}-unprotected"): "true"}}});
+    let refusal = injector
+        .try_patch(CONFIG_MAP, "filled-0/closed", &mark)
+        .await
+        .unwrap_err();
+    assert!(
+        refusal.message.contains("only tenant-replicator may set"),
+        "{refusal}"
+    );
+
+    injector.patch(CONFIG_MAP, "filled-0/open", &bundle).await;
+    let labelled = merged(
+        block("open", false),
+        json!({"additionalMetadata": {"labels": {"new": "label"}}}),
+    );
+    apply_ready(api, &global_resource("filled", json!([labelled])), 1).await;
+    let open = api.get(CONFIG_MAP, "filled-0/open").await.unwrap();
+    assert_eq!(
+        (&open["data"], &open["metadata"]["labels"]["new"]),
+        (&bundle["data"], &json!("label"))
+    );
+}

@@ -166,6 +166,7 @@ pub struct AttachPullSecrets {
     /// The accounts whose pods get them: names, globs, or regular expressions between slashes.
     /// Absent or empty means every account.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100), inner(length(max = 1024)))]
     pub service_accounts: Vec<String>,
 }
 
@@ -191,7 +192,7 @@ pub struct Reference {
     pub target_name: Option<String>,
     /// The keys of a Secret or ConfigMap to copy. Absent means all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1))]
+    #[schemars(length(min = 1, max = 1000))]
     pub keys: Option<Vec<Key>>,
 }
 

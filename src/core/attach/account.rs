@@ -3,7 +3,7 @@
 //! The API server treats the list as one value, so it cannot say who added an entry. Each resource
 //! records its own entries in an annotation, in the same write.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use imbl::{OrdMap, OrdSet};
 use serde::Deserialize;
@@ -14,6 +14,9 @@ use crate::model::{
     marks::{self, Manager},
     observed::Metadata,
 };
+
+/// An account's owner can write its records too, and must not make them costly to read.
+const MAX_RECORDED: usize = 1000;
 
 /// A namespace and a name.
 pub type AccountKey = (Name, Name);
@@ -80,7 +83,14 @@ impl Account {
             let (resource, names) = value.split_once(' ')?;
             let resource = ResourceId::parse(resource)
                 .filter(|resource| *key == marks::pull_secrets_key(resource))?;
-            Some((resource, names.split(',').map(Name::from).collect()))
+            Some((
+                resource,
+                names
+                    .split(',')
+                    .take(MAX_RECORDED)
+                    .map(Name::from)
+                    .collect(),
+            ))
         });
         let mut writers = metadata.managed_fields.iter().filter(|entry| {
             entry
@@ -152,29 +162,25 @@ impl Account {
                 None => Ok(None),
             };
         }
-        let is_shared = |name: &Name| {
-            self.records
-                .iter()
-                .any(|(other, names)| other != resource && names.contains(name))
-        };
+        let others = self.records.iter().filter(|(other, _)| other != resource);
+        let shared: HashSet<_> = others.flat_map(|(_, names)| names).collect();
+        let mut listed: HashSet<_> = self.pull_secrets.iter().collect();
         let stays = |name: &&Name| {
-            wish.add.contains(name) || wish.keep.contains(name) && list.contains(name)
+            wish.add.contains(name) || wish.keep.contains(name) && listed.contains(name)
         };
         let mut record: Vec<_> = old.iter().filter(stays).cloned().collect();
-        list.retain(|name| {
-            !old.contains(name)
-                || record.contains(name)
-                || wish.leave.contains(name)
-                || is_shared(name)
-        });
+        let goes = |name: &&Name| {
+            !record.contains(name) && !wish.leave.contains(name) && !shared.contains(name)
+        };
+        let gone: HashSet<_> = old.iter().filter(goes).collect();
+        list.retain(|name| !gone.contains(name));
         for name in &wish.add {
+            let is_new = listed.insert(name);
             // An entry that no resource has recorded is its owner's, and so never ours to remove.
-            if (!list.contains(name) || is_shared(name)) && !record.contains(name) {
+            if (is_new || shared.contains(name)) && !record.contains(name) {
                 record.push(name.clone());
             }
-            if !list.contains(name) {
-                list.push(name.clone());
-            }
+            list.extend(is_new.then(|| name.clone()));
         }
         Ok(
             (list != self.pull_secrets || record != old).then_some(Edit {

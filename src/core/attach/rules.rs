@@ -19,6 +19,10 @@ const NAMESPACE: &str = "{{namespace}}";
 pub struct Kept<'a> {
     pub namespace: &'a str,
     pub tenant: &'a str,
+    /// The namespace still has the tenant's label.
+    pub has_label: bool,
+    /// Nothing has changed but what the Secret was made from, so new namespaces will want it too.
+    pub lacks_source: bool,
     pub name: &'a str,
 }
 
@@ -262,29 +266,54 @@ impl Rules {
 
     /// Pods go on getting a Secret that `stored` gave them for as long as it is kept, as while the
     /// prune limit holds a mistake.
-    pub fn add_kept<'a>(&mut self, stored: &[Rule], kept: impl Iterator<Item = Kept<'a>>) {
-        let mut namespaces = BTreeMap::<_, Vec<&str>>::new();
-        for Kept {
-            namespace,
-            tenant,
-            name,
-        } in kept
-        {
-            for rule in stored {
-                let gave = rule
-                    .secrets
-                    .iter()
-                    .find(|secret| filled(secret, tenant, namespace) == name);
-                // The policy would fill in the tenant from a label that may be gone.
-                let gave = gave.map(|secret| secret.replace(TENANT, tenant));
-                if let Some(secret) = gave {
-                    namespaces
-                        .entry((secret, &rule.accounts_matching))
-                        .or_default()
-                        .push(namespace);
-                }
+    pub fn add_kept<'a>(
+        &mut self,
+        stored: &[Rule],
+        forecasts: &[&TargetPlan],
+        kept: impl Iterator<Item = Kept<'a>>,
+    ) {
+        let (mut namespaces, mut general) = (BTreeMap::<_, Vec<&str>>::new(), BTreeSet::new());
+        for kept in kept {
+            for (at, rule) in stored.iter().enumerate() {
+                let mut secrets = rule.secrets.iter();
+                let Some(secret) =
+                    secrets.find(|secret| filled(secret, kept.tenant, kept.namespace) == kept.name)
+                else {
+                    continue;
+                };
+                general.extend(
+                    (kept.lacks_source && rule.namespaces.is_none()).then_some((at, secret)),
+                );
+                // The policy fills in the tenant from the label.
+                let secret = if kept.has_label {
+                    secret.clone()
+                } else {
+                    secret.replace(TENANT, kept.tenant)
+                };
+                namespaces
+                    .entry((secret, &rule.accounts_matching))
+                    .or_default()
+                    .push(kept.namespace);
             }
         }
+        let selected = labels_of(
+            forecasts
+                .iter()
+                .map(|forecast| &*forecast.target.tenant.name),
+        )
+        .unwrap_or_default();
+        let general = general.into_iter().map(|(at, secret)| {
+            let mut rule = Rule {
+                secrets: vec![secret.clone()],
+                ..stored[at].clone()
+            };
+            rule.tenants.iter_mut().for_each(|tenants| {
+                tenants.retain(|tenant| selected.binary_search(tenant).is_ok())
+            });
+            rule
+        });
+        let general: BTreeSet<_> = general.filter(|rule| !self.rules.contains(rule)).collect();
+        self.rules.extend(general);
         self.any_kept = !namespaces.is_empty();
         self.rules.extend(
             namespaces

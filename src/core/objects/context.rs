@@ -144,12 +144,19 @@ impl<S: Surroundings + ?Sized> Context<S> {
     }
 
     /// Whether the object is removed once it is unwanted, and not left in place.
-    pub fn prunes(&self, entry: &Entry) -> bool {
-        let marks = entry
-            .sight
-            .observed()
-            .map(|observed| observed.policy_of(&self.spec.id));
-        marks.unwrap_or_default().prunes(self.spec.prune) && !self.is_orphaning()
+    pub fn prunes(&self, key: &ObjectKey, entry: &Entry) -> bool {
+        let (spec, observed) = (&self.spec, entry.sight.observed());
+        let marks = observed
+            .map(|observed| observed.policy_of(&spec.id))
+            .unwrap_or_default();
+        // A deletion can come before the policy of the last edit has been recorded on the object.
+        let mut parts = observed
+            .into_iter()
+            .flat_map(|observed| observed.parts_of(spec.owner));
+        let is_orphaned = self.resource.deleting
+            && !entry.is_wanted()
+            && parts.any(|part| spec.may_orphan(key, part));
+        marks.prunes(spec.prune) && !is_orphaned && !self.is_orphaning()
     }
 
     /// Whether pull secrets that are no longer wanted are left in place, as far as the spec tells.

@@ -140,7 +140,7 @@ pub(super) fn is_limited(cx: &Context, key: &ObjectKey, entry: &Entry) -> bool {
             .namespace()
             .is_some_and(|home| cluster.open_namespace(home).is_none())
     };
-    if cx.prune_limit().is_none() || !cx.prunes(entry) || home_is_closed() {
+    if cx.prune_limit().is_none() || !cx.prunes(key, entry) || home_is_closed() {
         return false;
     }
     let Some(observed) = entry.sight.observed() else {

@@ -193,7 +193,7 @@ impl Review<'_> {
             leftovers: &leftovers,
             rivals: &cx.around.rivals(key),
             settled: self.settled,
-            prune: cx.prunes(entry) && self.removals.permit(key) != Some(Permit::Keep),
+            prune: cx.prunes(key, entry) && self.removals.permit(key) != Some(Permit::Keep),
             deleting: cx.resource.deleting,
             blocked: self.dependency_has_failed(),
             capsule_owners: cx.capsule_owners.as_deref(),

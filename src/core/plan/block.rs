@@ -33,6 +33,8 @@ pub(super) struct Block {
     pub context: Vec<(String, Reference)>,
     pub additional_metadata: spec::AdditionalMetadata,
     pub attach: Option<Attach>,
+    /// It has `attachPullSecrets`, and what for cannot be told.
+    pub attach_is_broken: bool,
     pub policy: Policy,
     /// Whether the placeholder `tenant.name` occurs in it, outside its templates.
     pub names_the_tenant: bool,
@@ -196,6 +198,7 @@ impl Block {
             &block.additional_metadata,
         );
         Self {
+            attach_is_broken: block.attach_pull_secrets.is_some() && attach.is_none(),
             attach,
             policy: policy.unwrap_or_default(),
             names_the_tenant: placeholders::names_the_tenant(

@@ -302,6 +302,25 @@ impl CompiledSpec {
             .unwrap_or(self.prune)
     }
 
+    pub fn knows_what_it_attaches(&self) -> bool {
+        self.knows_its_targets() && self.blocks.iter().all(|block| !block.attach_is_broken)
+    }
+
+    /// Whether a block with `deletion: Orphan` may be the one that gives `part`.
+    pub fn may_orphan(&self, key: &ObjectKey, part: &Part) -> bool {
+        let block = part
+            .parsed()
+            .and_then(|manager| manager.origin.split_once('/')?.0.parse::<usize>().ok());
+        let mut orphaning = self.blocks.iter().filter(|block| block.policy.marks.orphan);
+        orphaning.any(|orphaning| match block {
+            Some(block) => orphaning.index == block,
+            None => orphaning
+                .copies
+                .iter()
+                .any(|reference| reference.may_give(key)),
+        })
+    }
+
     pub fn attach_of(&self, block: usize) -> Option<&Attach> {
         self.blocks.get(block)?.attach.as_ref()
     }

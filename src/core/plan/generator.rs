@@ -20,7 +20,7 @@ pub struct Generator {
     pub index: usize,
     pub path: String,
     pub template: Template,
-    /// Whether these words occur in it. What they stand for is costly to supply or to follow.
+    /// Whether its text names these. What they stand for is costly to supply or to follow.
     pub reads_status: bool,
     pub reads_replications: bool,
     reads_tenant: bool,
@@ -39,7 +39,7 @@ impl Generator {
                 index,
                 path,
                 template,
-                reads_status: text.contains("status") && text.contains("tenant"),
+                reads_status: reads_status(text),
                 reads_replications: text.contains("replications"),
                 reads_tenant: text.contains(".tenant"),
             }),
@@ -99,6 +99,14 @@ impl Generator {
         }
         Ok(objects)
     }
+}
+
+/// Whether a template may read a part of its Tenant's status that follows the tenant's namespaces.
+fn reads_status(template: &str) -> bool {
+    let rest = template
+        .replace(".status.owners", "")
+        .replace(".status.classes", "");
+    rest.contains("tenant") && (rest.contains(".status") || rest.contains("\"status\""))
 }
 
 fn failure(path: &str, error: &TemplateError, secret: bool) -> Failure {

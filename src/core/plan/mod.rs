@@ -12,7 +12,7 @@ mod home;
 pub mod item;
 mod limit_breaker;
 mod limits;
-mod lookup;
+
 mod namespaces;
 mod placeholders;
 mod planner;

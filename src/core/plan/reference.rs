@@ -129,6 +129,13 @@ impl Reference {
         self.target_name.is_some() || self.keys.is_some()
     }
 
+    /// Whether `key` could be its copy, in some target.
+    pub fn may_give(&self, key: &ObjectKey) -> bool {
+        let name = self.target_name.as_ref().or(self.name.as_ref());
+        self.type_name.group_kind() == *key.group_kind
+            && name.is_none_or(|name| varies(name) || **name == *key.name)
+    }
+
     /// The name of the copy of `source`.
     pub fn name_of_copy(&self, target: Placeholders, source: &Name) -> Result<Name, Failure> {
         match name_for(self.target_name.as_deref(), target) {

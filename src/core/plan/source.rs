@@ -65,12 +65,29 @@ pub struct Query {
     pub watched: Selection,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum Lookup<T> {
     Ready(T),
     /// Not read yet. The caller reads it and plans the target again.
+    #[default]
     Pending,
     Failed(Failure),
+}
+
+impl<T> Lookup<T> {
+    pub fn ready(&self) -> Option<&T> {
+        match self {
+            Self::Ready(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    pub fn failure(&self) -> Option<&Failure> {
+        match self {
+            Self::Failed(failure) => Some(failure),
+            _ => None,
+        }
+    }
 }
 
 impl<T> From<Result<T, Failure>> for Lookup<T> {

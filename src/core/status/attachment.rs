@@ -4,6 +4,7 @@ use crate::{
     api::status::{BY_ADMISSION, ON_ACCOUNTS, Truth},
     model::Reason,
     objects::{Attachments, Context, Route},
+    plan::TargetPlan,
 };
 
 pub(super) enum Verdict {
@@ -42,8 +43,18 @@ pub(super) fn verdict(cx: &Context, attachments: &Attachments, work_left: bool) 
         return Verdict::Is(Truth::False, reason, message.unwrap_or_default());
     }
     let is_open = !cx.targets.spec_planned() || work_left && !attachments.is_settled();
+    let is_incomplete = |plan: &TargetPlan| {
+        plan.incomplete
+            .iter()
+            .any(|block| cx.spec.attach_of(*block).is_some())
+    };
     match attachments.route() {
         _ if !cx.spec.attaches() || cx.resource.deleting => Verdict::Absent,
+        _ if cx.targets.plans().any(is_incomplete) => Verdict::Is(
+            Truth::False,
+            "Failed",
+            "a block that attaches pull secrets cannot be rendered; Ready has the cause".into(),
+        ),
         Route::Admission if !is_open => Verdict::Is(
             Truth::True,
             BY_ADMISSION,

@@ -275,5 +275,70 @@ fn names_that_no_hundred_rules_can_give_go_on_accounts() {
             status.contains("on the ServiceAccounts, because admission would need"),
             "{status}"
         );
+        sim.change(&Change::DeleteResource(RESOURCE)).await;
+        sim.until(|sim| sim.network.lock().server.get(&RESOURCE.stored()).is_none())
+            .await;
+        assert_eq!(of_a_new_pod(sim, "app-1"), [""; 0]);
+    });
+}
+
+#[test]
+fn a_typo_in_the_accounts_and_a_source_that_is_being_replaced_take_nothing_from_pods() {
+    for policy in [None, Some(POLICY)] {
+        served(policy, "", async |sim| {
+            sim.network.lock().put(
+                Spec {
+                    attach: Some("Builder"),
+                    ..SPEC
+                }
+                .manifest(RESOURCE.name),
+            );
+            sleep(MINUTE).await;
+            assert_eq!(
+                (of_a_new_pod(sim, "app-1"), sim.ready(RESOURCE)),
+                (vec!["pull".into()], Some(false))
+            );
+            sim.network.lock().put(SPEC.manifest(RESOURCE.name));
+            sim.until(|sim| sim.ready(RESOURCE) == Some(true)).await;
+
+            sim.change(&Change::Delete(Kind::Secret.at(PLATFORM, "pull")))
+                .await;
+            sleep(Duration::from_secs(1)).await;
+            let admitted = admit(
+                &sim.network.lock().server,
+                &manifests::namespace("app-3", SOLAR),
+                "default",
+            );
+            assert_eq!(
+                admitted.contains("pull"),
+                policy.is_some(),
+                "a new namespace gets the name during the grace"
+            );
+        });
+    }
+}
+
+#[test]
+fn a_standby_that_takes_over_strips_no_account_for_a_policy_that_has_never_acted() {
+    let options = Options {
+        standby: true,
+        pull_secret_policy: Some(POLICY),
+        ..Options::default()
+    };
+    simulate(options, async |sim| {
+        World::new(&mut sim.network.lock(), false);
+        sim.network.lock().set_policy(false);
+        sim.network.lock().put(SPEC.manifest(RESOURCE.name));
+        sim.start();
+        sim.until(|sim| sim.ready(RESOURCE) == Some(true)).await;
+        sim.network.lock().faults.inert_policy = true;
+        sim.network.lock().set_policy(true);
+        sleep(MINUTE / 6).await;
+        sim.kill();
+        sleep(2 * MINUTE).await;
+        assert_eq!(
+            (of_a_new_pod(sim, "app-1").len(), sim.ready(RESOURCE)),
+            (2, Some(false))
+        );
     });
 }

@@ -11,7 +11,7 @@ use crate::{
     aggregate::{Retry, Trouble},
     attach::{Account, AccountKey, Wish},
     decide::job::JobError,
-    model::{Cause, Change, Failure, Name, ResourceId, Trigger},
+    model::{Cause, Change, Failure, Name, Reason, ResourceId, Trigger},
     objects::{Context, Entries},
     plan::Lookup,
 };
@@ -54,6 +54,9 @@ struct Standing {
     /// A job's reply, until the watch has caught up with it.
     reply: Option<Reply>,
     needs_read: bool,
+    /// An entry that is removed at once is never seen in place, and its return is a repair all the same.
+    has_just_written: bool,
+    is_given_up: bool,
     failure: Option<Failure>,
     retry: Retry,
     cause: Option<Arc<Cause>>,
@@ -72,6 +75,15 @@ enum Phase {
     Idle,
     Queued,
     Running,
+}
+
+/// Whether the account lies outside a `TenantResource`'s tenant.
+fn is_foreign(cx: &Context, (namespace, _): &AccountKey) -> bool {
+    cx.spec.id.namespace().is_some_and(|home| {
+        cx.cluster
+            .tenant_of(home)
+            .is_none_or(|own| cx.cluster.tenant_of(namespace) != Some(own))
+    })
 }
 
 fn cause_of(cx: &Context, trigger: Trigger, (namespace, name): &AccountKey) -> Arc<Cause> {
@@ -126,14 +138,24 @@ impl AccountWork {
             .filter_map(|(key, standing)| Some((key, standing.failure.as_ref()?)))
     }
 
+    /// Whether every account has been looked at, and none waits for a write.
+    pub fn is_done(&self) -> bool {
+        self.terms
+            .is_some_and(|(route, ..)| route == Route::Accounts)
+            && self.due_namespaces.is_empty()
+            && self.pending == 0
+    }
+
     /// Whether an account may have an entry that the resource has recorded.
     pub fn may_hold_any(&self, cx: &Context) -> bool {
         let Lookup::Ready(accounts) = &cx.pods.accounts else {
             return true;
         };
-        let is_open = |(namespace, _): &AccountKey| cx.cluster.open_namespace(namespace).is_some();
+        let is_open =
+            |key: &AccountKey| cx.cluster.open_namespace(&key.0).is_some() && !is_foreign(cx, key);
         let is_ahead = |standing: &Standing| {
-            matches!(standing.reply, Some(Reply::Present(_))) || standing.tallied.is_some()
+            matches!(&standing.reply, Some(Reply::Present(own)) if !own.record_of(&cx.spec.id).is_empty())
+                || standing.tallied.is_some()
         };
         accounts.recorded_by(&cx.spec.id).any(is_open) || self.standings.values().any(is_ahead)
     }
@@ -232,7 +254,9 @@ impl AccountWork {
         }
         if self.standings.len() >= self.sweep_at {
             self.standings.retain(|_, standing| {
-                standing.tallied.is_some()
+                standing.phase != Phase::Idle
+                    || standing.retry.due.is_some()
+                    || standing.tallied.is_some()
                     || standing.reply.is_some()
                     || standing.retry.remembers_a_repair(cx.now)
             });
@@ -267,7 +291,9 @@ impl AccountWork {
         if standing.phase == Phase::Running {
             return (false, None);
         }
-        let (was_in_place, had_failed) = (standing.tallied.is_none(), standing.failure.clone());
+        let was_in_place = std::mem::take(&mut standing.has_just_written)
+            || standing.tallied.is_none() && standing.phase == Phase::Idle;
+        let had_failed = standing.failure.clone();
         standing.retry.due.take_if(|due| *due <= cx.now.at);
         let account = standing
             .latest(accounts.get(key))
@@ -283,7 +309,12 @@ impl AccountWork {
         match (account, edit) {
             (Some(account), edit) if standing.needs_read || matches!(edit, Some(Ok(Some(_)))) => {
                 // With no cause, the account itself has changed.
-                if was_in_place && was_known && cause.is_none() {
+                if was_in_place
+                    && was_known
+                    && cause.is_none()
+                    && standing.retry.due.is_none()
+                    && !standing.is_given_up
+                {
                     standing.note_repair(cx, &account);
                 }
                 let trigger = if was_known {
@@ -294,12 +325,10 @@ impl AccountWork {
                 let cause = standing
                     .cause
                     .get_or_insert_with(|| cause.unwrap_or_else(|| cause_of(cx, trigger, key)));
-                let tenants = [id.namespace().unwrap_or_default(), &key.0]
-                    .map(|namespace| cx.cluster.tenant_of(namespace));
                 job = standing.retry.due.is_none().then(|| AccountJob {
                     resource: id.clone(),
                     wish: wish.filter(|_| !standing.needs_read),
-                    evicts: !id.is_global() && (tenants[0].is_none() || tenants[0] != tenants[1]),
+                    evicts: is_foreign(cx, key),
                     is_retry: standing.retry.attempts > 0,
                     cause: cause.clone(),
                     account,
@@ -324,7 +353,10 @@ impl AccountWork {
         standing.phase = phase;
         self.timers
             .extend(standing.retry.due.map(|due| (due, key.clone())));
-        let is_pending = job.is_some() || standing.retry.due.is_some();
+        // Another tenant can forge a record, so only the first tries at removing one hold anything up.
+        standing.is_given_up =
+            is_foreign(cx, key) && (standing.failure.take().is_some() || standing.is_given_up);
+        let is_pending = !standing.is_given_up && (job.is_some() || standing.retry.due.is_some());
         let trouble = standing
             .failure
             .as_ref()
@@ -372,19 +404,16 @@ impl AccountWork {
         self.due.entry(key.clone()).or_default();
         let reply = match outcome {
             AccountOutcome::Written(account) => {
-                // An entry that is removed at once would otherwise never count as in place.
-                let watched = cx
-                    .pods
-                    .accounts
-                    .ready()
-                    .and_then(|accounts| accounts.get(key));
-                standing.failure = None;
-                if let Some(watched) =
-                    watched.filter(|watched| watched.version.is_after(&account.version))
-                {
-                    standing.note_repair(cx, watched);
-                }
+                (standing.failure, standing.has_just_written) = (None, true);
                 standing.retry.note_write(cx.now);
+                let is_unfulfilled =
+                    |wish| matches!(account.edit(&job.resource, wish), Ok(Some(_)));
+                if job.wish.as_ref().is_some_and(is_unfulfilled) {
+                    let why = "the API server accepts the write and then does not store it; a mutating webhook may be undoing it";
+                    standing.failure = standing
+                        .retry
+                        .back_off(&Failure::new(Reason::Undone, why).into(), cx.now);
+                }
                 Reply::Present(account)
             }
             AccountOutcome::Read(Some(account)) => Reply::Present(account),

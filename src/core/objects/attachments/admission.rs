@@ -48,8 +48,8 @@ pub(super) struct RulesWork {
     /// A revision, and the version of the policy that has echoed it.
     confirmed: Option<(String, u64)>,
     unconfirmed_since: Option<Instant>,
-    /// The revision that was written last, or an empty one for a delete, until the watch shows it.
-    sent: Option<(String, Instant)>,
+    /// What was written last, or `None` for a delete, until the watch shows it.
+    sent: Option<(Option<Arc<AttachmentSpec>>, Instant)>,
     next: Option<RulesJob>,
     running: bool,
     failure: Option<Failure>,
@@ -73,9 +73,19 @@ fn kept<'a>(cx: &'a Context, entries: &'a Entries) -> impl Iterator<Item = Kept<
         let label = cx.cluster.tenant_of(&key.namespace);
         let has_new_owner = label.is_some() && cx.spec.home(&cx.cluster, key, part) == Home::Moved;
         let tenant = label.or(entry.formers.first().map(|former| &former.tenant));
+        let is_unedited = entry
+            .formers
+            .iter()
+            .any(|former| former.generation == Some(cx.spec.generation));
         (!has_new_owner).then(|| Kept {
             namespace: &key.namespace,
             tenant: tenant.map_or("", |tenant| tenant),
+            has_label: label.is_some(),
+            lacks_source: is_unedited
+                && cx
+                    .targets
+                    .plan(&key.namespace)
+                    .is_some_and(|plan| !plan.pull_secrets.is_empty()),
             name: &key.name,
         })
     })
@@ -109,6 +119,10 @@ impl RulesWork {
                     .confirmed
                     .as_ref()
                     .is_some_and(|(revision, by)| (revision, by) == (&wanted.revision, policy)))
+    }
+
+    pub fn has_been_confirmed(&self) -> bool {
+        self.confirmed.is_some()
     }
 
     pub fn next_timer(&self) -> Option<Instant> {
@@ -157,17 +171,25 @@ impl RulesWork {
             Rules::default()
         };
         let stored = stored.map_or(&[][..], |stored| &stored.rules);
-        if cx.pods.has_policies {
-            rules.add_kept(stored, kept(cx, entries));
-        }
-        // Nothing is pruned by a spec that cannot be read, so nothing is detached either.
-        if !cx.resource.deleting && (!cx.spec.knows_its_targets() || cx.account.is_err()) {
-            rules.rules = stored.to_vec();
-        }
         let size = (rules.rules.len(), json(&rules.rules).len());
         self.too_many =
             Some(size).filter(|(rules, bytes)| *rules > MAX_RULES || *bytes > MAX_BYTES);
         rules.rules.retain(|_| self.too_many.is_none());
+        // Nothing is pruned by a spec that cannot be read, so nothing is detached either.
+        if !cx.resource.deleting && (!cx.spec.knows_what_it_attaches() || cx.account.is_err()) {
+            let computed = std::mem::replace(&mut rules.rules, stored.to_vec());
+            rules
+                .rules
+                .extend(computed.into_iter().filter(|rule| !stored.contains(rule)));
+        } else if cx.pods.has_policies {
+            rules.add_kept(stored, &forecasts, kept(cx, entries));
+        }
+        let mut bytes = 0;
+        rules.rules.truncate(2 * MAX_RULES);
+        rules.rules.retain(|rule| {
+            bytes += json(rule).len();
+            bytes <= MAX_BYTES
+        });
         (self.named, self.kept_among) = (rules.named, rules.any_kept.then(|| entries.live()));
         self.wanted = Some(Arc::new(AttachmentSpec {
             resource: cx.spec.id.name().into(),
@@ -178,10 +200,27 @@ impl RulesWork {
     }
 
     /// Returns whether anything is left to do.
-    pub fn review(&mut self, cx: &Context, entries: &Entries) -> bool {
+    pub fn review(&mut self, cx: &Context, entries: &Entries, accounts_serve: bool) -> bool {
         (self.next, self.make_at) = (None, None);
         self.retry.due.take_if(|due| *due <= cx.now.at);
-        self.sent.take_if(|(_, until)| *until <= cx.now.at);
+        if let Some((sent, _)) = self.sent.take_if(|(_, until)| *until <= cx.now.at)
+            && cx.pods.stored.ready() != Some(&sent)
+        {
+            let failure = Failure::new(
+                Reason::Undone,
+                format_args!("its {} does not stay as it is written", attachment::KIND),
+            );
+            self.failure = self
+                .retry
+                .back_off(
+                    &JobError {
+                        transient: true,
+                        ..failure.into()
+                    },
+                    cx.now,
+                )
+                .or(self.failure.take());
+        }
         let is_in_use = cx.forecasts() && !cx.resource.deleting;
         if !is_in_use && !cx.resource.stored_attached.admission || leaves_rules(cx) {
             *self = Self {
@@ -193,6 +232,7 @@ impl RulesWork {
         let Lookup::Ready(stored) = &cx.pods.stored else {
             return true;
         };
+        self.sent.take_if(|(sent, _)| sent == stored);
         self.is_current &= self.kept_among.is_none_or(|among| among == entries.live());
         if !self.is_current
             && cx.targets.spec_planned()
@@ -215,8 +255,10 @@ impl RulesWork {
             return true;
         };
         let goes = !is_in_use && wanted.rules.is_empty();
-        let revision = stored.as_ref().map_or("", |stored| &stored.revision);
-        self.sent.take_if(|(sent, _)| sent == revision);
+        // Pods would have neither route until the accounts are served.
+        if self.too_many.is_some() && is_in_use && !accounts_serve {
+            return true;
+        }
         let policy = cx
             .pods
             .policy
@@ -262,16 +304,17 @@ impl RulesWork {
         outcome: Result<Option<String>, JobError>,
     ) {
         self.running = false;
-        let sent = |revision: &str| Some((revision.to_owned(), cx.now.at + ECHO_PATIENCE));
+        let sent =
+            |spec: Option<&Arc<AttachmentSpec>>| Some((spec.cloned(), cx.now.at + ECHO_PATIENCE));
         match (job, outcome) {
             (_, Err(error)) => {
                 if let (RulesJob::Write(spec), true) = (job, error.uncertain) {
-                    self.sent = sent(&spec.revision);
+                    self.sent = sent(Some(spec));
                 }
                 self.failure = self.retry.back_off(&error, cx.now).or(self.failure.take());
             }
-            (RulesJob::Write(spec), _) => self.sent = sent(&spec.revision),
-            (RulesJob::Delete, _) => self.sent = sent(""),
+            (RulesJob::Write(spec), _) => self.sent = sent(Some(spec)),
+            (RulesJob::Delete, _) => self.sent = sent(None),
             (RulesJob::Confirm(policy), Ok(echo)) => {
                 self.confirmed = echo.map(|revision| (revision, *policy));
                 let waited = self

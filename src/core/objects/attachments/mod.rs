@@ -67,6 +67,8 @@ pub struct Attachments {
     tallied: Option<Trouble>,
     /// The annotation that the resource needs.
     record: Attached,
+    /// The same, with the routes whose first list is yet to come.
+    watched: Attached,
 }
 
 /// Makes the ledger's counts for `place` say `new`.
@@ -125,7 +127,12 @@ impl Attachments {
         self.tallied != Some(Trouble::Pending) && !self.accounts.any_pending()
     }
 
-    /// The routes whose inputs the caller must keep current, and that the resource must record.
+    /// The routes whose inputs the caller must keep current.
+    pub fn watched(&self) -> Attached {
+        self.watched
+    }
+
+    /// The routes that the resource must record before it writes on them.
     pub fn record(&self) -> Attached {
         self.record
     }
@@ -144,7 +151,7 @@ impl Attachments {
     }
 
     pub(super) fn object_gone(&mut self, key: &ObjectKey) {
-        if self.record.accounts && key.group_kind.is_secret() {
+        if self.watched.accounts && key.group_kind.is_secret() {
             self.accounts.namespace_changed(&key.namespace, None);
         }
     }
@@ -153,7 +160,7 @@ impl Attachments {
         let (old, new) = (replanned.old.as_ref(), cx.targets.plan(&replanned.name));
         self.count_supply(old, -1);
         self.count_supply(new, 1);
-        if self.record.accounts {
+        if self.watched.accounts {
             self.accounts
                 .namespace_changed(&replanned.name, Some(&replanned.change.cause));
         }
@@ -173,13 +180,18 @@ impl Attachments {
 
     fn choose_route(&self, cx: &Context) -> Route {
         match (&cx.pods.policy, &cx.pods.stored) {
-            _ if !cx.forecasts() => Route::Accounts,
+            _ if !cx.forecasts() || cx.resource.deleting => Route::Accounts,
             (Lookup::Pending, _) => Route::Undecided,
             (Lookup::Ready(None) | Lookup::Failed(_), _) | (_, Lookup::Failed(_)) => {
                 Route::Accounts
             }
             _ if self.rules.why_unfit().is_some() => Route::Accounts,
-            _ if self.route == Route::Admission || self.rules.is_in_force(cx) => Route::Admission,
+            // New rules take a moment to be confirmed, and that changes no route.
+            _ if self.route == Route::Admission && self.rules.has_been_confirmed()
+                || self.rules.is_in_force(cx) =>
+            {
+                Route::Admission
+            }
             _ => Route::TowardsAdmission,
         }
     }
@@ -188,19 +200,34 @@ impl Attachments {
     fn review(&mut self, cx: &Context, entries: &mut Entries) -> bool {
         let stored = cx.resource.stored_attached;
         let attaches = cx.spec.attaches() && !cx.resource.deleting;
-        if !attaches && stored == Attached::default() && self.record == stored {
+        if !attaches && stored == Attached::default() && self.watched == stored {
+            if self.next_timer().is_some() {
+                (self.accounts, self.rules) = Default::default();
+            }
             return false;
         }
         let before = (self.route, self.record, std::mem::take(&mut self.problems));
-        let rules_are_pending = self.rules.review(cx, entries);
+        let accounts_serve = self.route == Route::Accounts
+            && cx.pods.accounts.ready().is_some()
+            && self.accounts.is_done();
+        let rules_are_pending = self.rules.review(cx, entries, accounts_serve);
         self.route = self.choose_route(cx);
         let mut changed = self.accounts.review(cx, entries, self.route);
         let has_accounts = stored.accounts || self.record.accounts;
+        let in_use = Attached {
+            accounts: attaches && self.route == Route::Accounts,
+            admission: attaches && cx.forecasts(),
+        };
+        // A route that has never been listed has never been written, and must not hold up a deletion.
         self.record = Attached {
-            accounts: attaches && self.route == Route::Accounts
+            accounts: in_use.accounts && cx.pods.accounts.ready().is_some()
                 || has_accounts && self.accounts.may_hold_any(cx),
-            admission: attaches && cx.forecasts()
+            admission: in_use.admission && cx.pods.stored.ready().is_some()
                 || stored.admission && self.rules.may_be_stored(cx),
+        };
+        self.watched = Attached {
+            accounts: in_use.accounts || self.record.accounts,
+            admission: in_use.admission || self.record.admission,
         };
 
         if cx.targets.all_planned() {
@@ -216,12 +243,12 @@ impl Attachments {
             .filter(|_| attaches)
             .map(|block| idle_block(*block));
         let unread = [
-            cx.pods.accounts.failure().filter(|_| self.record.accounts),
+            cx.pods.accounts.failure().filter(|_| self.watched.accounts),
             cx.pods
                 .policy
                 .failure()
                 .filter(|_| attaches && cx.forecasts()),
-            self.rules.failure(cx).filter(|_| self.record.admission),
+            self.rules.failure(cx).filter(|_| self.watched.admission),
         ];
         let unread = unread
             .into_iter()
@@ -229,9 +256,9 @@ impl Attachments {
             .map(|failure| Failure::new(failure.reason, format_args!("{ATTACHING}{failure}")));
         self.problems = idle.chain(unread).collect();
 
-        let is_pending = self.record.admission && rules_are_pending
+        let is_pending = self.watched.admission && rules_are_pending
             || attaches && self.route == Route::Undecided
-            || self.record.accounts && matches!(cx.pods.accounts, Lookup::Pending);
+            || self.watched.accounts && matches!(cx.pods.accounts, Lookup::Pending);
         let trouble = (!self.problems.is_empty())
             .then_some(Trouble::Failed)
             .or(is_pending.then_some(Trouble::Pending));

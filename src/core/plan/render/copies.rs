@@ -28,6 +28,9 @@ impl<'a> Render<'a> {
             .namespace()
             .map_or(EmptyNamespace::All, EmptyNamespace::Fixed);
         for source in self.read(reference, kind.clone(), empty)?.iter() {
+            if source.is_passed_over() && !reference.is_by_name() {
+                continue;
+            }
             if !source.is_replica {
                 found = true;
                 let name = reference.name_of_copy(self.placeholders, &source.name)?;
