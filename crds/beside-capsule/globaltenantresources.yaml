@@ -142,7 +142,9 @@ spec:
                               The accounts whose pods get them: names, globs, or regular expressions between slashes.
                               Absent or empty means every account.
                             items:
+                              maxLength: 1024
                               type: string
+                            maxItems: 100
                             type: array
                         type: object
                       context:
@@ -263,6 +265,7 @@ spec:
                                 required:
                                   - from
                                 type: object
+                              maxItems: 1000
                               minItems: 1
                               type: array
                             kind:
