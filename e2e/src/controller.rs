@@ -47,6 +47,8 @@ impl ControllerCommand {
         command
             .env("TENANT_REPLICATOR_HTTP_ADDRESS", &http_address)
             .env("TENANT_REPLICATOR_PAGE_ADDRESS", &page_address)
+            // As in the image.
+            .env("MALLOC_MMAP_THRESHOLD_", "131072")
             .envs(self.env.iter().cloned())
             .args(["run", "--kubeconfig"])
             .arg(&self.kubeconfig)

@@ -11,7 +11,7 @@ use super::Bench;
 use crate::fleet::{self, Fleet};
 use crate::probe::{Prober, series};
 use crate::report::{Section, Target, percentile};
-use crate::run::{Contender, PRUNE, ROTATION, Run};
+use crate::run::{Contender, PRUNE, ROTATION, Run, server_millis};
 
 const ALONE: &str = "alone";
 const NEW_NAMESPACE: &str = "new namespace, p50";
@@ -148,7 +148,25 @@ async fn under_attack(
         section.record(work, subject, unit, value);
     };
     attack(1).await;
+    let spent = |run: &Run| {
+        let own = run
+            .process()
+            .and_then(|process| process.cpu_time())
+            .unwrap_or_default();
+        [server_millis(&run.plane) / 1000.0, own.as_secs_f64()]
+    };
+    let before = spent(run);
     record(ROTATION, "s", run.rotate().await);
+    for (who, (after, before)) in ["server", "controller"]
+        .into_iter()
+        .zip(spent(run).into_iter().zip(before))
+    {
+        record(
+            &format!("during the rotation, {who} CPU"),
+            "s",
+            after - before,
+        );
+    }
     let prober = Prober::new(run).await;
     attack(2).await;
     let times = series(SAMPLES, async |index| {
