@@ -50,6 +50,7 @@
 pub mod audit;
 pub mod capsule;
 pub mod client;
+pub mod collector;
 pub mod contents;
 pub mod control_plane;
 pub mod controller;

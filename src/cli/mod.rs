@@ -20,7 +20,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::{
     api::CAPSULE_GROUP,
-    client::load_config,
+    client::{explain_credentials, load_config},
     inspect::{Connection, Settings},
     migrate,
     model::ResourceId,
@@ -78,6 +78,17 @@ struct ConnectionArgs {
     /// The kubeconfig's context
     #[arg(long, env = "TENANT_REPLICATOR_CONTEXT", value_name = "NAME")]
     context: Option<String>,
+    /// The user to act as, such as system:serviceaccount:solar-prod:deployer
+    #[arg(long = "as", env = "TENANT_REPLICATOR_AS", value_name = "USER")]
+    as_user: Option<String>,
+    /// A group to act as, beside --as; repeat it for several
+    #[arg(
+        long,
+        env = "TENANT_REPLICATOR_AS_GROUP",
+        value_name = "GROUP",
+        requires = "as_user"
+    )]
+    as_group: Vec<String>,
 }
 
 #[derive(clap::Args)]
@@ -122,7 +133,15 @@ impl InspectArgs {
 
 impl ConnectionArgs {
     async fn config(&self) -> anyhow::Result<kube::Config> {
-        load_config(self.kubeconfig.as_deref(), self.context.as_deref()).await
+        let mut config = load_config(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+        if self.as_user.is_some() {
+            let auth = &mut config.auth_info;
+            auth.impersonate.clone_from(&self.as_user);
+            auth.impersonate_groups = Some(self.as_group.clone());
+            // The kubeconfig's own describe another user.
+            (auth.impersonate_uid, auth.impersonate_user_extra) = (None, None);
+        }
+        Ok(config)
     }
 }
 
@@ -209,7 +228,13 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Import(args) => return import::run(args).await,
         Command::Completions { shell } => completions::script(Cli::command(), shell)?,
         Command::Migrate { connection, args } => {
-            migrate::run(connection.config().await?.try_into()?, args).await?
+            let config = connection.config().await?;
+            let client = config.clone().try_into();
+            migrate::run(
+                client.map_err(|error| explain_credentials(&config, error))?,
+                args,
+            )
+            .await?
         }
         Command::Crds { group, args } => crds::run(&group.api_group, args)?,
     }

@@ -16,8 +16,8 @@ use crate::{
 pub struct Args {
     #[command(flatten)]
     cluster: super::ClusterArgs,
-    /// Where to serve /healthz, /readyz and /metrics
-    #[arg(long, env = "TENANT_REPLICATOR_HTTP_ADDRESS", default_value = "0.0.0.0:8080", value_name = "ADDRESS", value_parser = address)]
+    /// Where to serve /healthz, /readyz and /metrics; [::] is every IPv4 and IPv6 address
+    #[arg(long, env = "TENANT_REPLICATOR_HTTP_ADDRESS", default_value = "[::]:8080", value_name = "ADDRESS", value_parser = address)]
     http_address: SocketAddr,
     /// Where to serve the status page, which names tenants; or "off"
     #[arg(long, env = "TENANT_REPLICATOR_PAGE_ADDRESS", default_value = "127.0.0.1:8081", value_name = "ADDRESS", value_parser = page_address)]
@@ -186,7 +186,7 @@ fn allow_all_open_files() {
 fn address(text: &str) -> Result<SocketAddr, String> {
     let text = text.strip_prefix(':').map_or_else(
         || text.replace("localhost:", "127.0.0.1:"),
-        |port| format!("0.0.0.0:{port}"),
+        |port| format!("[::]:{port}"),
     );
     text.parse()
         .map_err(|_| "expected an address and a port, such as 127.0.0.1:8080".into())

@@ -1,6 +1,7 @@
 //! Requests to the API server, through a tower stack:
 //! throttle, write gate, deadline, metrics, authentication, transport.
 
+mod config;
 pub mod discovery;
 mod error;
 pub mod gate;
@@ -13,13 +14,14 @@ mod warnings;
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
+pub use config::{explain_credentials, load_config};
 pub use error::ApiError;
 use http::Response;
 pub use request::{Call, Collection, Patch};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tower::{ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
-pub use transport::{HttpVersion, Transport, load_config};
+pub use transport::{HttpVersion, Transport};
 
 use self::{gate::Gate, throttle::Throttle, warnings::Warnings};
 use crate::{

@@ -1,6 +1,6 @@
-//! Connections: kubeconfig, TLS, proxy and authentication.
+//! Connections: TLS, proxy and authentication.
 
-use std::{error::Error, path::Path, time::Duration};
+use std::{error::Error, time::Duration};
 
 use anyhow::{Context, bail};
 use http::{HeaderName, HeaderValue, Uri, header};
@@ -10,19 +10,23 @@ use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::{
     client::legacy::{
         Client,
-        connect::{Connection, HttpConnector, proxy::Tunnel},
+        connect::{
+            Connection, HttpConnector,
+            proxy::{SocksV5, Tunnel},
+        },
     },
     rt::{TokioExecutor, TokioTimer},
 };
 use kube::{
     Config,
-    client::ConfigExt,
-    config::{KubeConfigOptions, Kubeconfig},
+    client::{ConfigExt, middleware::AuthLayer},
 };
+use percent_encoding::percent_decode_str;
 use tower::{BoxError, Service, ServiceBuilder, util::BoxCloneSyncService};
 
 use super::{
     ApiError, Body, Request, Stack,
+    config::explain_credentials,
     request::{CONTROLLER_MARKER, IMPERSONATE_USER},
 };
 
@@ -35,31 +39,6 @@ pub enum HttpVersion {
     Http1,
     #[value(name = "2")]
     Http2,
-}
-
-/// The given file, else `KUBECONFIG`, else the pod's own account, else `~/.kube/config`.
-pub async fn load_config(path: Option<&Path>, context: Option<&str>) -> anyhow::Result<Config> {
-    let named = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
-    let kubeconfig = match path {
-        Some(path) => Kubeconfig::read_from(path)
-            .with_context(|| format!("cannot use --kubeconfig {}", path.display()))?,
-        None if named => {
-            Kubeconfig::read().context("cannot use the kubeconfig that KUBECONFIG names")?
-        }
-        None => match Config::incluster() {
-            Ok(config) if context.is_none() => return Ok(config),
-            _ => Kubeconfig::read().ok().context(
-                "no cluster is configured: pass --kubeconfig, set KUBECONFIG, or run in a pod",
-            )?,
-        },
-    };
-    let options = KubeConfigOptions {
-        context: context.map(str::to_owned),
-        ..KubeConfigOptions::default()
-    };
-    Config::from_custom_kubeconfig(kubeconfig, &options)
-        .await
-        .context("cannot use the kubeconfig; check its context, or pass --context")
 }
 
 /// The way to one API server.
@@ -75,54 +54,90 @@ pub struct Transport {
 
 impl Transport {
     pub fn connect(config: &Config, version: HttpVersion) -> anyhow::Result<Self> {
+        let credentials = Credentials::of(config)?;
         Ok(Self {
-            calls: connect(config, version)?,
-            streams: connect(config, HttpVersion::Http1)?,
+            calls: connect(config, &credentials, version)?,
+            streams: connect(config, &credentials, HttpVersion::Http1)?,
             server: config.cluster_url.clone(),
             namespace: config.default_namespace.clone(),
         })
     }
 }
 
+/// Made once for all connections, since making them runs the kubeconfig's exec plugin.
+struct Credentials {
+    header: Option<AuthLayer>,
+    tls: rustls::ClientConfig,
+}
+
+impl Credentials {
+    fn of(config: &Config) -> anyhow::Result<Self> {
+        let explained = |error| explain_credentials(config, error);
+        let header = config.auth_layer().map_err(explained)?;
+        let mut for_tls = config.clone();
+        // A plugin that gave a token has no certificate to give.
+        for_tls.auth_info.exec.take_if(|_| header.is_some());
+        let tls = for_tls.rustls_client_config().map_err(explained)?;
+        Ok(Self { header, tls })
+    }
+}
+
 /// kube's stock client has no TCP_NODELAY, keep-alive or HTTP/2, and retries on its own.
-fn connect(config: &Config, version: HttpVersion) -> anyhow::Result<Stack<Body>> {
+fn connect(
+    config: &Config,
+    credentials: &Credentials,
+    version: HttpVersion,
+) -> anyhow::Result<Stack<Body>> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_keepalive(Some(KEEP_ALIVE));
     tcp.set_connect_timeout(Some(Duration::from_secs(10)));
     let Some(proxy) = &config.proxy_url else {
-        return over(tcp, config, version);
+        return over(tcp, config, credentials, version);
     };
-    if proxy.scheme_str() != Some("http") {
-        bail!(
-            "the proxy must be an http:// one; change proxy-url in the kubeconfig, or HTTPS_PROXY"
-        );
-    }
-    let mut tunnel = Tunnel::new(proxy.clone(), tcp);
-    if let Some((credentials, _)) = proxy
+    let login = proxy
         .authority()
         .and_then(|authority| authority.as_str().rsplit_once('@'))
-    {
-        let credentials: Vec<u8> = percent_encoding::percent_decode_str(credentials).collect();
-        tunnel = tunnel
-            .with_auth(format!("Basic {}", data_encoding::BASE64.encode(&credentials)).parse()?);
+        .map(|(login, _)| login);
+    match proxy.scheme_str() {
+        Some("http") => {
+            let mut tunnel = Tunnel::new(proxy.clone(), tcp);
+            if let Some(login) = login {
+                let login = Vec::from_iter(percent_decode_str(login));
+                tunnel = tunnel
+                    .with_auth(format!("Basic {}", data_encoding::BASE64.encode(&login)).parse()?);
+            }
+            over(tunnel, config, credentials, version)
+        }
+        Some("socks5") => {
+            let mut socks = SocksV5::new(proxy.clone(), tcp);
+            if let Some((user, password)) = login.and_then(|login| login.split_once(':')) {
+                let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+                socks = socks.with_auth(decode(user), decode(password));
+            }
+            over(socks, config, credentials, version)
+        }
+        _ => bail!(
+            "the proxy must be an http:// or socks5:// one; change proxy-url in the kubeconfig, or HTTPS_PROXY"
+        ),
     }
-    over(tunnel, config, version)
 }
 
-fn over<C>(connector: C, config: &Config, version: HttpVersion) -> anyhow::Result<Stack<Body>>
+fn over<C>(
+    connector: C,
+    config: &Config,
+    credentials: &Credentials,
+    version: HttpVersion,
+) -> anyhow::Result<Stack<Body>>
 where
     C: Service<Uri> + Clone + Send + Sync + 'static,
     C::Response: Connection + hyper::rt::Read + hyper::rt::Write + Send + Unpin + 'static,
     C::Future: Send + 'static,
     C::Error: Into<BoxError>,
 {
-    let tls = config
-        .rustls_client_config()
-        .context("cannot use the kubeconfig's certificates")?;
     let mut https = HttpsConnectorBuilder::new()
-        .with_tls_config(tls)
+        .with_tls_config(credentials.tls.clone())
         .https_or_http();
     if let Some(name) = &config.tls_server_name {
         https = https.with_server_name_resolver(FixedServerNameResolver::new(
@@ -153,11 +168,7 @@ where
             request
         })
         .layer(config.base_uri_layer())
-        .option_layer(
-            config
-                .auth_layer()
-                .context("cannot use the kubeconfig's credentials")?,
-        )
+        .option_layer(credentials.header.as_ref())
         .layer(config.extra_headers_layer()?)
         .map_request(as_the_account_alone)
         .map_err(BoxError::from)

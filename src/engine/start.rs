@@ -63,9 +63,7 @@ pub async fn run(
             engine: engine.clone(),
             synced: false.into(),
         });
-        telemetry
-            .serve(probe.clone(), addresses.http, addresses.page)
-            .await?;
+        telemetry.serve(probe.clone(), addresses.http, addresses.page)?;
         let running = Running::start(engine).await?;
         probe.synced.store(true, Ordering::Relaxed);
         anyhow::Ok(running)

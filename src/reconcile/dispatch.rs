@@ -186,6 +186,7 @@ impl Dispatch {
             let written = matches!(outcome, Outcome::Written(_) | Outcome::Abandoned(..));
             match &outcome {
                 Outcome::Failed(error) => {
+                    crate::telemetry::fail_span(error.failure.reason);
                     tracing::debug!(%resource, %object, reason = ?error.failure.reason, cause = %error.failure, "job failed")
                 }
                 _ if written => {

@@ -347,6 +347,9 @@ impl StatusWriter {
             let result = reply.and_then(|object| {
                 Resource::decode(id.group(), &object).map_err(ApiError::unreadable)
             });
+            if let Err(error) = &result {
+                crate::telemetry::fail_span(format_args!("HTTP {}", error.code));
+            }
             Reply {
                 request,
                 conflicted,

@@ -99,6 +99,7 @@ pub(super) struct Exporter {
 impl Exporter {
     pub fn new() -> anyhow::Result<Self> {
         let registry = prometheus::Registry::new();
+        describe_process(&registry).context("cannot set up metrics")?;
         let reader = opentelemetry_prometheus::exporter()
             .with_registry(registry.clone())
             .without_target_info()
@@ -151,6 +152,21 @@ impl Exporter {
         families.extend(self.instruments.writes.families());
         prometheus::TextEncoder::new().encode_to_string(&families)
     }
+}
+
+fn describe_process(registry: &prometheus::Registry) -> prometheus::Result<()> {
+    let build = prometheus::Opts::new(
+        "tenant_replicator_build_info",
+        "Always 1. The label gives the controller's version.",
+    );
+    let build =
+        prometheus::IntGauge::with_opts(build.const_label("version", env!("CARGO_PKG_VERSION")))?;
+    build.set(1);
+    #[cfg(target_os = "linux")]
+    registry.register(Box::new(
+        prometheus::process_collector::ProcessCollector::for_self(),
+    ))?;
+    registry.register(Box::new(build))
 }
 
 fn room_for_every_resource(instrument: &Instrument) -> Option<Stream> {

@@ -1,21 +1,29 @@
 //! Span export over OTLP, configured by the standard `OTEL_*` variables.
 
 use std::{
-    sync::atomic::{AtomicBool, Ordering},
+    fmt::Debug,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
-use anyhow::{Context, bail};
-use opentelemetry::{KeyValue, trace::TracerProvider};
+use opentelemetry::{
+    KeyValue,
+    trace::{Status, TracerProvider},
+};
 use opentelemetry_sdk::{
     Resource,
-    error::OTelSdkResult,
-    trace::{SdkTracerProvider, SpanData, SpanExporter},
+    error::{OTelSdkError, OTelSdkResult},
+    trace::{BatchSpanProcessor, SdkTracerProvider, SpanData, SpanExporter},
 };
+use tokio::runtime::Handle;
 use tracing::Level;
+use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::{Layer, filter::filter_fn};
 
-use super::logs::BoxedLayer;
+use super::{logs::BoxedLayer, otlp::Settings};
 
 const SERVICE: &str = env!("CARGO_PKG_NAME");
 /// Long enough for a collector that answers, and all that a dead one can add to shutdown.
@@ -26,23 +34,24 @@ pub(super) struct Traces {
 }
 
 impl Traces {
-    pub fn from_environment() -> anyhow::Result<Option<Self>> {
-        if !wanted(variable)? {
-            return Ok(None);
-        }
-        let exporter = opentelemetry_otlp::SpanExporter::builder()
-            .with_http()
-            .build()
-            .context("cannot set up trace export from the OTEL_* variables")?;
+    /// As the specification asks, a setting that cannot be met is a warning and stops nothing.
+    pub fn from_environment(warnings: &mut Vec<String>) -> Option<Self> {
+        let variable = |name: &str| std::env::var(name).ok();
+        let mut settings = Settings::new(&variable, warnings);
+        let exporter = settings.exporter()?;
+        let exporter = Reporting {
+            exporter: Arc::new(exporter),
+            runtime: Handle::current(),
+            failing: AtomicBool::new(false),
+        };
         // The batch processor has its own thread and a bounded queue, and drops when it is full.
+        let processor =
+            BatchSpanProcessor::builder(exporter).with_batch_config(settings.batching());
         let provider = SdkTracerProvider::builder()
             .with_resource(resource())
-            .with_batch_exporter(Reporting {
-                exporter,
-                failing: AtomicBool::new(false),
-            })
+            .with_span_processor(processor.build())
             .build();
-        Ok(Some(Self { provider }))
+        Some(Self { provider })
     }
 
     /// Exports spans but no log events, so the log level has no bearing on a trace.
@@ -69,40 +78,9 @@ impl Traces {
     }
 }
 
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-/// Whether the variables ask for traces. A request that cannot be met is an error, not silence.
-fn wanted(variable: impl Fn(&str) -> Option<String>) -> anyhow::Result<bool> {
-    if variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
-        return Ok(false);
-    }
-    let setting = |suffix: &str| {
-        ["OTEL_EXPORTER_OTLP_TRACES_", "OTEL_EXPORTER_OTLP_"]
-            .map(|prefix| format!("{prefix}{suffix}"))
-            .into_iter()
-            .find_map(|name| variable(&name).map(|value| (name, value)))
-    };
-    let endpoint = setting("ENDPOINT");
-    match variable("OTEL_TRACES_EXPORTER").as_deref() {
-        Some("none") => return Ok(false),
-        None if endpoint.is_none() => return Ok(false),
-        None | Some("otlp") => {}
-        Some(other) => bail!("OTEL_TRACES_EXPORTER is {other:?}: use otlp or none"),
-    }
-    if let Some((name, protocol)) = setting("PROTOCOL")
-        && protocol != "http/protobuf"
-    {
-        bail!("{name} is {protocol:?}: only http/protobuf is supported, usually on port 4318");
-    }
-    // The value is not quoted, since a URL can hold a password.
-    if let Some((name, url)) = endpoint
-        && !url.starts_with("http://")
-    {
-        bail!("{name} must start with http://: for TLS, send through a collector");
-    }
-    Ok(true)
+/// Marks the current span as failed. `reason` leaves the process, so it quotes no object.
+pub fn fail_span(reason: impl Debug) {
+    tracing::Span::current().set_status(Status::error(format!("{reason:?}")));
 }
 
 fn resource() -> Resource {
@@ -122,13 +100,19 @@ fn resource() -> Resource {
 /// Logs when export starts and stops failing, since the SDK's own logs are filtered out.
 #[derive(Debug)]
 struct Reporting {
-    exporter: opentelemetry_otlp::SpanExporter,
+    exporter: Arc<opentelemetry_otlp::SpanExporter>,
+    /// The exporter needs tokio, which the batch processor's thread lacks.
+    runtime: Handle,
     failing: AtomicBool,
 }
 
 impl SpanExporter for Reporting {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
-        let result = self.exporter.export(batch).await;
+        let exporter = self.exporter.clone();
+        let export = self
+            .runtime
+            .spawn(async move { exporter.export(batch).await });
+        let result = export.await.unwrap_or(Err(OTelSdkError::AlreadyShutdown));
         match (
             &result,
             self.failing.swap(result.is_err(), Ordering::Relaxed),
@@ -141,51 +125,9 @@ impl SpanExporter for Reporting {
     }
 
     fn set_resource(&mut self, resource: &Resource) {
-        self.exporter.set_resource(resource);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    const ENDPOINT: (&str, &str) = ("OTEL_EXPORTER_OTLP_ENDPOINT", "http://127.0.0.1:4318");
-
-    fn wanted(variables: &[(&str, &str)]) -> Result<bool, String> {
-        let variable = |name: &str| {
-            let (_, value) = variables.iter().find(|(key, _)| *key == name)?;
-            Some((*value).to_owned())
-        };
-        super::wanted(variable).map_err(|error| error.to_string())
-    }
-
-    #[test]
-    fn traces_are_off_until_a_variable_asks_for_them() {
-        assert_eq!(wanted(&[]), Ok(false));
-        assert_eq!(wanted(&[("OTEL_SERVICE_NAME", "x")]), Ok(false));
-        assert_eq!(wanted(&[ENDPOINT]), Ok(true));
-        assert_eq!(wanted(&[("OTEL_TRACES_EXPORTER", "otlp")]), Ok(true));
-    }
-
-    #[test]
-    fn either_switch_overrides_an_endpoint() {
-        assert_eq!(
-            wanted(&[ENDPOINT, ("OTEL_SDK_DISABLED", "TRUE")]),
-            Ok(false)
-        );
-        assert_eq!(
-            wanted(&[ENDPOINT, ("OTEL_TRACES_EXPORTER", "none")]),
-            Ok(false)
-        );
-    }
-
-    #[test]
-    fn a_setting_that_cannot_be_met_is_named() {
-        for setting in [
-            ("OTEL_TRACES_EXPORTER", "zipkin"),
-            ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"),
-            ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "collector:4318"),
-        ] {
-            let error = wanted(&[ENDPOINT, setting]).unwrap_err();
-            assert!(error.starts_with(setting.0), "{error}");
+        // The SDK calls this before the first export, while nothing shares the exporter.
+        if let Some(exporter) = Arc::get_mut(&mut self.exporter) {
+            exporter.set_resource(resource);
         }
     }
 }

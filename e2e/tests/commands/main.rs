@@ -6,6 +6,7 @@ mod explain;
 mod files;
 mod habits;
 mod import;
+mod kubeconfigs;
 mod moving;
 mod odd_resources;
 mod offline;

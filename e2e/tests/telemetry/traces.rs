@@ -2,12 +2,13 @@ use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
+use e2e::collector::Collector;
 use e2e::prelude::*;
 use http_body_util::{BodyExt, Empty};
 use hyper::{Request, Response, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
-use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, Span};
+use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, Span, status::StatusCode};
 use prost::Message;
 use tokio::net::TcpListener;
 
@@ -115,5 +116,68 @@ async fn a_collector_that_never_answers_holds_up_neither_replication_nor_shutdow
                 .starts_with("tenant_replicator"),
             "{line}"
         );
+    }
+}
+
+#[tokio::test]
+async fn spans_travel_over_tls_by_either_protocol_and_a_failed_write_is_marked() {
+    let plane = ControlPlane::start().await;
+    let authority = plane
+        .files()
+        .write("collector.pem", &plane.certificate.cert_pem);
+    for (protocol, tenant) in [("grpc", "solar"), ("http/protobuf", "wind")] {
+        let collector = Collector::start(&plane.certificate);
+        let command = exporting_to(&plane, collector.url())
+            .env("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
+            .env(
+                "OTEL_EXPORTER_OTLP_CERTIFICATE",
+                authority.to_str().unwrap(),
+            );
+        let mut controller = command.start().await;
+        partly_failing(&plane.admin, tenant).await;
+        eventually("a good and a failed write's spans", async || {
+            let exports = collector.exports().into_iter();
+            let spans = exports
+                .flat_map(|it| {
+                    ExportTraceServiceRequest::decode(it)
+                        .unwrap()
+                        .resource_spans
+                })
+                .flat_map(|it| it.scope_spans)
+                .flat_map(|it| it.spans);
+            let writes: Vec<_> = spans.filter(|it| it.name == "write").collect();
+            let has = |namespace: &str, code| {
+                writes.iter().any(|it| {
+                    format!("{:?}", it.attributes).contains(&format!("{tenant}-{namespace}"))
+                        && it.status.clone().unwrap_or_default().code() == code
+                })
+            };
+            (has("0", StatusCode::Error) && has("1", StatusCode::Unset))
+                .then_some(())
+                .ok_or(writes.len())
+        })
+        .await;
+        assert!(controller.terminate().await.success());
+        assert!(
+            !controller.logs().contains("cannot export"),
+            "{}",
+            controller.logs()
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_variable_that_cannot_be_met_is_a_warning_and_stops_nothing() {
+    let plane = ControlPlane::start().await;
+    let (_listener, url) = listen().await;
+    for (name, value) in [
+        ("OTEL_TRACES_EXPORTER", "otlp,console"),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "carrier-pigeon"),
+        ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "not a URL"),
+        ("OTEL_EXPORTER_OTLP_TIMEOUT", "18446744073709551615"),
+        ("OTEL_BSP_MAX_QUEUE_SIZE", "999999999999999"),
+    ] {
+        let controller = exporting_to(&plane, &url).env(name, value).start().await;
+        assert!(controller.wait_log(name).await.contains("WARN"));
     }
 }

@@ -1,0 +1,138 @@
+//! Kubeconfigs and environments that kubectl accepts.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use e2e::prelude::*;
+use e2e::process::free_port;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::support::*;
+
+/// The administrator, after `edit` has changed the kubeconfig's cluster and user.
+fn edited(plane: &ControlPlane, edit: impl FnOnce(&mut Value, &mut Value)) -> User {
+    let path = User::admin(plane).0;
+    let mut config = read_manifests(&path).remove(0);
+    let mut user = config["users"][0]["user"].take();
+    edit(&mut config["clusters"][0]["cluster"], &mut user);
+    config["users"][0]["user"] = user;
+    std::fs::write(&path, config.to_string()).unwrap();
+    User(path)
+}
+
+/// A SOCKS5 proxy that leads only to `plane`, and the count of its connections.
+async fn socks_proxy(plane: &ControlPlane) -> (String, Arc<AtomicUsize>) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("socks5://{}", listener.local_addr().unwrap());
+    let (server, count) = (
+        plane.url.replace("https://", ""),
+        Arc::<AtomicUsize>::default(),
+    );
+    let counted = count.clone();
+    tokio::spawn(async move {
+        while let Ok((mut client, _)) = listener.accept().await {
+            // One method is offered, and then one IPv4 address is asked for.
+            client.read_exact(&mut [0; 3]).await.unwrap();
+            client.write_all(&[5, 0]).await.unwrap();
+            client.read_exact(&mut [0; 10]).await.unwrap();
+            client
+                .write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0])
+                .await
+                .unwrap();
+            counted.fetch_add(1, Ordering::Relaxed);
+            let mut server = TcpStream::connect(&server).await.unwrap();
+            tokio::spawn(async move { copy_bidirectional(&mut client, &mut server).await });
+        }
+    });
+    (url, count)
+}
+
+#[tokio::test]
+async fn what_kubectl_accepts_reaches_the_server() {
+    let plane = ControlPlane::start().await;
+    let admin = User::admin(&plane);
+
+    let list = format!("/nonexistent:{}", admin.0.display());
+    run(replicator("status").env("KUBECONFIG", list), "")
+        .await
+        .exits(0);
+
+    let file = plane
+        .files()
+        .write("token", format!("{}\n", plane.admin_token));
+    let user = edited(&plane, |_, user| *user = json!({"tokenFile": file}));
+    user.run("status").await.exits(0);
+
+    let user = edited(&plane, |cluster, _| {
+        cluster["server"] = plane.url.replace("https://", "").into()
+    });
+    user.run("status").await.exits(0);
+
+    // Nothing listens there, so only a command that bypasses the proxy succeeds.
+    let closed = format!("127.0.0.1:{}", free_port());
+    run(admin.command("status").env("HTTPS_PROXY", closed), "")
+        .await
+        .exits(0);
+
+    let (proxy, connections) = socks_proxy(&plane).await;
+    let user = edited(&plane, |cluster, _| cluster["proxy-url"] = proxy.into());
+    user.run("status").await.exits(0);
+    assert_ne!(connections.load(Ordering::Relaxed), 0);
+
+    let runs = plane.files().write("runs", "");
+    let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": plane.admin_token}});
+    let user = edited(&plane, |_, user| {
+        *user = json!({"exec": {
+            "apiVersion": "client.authentication.k8s.io/v1",
+            "interactiveMode": "Never",
+            "command": "/bin/sh",
+            "args": ["-c", r#"echo ran >> "$0"; echo "$1""#, runs, credential.to_string()],
+        }});
+    });
+    user.run("status").await.exits(0);
+    assert_eq!(std::fs::read_to_string(runs).unwrap(), "ran\n");
+
+    admin.run("status --as jane").await.exits(2).says(&["jane"]);
+    admin
+        .run("status --as jane --as-group system:masters")
+        .await
+        .exits(0);
+}
+
+#[tokio::test]
+async fn what_cannot_be_used_is_named() {
+    let plane = shared().await;
+    for command in ["status", "migrate"] {
+        let plugin =
+            json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "no-such-login"});
+        let user = edited(&plane, |_, user| *user = json!({"exec": plugin}));
+        user.run(command)
+            .await
+            .exits(2)
+            .says(&["no-such-login", "exec plugin"]);
+
+        let user = edited(&plane, |_, user| {
+            *user = json!({
+                "client-certificate-data": base64(include_str!("version-1.crt")),
+                "client-key-data": base64(&plane.certificate.key_pem),
+            });
+        });
+        user.run(command)
+            .await
+            .exits(2)
+            .says(&["client certificate", "version 1"]);
+    }
+    let mut command = User::admin(&plane).command("status");
+    let closed = format!("127.0.0.1:{}", free_port());
+    command
+        .env("HTTPS_PROXY", closed)
+        .env("NO_PROXY", "localhost,");
+    run(&mut command, "")
+        .await
+        .exits(2)
+        .says(&["NO_PROXY", "comma"]);
+    let ran = run(replicator("status").env("KUBECONFIG", "/nonexistent"), "").await;
+    ran.exits(2)
+        .says(&["KUBECONFIG", "no such file: /nonexistent"]);
+}
