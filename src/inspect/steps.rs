@@ -111,7 +111,11 @@ impl StandIn<'_> {
             apply.item.manager(self.spec.owner),
             diff::body(self.spec, &apply.item, apply.created),
         );
-        let conflicts = match self.dry_run(job, &manager, &body, apply.force).await {
+        let mut rehearsed = self.dry_run(job, &manager, &body, apply.force).await;
+        if matches!(&rehearsed, Some(Err(error)) if error.conflicts_over_nothing()) {
+            rehearsed = self.dry_run(job, &manager, &body, true).await;
+        }
+        let conflicts = match rehearsed {
             // What the server allocates to each new object would make equal changes differ.
             Some(Ok(after)) if !before.is_null() => return Ok((action, after)),
             Some(Err(error)) if !error.conflicts().is_empty() => error.conflicts(),

@@ -135,6 +135,16 @@ impl Worker<'_> {
             Err(error) => error,
         };
         match (&apply.guard, &apply.replaceable) {
+            // The version keeps out any conflict that has arisen since.
+            (
+                Guard::Same {
+                    version: Some(_), ..
+                },
+                _,
+            ) if error.conflicts_over_nothing() => {
+                let forced = call(&apply.guard).with("force", "true");
+                self.write(forced).await.map(written)
+            }
             (
                 Guard::Same {
                     version: Some(version),

@@ -33,3 +33,36 @@ async fn a_conflict_with_what_a_failing_generator_holds_is_foreseen() {
     assert_eq!(live["data"]["text"], "first");
     plan.says(&["refused ", cause, "Plan: 1 refused."]).exits(1);
 }
+
+#[tokio::test]
+async fn an_owners_empty_labels_or_annotations_are_no_conflict() {
+    let cluster = shared().await;
+    let (api, user) = (&cluster.admin, User::admin(&cluster));
+    let namespaces = api.add_tenant("blank", 4).await;
+    let blanks = [
+        json!({"labels": {}}),
+        json!({"labels": null}),
+        json!({"annotations": {}}),
+        json!({"annotations": null}),
+    ];
+    for (namespace, blank) in namespaces.iter().zip(blanks) {
+        let own = config_map(&format!("{namespace}/shared"), &[("own", "kept")]);
+        api.apply(&merged(own, json!({"metadata": blank}))).await;
+    }
+    let resource = with_spec(
+        giving("blank", &[note("shared", "added")]),
+        json!({"settings": {"adopt": true}}),
+    );
+    user.plan("", std::slice::from_ref(&resource))
+        .await
+        .exits(1)
+        .never_says(&["refused"]);
+    apply_ready(api, &resource, 4).await;
+    for namespace in namespaces {
+        let live = api
+            .get(CONFIG_MAP, &format!("{namespace}/shared"))
+            .await
+            .unwrap();
+        assert_eq!(live["data"], json!({"own": "kept", "text": "added"}));
+    }
+}
