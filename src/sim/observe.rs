@@ -1,4 +1,4 @@
-//! Reads stored objects by the marks that docs/resources.md describes.
+//! Reads stored objects by the marks that docs/ownership.md describes.
 
 use std::collections::BTreeMap;
 
