@@ -167,13 +167,14 @@ impl ApiError {
             .collect()
     }
 
-    /// Whether an apply conflicts only with a manager of an empty `labels` or `annotations`, as after
-    /// `annotations: {}` in a chart. Forcing it takes no value from anyone.
+    /// Whether an apply has conflicts, and forcing it would take no value from anyone.
     pub fn conflicts_over_nothing(&self) -> bool {
         let conflicts = self.conflicts();
-        let is_empty_map =
-            |field: &str| matches!(field, ".metadata.labels" | ".metadata.annotations");
-        !conflicts.is_empty() && conflicts.iter().all(|(_, field)| is_empty_map(field))
+
+        !conflicts.is_empty()
+            && conflicts
+                .iter()
+                .all(|(_, field)| crate::model::marks::holds_no_value(field))
     }
 
     /// With `secret`, only the code, the reason, field paths and who refused: the rest can quote values.

@@ -182,7 +182,7 @@ fn yield_fields(
         }
         // Managers share a keyed list, or an emptied map, without conflict.
         let conflicts = *inner == json!({}) && live[key] != *new;
-        if conflicts {
+        if conflicts && !marks::holds_no_value(&path) {
             lost(path);
         }
         !conflicts

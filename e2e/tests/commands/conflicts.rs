@@ -40,20 +40,25 @@ async fn an_owners_empty_labels_or_annotations_are_no_conflict() {
     let (api, user) = (&cluster.admin, User::admin(&cluster));
     let namespaces = api.add_tenant("blank", 4).await;
     let blanks = [
-        json!({"labels": {}}),
-        json!({"labels": null}),
-        json!({"annotations": {}}),
-        json!({"annotations": null}),
+        ("labels", json!({})),
+        ("labels", Value::Null),
+        ("annotations", json!({})),
+        ("annotations", Value::Null),
     ];
-    for (namespace, blank) in namespaces.iter().zip(blanks) {
-        let own = config_map(&format!("{namespace}/shared"), &[("own", "kept")]);
-        api.apply(&merged(own, json!({"metadata": blank}))).await;
+    for (namespace, (field, blank)) in namespaces.iter().zip(blanks) {
+        let mut own = config_map(&format!("{namespace}/shared"), &[("own", "kept")]);
+        own["metadata"][field] = blank;
+        api.apply(&own).await;
     }
     let resource = with_spec(
         giving("blank", &[note("shared", "added")]),
         json!({"settings": {"adopt": true}}),
     );
     user.plan("", std::slice::from_ref(&resource))
+        .await
+        .exits(1)
+        .never_says(&["refused"]);
+    user.plan("--reads-only", std::slice::from_ref(&resource))
         .await
         .exits(1)
         .never_says(&["refused"]);

@@ -226,6 +226,12 @@ impl Claim {
     }
 }
 
+/// Whether a conflict over `field` is with the manager of an empty map that marks go into, as after
+/// `annotations: {}` in a chart.
+pub fn holds_no_value(field: &str) -> bool {
+    matches!(field, ".metadata.labels" | ".metadata.annotations")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
