@@ -3,9 +3,13 @@ DEBUG := $(CARGO_TARGET_DIR)/debug
 RELEASE := $(CARGO_TARGET_DIR)/release
 
 export TOOLS_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tenant-replicator
+# KUBERNETES=1.30.3 runs any target on that server from conda-forge, and not on the pinned one.
+ifdef KUBERNETES
+export KUBEBUILDER_ASSETS := $(abspath $(TOOLS_DIR))/kubernetes-$(KUBERNETES)
+endif
 export PATH := $(if $(KUBEBUILDER_ASSETS),$(KUBEBUILDER_ASSETS):)$(TOOLS_DIR)/bin:$(PATH)
 
-.PHONY: help demo test test-cluster lint crds sim bench soak tools control-plane build release
+.PHONY: help demo test test-version test-cluster lint crds sim bench soak tools control-plane build release
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
@@ -16,6 +20,10 @@ demo: control-plane ## Replicate and rotate a pull secret on a local control pla
 
 test: tools build ## Run the unit, simulated and end-to-end tests; ARGS goes to cargo test
 	cargo test --locked --no-fail-fast $(ARGS)
+
+test-version: tools build ## Install, replicate and upgrade on one server, such as KUBERNETES=1.29.4
+	cargo test --locked --test install versions::
+	cargo test --locked --test upgrade
 
 test-cluster: ## Check pods and image pulls on a cluster that you name; see docs/install.md
 	@hack/test-cluster/run.sh
@@ -38,11 +46,11 @@ bench: control-plane release ## Measure against a bare apply loop; ARGS=--help l
 soak: control-plane release ## Run under churn and faults; ARGS goes to the soak program
 	$(RELEASE)/soak $(ARGS)
 
-tools: ## Fetch the control plane and the checkers into TOOLS_DIR
-	@hack/tools.sh control-plane checkers
+tools: control-plane ## Fetch the control plane and the checkers into TOOLS_DIR
+	@hack/tools.sh checkers
 
 control-plane:
-	@hack/tools.sh control-plane
+	@hack/tools.sh $(if $(KUBERNETES),server=$(KUBERNETES),control-plane)
 
 # All targets at once: the binary alone would compile the dependencies again, with other features.
 build:

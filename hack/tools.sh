@@ -2,6 +2,7 @@
 # Puts pinned tools into $TOOLS_DIR/bin, unless they are there already.
 #
 #   hack/tools.sh control-plane   etcd, kube-apiserver, kubectl, and kube-controller-manager if it can
+#   hack/tools.sh server=1.30.3   that version's control plane, into $TOOLS_DIR/kubernetes-1.30.3
 #   hack/tools.sh checkers        helm, kustomize, prometheus, promtool, shellcheck, biome and tsc if it can
 #
 # The control plane comes from $KUBEBUILDER_ASSETS if that is set, else from conda-forge, else from
@@ -96,6 +97,16 @@ control_plane() {
   fi
 }
 
+# server VERSION: a folder to name in KUBEBUILDER_ASSETS, so that the pinned server stays in bin/.
+server() {
+  local pinned chosen assets=$cache/kubernetes-$1
+  if ! pinned=$(from_conda "${control_plane_packages[@]}") || ! chosen=$(from_conda "kubernetes-server==$1"); then
+    fail "cannot get Kubernetes $1: it needs micromamba, and a version that \`micromamba search kubernetes-server\` lists"
+  fi
+  mkdir -p "$assets"
+  ln -sf "$pinned"/{etcd,kubectl} "$chosen"/{kube-apiserver,kube-controller-manager} "$assets"
+}
+
 # conda-forge's prometheus lacks promtool. Unpacking Debian's needs no root and starts no service.
 promtool_from_debian() {
   local package=prometheus
@@ -120,7 +131,7 @@ checkers() {
   done
 }
 
-(($#)) || fail "usage: hack/tools.sh control-plane|checkers..."
+(($#)) || fail "usage: hack/tools.sh control-plane|server=VERSION|checkers..."
 mkdir -p "$cache/bin"
 cache=$(cd "$cache" && pwd)
 work=$(mktemp -d "$cache/partial.XXXXXX")
@@ -128,7 +139,8 @@ trap 'rm -rf "$work"' EXIT
 for group; do
   case $group in
     control-plane) control_plane ;;
+    server=?*) server "${group#server=}" ;;
     checkers) checkers ;;
-    *) fail "unknown group $group: expected control-plane or checkers" ;;
+    *) fail "unknown group $group: expected control-plane, server=VERSION or checkers" ;;
   esac
 done

@@ -4,4 +4,4 @@ description: Replicates pull secrets and other objects into the namespaces of Ca
 type: application
 version: 0.1.0
 appVersion: 0.1.0
-kubeVersion: ">=1.33.0-0"
+kubeVersion: ">=1.28.0-0"

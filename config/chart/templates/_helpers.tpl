@@ -15,6 +15,15 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{ ternary "capsule.clastix.io" "tenant-replicator.dev" (eq .Values.mode "in-place") }}
 {{- end -}}
 
+{{/* The guards of this mode, each with what can happen without it. */}}
+{{- define "replicator.guards" -}}
+replicas: whoever can write in a namespace can change its replicas and forge their marks
+{{- if eq .Values.mode "in-place" }}
+tenantLabel: whoever can label a namespace can join any Tenant and receive its Secrets
+{{- end }}
+orphaning: a resource deleted with --cascade=orphan while no controller runs has its replicas pruned
+{{- end -}}
+
 {{/* The metadata of a cluster-scoped object. Takes the root context and a suffix for the name. */}}
 {{- define "replicator.clusterMetadata" -}}
 metadata:

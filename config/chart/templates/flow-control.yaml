@@ -6,8 +6,9 @@ subjects:
       namespace: {{ .Release.Namespace | quote }}
 {{- end -}}
 {{- if .Values.flowControl.enabled -}}
+{{- $version := semverCompare ">=1.29.0-0" .Capabilities.KubeVersion.Version | ternary "v1" "v1beta3" -}}
 # A level of its own, so that a fan-out and other workloads cannot starve each other.
-apiVersion: flowcontrol.apiserver.k8s.io/v1
+apiVersion: flowcontrol.apiserver.k8s.io/{{ $version }}
 kind: PriorityLevelConfiguration
 {{ include "replicator.clusterMetadata" (list . "") }}
 spec:
@@ -22,7 +23,7 @@ spec:
         handSize: 1
         queueLengthLimit: 500
 ---
-apiVersion: flowcontrol.apiserver.k8s.io/v1
+apiVersion: flowcontrol.apiserver.k8s.io/{{ $version }}
 kind: FlowSchema
 {{ include "replicator.clusterMetadata" (list . "") }}
 spec:
@@ -39,7 +40,7 @@ spec:
           clusterScope: true
 ---
 # Renewing the Lease must not queue behind a fan-out.
-apiVersion: flowcontrol.apiserver.k8s.io/v1
+apiVersion: flowcontrol.apiserver.k8s.io/{{ $version }}
 kind: FlowSchema
 {{ include "replicator.clusterMetadata" (list . "-leader-election") }}
 spec:

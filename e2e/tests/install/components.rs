@@ -1,11 +1,9 @@
 //! When the chart and the kustomize components install the pull secret policies.
 
-use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use e2e::controller::isolated;
 use e2e::prelude::*;
-use e2e::process::Scratch;
 
 use crate::support::*;
 
@@ -65,8 +63,6 @@ fn the_components_install_what_the_chart_does_in_either_mode() {
     let Some(helm) = tools::find_or_skip("helm") else {
         return;
     };
-    let overlay = Scratch::new();
-    symlink(tools::repository("config"), overlay.path().join("config")).unwrap();
     for (folder, mode) in [
         ("default", "in-place"),
         ("beside-capsule", "beside-capsule"),
@@ -80,12 +76,7 @@ fn the_components_install_what_the_chart_does_in_either_mode() {
                 true,
             ),
         ] {
-            let paths: Vec<_> = components.iter().map(|it| format!("config/{it}")).collect();
-            let file = json!({"resources": [format!("config/{folder}")], "components": paths});
-            overlay.write("kustomization.yaml", file.to_string());
-            let mut kubectl = isolated(tools::expect("kubectl"));
-            let mut kustomized = sorted(&output(kubectl.arg("kustomize").arg(overlay.path())));
-            kustomized.retain(|it| it["kind"] != NAMESPACE.name);
+            let kustomized = kustomized(overlay(folder, components).path());
 
             let values = format!(
                 "--set mode={mode},pullSecrets.mutatingPolicy={mutating},pullSecrets.refusingPolicy={refusing}"

@@ -11,3 +11,4 @@ mod rights;
 mod routes;
 mod support;
 mod test_cluster;
+mod versions;

@@ -1,8 +1,11 @@
+use std::os::unix::fs::symlink;
+use std::path::Path;
 use std::process::Command;
 
 use e2e::client::JSON;
 use e2e::controller::isolated;
 use e2e::prelude::*;
+use e2e::process::Scratch;
 use e2e::shared::{Shared, shared_with};
 
 pub const NAME: &str = "tenant-replicator";
@@ -26,14 +29,52 @@ pub fn sorted(yaml: &str) -> Vec<Value> {
     objects
 }
 
+/// Runs a command that must fail from the repository's root, and returns its standard error.
+pub fn failure(command: &mut Command) -> String {
+    let output = command.current_dir(tools::repository("")).output().unwrap();
+    assert!(!output.status.success(), "{command:?} succeeded");
+    String::from_utf8(output.stderr).unwrap()
+}
+
+/// `helm template` of the chart, under the names of the kustomize route.
+pub fn template(flags: &str) -> Command {
+    let mut command = isolated(tools::expect("helm"));
+    command.args(["template", NAME, "config/chart", "-n", NAME]);
+    command.args(flags.split_whitespace());
+    command
+}
+
+/// A folder whose kustomization adds components to a mode. Both are named as in `config/`.
+pub fn overlay(mode: &str, components: &[&str]) -> Scratch {
+    let overlay = Scratch::new();
+    symlink(tools::repository("config"), overlay.path().join("config")).unwrap();
+    let paths: Vec<_> = components.iter().map(|it| format!("config/{it}")).collect();
+    let file = json!({"resources": [format!("config/{mode}")], "components": paths});
+    overlay.write("kustomization.yaml", file.to_string());
+    overlay
+}
+
+/// What kustomize makes of a folder, without the Namespace, which the chart leaves to Helm.
+pub fn kustomized(folder: &Path) -> Vec<Value> {
+    let mut kubectl = isolated(tools::expect("kubectl"));
+    let mut objects = sorted(&output(kubectl.arg("kustomize").arg(folder)));
+    objects.retain(|it| it["kind"] != NAMESPACE.name);
+    objects
+}
+
 /// Runs a `kubectl` or `helm` command line as the administrator.
 pub fn run(plane: &ControlPlane, line: &str) -> String {
+    output(&mut as_admin(plane, line))
+}
+
+pub fn as_admin(plane: &ControlPlane, line: &str) -> Command {
     let mut words = line.split_whitespace();
     let mut command = isolated(tools::expect(words.next().unwrap()));
     command
         .env("HOME", plane.files().path())
         .env("KUBECONFIG", plane.kubeconfig(&plane.admin_token));
-    output(command.args(words))
+    command.args(words);
+    command
 }
 
 /// `config/default`, with aggregation and garbage collection.

@@ -1,0 +1,23 @@
+{{- /* Renders nothing. It stops an installation that would not be what the values ask for. */ -}}
+{{- $prefix := "" -}}
+{{- if contains "/charts/" .Template.BasePath -}}
+{{- $prefix = printf "%s." .Chart.Name -}}
+{{- end -}}
+
+{{- /* `helm template` knows no kinds, and has only the version to go by. */ -}}
+{{- $served := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version -}}
+{{- if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingWebhookConfiguration" -}}
+{{- $served = .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" -}}
+{{- end -}}
+{{- $settings := list -}}
+{{- range $guard, $_ := include "replicator.guards" . | fromYaml -}}
+{{- if get $.Values.guard $guard -}}
+{{- $settings = append $settings (printf "%sguard.%s=false" $prefix $guard) -}}
+{{- end -}}
+{{- end -}}
+{{- if (.Values.pullSecrets).refusingPolicy -}}
+{{- $settings = append $settings (printf "%spullSecrets.refusingPolicy=false" $prefix) -}}
+{{- end -}}
+{{- if and $settings (not $served) -}}
+{{- fail (printf "the guards need ValidatingAdmissionPolicy v1, which came with Kubernetes 1.30 and which this cluster (%s) does not serve. docs/install.md says what each guard prevents. To install without them, add: --set %s" .Capabilities.KubeVersion.Version (join "," $settings)) -}}
+{{- end -}}
