@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Writes the manifests of the kustomize route from the Helm chart, and the PrometheusRule from
-# alerts.yaml. An argument names another directory to write to.
+# Writes the manifests of the kustomize route from the Helm chart, and the chart's files/ and the
+# PrometheusRule from monitoring/. An argument names another directory to write to.
 set -euo pipefail
 
 config=$(cd "$(dirname "$0")" && pwd)
@@ -48,3 +48,9 @@ copy optional refusing-policy.yaml refusing-policy
     'metadata:' '  name: tenant-replicator' 'spec:'
   sed 's/^./  &/' "$config/monitoring/alerts.yaml"
 } | write monitoring/alerts.yaml monitoring/prometheus-rule.yaml
+
+# A chart can read only its own folder. Helm would follow links, but warns of each on every run.
+for name in alerts.yaml service-monitor.yaml; do
+  write "monitoring/$name" "chart/files/$name" <"$config/monitoring/$name"
+done
+cp "$config/monitoring/dashboard.json" "$out/chart/files/"

@@ -2,11 +2,21 @@
 # beside-capsule: serve tenant-replicator.dev next to a running Capsule.
 mode: in-place
 
+# For `condition: tenant-replicator.enabled` in a parent chart.
+enabled: true
+# The objects are named RELEASE-tenant-replicator. These replace the second part, or all of it.
+nameOverride: ""
+fullnameOverride: ""
+# Labels for every object, and for the pods.
+commonLabels: {}
+
 image:
   # No image is published: build the Dockerfile and name your copy here.
   repository: tenant-replicator
-  # Defaults to the chart's appVersion.
+  # Defaults to the chart's appVersion. Quote a tag such as "1.10", which YAML would read as 1.1.
   tag: ""
+  # Such as sha256:0123..., which then decides what is pulled.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -22,10 +32,28 @@ resources:
   requests:
     cpu: 100m
     memory: 128Mi
+extraVolumes: []
+extraVolumeMounts: []
+podLabels: {}
 podAnnotations: {}
+# Fields to add to, or replace in, those that the `restricted` security level asks for.
+podSecurityContext: {}
+securityContext: {}
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []
+affinity: {}
+# Empty prefers one pod on each node.
+topologySpreadConstraints: []
+podDisruptionBudget:
+  enabled: true
+
+serviceAccount:
+  create: true
+  # Defaults to the name of the other objects. The rights and the guards follow it.
+  name: ""
+  labels: {}
+  annotations: {}
 
 rbac:
   # The kinds that can be read and replicated. An aggregated ClusterRole can add more.
@@ -44,6 +72,7 @@ rbac:
   # The names of the ServiceAccounts that resources may act as. Empty allows any.
   impersonatedNames: []
 
+# These need Kubernetes 1.30. Before that, the chart installs only if you turn them off.
 guard:
   # Keeps tenant owners from changing replicas or forging their marks.
   replicas: true
@@ -65,3 +94,27 @@ flowControl:
   enabled: true
   # The controller's share of the API server's concurrency. The built-in levels add up to 245.
   shares: 30
+
+# Each of the three goes into the release's namespace unless it names another.
+monitoring:
+  # This and the rules need the Prometheus Operator's CRDs. kube-prometheus-stack takes only those
+  # labelled with its own release, such as {release: kube-prometheus-stack}.
+  serviceMonitor:
+    enabled: false
+    labels: {}
+    annotations: {}
+    namespace: ""
+    # Empty is 15s.
+    interval: ""
+  rules:
+    enabled: false
+    labels: {}
+    annotations: {}
+    namespace: ""
+  # A ConfigMap for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    # Empty is {grafana_dashboard: "1"}.
+    labels: {}
+    annotations: {}
+    namespace: ""

@@ -63,9 +63,10 @@ spec:
               memory: 128Mi
           securityContext:
             allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
             capabilities:
-              drop: [ALL]
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
           terminationMessagePolicy: FallbackToLogsOnError
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname

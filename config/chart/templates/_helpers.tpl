@@ -1,14 +1,39 @@
+{{/* `helm upgrade --reuse-values` brings no new defaults, so a value newer than 0.1.0 may be absent. */}}
+
 {{- define "replicator.name" -}}
-{{- if contains .Chart.Name .Release.Name -}}
-{{ .Release.Name }}
-{{- else -}}
-{{ printf "%s-%s" .Release.Name .Chart.Name | trunc 63 | trimSuffix "-" }}
-{{- end -}}
+{{- /* As a dependency the chart is named by its alias, which may have capitals. */ -}}
+{{- $name := .Values.nameOverride | default (lower .Chart.Name) -}}
+{{- $name = contains $name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name $name) -}}
+{{ .Values.fullnameOverride | default $name | trunc 63 | trimSuffix "-" }}
 {{- end -}}
 
-{{- define "replicator.labels" -}}
+{{- define "replicator.account" -}}
+{{ (.Values.serviceAccount).name | default (include "replicator.name" .) }}
+{{- end -}}
+
+{{/* No value reaches these, because a Deployment's selector cannot change. */}}
+{{- define "replicator.selector" -}}
 app.kubernetes.io/name: {{ .Chart.Name }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{/* Takes the root context and the labels that this object has beside the common ones. */}}
+{{- define "replicator.labels" -}}
+{{- $root := first . -}}
+{{- $selector := include "replicator.selector" $root -}}
+{{- $more := dict -}}
+{{- range $labels := list $root.Values.commonLabels (last .) -}}
+{{- range $key, $value := $labels -}}
+{{- if hasKey (fromYaml $selector) $key -}}
+{{- fail (printf "the label %s selects the pods, and no value may set it" $key) -}}
+{{- end -}}
+{{- $_ := set $more $key (toString $value) -}}
+{{- end -}}
+{{- end -}}
+{{ $selector }}
+{{- with $more }}
+{{ toYaml . }}
+{{- end }}
 {{- end -}}
 
 {{- define "replicator.apiGroup" -}}
@@ -29,7 +54,7 @@ orphaning: a resource deleted with --cascade=orphan while no controller runs has
 metadata:
   name: {{ include "replicator.name" (first .) }}{{ last . }}
   labels:
-    {{- include "replicator.labels" (first .) | nindent 4 }}
+    {{- include "replicator.labels" (list (first .) dict) | nindent 4 }}
 {{- end -}}
 
 {{- define "replicator.metadata" -}}
@@ -37,10 +62,23 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
 {{- end -}}
 
+{{/* Takes the root context, a name, and values with optional labels, annotations and namespace. */}}
+{{- define "replicator.customMetadata" -}}
+{{- $values := last . | default dict -}}
+metadata:
+  name: {{ index . 1 }}
+  labels:
+    {{- include "replicator.labels" (list (first .) $values.labels) | nindent 4 }}
+  {{- with $values.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+  namespace: {{ $values.namespace | default (first .).Release.Namespace | quote }}
+{{- end -}}
+
 {{- define "replicator.subjects" -}}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "replicator.name" . }}
+    name: {{ include "replicator.account" . }}
     namespace: {{ .Release.Namespace | quote }}
 {{- end -}}
 

@@ -4,6 +4,10 @@
 {{- $prefix = printf "%s." .Chart.Name -}}
 {{- end -}}
 
+{{- if eq (toString .Values.enabled) "false" -}}
+{{- fail (printf "enabled=false works only for a dependency that has `condition: %s.enabled` in its parent's Chart.yaml" .Chart.Name) -}}
+{{- end -}}
+
 {{- /* `helm template` knows no kinds, and has only the version to go by. */ -}}
 {{- $served := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version -}}
 {{- if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingWebhookConfiguration" -}}

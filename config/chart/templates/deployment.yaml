@@ -5,11 +5,11 @@ spec:
   replicas: {{ .Values.replicas }}
   selector:
     matchLabels:
-      {{- include "replicator.labels" . | nindent 6 }}
+      {{- include "replicator.selector" . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- include "replicator.labels" . | nindent 8 }}
+        {{- include "replicator.labels" (list . .Values.podLabels) | nindent 8 }}
       {{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
       {{- /* The controller looks this API up once, so its pods must roll when it comes or changes. */}}
       {{- with include "replicator.mutatingApiVersion" . }}
@@ -19,15 +19,16 @@ spec:
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      serviceAccountName: {{ include "replicator.name" . }}
+      serviceAccountName: {{ include "replicator.account" . }}
+      {{- /* An account that the chart does not create may have this off. */}}
+      {{- if not (dig "create" true (.Values.serviceAccount | default dict)) }}
+      automountServiceAccountToken: true
+      {{- end }}
       enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile:
-          type: RuntimeDefault
+      securityContext: {{- include "replicator.podSecurityContext" . | nindent 8 }}
       containers:
         - name: controller
-          image: {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+          image: {{ include "replicator.image" . }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - run
@@ -71,20 +72,26 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources: {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+          securityContext: {{- include "replicator.securityContext" . | nindent 12 }}
+          {{- with .Values.extraVolumeMounts }}
+          volumeMounts: {{ toJson . }}
+          {{- end }}
           terminationMessagePolicy: FallbackToLogsOnError
+      {{- with .Values.extraVolumes }}
+      volumes: {{ toJson . }}
+      {{- end }}
       topologySpreadConstraints:
+        {{- with .Values.topologySpreadConstraints }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels:
-              {{- include "replicator.labels" . | nindent 14 }}
-      {{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" }}
+              {{- include "replicator.selector" . | nindent 14 }}
+        {{- end }}
+      {{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
       {{- with get $.Values $key }}
       {{ $key }}: {{ toJson . }}
       {{- end }}

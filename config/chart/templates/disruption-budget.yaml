@@ -1,3 +1,4 @@
+{{- if dig "enabled" true (.Values.podDisruptionBudget | default dict) -}}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 {{ include "replicator.metadata" . }}
@@ -6,4 +7,5 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
-      {{- include "replicator.labels" . | nindent 6 }}
+      {{- include "replicator.selector" . | nindent 6 }}
+{{- end }}

@@ -2,7 +2,7 @@
 subjects:
   - kind: ServiceAccount
     serviceAccount:
-      name: {{ include "replicator.name" . }}
+      name: {{ include "replicator.account" . }}
       namespace: {{ .Release.Namespace | quote }}
 {{- end -}}
 {{- if .Values.flowControl.enabled -}}

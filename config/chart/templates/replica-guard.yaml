@@ -23,7 +23,7 @@ spec:
     - name: not-the-controller
       expression: >-
         request.userInfo.username !=
-        'system:serviceaccount:{{ .Release.Namespace }}:{{ include "replicator.name" . }}' &&
+        'system:serviceaccount:{{ .Release.Namespace }}:{{ include "replicator.account" . }}' &&
         !('tenant-replicator.dev/controller' in request.userInfo.?extra.orValue({}))
     - name: not-kubernetes-itself
       expression: >-

@@ -7,7 +7,7 @@ spec:
   # The metrics of a pod that is not ready are the ones most needed.
   publishNotReadyAddresses: true
   selector:
-    {{- include "replicator.labels" . | nindent 4 }}
+    {{- include "replicator.selector" . | nindent 4 }}
   ports:
     - name: http
       port: 8080

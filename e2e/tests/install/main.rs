@@ -11,4 +11,5 @@ mod rights;
 mod routes;
 mod support;
 mod test_cluster;
+mod values;
 mod versions;

@@ -49,21 +49,18 @@ fn the_generated_manifests_are_current() {
             .env("PATH", path)
             .arg(fresh.path()),
     );
-    for folder in fresh.path().read_dir().unwrap().flatten() {
-        for file in folder
-            .path()
-            .read_dir()
-            .unwrap()
-            .flatten()
-            .map(|it| it.path())
-        {
-            let name = file.strip_prefix(fresh.path()).unwrap();
-            let committed = std::fs::read(tools::repository("config").join(name)).ok();
-            assert!(
-                committed == std::fs::read(&file).ok(),
-                "{name:?} is stale: run config/render.sh"
-            );
+    let mut paths = vec![fresh.path().to_owned()];
+    while let Some(path) = paths.pop() {
+        if let Ok(folder) = path.read_dir() {
+            paths.extend(folder.map(|it| it.unwrap().path()));
+            continue;
         }
+        let name = path.strip_prefix(fresh.path()).unwrap();
+        let committed = std::fs::read(tools::repository("config").join(name)).ok();
+        assert!(
+            committed == std::fs::read(&path).ok(),
+            "{name:?} is stale: run config/render.sh"
+        );
     }
 }
 

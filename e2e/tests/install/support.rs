@@ -12,6 +12,7 @@ pub const NAME: &str = "tenant-replicator";
 pub const SHIPPED_USER: &str = "system:serviceaccount:tenant-replicator:tenant-replicator";
 pub const FORGED: &str = "only tenant-replicator may set";
 pub const LABEL_GUARDED: &str = "needs the verb use or update on Tenant";
+pub const USUAL_VALUES: &str = "e2e/tests/install/usual_values.yaml";
 pub const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment");
 
 /// Runs a command from the repository's root, and returns its standard output.

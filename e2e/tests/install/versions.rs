@@ -98,7 +98,13 @@ async fn both_routes_install_replicate_and_upgrade_on_this_server() {
 
     assert!(controller.terminate().await.success());
     let upgrade = format!("helm upgrade {NAME} config/chart -n {NAME} --reuse-values");
-    run(&plane, &format!("{upgrade} --set pruneLimit=20%"));
+    run(
+        &plane,
+        &format!("{upgrade} -f {USUAL_VALUES} --set fullnameOverride="),
+    );
+    let account = format!("system:serviceaccount:{NAME}:robot");
+    let right = json!({"resource": "secrets", "verb": "patch"});
+    api.wait_allowed(&account, right).await;
     let mut controller = start_as_deployed(&plane, &deployment).await;
     assert_eq!(rotate("upgraded").await, uid);
 
