@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Writes the manifests of the kustomize route from the Helm chart, and the chart's files/ and the
-# PrometheusRule from monitoring/. An argument names another directory to write to.
+# Writes the manifests of the kustomize route from the Helm chart, the chart's files/ and the
+# PrometheusRule from monitoring/, and Argo CD's settings from argocd/*.lua.
+# An argument names another directory to write to.
 set -euo pipefail
 
 config=$(cd "$(dirname "$0")" && pwd)
@@ -54,3 +55,22 @@ for name in alerts.yaml service-monitor.yaml; do
   write "monitoring/$name" "chart/files/$name" <"$config/monitoring/$name"
 done
 cp "$config/monitoring/dashboard.json" "$out/chart/files/"
+
+# health GROUP KIND SCRIPT
+health() {
+  echo "  resource.customizations.health.$1_$2: |"
+  sed 's/^./    &/' "$config/argocd/$3"
+}
+
+# argocd_settings GROUP
+argocd_settings() {
+  printf '%s\n' 'apiVersion: v1' 'kind: ConfigMap' 'metadata:' '  name: argocd-cm' 'data:'
+  health "$1" GlobalTenantResource resource.lua
+  health "$1" TenantResource resource.lua
+}
+
+argocd_settings tenant-replicator.dev | write argocd/resource.lua argocd/beside-capsule.yaml
+{
+  argocd_settings capsule.clastix.io
+  health capsule.clastix.io Tenant tenant.lua
+} | write 'argocd/*.lua' argocd/in-place.yaml

@@ -3,7 +3,8 @@
 #
 #   hack/tools.sh control-plane   etcd, kube-apiserver, kubectl, and kube-controller-manager if it can
 #   hack/tools.sh server=1.30.3   that version's control plane, into $TOOLS_DIR/kubernetes-1.30.3
-#   hack/tools.sh checkers        helm, kustomize, prometheus, promtool, shellcheck, biome and tsc if it can
+#   hack/tools.sh checkers        helm, kustomize, prometheus, promtool, shellcheck, actionlint, lua,
+#                                 biome and tsc if it can
 #
 # The control plane comes from $KUBEBUILDER_ASSETS if that is set, else from conda-forge, else from
 # the envtest archive. ENVTEST_URL names a mirror of that archive, and ENVTEST_SHA512 another sum.
@@ -11,7 +12,8 @@ set -euo pipefail
 
 cache=${TOOLS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/tenant-replicator}
 control_plane_packages=(kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16)
-checker_packages=(kubernetes-helm=4.2.0 kustomize=5.8.1 prometheus=2.34.0 shellcheck=0.11.0 biome=2.4.10 typescript=5.9.3)
+checker_packages=(kubernetes-helm=4.2.0 kustomize=5.8.1 prometheus=2.34.0 shellcheck=0.11.0 biome=2.4.10 typescript=5.9.3
+  actionlint=1.7.12 lua=5.1.5)
 envtest="envtest-v1.34.1"
 
 say() { echo "tools: $*" >&2; }
@@ -118,7 +120,7 @@ promtool_from_debian() {
 checkers() {
   local folder tool
   if folder=$(from_conda "${checker_packages[@]}"); then
-    link "$folder" helm kustomize prometheus shellcheck biome node
+    link "$folder" helm kustomize prometheus shellcheck actionlint lua biome node
     # The package's own launcher works only in an activated environment.
     link "$folder/../lib/node_modules/typescript/bin" tsc
   fi
@@ -126,7 +128,7 @@ checkers() {
   if ! has promtool && has apt-get; then
     promtool_from_debian || say "cannot unpack promtool from this system's packages"
   fi
-  for tool in kube-controller-manager helm kustomize prometheus promtool shellcheck biome tsc chromium; do
+  for tool in kube-controller-manager helm kustomize prometheus promtool shellcheck actionlint lua biome tsc chromium; do
     has "$tool" || say "$tool is not installed: the checks that need it will be skipped"
   done
 }

@@ -2,7 +2,9 @@
 
 mod binary;
 mod components;
+mod gitops;
 mod guard;
+mod leaving_capsule;
 mod orphaning;
 mod owners;
 mod recipes;

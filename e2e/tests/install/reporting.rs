@@ -7,9 +7,9 @@ use crate::support::*;
 
 #[tokio::test]
 async fn helm_waits_for_the_replicas_and_kubectl_shows_counts_and_a_cordon() {
-    let Some(helm) = tools::find_or_skip("helm") else {
+    if tools::find_or_skip("helm").is_none() {
         return;
-    };
+    }
     let plane = ControlPlane::start().await;
     let api = &plane.admin;
     api.add_tenant("solar", 3).await;
@@ -18,21 +18,15 @@ async fn helm_waits_for_the_replicas_and_kubectl_shows_counts_and_a_cordon() {
     std::fs::create_dir(chart.path().join("templates")).unwrap();
     chart.write("Chart.yaml", "{apiVersion: v2, name: note, version: 1.0.0}");
     chart.write("templates/resource.yaml", resource.to_string());
+    // A Tenant that nothing gives a status must not hold the wait up.
+    chart.write("templates/tenant.yaml", tenant("idle").to_string());
     let install = format!(
         "upgrade --install note {} --wait --timeout",
         chart.path().display()
     );
 
-    let mut early = e2e::controller::isolated(helm);
-    early
-        .env("HOME", plane.files().path())
-        .env("KUBECONFIG", plane.kubeconfig(&plane.admin_token));
-    let early = early.args(install.split(' ')).arg("2s").output().unwrap();
-    let complaint = String::from_utf8_lossy(&early.stderr);
-    assert!(
-        !early.status.success() && complaint.contains("solar"),
-        "{complaint}"
-    );
+    let complaint = failure(&mut as_admin(&plane, &format!("helm {install} 2s")));
+    assert!(complaint.contains("solar"), "{complaint}");
     let _controller = plane.controller().start().await;
     run(&plane, &format!("helm {install} 60s"));
     assert_eq!(
@@ -67,6 +61,25 @@ async fn helm_waits_for_the_replicas_and_kubectl_shows_counts_and_a_cordon() {
     .await;
     columns(&[("CORDONED", "True")]).await;
     assert!(run(&plane, "kubectl get gtr").contains("CORDONED"));
+
+    api.apply(&config_map("solar-0/taken", &[])).await;
+    let failing = global_resource("solar", json!([raw_items(&[config_map("taken", &[])])]));
+    let failing = merged(failing, json!({"metadata": {"name": "failing"}}));
+    chart.write("templates/failing.yaml", failing.to_string());
+    run(
+        &plane,
+        &format!("helm upgrade note {}", chart.path().display()),
+    );
+    api.wait_failed(&failing, "cannot be adopted").await;
+    let complaint = failure(&mut as_admin(&plane, &format!("helm {install} 2s")));
+    assert!(
+        complaint.contains("failing") && complaint.contains("InProgress"),
+        "{complaint}"
+    );
+    assert!(
+        !complaint.contains("name: solar") && !complaint.contains("/solar"),
+        "a cordoned resource is done: {complaint}"
+    );
 }
 
 #[test]

@@ -5,6 +5,7 @@ use e2e::prelude::*;
 use crate::support::*;
 
 const UNGUARDED: &str = "guard.orphaning=false,guard.replicas=false,guard.tenantLabel=false";
+const FOR_1_28: [&str; 2] = ["without-guards", "flow-control-v1beta3"];
 const POLICY: Kind = Kind::new(
     "admissionregistration.k8s.io/v1",
     "ValidatingAdmissionPolicy",
@@ -49,10 +50,9 @@ fn the_components_for_old_servers_install_what_the_chart_does() {
     if tools::find_or_skip("helm").is_none() {
         return;
     }
-    let both = ["without-guards", "flow-control-v1beta3"];
     for (folder, mode, version, components) in [
-        ("default", "in-place", "1.28.0", &both[..]),
-        ("beside-capsule", "beside-capsule", "1.29.0", &both[..1]),
+        ("default", "in-place", "1.28.0", &FOR_1_28[..]),
+        ("beside-capsule", "beside-capsule", "1.29.0", &FOR_1_28[..1]),
     ] {
         let flags = format!("--kube-version {version} --set mode={mode},{UNGUARDED}");
         let charted = sorted(&output(&mut template(&flags)));
@@ -110,11 +110,8 @@ async fn both_routes_install_replicate_and_upgrade_on_this_server() {
 
     assert!(controller.terminate().await.success());
     run(&plane, &format!("helm uninstall {NAME} -n {NAME}"));
-    let components = if guarded {
-        &[][..]
-    } else {
-        &["without-guards"]
-    };
+    // 1.29 still serves the flow control of 1.28.
+    let components = if guarded { &[][..] } else { &FOR_1_28 };
     let overlay = overlay("default", components);
     run(
         &plane,
