@@ -1,12 +1,27 @@
-FROM rust:1.95-bookworm AS build
+FROM docker.io/library/rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
+# The mounts keep the downloaded and compiled dependencies from one build to the next. Cargo goes
+# by modification times, so our own sources are touched, or an older checkout would pass for built.
 # Naming the target keeps the static flag away from procedural macros, which cannot be static.
-RUN RUSTFLAGS='-C target-feature=+crt-static' \
-    cargo install --locked --path . --root /out --target "$(rustc --print host-tuple)"
+RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
+    --mount=type=cache,target=/cache,sharing=locked \
+    find src -type f -exec touch {} + && \
+    RUSTFLAGS='-C target-feature=+crt-static' \
+    cargo install --locked --path . --root /out --target-dir /cache --target "$(rustc --print host-tuple)"
 
 FROM scratch
+ARG VERSION
+ARG REVISION
+ARG SOURCE
+LABEL org.opencontainers.image.title="tenant-replicator" \
+      org.opencontainers.image.description="Replicates pull secrets and other objects into the namespaces of Capsule tenants" \
+      org.opencontainers.image.licenses="Apache-2.0" \
+      org.opencontainers.image.version="$VERSION" \
+      org.opencontainers.image.revision="$REVISION" \
+      org.opencontainers.image.source="$SOURCE"
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY LICENSE /licenses/
 COPY --from=build /out/bin/tenant-replicator /tenant-replicator
 USER 65532:65532
 EXPOSE 8080

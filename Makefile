@@ -9,7 +9,7 @@ export KUBEBUILDER_ASSETS := $(abspath $(TOOLS_DIR))/kubernetes-$(KUBERNETES)
 endif
 export PATH := $(if $(KUBEBUILDER_ASSETS),$(KUBEBUILDER_ASSETS):)$(TOOLS_DIR)/bin:$(PATH)
 
-.PHONY: help demo test test-version test-cluster lint crds sim bench soak tools control-plane build release
+.PHONY: help demo test test-version test-cluster lint crds dist sim bench soak tools control-plane build release
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
@@ -36,6 +36,9 @@ lint: tools build ## Check formatting, clippy, scripts and the generated CRDs
 
 crds: ## Regenerate crds/ from the Rust types
 	cargo run --locked --bin tenant-replicator -- crds --write crds
+
+dist: tools ## Build a release's binary, chart, install files and checksums; see docs/releasing.md
+	hack/dist.sh
 
 sim: ## Run 10,000 simulated histories; SIM_SEED and SIM_HISTORIES choose others
 	cargo test --locked --release --package tenant-replicator --lib many_histories -- --ignored --nocapture --test-threads 1

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Checks the shell scripts and the status page's JavaScript. A missing checker fails only under CI=true.
+# Checks the shell scripts, the workflows and the status page's JavaScript.
+# A missing checker fails only under CI=true.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -15,5 +16,6 @@ check() {
 
 page=(src/telemetry/page/*.js)
 check shellcheck .ci/run config/*.sh hack/*.sh hack/test-cluster/*.sh
+check actionlint .github/workflows/*.yaml
 check biome lint --error-on-warnings "${page[@]}"
 check tsc --noEmit --allowJs --checkJs --strict --target es2023 --module es2022 "${page[@]}"
