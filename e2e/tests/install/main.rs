@@ -2,7 +2,9 @@
 
 mod binary;
 mod components;
+mod gitops;
 mod guard;
+mod leaving_capsule;
 mod orphaning;
 mod owners;
 mod recipes;
@@ -11,3 +13,5 @@ mod rights;
 mod routes;
 mod support;
 mod test_cluster;
+mod values;
+mod versions;
