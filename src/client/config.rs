@@ -1,8 +1,10 @@
 //! Finds the kubeconfig. kube reads it; this module covers the cases where kubectl is more lenient.
+//!
+//! The text of a kube error already ends with its cause, so such errors are quoted and not chained.
 
 use std::{net::IpAddr, path::Path};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use http::Uri;
 use kube::{
     Config,
@@ -15,7 +17,7 @@ pub async fn load_config(path: Option<&Path>, context: Option<&str>) -> anyhow::
     let named = std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
     let kubeconfig = match (path, named) {
         (Some(path), _) => Kubeconfig::read_from(path)
-            .with_context(|| format!("cannot use --kubeconfig {}", path.display()))?,
+            .map_err(|error| anyhow!("cannot use --kubeconfig {}: {error}", path.display()))?,
         (None, Some(paths)) => {
             merged(&paths).context("cannot use the kubeconfig that KUBECONFIG names")?
         }
@@ -23,7 +25,7 @@ pub async fn load_config(path: Option<&Path>, context: Option<&str>) -> anyhow::
             Ok(config) if context.is_none() => return Ok(config),
             _ => match Kubeconfig::read() {
                 Err(error @ KubeconfigError::Parse(_)) => {
-                    Err(error).context("cannot use ~/.kube/config")?
+                    bail!("cannot use ~/.kube/config: {error}")
                 }
                 read => read.ok().context(
                     "no cluster is configured: pass --kubeconfig, set KUBECONFIG, or run in a pod",
@@ -68,7 +70,7 @@ fn merged(list: &std::ffi::OsStr) -> anyhow::Result<Kubeconfig> {
         .iter()
         .try_fold(Kubeconfig::default(), |merged, path| {
             let read = Kubeconfig::read_from(path).and_then(|next| merged.merge(next));
-            read.with_context(|| path.display().to_string())
+            read.map_err(|error| anyhow!("{}: {error}", path.display()))
         })
 }
 
@@ -113,7 +115,7 @@ fn explain(error: KubeconfigError) -> anyhow::Error {
         }
         _ => "cannot use the kubeconfig",
     };
-    // kube's text already ends with its cause.
+
     anyhow!("{advice}: {error}")
 }
 

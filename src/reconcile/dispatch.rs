@@ -189,6 +189,7 @@ impl Dispatch {
                     crate::telemetry::fail_span(error.failure.reason);
                     tracing::debug!(%resource, %object, reason = ?error.failure.reason, cause = %error.failure, "job failed")
                 }
+                Outcome::Conflict(_) => crate::telemetry::fail_span("Conflict"),
                 _ if written => {
                     tracing::debug!(%resource, %object, action = job.action.name(), trigger = cause.trigger.label(), cause = %cause.subject, "written")
                 }

@@ -20,6 +20,7 @@ use crate::{
         replicators::ForeignCopy,
     },
     plan::{Condition, item::Guard, source::Source},
+    telemetry::fail_span,
 };
 
 /// `api` impersonates the resource's account, if it has one.
@@ -44,6 +45,9 @@ pub async fn run(job: &Job, api: Api, slot: &Slot, evaluator: &Evaluator<'_>) ->
     if job.evicts && matches!(&result, Err(error) if error.code == 403) {
         worker.api = worker.api.acting_as(None);
         result = worker.act().await;
+    }
+    if let Err(error) = &result {
+        fail_span(format_args!("HTTP {}", error.code));
     }
     if matches!(&result, Err(error) if error.is_guard_failure(&job.kind, &job.key.name)) {
         result = worker.read().await.map(Outcome::Read);

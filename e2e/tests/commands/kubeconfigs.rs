@@ -53,7 +53,7 @@ async fn what_kubectl_accepts_reaches_the_server() {
     let plane = ControlPlane::start().await;
     let admin = User::admin(&plane);
 
-    let list = format!("/nonexistent:{}", admin.0.display());
+    let list = format!("{0}.missing:{0}", admin.0.display());
     run(replicator("status").env("KUBECONFIG", list), "")
         .await
         .exits(0);
@@ -132,7 +132,8 @@ async fn what_cannot_be_used_is_named() {
         .await
         .exits(2)
         .says(&["NO_PROXY", "comma"]);
-    let ran = run(replicator("status").env("KUBECONFIG", "/nonexistent"), "").await;
+    let missing = plane.files().path().join("missing");
+    let ran = run(replicator("status").env("KUBECONFIG", missing), "").await;
     ran.exits(2)
-        .says(&["KUBECONFIG", "no such file: /nonexistent"]);
+        .says(&["KUBECONFIG", "no such file", "missing"]);
 }
