@@ -84,7 +84,10 @@ pub fn simulate(seed: u64, time_of_day: Timestamp) {
 
 /// A thread can be set aside at any point, while the watches go on. A simulation has one thread,
 /// so it sometimes lets a few milliseconds pass here. Otherwise this does nothing.
-pub async fn preemption_point() {
+///
+/// Returns the processor time that others used meanwhile, which a real thread would not count.
+pub async fn preemption_point() -> Duration {
+    let before = WORKED.get();
     if is_simulated() {
         let millis = JITTER
             .with_borrow_mut(|jitter| jitter.random_range(0..24_u64))
@@ -93,6 +96,7 @@ pub async fn preemption_point() {
             tokio::time::sleep(Duration::from_millis(millis)).await;
         }
     }
+    WORKED.get() - before
 }
 
 /// Runs long work, and lets other tasks move to another thread if the runtime has one.

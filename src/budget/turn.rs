@@ -100,6 +100,10 @@ impl Turn {
         clock::processor_time().saturating_sub(self.began)
     }
 
+    pub fn leave_out(&mut self, time: Duration) {
+        self.began += time;
+    }
+
     /// A long render gives way while the platform fans out. It blocks its thread, which is its own.
     /// `used` is the time of the turn so far.
     pub fn give_way(&self, used: Duration) {

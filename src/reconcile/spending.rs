@@ -74,6 +74,12 @@ impl Spending {
         *self.handle.busy_since.lock() = Some(clock::now());
     }
 
+    /// A turn that is set aside does not pay for a render that runs meanwhile.
+    pub async fn preemption_point(&mut self) {
+        let others = clock::preemption_point().await;
+        self.turn.iter_mut().for_each(|turn| turn.leave_out(others));
+    }
+
     /// For before the reconciler waits for anything.
     pub async fn end(&mut self) {
         *self.handle.busy_since.lock() = None;

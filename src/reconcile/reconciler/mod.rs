@@ -171,7 +171,7 @@ impl Reconciler {
             self.follow_gate();
             self.plan().await;
             self.review();
-            clock::preemption_point().await;
+            self.spending.preemption_point().await;
             self.start_work();
             self.calls.clear();
             self.report();
