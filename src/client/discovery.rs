@@ -142,24 +142,6 @@ impl Discovery {
         Ok(None)
     }
 
-    /// Whether the server says that it does not serve `kind`. It is asked only for paths that it
-    /// has listed, so that no reply is a 404.
-    pub async fn rules_out(&self, kind: &Kind) -> bool {
-        let (name, groups) = (&kind.name, Call::discover_group(""));
-        let Ok(Some(groups)) = self.get::<serde_json::Value>(groups).await else {
-            return false;
-        };
-        let mut versions =
-            (elements(&groups["groups"]).iter()).flat_map(|group| elements(&group["versions"]));
-        if !name.group().is_empty()
-            && !versions.any(|version| version["groupVersion"] == *name.api_version)
-        {
-            return true;
-        }
-        let served = self.read(&name.api_version).await;
-        served.is_ok_and(|served| served.iter().all(|served| served.kind.name != *name))
-    }
-
     /// Every namespaced kind, in its preferred version. A group that does not answer is left out.
     pub async fn namespaced_kinds(&self) -> Result<Vec<Arc<Kind>>, ApiError> {
         let groups = self

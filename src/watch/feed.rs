@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     budget::Budget,
-    client::{Api, ApiError, Body, Call, Collection, back_off, discovery::Discovery},
+    client::{Api, ApiError, Body, Call, Collection, back_off},
     model::{Version, observed::Metadata},
     telemetry::report::WatchReport,
 };
@@ -82,8 +82,6 @@ struct Feed<S> {
     payer: Option<Arc<Budget>>,
     /// Where to resume. `None` calls for a list.
     version: Option<String>,
-    /// The 404 that the last round ended with.
-    unserved: Option<ApiError>,
 }
 
 impl Feeds {
@@ -118,7 +116,6 @@ impl Feeds {
             position: position.clone(),
             payer,
             version: None,
-            unserved: None,
         };
         let task = tokio::spawn(async { _ = futures::future::join(feed.run(), answers).await });
         RunningFeed {
@@ -171,11 +168,6 @@ impl<S: Store> Feed<S> {
                 !refused && (failed || self.version.is_none()),
                 Ordering::Relaxed,
             );
-            self.unserved = result
-                .as_ref()
-                .err()
-                .filter(|error| error.code == 404)
-                .cloned();
             if let Err(error) = result {
                 let (role, kind, cause) = (self.pulse.role, &self.pulse.kind, error.failure(true));
                 if failures <= 1 && !matches!(error.code, 404 | 410) {
@@ -204,14 +196,6 @@ impl<S: Store> Feed<S> {
     }
 
     async fn round(&mut self, after_failure: bool) -> Result<(), ApiError> {
-        // Most clusters lack one of Capsule's kinds for good, and admins alert on 404s.
-        if let Some(error) = self.unserved.take()
-            && Discovery::new(self.api.clone())
-                .rules_out(&self.collection.kind)
-                .await
-        {
-            return Err(error);
-        }
         if after_failure {
             // Asks with a watch, so that a kind that can only be listed is not listed over and over.
             drop(

@@ -1,7 +1,5 @@
 //! The paths that tell of the server and hold no objects.
 
-use std::collections::BTreeSet;
-
 use serde_json::{Value, json};
 
 use crate::{
@@ -21,14 +19,6 @@ pub fn answer(request: &http::Request<Vec<u8>>) -> Option<Reply> {
             "status": {"userInfo": {"username": "admin"}},
         });
         return Some(Reply::json(201, &review));
-    }
-    if path == "/apis/" {
-        let names: BTreeSet<_> = KINDS.iter().map(Kind::group).collect();
-        let groups: Vec<_> = names.into_iter().filter_map(group).collect();
-        return Some(Reply::json(
-            200,
-            &json!({"apiVersion": "v1", "kind": "APIGroupList", "groups": groups}),
-        ));
     }
     let name = (path.strip_prefix("/apis/")).or(path.strip_prefix("/api/"))?;
     let body = resources(name).or_else(|| group(name))?;

@@ -51,11 +51,8 @@ async fn a_kubeconfigs_own_groups_are_not_lent_to_an_account() {
 }
 
 #[tokio::test]
-async fn an_idle_controller_serves_every_address_describes_its_process_and_meets_no_404() {
-    let plane = ControlPlane::builder()
-        .crds(&[tools::repository("crds")])
-        .start()
-        .await;
+async fn it_serves_every_address_and_describes_its_process() {
+    let plane = ControlPlane::start().await;
     let mut controller = plane.controller().args(["--http-address", ":0"]).spawn();
     let line: Value = serde_json::from_str(&controller.wait_log("serving probes").await).unwrap();
     let bound: std::net::SocketAddr = line["address"].as_str().unwrap().parse().unwrap();
@@ -68,18 +65,4 @@ async fn an_idle_controller_serves_every_address_describes_its_process_and_meets
     let metrics = controller.metrics().await;
     assert_eq!(metrics.values("tenant_replicator_build_info", &[]), [1.0]);
     assert!(metrics.sum("process_resident_memory_bytes", &[]) > 1e6);
-    let requests = async |code| {
-        let labels = [("code", code)];
-        controller
-            .metrics()
-            .await
-            .sum("tenant_replicator_api_requests_total", &labels)
-    };
-    // Neither Tenants nor CapsuleConfigurations are served here, and the controller keeps asking.
-    let (missed, answered) = (requests("404").await, requests("200").await);
-    eventually("more questions", async || {
-        requests("200").await >= answered + 8.0
-    })
-    .await;
-    assert_eq!(requests("404").await, missed);
 }
