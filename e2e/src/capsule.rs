@@ -11,15 +11,17 @@
 
 use std::ops::{Deref, DerefMut};
 use std::path::PathBuf;
+use std::process::Command;
 
 use serde_json::json;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use crate::client::JSON;
 use crate::control_plane::{CONTROLLER_NAMESPACE, ControlPlane};
 use crate::controller::isolated;
-use crate::fixtures::object;
+use crate::fixtures::{base64, manifests, merged, object};
 use crate::kind::{Kind, TENANT};
-use crate::process::{Process, free_port};
+use crate::process::{Process, Scratch, free_port};
 use crate::tools;
 use crate::wait::eventually;
 
@@ -44,7 +46,7 @@ pub struct Capsule {
     pub crds: PathBuf,
 }
 
-/// A running Capsule. Its webhooks are not registered.
+/// A running Capsule.
 pub struct RunningCapsule {
     process: Process,
     _turn: SemaphorePermit<'static>,
@@ -59,9 +61,8 @@ impl Capsule {
         })
     }
 
-    /// Returns once its replication controller runs, as the identity of `token`.
+    /// Returns once its replication controller runs, as the identity of `token`. It has no webhooks.
     pub async fn start(&self, plane: &ControlPlane, token: &str, args: &[&str]) -> RunningCapsule {
-        let turn = TURN.acquire().await.expect("the semaphore is never closed");
         let webhook_port = free_port();
         let client = json!({"url": format!("https://127.0.0.1:{webhook_port}")});
         let spec = json!({
@@ -74,6 +75,63 @@ impl Capsule {
         });
         let configuration = object(CAPSULE_CONFIGURATION, "default", json!({"spec": spec}));
         plane.admin.apply(&configuration).await;
+        self.run(plane, (token, "controller"), webhook_port, args)
+            .await
+    }
+
+    /// Configured by its own chart, with every webhook in force, and under another account than
+    /// the controller's. The harness's administrator may make tenants' namespaces.
+    pub async fn start_with_webhooks(&self, plane: &ControlPlane) -> RunningCapsule {
+        let (api, webhook_port, copy) = (&plane.admin, free_port(), Scratch::new());
+        let mut cp = Command::new("cp");
+        output(cp.arg("-R").arg(self.crds.join("../.")).arg(copy.path()));
+        // The chart's one dependency is not needed, and would have to be downloaded.
+        copy.write(
+            "Chart.yaml",
+            "{apiVersion: v2, name: capsule, version: 0.14.0, appVersion: 0.14.0}",
+        );
+        let values = json!({
+            "certManager": {"generateCertificates": false},
+            "tls": {"enableController": false, "create": false},
+            "manager": {"options": {"administrators": [{"kind": "User", "name": "admin"}]}},
+            "webhooks": {"service": {
+                "url": format!("https://127.0.0.1:{webhook_port}"),
+                "caBundle": base64(&plane.certificate.cert_pem),
+            }},
+        });
+        let mut helm = Command::new(tools::expect("helm"));
+        helm.args(["template", "capsule", "--namespace", CONTROLLER_NAMESPACE])
+            .args(["--show-only", "templates/configuration.yaml", "--values"])
+            .args([&copy.write("test.json", values.to_string()), copy.path()]);
+        let rendered = manifests(&output(&mut helm)).remove(0);
+        api.apply(&merged(rendered, json!({"metadata": {"namespace": null}})))
+            .await;
+        let identity = (&*plane.unaudited_token, "unaudited");
+        let running = self.run(plane, identity, webhook_port, TUNED).await;
+        let probe = object(
+            TENANT,
+            "probe",
+            json!({"spec": {"owners": [{"kind": "ServiceAccount", "name": "malformed"}]}}),
+        );
+        eventually("Capsule's webhooks", async || {
+            let path = format!("{}?dryRun=All", TENANT.all().path);
+            match api.request("POST", &path, Some((JSON, &probe))).await {
+                Err(error) if error.message.contains("denied the request") => Ok(()),
+                other => Err(other),
+            }
+        })
+        .await;
+        running
+    }
+
+    async fn run(
+        &self,
+        plane: &ControlPlane,
+        (token, account): (&str, &str),
+        webhook_port: u16,
+        args: &[&str],
+    ) -> RunningCapsule {
+        let turn = TURN.acquire().await.expect("the semaphore is never closed");
         eventually("Capsule's health port to be free", async || {
             std::net::TcpListener::bind(("127.0.0.1", HEALTH_PORT)).map(drop)
         })
@@ -83,7 +141,7 @@ impl Capsule {
         command
             .env("KUBECONFIG", plane.kubeconfig(token))
             .env("NAMESPACE", CONTROLLER_NAMESPACE)
-            .env("SERVICE_ACCOUNT", "controller")
+            .env("SERVICE_ACCOUNT", account)
             .arg(format!("--webhook-port={webhook_port}"))
             .arg(format!("--metrics-addr=127.0.0.1:{}", free_port()))
             .arg("--webhook-cert-path")
@@ -102,6 +160,16 @@ impl Capsule {
             _turn: turn,
         }
     }
+}
+
+fn output(command: &mut Command) -> String {
+    let output = command.output().expect("the program starts");
+    assert!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8_lossy(&output.stdout).into_owned()
 }
 
 impl Deref for RunningCapsule {

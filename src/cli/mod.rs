@@ -20,7 +20,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::{
     api::CAPSULE_GROUP,
-    client::{explain_credentials, load_config},
+    client::load_config,
     inspect::{Connection, Settings},
     migrate,
     model::ResourceId,
@@ -56,6 +56,8 @@ enum Command {
         connection: ConnectionArgs,
         #[command(flatten)]
         args: migrate::Args,
+        #[command(flatten, next_help_heading = "As the controller was started")]
+        planning: run::PlanningArgs,
     },
     /// Print the resources that do what the annotations of reflector and kubernetes-replicator do
     Import(import::Args),
@@ -117,13 +119,7 @@ struct InspectArgs {
 
 impl InspectArgs {
     fn settings(&self) -> Settings {
-        Settings {
-            api_group: self.cluster.group.api_group.clone(),
-            strip_keys: self.planning.strip_keys(),
-            capsule_configuration: self.planning.capsule_configuration.clone(),
-            default_accounts: self.planning.default_accounts(),
-            prune_limit: self.planning.prune_limit,
-        }
+        self.planning.settings(&self.cluster.group.api_group)
     }
 
     async fn connect(&self) -> anyhow::Result<Connection> {
@@ -227,13 +223,14 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Approve(args) => return approve::run(args).await,
         Command::Import(args) => return import::run(args).await,
         Command::Completions { shell } => completions::script(Cli::command(), shell)?,
-        Command::Migrate { connection, args } => {
-            let config = connection.config().await?;
-            let client = config.clone().try_into();
-            migrate::run(
-                client.map_err(|error| explain_credentials(&config, error))?,
-                args,
-            )
+        Command::Migrate {
+            connection,
+            args,
+            planning,
+        } => {
+            migrate::run(connection.config().await?, args, |group| {
+                planning.settings(group)
+            })
             .await?
         }
         Command::Crds { group, args } => crds::run(&group.api_group, args)?,

@@ -98,6 +98,16 @@ pub struct PlanningArgs {
 }
 
 impl PlanningArgs {
+    pub fn settings(&self, api_group: &str) -> crate::inspect::Settings {
+        crate::inspect::Settings {
+            api_group: api_group.to_owned(),
+            strip_keys: self.strip_keys(),
+            capsule_configuration: self.capsule_configuration.clone(),
+            default_accounts: self.default_accounts(),
+            prune_limit: self.prune_limit,
+        }
+    }
+
     pub fn strip_keys(&self) -> StripKeys {
         self.strip_keys.keys()
     }

@@ -5,7 +5,10 @@ use std::{fmt, sync::LazyLock, time::Duration};
 use regex::Regex;
 use serde::Deserialize;
 
-use crate::model::{Failure, Kind, Reason};
+use crate::{
+    api::{GLOBAL_KIND, TENANT_KIND},
+    model::{Failure, Kind, Reason},
+};
 
 /// `Display` quotes the server. Where a Secret is involved, use `failure(true)`.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -51,6 +54,12 @@ static MISSING_RIGHT: LazyLock<Regex> = LazyLock::new(|| {
 static REFUSER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"^(?:\S+ "[^"]*" is (?:forbidden|invalid): (?:: )?|Internal error occurred: )?(exceeded quota: [[:word:].-]+|admission webhook "[[:word:].-]+" denied the request|failed calling webhook "[[:word:].-]+"|ValidatingAdmissionPolicy '[[:word:].-]+')"#,
+    )
+});
+/// Capsule's webhook gives a TenantResource's name before its namespace.
+static CAPSULE_HOLDER: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"^admission webhook "[a-z.]*projectcapsule\.dev" denied the request: resource \S+ is managed by a (?:global|tenant) capsule replication (?<name>[a-z0-9.-]+)(?:/(?<namespace>[a-z0-9-]+))?$"#,
     )
 });
 static SCHEMA_MISMATCH: LazyLock<Regex> = LazyLock::new(|| {
@@ -177,6 +186,21 @@ impl ApiError {
                 .all(|(_, field)| crate::model::marks::holds_no_value(field))
     }
 
+    /// The resource of Capsule's for whose sake its webhook refuses the write.
+    pub fn capsule_holder(&self) -> Option<String> {
+        let found = CAPSULE_HOLDER.captures(&self.message)?;
+        Some(match found.name("namespace") {
+            Some(namespace) => format!("{TENANT_KIND} {}/{}", namespace.as_str(), &found["name"]),
+            None => format!("{GLOBAL_KIND} {}", &found["name"]),
+        })
+    }
+
+    /// A webhook or an admission policy refuses the write, or cannot be asked.
+    pub fn is_denied_by_admission(&self) -> bool {
+        (REFUSER.captures(&self.message))
+            .is_some_and(|found| !found[1].starts_with("exceeded quota"))
+    }
+
     /// With `secret`, only the code, the reason, field paths and who refused: the rest can quote values.
     pub fn failure(&self, secret: bool) -> Failure {
         if let Some(right) = MISSING_RIGHT
@@ -199,6 +223,14 @@ impl ApiError {
                 format_args!(
                     "forbidden: {}; add the rule {rule} to its role",
                     &right["what"]
+                ),
+            );
+        }
+        if let Some(holder) = self.capsule_holder() {
+            return Failure::new(
+                Reason::Refused,
+                format_args!(
+                    "Capsule's webhook refuses the write, because Capsule's {holder} lists this object; take it out of that resource"
                 ),
             );
         }
@@ -313,6 +345,29 @@ mod tests {
             told(500, typed),
             "500 Internal Server Error: .data.k: expected string"
         );
+    }
+
+    #[test]
+    fn capsules_refusal_names_its_resource_even_for_a_secret() {
+        for (words, holder) in [
+            (
+                "global capsule replication pull",
+                "GlobalTenantResource pull",
+            ),
+            (
+                "tenant capsule replication pull/solar-0",
+                "TenantResource solar-0/pull",
+            ),
+        ] {
+            let message = format!(
+                r#"admission webhook "replications.validating.projectcapsule.dev" denied the request: resource regcred is managed by a {words}"#
+            );
+            let told = told(403, json!({"message": message}));
+            assert!(
+                told.contains(&format!("Capsule's {holder} lists")),
+                "{told}"
+            );
+        }
     }
 
     #[test]

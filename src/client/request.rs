@@ -207,6 +207,11 @@ impl Call {
         self
     }
 
+    pub fn without_bookmarks(mut self) -> Self {
+        self.uri = self.uri.replace("&allowWatchBookmarks=true", "");
+        self
+    }
+
     pub fn within(self, limit: Duration) -> Self {
         Self {
             deadline: Deadline(limit),

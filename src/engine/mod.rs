@@ -2,6 +2,7 @@
 
 pub mod preflight;
 mod probe;
+mod provisioner;
 mod resources;
 mod rivals;
 mod start;

@@ -17,7 +17,7 @@ use tokio_util::{
     task::AbortOnDropHandle,
 };
 
-use super::{Engine, Settings, preflight, probe::EngineProbe, watches::watch_all};
+use super::{Engine, Settings, preflight, probe::EngineProbe, provisioner, watches::watch_all};
 use crate::{
     api::CAPSULE_GROUP,
     budget::Budgets,
@@ -64,6 +64,7 @@ pub async fn run(
             synced: false.into(),
         });
         telemetry.serve(probe.clone(), addresses.http, addresses.page)?;
+        provisioner::warn_if_unguarded(&engine.api).await;
         let running = Running::start(engine).await?;
         probe.synced.store(true, Ordering::Relaxed);
         anyhow::Ok(running)
@@ -186,6 +187,7 @@ fn campaign(engine: &Engine, namespace: &str) -> (Election, AbortOnDropHandle<()
         engine.api.plain(),
         namespace,
         &lease_name(&engine.settings.api_group),
+        engine.own_account.as_ref(),
     );
     let (gate, mut term) = (engine.gate.clone(), election.term());
     let follow = async move {

@@ -9,6 +9,7 @@ mod assess;
 mod attachments;
 mod connection;
 mod diff;
+mod dry_run;
 mod fields;
 mod files;
 pub mod groups;

@@ -4,8 +4,9 @@ use serde_json::Value;
 
 use super::{connection::Connection, world::World};
 use crate::{
+    api::spec::ServiceAccount,
     client::Collection,
-    leader::lease_name,
+    leader::{ACCOUNT, lease_name},
     model::{cluster::Cluster, resource::Resource},
     watch::capsule::{lease_remaining, leases},
 };
@@ -20,26 +21,11 @@ impl Connection {
         outstanding: bool,
     ) -> Option<String> {
         let name = lease_name(group);
-        let own = Collection {
-            name: Some(name.as_str().into()),
-            ..leases()
-        };
-        let Ok(mut found) = self
-            .list::<Value>(&own, |lease| serde_json::from_str(lease))
-            .await
-        else {
+        let Ok(found) = self.own_leases(group, cluster).await else {
             return outstanding.then(|| {
                 "you may not list Leases, so it is not known whether a controller is running".into()
             });
         };
-        let namespace = |lease: &Value| {
-            lease["metadata"]["namespace"]
-                .as_str()
-                .unwrap_or_default()
-                .to_owned()
-        };
-        // A tenant's owner may make a Lease of any name.
-        found.retain(|lease| cluster.tenant_of(&namespace(lease)).is_none());
         if found
             .iter()
             .any(|lease| !lease_remaining(None, lease).is_zero())
@@ -51,6 +37,42 @@ impl Connection {
             None => outstanding.then(|| format!("no controller is running, unless it runs without --leader-elect: there is no Lease {name}")),
         }
     }
+
+    async fn own_leases(&self, group: &str, cluster: &Cluster) -> anyhow::Result<Vec<Value>> {
+        let own = Collection {
+            name: Some(lease_name(group).into()),
+            ..leases()
+        };
+        let mut found = self.list(&own, |lease| serde_json::from_str(lease)).await?;
+        // A tenant's owner may make a Lease of any name.
+        found.retain(|lease| cluster.tenant_of(namespace(lease)).is_none());
+        Ok(found)
+    }
+
+    /// The account of the running controller, if its Lease tells it.
+    pub(super) async fn leaders_account(
+        &self,
+        group: &str,
+        cluster: &Cluster,
+    ) -> Option<ServiceAccount> {
+        let mut found = self.own_leases(group, cluster).await.ok()?;
+        found.retain(|lease| !lease_remaining(None, lease).is_zero());
+        let [lease] = found.as_slice() else {
+            return None;
+        };
+        let (home, name) = lease["metadata"]["annotations"][ACCOUNT]
+            .as_str()?
+            .split_once('/')?;
+        // Whoever may write a Lease must not make the user act as an account from elsewhere.
+        (home == namespace(lease)).then(|| ServiceAccount {
+            namespace: home.into(),
+            name: name.into(),
+        })
+    }
+}
+
+fn namespace(lease: &Value) -> &str {
+    lease["metadata"]["namespace"].as_str().unwrap_or_default()
 }
 
 impl World<'_> {

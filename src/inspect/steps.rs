@@ -200,17 +200,12 @@ impl StandIn<'_> {
         body: &Value,
         force: bool,
     ) -> Option<Result<Value, ApiError>> {
-        let connection = self
-            .world
-            .connection
-            .filter(|_| self.depth == Depth::DryRun)?;
+        if self.depth != Depth::DryRun {
+            return None;
+        }
         self.store.served_as_it_is(&job.key)?;
         // The controller evicts as itself where the account is refused.
-        let account = self
-            .account
-            .clone()
-            .filter(|_| !job.evicts)
-            .or_else(|| self.world.controller.clone());
+        let account = self.account.clone().filter(|_| !job.evicts);
         let call = Call::apply(
             &job.kind,
             &job.key.namespace,
@@ -218,26 +213,7 @@ impl StandIn<'_> {
             manager,
             body.to_string().into(),
         )
-        .with("force", if force { "true" } else { "" })
-        .with("dryRun", "All");
-        let reply = connection.api.acting_as(account.clone()).send(call).await;
-        let error = match reply
-            .and_then(|after| serde_json::from_str(&after).map_err(ApiError::unreadable))
-        {
-            Ok(after) => return Some(Ok(after)),
-            Err(error) => error,
-        };
-        let failure = error.failure(true);
-        if error.is_namespace_closed() || self.world.discounts(&failure, &account) {
-            return None;
-        } else if account.is_none()
-            && (failure.lacks_a_right() || failure.reason == Reason::ReplicaProtected)
-        {
-            self.world.note(
-                "you may not write these replicas yourself, so the server has not checked them",
-            );
-            return None;
-        }
-        Some(Err(error))
+        .with("force", if force { "true" } else { "" });
+        self.world.dry_run(account, call).await
     }
 }

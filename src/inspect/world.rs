@@ -53,7 +53,7 @@ pub struct World<'a> {
     /// Where the files have each resource that they have.
     pub places: BTreeMap<ResourceId, String>,
     pub(super) accounts: DefaultAccounts,
-    /// The controller's own account, if a status tells it.
+    /// The controller's own account, if a status or its Lease tells it.
     pub(super) controller: Option<Arc<ServiceAccount>>,
     /// Beside Capsule, the resources that it serves.
     pub(super) capsule_owners: Option<Arc<HashSet<Owner>>>,
@@ -85,6 +85,10 @@ impl<'a> World<'a> {
     ) -> anyhow::Result<Self> {
         let mut world = Self::build(connection, settings, files, Rc::default()).await?;
         world.controller = world.controller_account();
+        if let (None, Some(connection)) = (&world.controller, connection) {
+            let leader = connection.leaders_account(&settings.api_group, &world.cluster);
+            world.controller = leader.await.map(Arc::new);
+        }
         world.prune_limit = settings
             .prune_limit
             .or_else(|| world.reported_prune_limit());

@@ -17,6 +17,11 @@ use self::{
     candidate::Candidate,
     store::{ApiStore, LeaseStore},
 };
+use crate::api::spec::ServiceAccount;
+
+/// On the Lease: the leader's account as `namespace/name`. Before any resource exists, nothing else
+/// tells the commands whom to act as in a dry run.
+pub const ACCOUNT: &str = "tenant-replicator.dev/service-account";
 
 pub fn lease_name(api_group: &str) -> String {
     format!("tenant-replicator.{api_group}")
@@ -31,8 +36,16 @@ pub struct Election {
 
 impl Election {
     /// Campaigns until told to resign, and again after every loss.
-    pub fn start(client: kube::Client, namespace: &str, lease_name: &str) -> Self {
-        Self::with_store(ApiStore::new(client, namespace, lease_name), identity())
+    pub fn start(
+        client: kube::Client,
+        namespace: &str,
+        lease_name: &str,
+        account: Option<&ServiceAccount>,
+    ) -> Self {
+        Self::with_store(
+            ApiStore::new(client, namespace, lease_name, account),
+            identity(),
+        )
     }
 
     fn with_store(store: impl LeaseStore, identity: String) -> Self {

@@ -1,7 +1,12 @@
 //! Reads and writes of the one Lease that an election is about.
 
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::api::{Api, PostParams};
+use kube::{
+    ResourceExt,
+    api::{Api, PostParams},
+};
+
+use crate::api::spec::ServiceAccount;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(super) enum StoreError {
@@ -31,11 +36,18 @@ pub(super) struct ApiStore {
     api: Api<Lease>,
     namespace: String,
     name: String,
+    account: Option<String>,
 }
 
 impl ApiStore {
-    pub fn new(client: kube::Client, namespace: &str, name: &str) -> Self {
+    pub fn new(
+        client: kube::Client,
+        namespace: &str,
+        name: &str,
+        account: Option<&ServiceAccount>,
+    ) -> Self {
         Self {
+            account: account.map(|account| format!("{}/{}", account.namespace, account.name)),
             api: Api::namespaced(client, namespace),
             namespace: namespace.into(),
             name: name.into(),
@@ -76,6 +88,11 @@ impl LeaseStore for ApiStore {
 
     async fn write(&self, mut lease: Lease) -> Result<Lease, StoreError> {
         lease.metadata.name = Some(self.name.clone());
+        if let Some(account) = &self.account {
+            lease
+                .annotations_mut()
+                .insert(super::ACCOUNT.into(), account.clone());
+        }
         let params = PostParams {
             field_manager: Some("tenant-replicator".into()),
             ..PostParams::default()

@@ -11,7 +11,7 @@ use super::selection::Selection;
 use super::spec;
 use super::step::Route;
 use crate::{
-    model::{self, marks},
+    model::{self, ObjectKey, marks},
     plan::CompiledSpec,
 };
 
@@ -23,17 +23,21 @@ pub enum Verdict {
     Refuse(String),
 }
 
+/// The objects of the old resources, where a status may not list them all.
+pub type Unlisted = BTreeMap<Id, Vec<ObjectKey>>;
+
 /// A verdict for each selected pair.
 pub fn judge<'a>(
     route: Route,
     selection: &Selection,
     pairs: &'a [Pair],
+    unlisted: &Unlisted,
 ) -> Vec<(&'a Pair, Verdict)> {
     let staying = pairs
         .iter()
         .filter(|pair| !selection.includes(&pair.id) || reason_to_leave(pair).is_some())
         .filter_map(|pair| pair.old.as_ref());
-    let staying = Staying::new(staying);
+    let staying = Staying::new(staying, unlisted);
     let verdict = |pair: &Pair| {
         if let Some(why) = reason_to_leave(pair) {
             return Verdict::Leave(why);
@@ -41,7 +45,8 @@ pub fn judge<'a>(
         let Some(old) = &pair.old else {
             return Verdict::Move;
         };
-        let obstacle = obstacle(route, old, pair.new.as_ref()).or_else(|| staying.tie_to(old));
+        let obstacle =
+            obstacle(route, old, pair.new.as_ref()).or_else(|| staying.tie_to(old, unlisted));
         obstacle.map_or(Verdict::Move, Verdict::Refuse)
     };
     pairs
@@ -111,6 +116,14 @@ pub fn unfit_successor(old: &Resource, new: &Resource) -> Option<String> {
     ))
 }
 
+fn objects_of<'a>(
+    resource: &'a Resource,
+    unlisted: &'a Unlisted,
+) -> impl Iterator<Item = Object<'a>> {
+    let unlisted = unlisted.get(&resource.id()).into_iter().flatten();
+    (resource.entries().iter().map(Object::of)).chain(unlisted.map(Object::at))
+}
+
 /// The resources that remain with the old controller.
 #[derive(Default)]
 struct Staying<'a> {
@@ -120,13 +133,13 @@ struct Staying<'a> {
 }
 
 impl<'a> Staying<'a> {
-    fn new(resources: impl Iterator<Item = &'a Resource>) -> Self {
+    fn new(resources: impl Iterator<Item = &'a Resource>, unlisted: &'a Unlisted) -> Self {
         let mut staying = Self::default();
         for resource in resources {
             let id = resource.id();
             let dependencies = resource.dependencies().map(|on| (on, id.clone()));
             staying.by_dependency.extend(dependencies);
-            let objects = resource.entries().iter().map(Object::of);
+            let objects = objects_of(resource, unlisted);
             staying
                 .by_object
                 .extend(objects.map(|object| (object, id.clone())));
@@ -136,14 +149,13 @@ impl<'a> Staying<'a> {
     }
 
     /// `dependsOn` does not reach across groups, and two controllers must not share an object.
-    fn tie_to(&self, moving: &Resource) -> Option<String> {
+    fn tie_to(&self, moving: &Resource, unlisted: &Unlisted) -> Option<String> {
         let tie = if let Some(id) = moving.dependencies().find(|id| self.ids.contains(id)) {
             format!("it depends on {id}")
         } else if let Some(id) = self.by_dependency.get(&moving.id()) {
             format!("it is a dependency of {id}")
         } else {
-            let mut objects = moving.entries().iter().map(Object::of);
-            objects.find_map(|object| {
+            objects_of(moving, unlisted).find_map(|object| {
                 let id = self.by_object.get(&object)?;
                 Some(format!("it shares {object} with {id}"))
             })?

@@ -6,6 +6,7 @@ use std::fmt;
 use serde_json::{Map, Value};
 
 use super::resource::Resource;
+use crate::model::ObjectKey;
 
 /// A little under etcd's default request limit of 1.5 MiB.
 const STORABLE_BYTES: u64 = 1_500_000;
@@ -30,6 +31,14 @@ impl<'a> Object<'a> {
                 text(entry, "namespace")
             },
             name: text(entry, "name"),
+        }
+    }
+
+    pub fn at(key: &'a ObjectKey) -> Self {
+        Self {
+            kind: &key.group_kind.kind,
+            namespace: &key.namespace,
+            name: &key.name,
         }
     }
 }

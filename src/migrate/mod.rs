@@ -14,6 +14,7 @@ mod checks;
 mod entries;
 mod group;
 mod mover;
+mod replicas;
 mod resource;
 mod selection;
 mod spec;
@@ -27,10 +28,12 @@ use anyhow::{Context, bail, ensure};
 use self::checks::Verdict;
 use self::group::Group;
 use self::mover::Mover;
-use self::resource::{Id, Pair};
+use self::resource::{Id, Pair, Resource};
 use self::selection::Selection;
 use self::step::{Route, Step};
 use crate::api::{BESIDE_GROUP, CAPSULE_GROUP};
+use crate::client::explain_credentials;
+use crate::inspect::{Connection, Settings, unreadable};
 use crate::model::positive_duration;
 
 #[derive(Debug, clap::Args)]
@@ -61,17 +64,40 @@ pub struct Args {
     #[arg(long)]
     old_controller_stopped: bool,
 
+    /// Do not try the controller's writes as dry runs first, and so move what it would be refused.
+    #[arg(long)]
+    skip_dry_runs: bool,
+
     /// How long to wait for a controller at each step.
     #[arg(long, default_value = "2m", value_parser = positive_duration)]
     timeout: Duration,
 }
 
-pub async fn run(client: kube::Client, args: Args) -> anyhow::Result<()> {
+/// A look at the replicas.
+struct Inspector<'a> {
+    connection: Connection,
+    /// The controller's flags, for an API group.
+    settings: &'a dyn Fn(&str) -> Settings,
+    dry_runs: bool,
+}
+
+pub async fn run(
+    config: kube::Config,
+    args: Args,
+    settings: impl Fn(&str) -> Settings,
+) -> anyhow::Result<()> {
     ensure!(
         args.api_group != CAPSULE_GROUP,
         "--api-group must name the group served beside Capsule, not {CAPSULE_GROUP}"
     );
     let selection = Selection::parse(&args.names, args.namespace.as_deref())?;
+    let client = kube::Client::try_from(config.clone())
+        .map_err(|error| explain_credentials(&config, error))?;
+    let inspector = Inspector {
+        connection: Connection::open(&config)?,
+        settings: &settings,
+        dry_runs: !args.back && !args.skip_dry_runs,
+    };
     let capsule = Group::open(client.clone(), CAPSULE_GROUP).await?;
     let ours = Group::open(client, &args.api_group).await?;
     let (from, to) = if args.back {
@@ -91,7 +117,7 @@ pub async fn run(client: kube::Client, args: Args) -> anyhow::Result<()> {
         timeout: args.timeout,
     };
 
-    let moving = review(&mover, &selection).await?;
+    let moving = review(&mover, &inspector, &selection).await?;
     let (count, target) = (moving.len(), mover.to.name());
     if moving.is_empty() {
         say(format_args!("Nothing to move to {target}."));
@@ -114,7 +140,11 @@ pub async fn run(client: kube::Client, args: Args) -> anyhow::Result<()> {
 }
 
 /// The selected resources that have steps left, or an error if one cannot move.
-async fn review(mover: &Mover, selection: &Selection) -> anyhow::Result<Vec<Pair>> {
+async fn review(
+    mover: &Mover,
+    inspector: &Inspector<'_>,
+    selection: &Selection,
+) -> anyhow::Result<Vec<Pair>> {
     let pairs = Pair::join(mover.from.list().await?, mover.to.list().await?);
     if let Some(id) = selection.first_missing(&pairs) {
         bail!(
@@ -124,14 +154,31 @@ async fn review(mover: &Mover, selection: &Selection) -> anyhow::Result<Vec<Pair
         );
     }
 
-    let mut moving = Vec::new();
-    let mut refusals = Vec::new();
-    for (pair, verdict) in checks::judge(mover.route, selection, &pairs) {
+    let Inspector {
+        connection,
+        settings,
+        dry_runs,
+    } = inspector;
+    let mut unlisted = checks::Unlisted::new();
+    if pairs
+        .iter()
+        .any(|pair| pair.old.as_ref().is_some_and(Resource::is_truncated))
+    {
+        let objects = replicas::objects(connection, &settings(mover.from.name())).await;
+        unlisted = objects.context("cannot find the objects that a status leaves out")?;
+    }
+
+    let (mut moving, mut copies, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
+    for (pair, verdict) in checks::judge(mover.route, selection, &pairs, &unlisted) {
         match verdict {
             Verdict::Leave(why) => say(format_args!("{}: {why}", pair.id)),
             Verdict::Refuse(why) => refusals.push(format!("{}: {why}", pair.id)),
             Verdict::Move => match mover.rehearse(pair).await.context(pair.id.to_string()) {
-                Ok(()) => moving.push(pair.clone()),
+                Ok(copy) => {
+                    // A move that has begun to delete can only go on.
+                    copies.extend(pair.old.as_ref().filter(|old| !old.is_deleting()).zip(copy));
+                    moving.push(pair.clone());
+                }
                 Err(error) => refusals.push(format!("{error:#}")),
             },
         }
@@ -142,6 +189,19 @@ async fn review(mover: &Mover, selection: &Selection) -> anyhow::Result<Vec<Pair
                 "{}: warning: it acts as {account} now; the account of its own namespace that it will act as needs those rights",
                 pair.id
             ));
+        }
+    }
+    if *dry_runs && !copies.is_empty() {
+        match replicas::refusals(connection, &settings(mover.to.name()), &copies).await {
+            Ok(found) if found.is_empty() => {}
+            Ok(found) => {
+                refusals.extend(found);
+                refusals.push("mend that, or add --skip-dry-runs to move in spite of it".into());
+            }
+            Err(error) => match unreadable(&error) {
+                Some(cause) => say(format_args!("note: the replicas are not checked: {cause}")),
+                None => return Err(error.context("cannot check the replicas")),
+            },
         }
     }
     ensure!(

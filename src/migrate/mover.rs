@@ -25,10 +25,10 @@ pub struct Mover {
 }
 
 impl Mover {
-    /// Has the server, and our own planner, check the copy without storing it.
-    pub async fn rehearse(&self, pair: &Pair) -> anyhow::Result<()> {
+    /// Has the server, and our own planner, check the copy without storing it. Returns the copy.
+    pub async fn rehearse(&self, pair: &Pair) -> anyhow::Result<Option<Resource>> {
         let (Some(old), None) = (&pair.old, &pair.new) else {
-            return Ok(());
+            return Ok(pair.new.clone());
         };
         let stored = self.to.create(self.copy_of(old), true).await;
         let stored = stored.map_err(plain).context("its copy is refused")?;
@@ -38,7 +38,7 @@ impl Mover {
         if !self.route.back {
             checks::servable(self.to.name(), &stored)?;
         }
-        Ok(())
+        Ok(Some(stored))
     }
 
     /// Takes each step for all resources before the next, so that those which

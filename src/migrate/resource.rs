@@ -65,6 +65,11 @@ impl Resource {
         elements(&self.status()["processedItems"])
     }
 
+    /// Whether the status leaves entries out, as ours does to stay small.
+    pub fn is_truncated(&self) -> bool {
+        self.status()["size"].as_u64() > Some(self.entries().len() as u64)
+    }
+
     pub fn is_deleting(&self) -> bool {
         self.0.metadata.deletion_timestamp.is_some()
     }

@@ -20,10 +20,12 @@ use serde_json::value::RawValue;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
+    definition,
     position::{Inventory, Position},
     shared::Roster,
 };
 use crate::{
+    api::CAPSULE_GROUP,
     budget::Budget,
     client::{Api, ApiError, Body, Call, Collection, back_off},
     model::{Version, observed::Metadata},
@@ -32,7 +34,7 @@ use crate::{
 use futures::future::OptionFuture;
 
 /// How long the server may overrun a watch's timeout before the connection counts as dead.
-const OVERRUN: Duration = Duration::from_secs(5);
+pub(super) const OVERRUN: Duration = Duration::from_secs(5);
 const OPEN_DEADLINE: Duration = Duration::from_secs(10);
 const MAX_BACK_OFF: Duration = Duration::from_secs(3);
 
@@ -82,6 +84,8 @@ struct Feed<S> {
     payer: Option<Arc<Budget>>,
     /// Where to resume. `None` calls for a list.
     version: Option<String>,
+    /// After a 404, the kind is not asked for until its CRD is there.
+    awaits_definition: bool,
 }
 
 impl Feeds {
@@ -108,6 +112,8 @@ impl Feeds {
         });
         let (position, answers) = Position::new(self.api.clone(), collection.clone());
         let feed = Feed {
+            // Most clusters lack one of Capsule's kinds for good, and admins alert on 404s.
+            awaits_definition: payer.is_none() && collection.kind.name.group() == CAPSULE_GROUP,
             api: self.api.clone(),
             timeout: self.timeout,
             collection,
@@ -189,6 +195,13 @@ impl<S: Store> Feed<S> {
                     let allowed_at = payer.retries.ready_at(f64::INFINITY);
                     pause =
                         pause.max(allowed_at.map_or(Duration::ZERO, |at| at - crate::clock::now()));
+                }
+                if error.code == 404 && self.awaits_definition {
+                    let waited =
+                        definition::appears(&self.api, &self.collection.kind, self.timeout).await;
+                    // A role written for an earlier release lacks the right to watch CRDs.
+                    self.awaits_definition =
+                        !waited.is_err_and(|error| matches!(error.code, 403..=405));
                 }
             }
             tokio::time::sleep(pause).await;

@@ -12,6 +12,23 @@ rules:
   - apiGroups: [capsule.clastix.io]
     resources: [tenants, capsuleconfigurations]
     verbs: [list, watch]
+  # To notice when one of Capsule's kinds is installed.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - tenants.capsule.clastix.io
+      - capsuleconfigurations.capsule.clastix.io
+      - globaltenantresources.capsule.clastix.io
+      - tenantresources.capsule.clastix.io
+    verbs: [watch]
+  # To warn when Capsule's right over all namespaces has outlived its webhooks.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterrolebindings]
+    resourceNames: [capsule-namespace-provisioner]
+    verbs: [list]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    verbs: [list]
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]

@@ -3,7 +3,9 @@
 
 use std::process::Stdio;
 
+use e2e::control_plane::CONTROLLER_USER;
 use e2e::prelude::*;
+use e2e::webhook::{Verdict, Webhook};
 use tokio::sync::OnceCell;
 
 use crate::case::*;
@@ -158,15 +160,6 @@ async fn a_move_that_was_interrupted_is_undone_by_the_other_direction() {
     migrate(plane, &["--apply", "--back", "undone-main"]).await;
     assert_moved(&case, &capsules, &capsules, &in_our_group(&capsules)).await;
     assert_eq!(case.uids(CONFIG_MAP, "settings").await, uids);
-}
-
-/// On a slow machine, a short `--timeout` may end a run before the step that is meant to fail.
-async fn run_until_refused(plane: &ControlPlane, args: &[&str], cause: &str) {
-    eventually(cause, async || {
-        let run = migrate_as(plane, &plane.admin_token, args).await;
-        run.expect_err("a refusal").contains(cause)
-    })
-    .await;
 }
 
 #[tokio::test]
@@ -341,4 +334,65 @@ async fn nothing_is_given_up_while_no_controller_serves_the_other_group() {
         .await;
     let args = ["--back", "--api-group", unserved, "unserved-large"];
     assert_migrate_refuses(plane, &args, "10000 entries would not fit").await;
+}
+
+#[tokio::test]
+async fn a_write_that_would_be_refused_stops_a_move_before_anything_changes() {
+    let Some(plane) = plane().await else { return };
+    let (case, live) = served(plane, "refused").await;
+
+    let _webhook = Webhook::install(plane, "refused-1", |request| {
+        let ours = request["object"]["metadata"]["annotations"]
+            .to_string()
+            .contains(&format!("{OUR_GROUP}/Global"));
+        match ours && request["userInfo"]["username"] == CONTROLLER_USER {
+            true => Verdict::Refuse("no such annotations here".into()),
+            false => Verdict::Allow,
+        }
+    })
+    .await;
+    for args in [&["refused-main"][..], &["--apply", "refused-main"]] {
+        let text = migrate_as(plane, &plane.admin_token, args)
+            .await
+            .expect_err("a refusal");
+        for part in [
+            "ConfigMap refused-1/settings",
+            "no such annotations here",
+            "--skip-dry-runs",
+        ] {
+            assert!(text.contains(part), "{text}");
+        }
+    }
+    assert_eq!(
+        case.read(GLOBAL_TENANT_RESOURCE, "refused-main").await,
+        live
+    );
+    case.assert_absent(Kind::of(&in_our_group(&live)), "refused-main")
+        .await;
+    let text = migrate(plane, &["refused-main", "--skip-dry-runs"]).await;
+    assert!(text.contains("Add --apply"), "{text}");
+}
+
+#[tokio::test]
+async fn a_shared_object_that_a_status_leaves_out_still_ties_two_resources() {
+    let crds = ["crds", "crds/standalone"].map(tools::repository);
+    let Some(plane) = start_plane(&crds).await else {
+        return;
+    };
+    let mut controller = start_beside(&plane).await;
+    let case = Case::on(&plane, "cut", true).await;
+    let [main, sharing] = [("main", "a"), ("sharing", "b")]
+        .map(|(name, key)| in_our_group(&case.settings_resource(name, &[(key, "1")])));
+    apply_ready(&case, &main, 3).await;
+    apply_ready(&case, &sharing, 3).await;
+    controller.kill();
+    let cut = json!({"status": {"processedItems": []}});
+    case.patch_status(Kind::of(&sharing), "cut-sharing", &cut)
+        .await;
+    assert_migrate_refuses(
+        &plane,
+        &["--back", "cut-main"],
+        "shares ConfigMap cut-0/settings",
+    )
+    .await;
 }

@@ -28,7 +28,13 @@ pub async fn start_plane(crds: &[PathBuf]) -> Option<ControlPlane> {
 }
 
 pub async fn start_beside(plane: &ControlPlane) -> Controller {
-    let args = ["--api-group", OUR_GROUP, "--source-grace", "1s"];
+    let args = [
+        "--api-group",
+        OUR_GROUP,
+        "--source-grace",
+        "1s",
+        "--leader-elect",
+    ];
     plane.controller().args(args).start().await
 }
 
@@ -75,6 +81,40 @@ pub async fn assert_migrate_refuses(plane: &ControlPlane, args: &[&str], cause: 
         .await
         .expect_err("a refusal");
     assert!(text.contains(cause), "{text}");
+}
+
+/// For a cause that takes a moment to arise, or a short `--timeout` that may end a run too early.
+pub async fn run_until_refused(plane: &ControlPlane, args: &[&str], cause: &str) {
+    eventually(cause, async || {
+        match migrate_as(plane, &plane.admin_token, args).await {
+            Err(text) if text.contains(cause) => Ok(()),
+            other => Err(other),
+        }
+    })
+    .await;
+}
+
+/// No Event of the controller's tells of a failure in the case's namespaces, or of its resources.
+pub async fn assert_no_warning_of_ours(case: &Case) {
+    consistently(
+        Duration::from_secs(2),
+        "no Event of a failure",
+        async || {
+            let mut events = case.list(&Kind::new("v1", "Event").all()).await;
+            events.retain(|event| {
+                event["type"] == "Warning"
+                    && event["reason"] != "HoldingStill"
+                    && event["source"].to_string().contains("tenant-replicator")
+                    && event.to_string().contains(&case.name)
+            });
+            if events.is_empty() {
+                Ok(())
+            } else {
+                Err(events)
+            }
+        },
+    )
+    .await;
 }
 
 /// `arrived` has the spec that `original` had, its namesake is gone, and no trace of the move is left.

@@ -66,3 +66,28 @@ async fn it_serves_every_address_and_describes_its_process() {
     assert_eq!(metrics.values("tenant_replicator_build_info", &[]), [1.0]);
     assert!(metrics.sum("process_resident_memory_bytes", &[]) > 1e6);
 }
+
+#[tokio::test]
+async fn an_idle_controller_meets_no_404_and_still_notices_a_tenant_crd() {
+    let crds = [tools::repository("crds")];
+    let plane = ControlPlane::builder().crds(&crds).start().await;
+    let (api, audit) = (&plane.admin, plane.audit());
+    let _controller = plane
+        .controller()
+        .args(["--watch-timeout", "1s"])
+        .start()
+        .await;
+    let idle = audit.mark();
+    eventually("several watches on each absent CRD", async || {
+        audit.since(idle).on("customresourcedefinitions").len() >= 12
+    })
+    .await;
+    let missed = audit.since(idle).matching(|request| request.code == 404);
+    assert!(missed.is_empty(), "{missed:?}");
+
+    plane
+        .install_crds(&read_manifests(&tools::repository("crds/standalone")))
+        .await;
+    let pull = PullSecret::prepare(api, "late", 1).await;
+    apply_ready(api, &pull.resource, 1).await;
+}

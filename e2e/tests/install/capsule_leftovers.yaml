@@ -43,7 +43,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata: {name: capsule-dynamic-webhook}
 webhooks:
-  - name: namespaces.example.org
+  - name: namespaces.validating.projectcapsule.dev
     admissionReviewVersions: [v1]
     sideEffects: None
     clientConfig: {service: {namespace: capsule-system, name: gone}}

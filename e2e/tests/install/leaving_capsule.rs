@@ -66,3 +66,33 @@ async fn at_no_step_can_an_owner_label_kube_system_and_tenants_can_be_deleted_af
         json!(["example.org/backup"])
     );
 }
+
+#[tokio::test]
+async fn the_controller_warns_of_the_owners_right_once_no_webhook_limits_it() {
+    if tools::find_or_skip("kube-controller-manager").is_none() {
+        return;
+    }
+    let plane = guarded_plane().await;
+    let api = &plane.admin;
+    let leftovers = read_manifests(&tools::repository(
+        "e2e/tests/install/capsule_leftovers.yaml",
+    ));
+    let of_kind = |kind: &str| leftovers.iter().find(|it| it["kind"] == kind).unwrap();
+    let (binding, webhook) = (
+        of_kind("ClusterRoleBinding"),
+        of_kind("ValidatingWebhookConfiguration"),
+    );
+    let warns = async || {
+        let mut controller = start_as_deployed(&plane, &format!("{NAME}/{NAME}")).await;
+        controller.wait_log("started").await;
+        let logs = controller.logs();
+        controller.kill();
+        assert!(!logs.contains("cannot check"), "{logs}");
+        logs.contains("kubectl delete clusterrolebinding,clusterrole capsule-namespace-provisioner")
+    };
+    assert!(!warns().await);
+    api.create(binding).await;
+    assert!(warns().await);
+    api.create(webhook).await;
+    assert!(!warns().await);
+}

@@ -5,4 +5,5 @@ mod crds;
 mod differences;
 mod manifests;
 mod peer;
+mod webhooks;
 mod world;

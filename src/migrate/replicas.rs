@@ -1,0 +1,117 @@
+//! What a move needs to know of the replicas, and the statuses cannot tell.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Context;
+
+use super::entries::Object;
+use super::resource::{Id, Resource};
+use super::say;
+use crate::{
+    inspect::{Connection, Depth, Files, Settings, World, assess, outcome::Assessment},
+    manifests::Manifest,
+    model::{Failure, ObjectKey, TypeName},
+};
+
+/// How many causes are told for one resource.
+const SHOWN: usize = 3;
+
+fn id_of(assessment: &Assessment) -> Id {
+    let id = &assessment.spec.id;
+    Id {
+        namespace: id.namespace().map(str::to_owned),
+        name: id.name().to_owned(),
+    }
+}
+
+/// Every object of each resource in the group of `settings`, listed in its status or not.
+pub async fn objects(
+    connection: &Connection,
+    settings: &Settings,
+) -> anyhow::Result<BTreeMap<Id, Vec<ObjectKey>>> {
+    let no_files = Files::default();
+    let world = World::load(Some(connection), settings, &no_files).await?;
+    let keys = |assessment: Assessment| {
+        let id = id_of(&assessment);
+        (
+            id,
+            assessment
+                .findings
+                .into_iter()
+                .map(|finding| finding.key)
+                .collect(),
+        )
+    };
+    Ok(assess(&world, Depth::Glance, None, None)
+        .await?
+        .into_iter()
+        .map(keys)
+        .collect())
+}
+
+/// What works for each old resource now, and would fail for its copy. One line for each cause.
+pub async fn refusals(
+    connection: &Connection,
+    settings: &Settings,
+    moves: &[(&Resource, Resource)],
+) -> anyhow::Result<Vec<String>> {
+    let manifest = |(_, copy): &(_, Resource)| {
+        let types = copy.0.types.as_ref().context("the server names no kind")?;
+        anyhow::Ok(Manifest {
+            type_name: TypeName::new(&types.api_version, &types.kind),
+            object: serde_json::to_value(&copy.0)?,
+            place: copy.id().to_string(),
+        })
+    };
+    let files = Files::new(moves.iter().map(manifest).collect::<Result<_, _>>()?, "");
+    let world = World::load(Some(connection), settings, &files).await?;
+    let olds: BTreeMap<_, _> = moves.iter().map(|(old, _)| (old.id(), old)).collect();
+    let mut lines = Vec::new();
+    for assessment in assess(&world, Depth::Glance, None, Some(&[])).await? {
+        let id = id_of(&assessment);
+        let Some(old) = olds.get(&id).filter(|old| !old.is_cordoned()) else {
+            continue;
+        };
+        let entries = old.entries().iter();
+        let working: BTreeSet<_> = entries
+            .filter(|entry| entry["status"]["status"] != "False")
+            .map(Object::of)
+            .collect();
+        let refused = world
+            .refusals(&assessment, |key| working.contains(&Object::at(key)))
+            .await;
+        let refused = refused
+            .iter()
+            .map(|(key, failure)| (key.to_string(), failure));
+        let plans = assessment.plans.iter().filter(|_| old.is_ready());
+        let unplanned = plans.flat_map(|(target, plan)| {
+            plan.failures
+                .iter()
+                .map(move |failure| (target.to_string(), failure))
+        });
+        lines.extend(summary(unplanned.chain(refused)).map(|cause| format!("{id}: {cause}")));
+    }
+    for note in world.notes() {
+        say(format_args!("note: {note}"));
+    }
+    Ok(lines)
+}
+
+fn summary<'a>(
+    failures: impl Iterator<Item = (String, &'a Failure)>,
+) -> impl Iterator<Item = String> {
+    let mut by_cause = BTreeMap::<_, Vec<_>>::new();
+    for (place, failure) in failures {
+        by_cause.entry(&*failure.message).or_default().push(place);
+    }
+    let unshown = by_cause.len().checked_sub(SHOWN).filter(|count| *count > 0);
+    let line = |(cause, places): (_, Vec<_>)| match places.len() - 1 {
+        0 => format!("its copy would fail at {}: {cause}", places[0]),
+        more => format!(
+            "its copy would fail at {} and {more} more: {cause}",
+            places[0]
+        ),
+    };
+    (by_cause.into_iter().take(SHOWN).map(line))
+        .chain(unshown.map(|count| format!("and {count} more failures")))
+}

@@ -1,0 +1,42 @@
+//! Waits for a CRD to be installed, so that nobody has to keep asking for its kind.
+
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use http_body_util::BodyExt;
+
+use super::feed::OVERRUN;
+use crate::{
+    client::{Api, ApiError, Call, Collection},
+    clock,
+    model::Kind,
+};
+
+/// Returns when `kind` is worth asking for again: its CRD is there, or the watch on that has broken.
+pub(super) async fn appears(api: &Api, kind: &Kind, timeout: Duration) -> Result<(), ApiError> {
+    let definition = Collection {
+        name: Some(format!("{}.{}", kind.plural, kind.name.group()).into()),
+        metadata_only: true,
+        ..Collection::all(Kind::new(
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            "customresourcedefinitions",
+            false,
+        ))
+    };
+    loop {
+        let asked_at = clock::now();
+        // A watch without a version starts with what exists, so no list is needed.
+        let call = Call::watch(&definition, "", timeout).without_bookmarks();
+        let first_event = async {
+            let mut events = api.stream(call).await?.into_data_stream();
+            events.try_next().await.map_err(ApiError::unanswered)
+        };
+        let Ok(event) = tokio::time::timeout(timeout + OVERRUN, first_event).await else {
+            return Ok(());
+        };
+        if event?.is_some() || clock::now() - asked_at < timeout.mul_f64(0.99) {
+            return Ok(());
+        }
+    }
+}
