@@ -27,7 +27,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: controller
-          image: tenant-replicator:0.1.0
+          image: tenant-replicator:0.2.0
           imagePullPolicy: IfNotPresent
           args:
             - run
