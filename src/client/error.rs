@@ -59,7 +59,7 @@ static REFUSER: LazyLock<Regex> = LazyLock::new(|| {
 /// Capsule's webhook gives a TenantResource's name before its namespace.
 static CAPSULE_HOLDER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"^admission webhook "[a-z.]*projectcapsule\.dev" denied the request: resource \S+ is managed by a (?:global|tenant) capsule replication (?<name>[a-z0-9.-]+)(?:/(?<namespace>[a-z0-9-]+))?$"#,
+        r#"^admission webhook "[[:word:].-]+" denied the request: resource \S+ is managed by a (?:global|tenant) capsule replication (?<name>[a-z0-9.-]+)(?:/(?<namespace>[a-z0-9-]+))?$"#,
     )
 });
 static SCHEMA_MISMATCH: LazyLock<Regex> = LazyLock::new(|| {
@@ -195,10 +195,10 @@ impl ApiError {
         })
     }
 
-    /// A webhook or an admission policy refuses the write, or cannot be asked.
+    /// A webhook or an admission policy refuses the write, or cannot be asked. Quotas do not count,
+    /// of which Capsule has its own.
     pub fn is_denied_by_admission(&self) -> bool {
-        (REFUSER.captures(&self.message))
-            .is_some_and(|found| !found[1].starts_with("exceeded quota"))
+        (REFUSER.captures(&self.message)).is_some_and(|found| !found[1].contains("quota"))
     }
 
     /// With `secret`, only the code, the reason, field paths and who refused: the rest can quote values.

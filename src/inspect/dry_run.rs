@@ -66,6 +66,9 @@ impl World<'_> {
             .accounts
             .account_of(&spec.id, spec.service_account.as_ref())
             .ok()?;
+        if account.is_none() && self.controller.is_none() {
+            self.note("neither a status nor a Lease names the controller's account, so its writes are tried as yours");
+        }
         let body = || diff::body(spec, item, true).to_string().into();
         let apply = Call::apply(
             kind,

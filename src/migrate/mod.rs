@@ -165,7 +165,7 @@ async fn review(
         .any(|pair| pair.old.as_ref().is_some_and(Resource::is_truncated))
     {
         let objects = replicas::objects(connection, &settings(mover.from.name())).await;
-        unlisted = objects.context("cannot find the objects that a status leaves out")?;
+        unlisted = unless_forbidden(objects, "the objects that a status leaves out")?;
     }
 
     let (mut moving, mut copies, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
@@ -192,17 +192,11 @@ async fn review(
         }
     }
     if *dry_runs && !copies.is_empty() {
-        match replicas::refusals(connection, &settings(mover.to.name()), &copies).await {
-            Ok(found) if found.is_empty() => {}
-            Ok(found) => {
-                refusals.extend(found);
-                refusals.push("mend that, or add --skip-dry-runs to move in spite of it".into());
-            }
-            Err(error) => match unreadable(&error) {
-                Some(cause) => say(format_args!("note: the replicas are not checked: {cause}")),
-                None => return Err(error.context("cannot check the replicas")),
-            },
-        }
+        let found = replicas::refusals(connection, &settings(mover.to.name()), &copies).await;
+        let found = unless_forbidden(found, "the replicas")?;
+        let way_out = (!found.is_empty())
+            .then(|| "mend that, or add --skip-dry-runs to move in spite of it".into());
+        refusals.extend(found.into_iter().chain(way_out));
     }
     ensure!(
         refusals.is_empty(),
@@ -210,6 +204,17 @@ async fn review(
         refusals.join("\n  ")
     );
     Ok(moving)
+}
+
+/// A move needs no right on the replicas, so a check that the user may not make is only noted.
+fn unless_forbidden<T: Default>(check: anyhow::Result<T>, what: &str) -> anyhow::Result<T> {
+    check.or_else(|error| match unreadable(&error) {
+        Some(cause) => {
+            say(format_args!("note: {what} are not checked: {cause}"));
+            Ok(T::default())
+        }
+        None => Err(error.context(format!("cannot check {what}"))),
+    })
 }
 
 /// A reader that went away must not stop a move half-way, so write errors are dropped.

@@ -67,23 +67,28 @@ pub async fn refusals(
     let world = World::load(Some(connection), settings, &files).await?;
     let olds: BTreeMap<_, _> = moves.iter().map(|(old, _)| (old.id(), old)).collect();
     let mut lines = Vec::new();
-    for assessment in assess(&world, Depth::Glance, None, Some(&[])).await? {
+    for assessment in assess(&world, Depth::Glance, None, None).await? {
         let id = id_of(&assessment);
         let Some(old) = olds.get(&id).filter(|old| !old.is_cordoned()) else {
             continue;
         };
-        let entries = old.entries().iter();
-        let working: BTreeSet<_> = entries
-            .filter(|entry| entry["status"]["status"] != "False")
-            .map(Object::of)
-            .collect();
+        let working_entries =
+            || (old.entries().iter()).filter(|entry| entry["status"]["status"] != "False");
+        let working: BTreeSet<_> = working_entries().map(Object::of).collect();
         let refused = world
             .refusals(&assessment, |key| working.contains(&Object::at(key)))
             .await;
         let refused = refused
             .iter()
             .map(|(key, failure)| (key.to_string(), failure));
-        let plans = assessment.plans.iter().filter(|_| old.is_ready());
+        let served: BTreeSet<_> = (working_entries()
+            .flat_map(|entry| ["namespace", "tenant"].map(|key| entry[key].as_str())))
+        .flatten()
+        .collect();
+        let plans = assessment
+            .plans
+            .iter()
+            .filter(|(target, _)| old.is_ready() || served.contains(&***target));
         let unplanned = plans.flat_map(|(target, plan)| {
             plan.failures
                 .iter()

@@ -56,7 +56,11 @@ pub async fn run(job: &Job, api: Api, slot: &Slot, evaluator: &Evaluator<'_>) ->
         Outcome::Failed(JobError {
             failure: error.failure(job.may_meet_a_secret()),
             // A 409 that is not about our object is a race for something else, such as a quota.
-            transient: error.is_transient() || error.is_namespace_closed() || error.code == 409,
+            // Capsule's webhook answers from a cache, which may still hold a deleted resource.
+            transient: error.is_transient()
+                || error.is_namespace_closed()
+                || error.code == 409
+                || error.capsule_holder().is_some(),
             uncertain: error.is_transient() && error.code != 429,
             namespace_closed: error.is_namespace_closed(),
             retry_after: error.retry_after(),

@@ -44,6 +44,44 @@ async fn a_round_trip_keeps_every_replica() {
 }
 
 #[tokio::test]
+async fn a_move_raises_no_failure() {
+    let Some(plane) = plane().await else { return };
+    assert_a_move_raises_no_failure(plane).await;
+}
+
+#[tokio::test]
+async fn a_source_that_the_copy_could_not_read_stops_a_move_and_one_that_the_user_cannot_does_not()
+{
+    let crds = ["crds", "crds/standalone"].map(tools::repository);
+    let Some(plane) = start_plane(&crds).await else {
+        return;
+    };
+    let _controllers = [plane.controller().start().await, start_beside(&plane).await];
+    let case = Case::seen_on(&plane, "unread", true).await;
+    case.apply_all(&[
+        secret("unread-system/token", &[]),
+        secret("unread-1/token", &[]),
+    ])
+    .await;
+    let resource = case.resource(json!([copy_of(SECRET, "unread-system/token")]));
+    case.fails(&resource, "cannot be adopted").await;
+    let powerless = ["--global-default-service-account", "unread-1/default"];
+    assert_migrate_refuses(&plane, &powerless, "unread-1:default\" cannot get").await;
+
+    let rules = json!({"rules": [
+        {"apiGroups": ["capsule.clastix.io", OUR_GROUP, "apiextensions.k8s.io"], "resources": ["*"], "verbs": ["*"]},
+        {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["list"]},
+    ]});
+    let binding = cluster_role_binding("mover", "mover", "mover");
+    case.apply_all(&[object(CLUSTER_ROLE, "mover", rules), binding])
+        .await;
+    case.wait_allowed("mover", json!({"resource": "namespaces", "verb": "list"}))
+        .await;
+    let text = migrate(&plane, &["--as", "mover"]).await;
+    assert!(text.contains("the replicas are not checked"), "{text}");
+}
+
+#[tokio::test]
 async fn a_preview_lists_the_steps_and_changes_nothing() {
     let Some(plane) = plane().await else { return };
     let (case, live) = served(plane, "preview").await;

@@ -2,9 +2,12 @@
 
 use std::path::PathBuf;
 use std::process::Output;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use e2e::control_plane::{CONTROLLER_NAMESPACE, CONTROLLER_USER};
 use e2e::controller::isolated;
 use e2e::prelude::*;
+use e2e::webhook::{Verdict, Webhook};
 
 use crate::case::*;
 
@@ -34,6 +37,8 @@ pub async fn start_beside(plane: &ControlPlane) -> Controller {
         "--source-grace",
         "1s",
         "--leader-elect",
+        "--leader-elect-namespace",
+        CONTROLLER_NAMESPACE,
     ];
     plane.controller().args(args).start().await
 }
@@ -94,27 +99,46 @@ pub async fn run_until_refused(plane: &ControlPlane, args: &[&str], cause: &str)
     .await;
 }
 
-/// No Event of the controller's tells of a failure in the case's namespaces, or of its resources.
-pub async fn assert_no_warning_of_ours(case: &Case) {
-    consistently(
-        Duration::from_secs(2),
-        "no Event of a failure",
-        async || {
-            let mut events = case.list(&Kind::new("v1", "Event").all()).await;
-            events.retain(|event| {
-                event["type"] == "Warning"
-                    && event["reason"] != "HoldingStill"
-                    && event["source"].to_string().contains("tenant-replicator")
-                    && event.to_string().contains(&case.name)
-            });
-            if events.is_empty() {
-                Ok(())
-            } else {
-                Err(events)
-            }
-        },
-    )
+/// Writes are slow, as behind many webhooks, and Capsule's webhook is late to see its resource go.
+pub async fn assert_a_move_raises_no_failure(plane: &ControlPlane) {
+    let case = Case::seen_on(plane, "quiet", true).await;
+    let ours = in_our_group(
+        &case
+            .ready(&case.settings_resource("main", &[("a", "1")]))
+            .await,
+    );
+    let is_first = AtomicBool::new(true);
+    let hook = Webhook::install(plane, "quiet-1", move |request| {
+        if request["dryRun"] == true || request["userInfo"]["username"] != CONTROLLER_USER {
+            Verdict::Allow
+        } else if is_first.swap(false, Ordering::Relaxed) {
+            Verdict::Refuse(
+                "resource settings is managed by a global capsule replication quiet-main".into(),
+            )
+        } else {
+            std::thread::sleep(Duration::from_millis(2500));
+            Verdict::Allow
+        }
+    })
     .await;
+    let mut versions = case.watch(&Kind::of(&ours).all()).await;
+    migrate(plane, &["--apply", "quiet-main"]).await;
+    hook.remove(&case).await;
+    for version in versions.drain() {
+        if key_of(&version.object) == "quiet-main" {
+            assert_ne!(
+                condition(&version.object, "Ready")["status"],
+                "False",
+                "{}",
+                version.object
+            );
+        }
+    }
+    let mut events = case.list(&Kind::new("v1", "Event").within("quiet-1")).await;
+    events.retain(|event| {
+        event["type"] == "Warning" && event["involvedObject"]["name"] == "settings"
+    });
+    assert_eq!(events, [] as [Value; 0]);
 }
 
 /// `arrived` has the spec that `original` had, its namesake is gone, and no trace of the move is left.

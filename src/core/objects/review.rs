@@ -232,6 +232,11 @@ impl Review<'_> {
                     Some(Failure::new(Reason::Kept, why).within("pruning failed for item")),
                 )
             }
+            // The objects are Capsule's until its resource goes. A refusal noted now would be reported
+            // then, so the object waits in the queue and is judged when it is drawn.
+            Step::Refuse { .. } if self.cx.yields_to_capsule() && !self.cx.is_preview => {
+                return Some(Next::Take(Step::Read));
+            }
             Step::Refuse {
                 item,
                 failure,

@@ -1,6 +1,5 @@
 //! Beside a running Capsule 0.14, with its webhooks on.
 
-use e2e::audit::Mark;
 use e2e::capsule::{CAPSULE_CONFIGURATION, Capsule, RunningCapsule};
 use e2e::prelude::*;
 
@@ -26,26 +25,10 @@ async fn resources_move_both_ways_and_the_two_controllers_never_share_a_replica(
 
 #[tokio::test]
 async fn a_move_raises_no_failure() {
-    let Some((plane, _capsule, controller)) = start().await else {
+    let Some((plane, _capsule, _controller)) = start().await else {
         return;
     };
-    let case = Case::seen_on(&plane, "quiet", true).await;
-    for name in ["one", "two", "three"] {
-        case.ready(&case.resource_named(name, json!([raw_map(name, &[("a", "1")])])))
-            .await;
-    }
-    migrate(&plane, &["--apply"]).await;
-    let refused = plane
-        .audit()
-        .since(Mark::default())
-        .writes()
-        .matching(|write| write.code >= 400);
-    let logs = controller.logs();
-    assert!(
-        !logs.contains(r#""reason":"Refused""#) && !logs.contains("NotOurs"),
-        "{refused:?} {logs}"
-    );
-    assert_no_warning_of_ours(&case).await;
+    assert_a_move_raises_no_failure(&plane).await;
 }
 
 #[tokio::test]
