@@ -98,6 +98,11 @@ impl Engine {
         }
     }
 
+    /// Whether the resource may write nothing, not even its status.
+    pub fn is_holding(&self, handle: &Handle) -> bool {
+        self.gate.reason().is_some() || handle.held_until.lock().is_some()
+    }
+
     pub fn capsule_owners(&self) -> Option<Arc<HashSet<Owner>>> {
         self.capsule_owners.load_full()
     }

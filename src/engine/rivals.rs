@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::FutureExt;
 use serde_json::Value;
 use tokio::{sync::watch, time::Instant};
 
@@ -9,6 +10,7 @@ use super::Engine;
 use crate::{
     api::{BESIDE_GROUP, CAPSULE_GROUP},
     client::gate::Hold,
+    index::{Handle, Message},
     model::{parse_duration, resource::Resource},
     watch::{
         Pair,
@@ -73,11 +75,6 @@ impl Watchman {
         else {
             return;
         };
-        hold(
-            engine,
-            Hold::ForeignStatus,
-            &format!("{manager:?} writes the status of {}", new.id),
-        );
         let resync = new
             .spec()
             .ok()
@@ -87,8 +84,14 @@ impl Watchman {
                 .unwrap_or(MAX_STATUS_HOLD)
                 .saturating_mul(2)
                 .clamp(MIN_STATUS_HOLD, MAX_STATUS_HOLD);
-        self.status
-            .send_modify(|deadline| *deadline = until.max(*deadline));
+        let sign = format!("{manager:?} writes the status of {}", new.id);
+        if new.id.is_global() {
+            hold(engine, Hold::ForeignStatus, &sign);
+            self.status
+                .send_modify(|deadline| *deadline = until.max(*deadline));
+        } else {
+            hold_one(engine, new, &sign, until);
+        }
     }
 
     /// Tells the author of a resource why nothing will happen.
@@ -108,10 +111,47 @@ impl Watchman {
     }
 }
 
-fn hold(engine: &Engine, hold: Hold, sign: &str) {
-    let reason = format!(
+fn advice(sign: &str) -> String {
+    format!(
         "holding still: {sign}, so another controller replicates these resources; stop it, or run beside it with --api-group {BESIDE_GROUP}"
+    )
+}
+
+/// A tenant's owner may have the right to write a `TenantResource`'s status, and must stop no other.
+fn hold_one(engine: &Engine, resource: &Resource, sign: &str, until: Instant) {
+    let Some(handle) = engine.index.directory.get(&resource.id) else {
+        return;
+    };
+    if handle.held_until.lock().replace(until.into_std()).is_some() {
+        return;
+    }
+    tracing::warn!(resource = %resource.id, reason = advice(sign), "holding still");
+    engine.tell(resource, "HoldingStill", advice(sign));
+    engine.spawn(
+        handle
+            .gone
+            .clone()
+            .run_until_cancelled_owned(release(handle))
+            .map(drop),
     );
+}
+
+async fn release(handle: Arc<Handle>) {
+    loop {
+        let until = {
+            let mut held = handle.held_until.lock();
+            held.take_if(|until| *until <= crate::clock::now());
+            *held
+        };
+        match until {
+            Some(until) => tokio::time::sleep_until(until.into()).await,
+            None => return handle.send(Message::Gate),
+        }
+    }
+}
+
+fn hold(engine: &Engine, hold: Hold, sign: &str) {
+    let reason = advice(sign);
     if engine.gate.set(hold, Some(reason.clone())) {
         tracing::warn!(reason, "holding still");
         for handle in engine.index.directory.all() {

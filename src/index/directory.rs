@@ -36,6 +36,8 @@ pub struct Handle {
     /// Since when the reconciler has been working without a pause.
     pub busy_since: Mutex<Option<Instant>>,
     pub tab: Arc<Tab>,
+    /// Until when it writes nothing, because something else writes its status.
+    pub held_until: Mutex<Option<Instant>>,
     mailbox: mpsc::UnboundedSender<Message>,
 }
 
@@ -60,6 +62,7 @@ impl Handle {
             report: ArcSwap::from_pointee(report),
             busy_since: Mutex::default(),
             tab: Arc::default(),
+            held_until: Mutex::default(),
             id,
             mailbox,
         };

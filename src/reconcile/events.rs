@@ -163,7 +163,7 @@ impl TenantEvents {
 
     fn warn(&mut self, cx: &Context, subject: Subject, regarding: ObjectReference, note: String) {
         self.reminder.get_or_insert(cx.now.at + NEXT_REMINDER);
-        if self.engine.gate.reason().is_none()
+        if !self.engine.is_holding(&self.handle)
             && !cx.yields_to_capsule()
             && !cx.spec.cordoned
             && may_tell(cx, &subject.0)

@@ -209,7 +209,7 @@ impl StatusWriter {
         self.retry_at.take_if(|at| *at <= cx.now.at);
         self.erasure
             .take_if(|(_, guard)| *guard != cx.resource.version);
-        if self.in_flight || self.engine.gate.reason().is_some() {
+        if self.in_flight || self.engine.is_holding(&self.handle) {
             return None;
         } else if std::mem::take(&mut self.reports_refusal) {
             return self.write_status(facts);

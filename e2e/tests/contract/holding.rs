@@ -95,3 +95,31 @@ async fn the_controller_holds_still_while_capsule_renews_its_lease_or_writes_a_s
         written["status"]
     );
 }
+
+#[tokio::test]
+async fn a_foreign_status_on_a_tenant_resource_holds_that_resource_alone() {
+    let case = Case::tenant("alone").await;
+    let source = |version| config_map("alone-0/settings", &[("v", version)]);
+    case.apply(&source("1")).await;
+    let blocks = json!([copy_of(CONFIG_MAP, "alone-0/settings")]);
+    let resource = with_spec(case.resource(blocks), json!({"resyncPeriod": "8s"}));
+    case.ready(&resource).await;
+    let foreign = json!({"status": {"size": 99}});
+    let owner = case.with_manager("manager");
+    owner
+        .patch_status(TENANT_RESOURCE, &key_of(&resource), &foreign)
+        .await;
+    eventually("the hold", async || {
+        let events = case.list(&EVENT.within("alone-0")).await;
+        events.iter().any(|event| event["reason"] == "HoldingStill")
+    })
+    .await;
+
+    case.apply(&source("2")).await;
+    let platform = case.other_kind();
+    platform
+        .ready(&platform.resource(json!([raw_map("platform", &[])])))
+        .await;
+    assert_eq!(case.data("alone-1/settings").await, json!({"v": "1"}));
+    case.wait_data("alone-1/settings", json!({"v": "2"})).await;
+}

@@ -177,7 +177,7 @@ impl Reconciler {
     }
 
     pub(super) fn follow_gate(&mut self) {
-        let may_write = self.engine.gate.reason().is_none() && !self.cx.yields_to_capsule();
+        let may_write = !self.engine.is_holding(&self.handle) && !self.cx.yields_to_capsule();
         if !std::mem::replace(&mut self.may_write, may_write) && may_write {
             // Whoever wrote meanwhile may have listed replicas that we know nothing of.
             self.take_over_records();
