@@ -25,7 +25,10 @@ impl Metrics {
 
     /// Zero if there is no such series; `values` tells the two apart.
     pub fn sum(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
-        self.values(name, labels).iter().sum()
+        // `sum` gives a negative zero for no values, which a table would print.
+        self.values(name, labels)
+            .iter()
+            .fold(0.0, |sum, value| sum + value)
     }
 }
 

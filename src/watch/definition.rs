@@ -26,8 +26,9 @@ pub(super) async fn appears(api: &Api, kind: &Kind, timeout: Duration) -> Result
     };
     loop {
         let asked_at = clock::now();
-        // A watch without a version starts with what exists, so no list is needed.
-        let call = Call::watch(&definition, "", timeout).without_bookmarks();
+        // Version 0 starts with what the server's cache has, so no list is needed. With no version
+        // the server waits for its cache to catch up, which an older etcd never tells it.
+        let call = Call::watch(&definition, "0", timeout).without_bookmarks();
         let first_event = async {
             let mut events = api.stream(call).await?.into_data_stream();
             events.try_next().await.map_err(ApiError::unanswered)

@@ -74,12 +74,14 @@ async fn an_idle_controller_meets_no_404_and_still_notices_a_tenant_crd() {
     let (api, audit) = (&plane.admin, plane.audit());
     let _controller = plane
         .controller()
-        .args(["--watch-timeout", "1s"])
+        .args(["--watch-timeout", "4s"])
         .start()
         .await;
     let idle = audit.mark();
+    // A write elsewhere leaves the server's cache of CRDs behind the newest version.
+    api.create(&config_map("default/elsewhere", &[])).await;
     eventually("several watches on each absent CRD", async || {
-        audit.since(idle).on("customresourcedefinitions").len() >= 12
+        audit.since(idle).on("customresourcedefinitions").len() >= 4
     })
     .await;
     let missed = audit.since(idle).matching(|request| request.code == 404);
