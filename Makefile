@@ -25,7 +25,7 @@ test-version: tools build ## Install, replicate and upgrade on one server, such 
 	cargo test --locked --test install versions::
 	cargo test --locked --test upgrade
 
-test-cluster: ## Check pods and image pulls on a cluster that you name; see docs/install.md
+test-cluster: ## Check pods and image pulls on a cluster that you name; see docs/testing.md
 	@hack/test-cluster/run.sh
 
 lint: tools build ## Check formatting, clippy, scripts and the generated CRDs
