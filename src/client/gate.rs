@@ -69,6 +69,14 @@ impl Gate {
             .any(|hold| matches!(hold, Hold::Blind(_)))
     }
 
+    /// Returns once the watches have shown what an outage hid.
+    pub async fn relisted(&self) {
+        let mut holds = self.changes();
+        _ = holds
+            .wait_for(|holds| !holds.contains_key(&Hold::Relisting))
+            .await;
+    }
+
     /// Whether this is a command that only looks. It may still send dry runs.
     pub(super) fn is_read_only(&self) -> bool {
         self.holds.borrow().contains_key(&Hold::ReadOnly)

@@ -41,14 +41,22 @@ pub(super) fn update(engine: &Arc<Engine>, watchman: &Watchman, pairs: &[Pair], 
             engine.assign_budget(&handle);
             engine.metrics.resource_appeared(&new.id);
             directory.insert(handle.clone());
-            appeared.push((handle, mailbox));
+            appeared.push((handle, mailbox, old.is_some() && relisted));
         }
     }
     // All are listed before any starts, so that none finds its dependency missing.
-    for (handle, mailbox) in appeared {
+    for (handle, mailbox, replaces) in appeared {
         directory.set_dependencies(&handle.id, &[], &handle.dependency_state.load().depends_on);
         let first = handle.take_over(change.clone());
-        engine.spawn(supervise(engine.clone(), handle, mailbox, first));
+        let shared = engine.clone();
+        engine.spawn(async move {
+            // After a restore of etcd, a Tenant that is only left in our cache would count as served
+            // and then as deleted.
+            if replaces {
+                shared.gate.relisted().await;
+            }
+            supervise(shared, handle, mailbox, first).await;
+        });
     }
 }
 

@@ -86,15 +86,15 @@ fn print_trace() {
     let features = chosen_features();
     let checks = Checks::among(&features);
     let (script, _) = generate(number("SIM_SEED", 0), &features);
-    let failure = |script| {
+    let failure = |script, checks| {
         play(&script, checks)
             .verdict
             .err()
-            .map(|violation| (script, violation))
+            .map(|violation| (script, violation, checks))
     };
     let twin = with_restarts(&script);
-    let (script, violation) = failure(script)
-        .or_else(|| failure(twin))
+    let (script, violation, checks) = failure(script, checks)
+        .or_else(|| failure(twin, checks.without_plan()))
         .expect("this seed does not fail");
     let (history, violation) = shrink::shrink(&script, violation, checks);
     for record in play(&script::Script::of(&history), checks).trace {

@@ -225,3 +225,7 @@ history!(plan_shows_the_writes_of_a_dependant_that_is_freed:
 history!(plan_and_controller_agree_on_which_target_applies_a_shared_object:
     place("n1", "solar", "prod"), put(A, &[APP, Raw(ClusterRole, "viewer", Label(1))]), Rest,
     put_with(A, &[APP, Raw(ClusterRole, "viewer", Label(1))], |spec| spec.blocks[0].stage = Some("prod")));
+
+history!(a_tenant_that_a_restore_of_etcd_takes_back_does_not_count_as_deleted:
+    put(A, &[APP]), put(X, &[Raw(Secret, "app", Value(1))]), Rest, restore(&[Namespaces, Resources], true), Rest,
+    SaveEtcd, PutTenant("solar", "gold"), Rest, RestoreEtcd);
