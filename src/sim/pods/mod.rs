@@ -153,6 +153,16 @@ fn fixed_seeds() {
 }
 
 #[test]
+fn a_kept_rule_goes_when_one_secret_is_pruned_as_another_is_added() {
+    play_all(107..108);
+}
+
+#[test]
+fn no_rules_are_written_once_their_record_is_being_erased() {
+    play_all(249..250);
+}
+
+#[test]
 #[ignore = "takes minutes, even in an optimised build"]
 fn many_histories() {
     let first = number("SIM_SEED", 0);

@@ -140,6 +140,11 @@ impl RulesWork {
         (self.retry.due, self.is_current) = (None, false);
     }
 
+    /// The size of the ledger does not show it if another object is added at the same time.
+    pub fn secret_gone(&mut self) {
+        self.is_current &= self.kept_among.is_none();
+    }
+
     pub fn replanned(&mut self, cx: &Context, replanned: &Replanned) {
         if !self.is_current {
             return;
@@ -254,7 +259,9 @@ impl RulesWork {
         let Some(wanted) = self.wanted.as_ref().filter(|_| self.is_current) else {
             return true;
         };
-        let goes = !is_in_use && wanted.rules.is_empty();
+        // Rules for kept Secrets only continue stored ones. The record of this route is being erased
+        // once there are none, so nobody would find an object that was made now.
+        let goes = !is_in_use && (wanted.rules.is_empty() || stored.is_none());
         // Pods would have neither route until the accounts are served.
         if self.too_many.is_some() && is_in_use && !accounts_serve {
             return true;

@@ -151,7 +151,11 @@ impl Attachments {
     }
 
     pub(super) fn object_gone(&mut self, key: &ObjectKey) {
-        if self.watched.accounts && key.group_kind.is_secret() {
+        if !key.group_kind.is_secret() {
+            return;
+        }
+        self.rules.secret_gone();
+        if self.watched.accounts {
             self.accounts.namespace_changed(&key.namespace, None);
         }
     }
