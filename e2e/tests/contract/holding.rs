@@ -98,7 +98,10 @@ async fn the_controller_holds_still_while_capsule_renews_its_lease_or_writes_a_s
 
 #[tokio::test]
 async fn a_foreign_status_on_a_tenant_resource_holds_that_resource_alone() {
-    let case = Case::tenant("alone").await;
+    // Behind other tests' Events, the one about the hold could come after the hold has ended.
+    let plane = ControlPlane::start().await;
+    let _controller = plane.controller().start().await;
+    let case = Case::seen_on(&plane, "alone", false).await;
     let source = |version| config_map("alone-0/settings", &[("v", version)]);
     case.apply(&source("1")).await;
     let blocks = json!([copy_of(CONFIG_MAP, "alone-0/settings")]);
