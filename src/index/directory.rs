@@ -38,11 +38,12 @@ pub struct Handle {
     pub tab: Arc<Tab>,
     /// Until when it writes nothing, because something else writes its status.
     pub held_until: Mutex<Option<Instant>>,
-    mailbox: mpsc::UnboundedSender<Message>,
+    /// Boxed, because a channel keeps room for 64 messages once it has been used for a while.
+    mailbox: mpsc::UnboundedSender<Box<Message>>,
 }
 
 impl Handle {
-    pub fn new(resource: Arc<Resource>) -> (Arc<Self>, mpsc::UnboundedReceiver<Message>) {
+    pub fn new(resource: Arc<Resource>) -> (Arc<Self>, mpsc::UnboundedReceiver<Box<Message>>) {
         let (mailbox, messages) = mpsc::unbounded_channel();
         // Known from the start, so that no dependant takes a new cycle for a dependency that has come.
         let (id, depends_on) = (resource.id.clone(), resource.depends_on());
@@ -100,7 +101,7 @@ impl Handle {
             *change = self.take_over(change.clone());
         }
         // A reconciler that has ended has no use for it.
-        let _ = self.mailbox.send(message);
+        let _ = self.mailbox.send(Box::new(message));
     }
 }
 

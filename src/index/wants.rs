@@ -124,7 +124,10 @@ mod tests {
     fn wanter(
         name: &str,
     ) -> (
-        (Arc<Handle>, tokio::sync::mpsc::UnboundedReceiver<Message>),
+        (
+            Arc<Handle>,
+            tokio::sync::mpsc::UnboundedReceiver<Box<Message>>,
+        ),
         Want,
     ) {
         let (namespace, name) = name.split_once('/').unwrap_or(("", name));

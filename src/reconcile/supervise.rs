@@ -25,7 +25,7 @@ const MESSAGE: &str =
 pub async fn supervise(
     engine: Arc<Engine>,
     handle: Arc<Handle>,
-    mut mailbox: UnboundedReceiver<Message>,
+    mut mailbox: UnboundedReceiver<Box<Message>>,
     mut first: Change,
 ) {
     let restarting = async {

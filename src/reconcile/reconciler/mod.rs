@@ -143,7 +143,7 @@ impl Reconciler {
         }
     }
 
-    pub async fn run(&mut self, mut first: Change, mailbox: &mut UnboundedReceiver<Message>) {
+    pub async fn run(&mut self, mut first: Change, mailbox: &mut UnboundedReceiver<Box<Message>>) {
         let resource = &self.cx.resource;
         first = match self.writer.has_observed(resource.generation) && !resource.deleting {
             true => first.about(START),
@@ -159,7 +159,11 @@ impl Reconciler {
                 .await;
             // In this order, so that the snapshot is as new as the messages, and they as the outcomes.
             outcomes.extend(std::iter::from_fn(|| self.tasks.try_join_next()));
-            messages.extend((0..mailbox.len()).map_while(|_| mailbox.try_recv().ok()));
+            messages.extend(
+                (0..mailbox.len())
+                    .map_while(|_| mailbox.try_recv().ok())
+                    .map(|message| *message),
+            );
             self.look_around();
             std::mem::take(&mut messages)
                 .into_iter()
@@ -182,7 +186,7 @@ impl Reconciler {
                 .map(|at| tokio::time::sleep_until(at.into()));
             tokio::select! {
                 biased;
-                Some(message) = mailbox.recv() => messages.push(message),
+                Some(message) = mailbox.recv() => messages.push(*message),
                 Some(done) = self.tasks.join_next() => outcomes.push(done),
                 () = self.dispatch.room() => {}
                 Some(()) = OptionFuture::from(timer) => {}
