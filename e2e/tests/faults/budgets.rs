@@ -204,19 +204,15 @@ async fn an_account_without_rights_is_found_out_once_in_each_namespace() {
         let cause = failure_in(&live, "rightless-1");
         assert!(cause.contains(r#"cannot patch resource "configmaps" in API group "" in the namespace "rightless-1""#), "{cause}");
     }
-    assert_eq!(
-        rig.api
-            .list(&CONFIG_MAP.within("rightless-3").labelled(MANAGED_BY))
-            .await
-            .len(),
-        150
-    );
-    assert!(
-        rig.api
-            .get(CONFIG_MAP, "rightless-2/refused-2-49")
-            .await
-            .is_some()
-    );
+    // Ready can say False while the writes that are allowed are still under way.
+    let allowed = CONFIG_MAP.within("rightless-3").labelled(MANAGED_BY);
+    eventually("all 150 allowed objects", async || {
+        rig.api.list(&allowed).await.len() == 150
+    })
+    .await;
+    rig.api
+        .wait_present(CONFIG_MAP, "rightless-2/refused-2-49")
+        .await;
     // Of 449 refused objects: those in flight before the first refusal, then at most one a second in each namespace.
     let calls = rig.proxy.take_calls();
     let refused = calls
