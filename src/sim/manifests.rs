@@ -94,8 +94,8 @@ pub fn resource(id: Id, spec: &Spec) -> Value {
         "dependsOn": spec.depends_on.iter().map(|name| json!({"name": name})).collect::<Value>(),
     });
     if id.is_global() {
-        let labels = spec.plan.map_or(json!({}), |plan| json!({"plan": plan}));
-        object["spec"]["tenantSelector"] = json!({"matchLabels": labels});
+        let selector = |plan| json!({"matchLabels": {"plan": plan}});
+        object["spec"]["tenantSelector"] = spec.plan.map_or(json!({}), selector);
     }
     object
 }

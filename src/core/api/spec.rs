@@ -137,8 +137,7 @@ pub struct Policy {
     /// Whether the guard refuses others' edits and deletes of an object that was created.
     #[serde(default = "yes")]
     pub protect: bool,
-    #[serde(default)]
-    pub deletion: Deletion,
+    pub deletion: Option<Deletion>,
     /// A CEL expression of object, which is null if there is none, and now. A write is made only if it is true.
     #[schemars(length(max = 4096))]
     pub condition: Option<String>,
@@ -153,9 +152,8 @@ pub enum Creation {
 }
 
 /// Orphan leaves an object in place when it is no longer wanted.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
 pub enum Deletion {
-    #[default]
     Remove,
     Orphan,
 }
@@ -227,16 +225,14 @@ pub struct ContextReference {
 pub struct Generator {
     /// A Go template that renders any number of YAML or JSON documents.
     pub template: Option<String>,
-    #[serde(default)]
-    pub missing_key: MissingKey,
+    pub missing_key: Option<MissingKey>,
 }
 
 /// What a template does with a key that is not there, as Go's missingkey option.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum MissingKey {
     Invalid,
-    #[default]
     Zero,
     Error,
 }

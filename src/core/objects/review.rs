@@ -421,14 +421,8 @@ impl Review<'_> {
             .targets
             .plan(&target)
             .and_then(|plan| plan.version_read(self.key));
-        if read.is_none()
-            || read
-                == entry
-                    .sight
-                    .observed()
-                    .map(Arc::as_ref)
-                    .map(|observed| &observed.version)
-        {
+        let present = entry.sight.observed().map(|observed| &observed.version);
+        if read.is_none_or(|read| read == present) {
             return Some(step);
         } else if entry.jobs() == 0 {
             return Some(Step::Read);

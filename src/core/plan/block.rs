@@ -4,9 +4,7 @@ use serde_json::Value;
 
 use super::{
     generator::Generator,
-    item::Finish,
     placeholders,
-    placeholders::Placeholders,
     policy::Policy,
     prepared::PreparedObject,
     reference::Reference,
@@ -14,9 +12,7 @@ use super::{
 };
 use crate::{
     api::spec::{self, Scope, Settings},
-    model::{
-        Failure, Labels, Name, NamePatterns, Reason, ResourceId, Selector, marks::PolicyMarks,
-    },
+    model::{Failure, Name, NamePatterns, Reason, Selector},
 };
 
 #[derive(Debug)]
@@ -73,11 +69,6 @@ pub(super) enum RawBody {
 }
 
 impl Block {
-    pub fn is_volatile(&self) -> bool {
-        let mut generators = self.generators.iter();
-        generators.any(|generator| generator.template.is_volatile())
-    }
-
     pub fn compile(
         index: usize,
         block: &spec::Block,
@@ -221,29 +212,6 @@ impl Block {
         self.copies
             .iter()
             .chain(self.context.iter().map(|(_, reference)| reference))
-    }
-
-    /// Its `additionalMetadata`, for one target.
-    pub fn finish(&self, resource: &ResourceId, target: Placeholders) -> Finish {
-        let marks = self.policy.marks;
-        let keys = (marks != PolicyMarks::default())
-            .then(|| marks.keys(resource))
-            .into_iter()
-            .flatten();
-        let fill = |map: &Labels| {
-            map.iter()
-                .map(|(key, value)| (target.fill(key).into(), target.fill(value).into()))
-                .collect()
-        };
-        Finish {
-            labels: fill(&self.additional_metadata.labels),
-            annotations: fill(&self.additional_metadata.annotations),
-            marks: keys
-                .filter(|(_, is_set)| *is_set)
-                .map(|(key, _)| key)
-                .collect(),
-            secret: false,
-        }
     }
 
     /// A block with an invalid selector may mean any namespace.

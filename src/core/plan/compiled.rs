@@ -1,19 +1,14 @@
 //! A spec, checked and compiled.
 
-use std::{
-    sync::{Arc, LazyLock},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
 use super::{
     block::{Attach, Block, RawBody, keep},
-    item::Item,
     namespaces::NamespaceSelection,
     placeholders::Placeholders,
-    policy::Policy,
     rank::Rank,
     reference::Sought,
     target::Target,
@@ -27,9 +22,9 @@ use crate::{
     model::{
         Failure, ObjectKey, PruneLimit, Reason, ResourceId, Selector,
         cluster::TenantOrNamespace,
-        marks::{self, Owner},
+        marks::Owner,
         observed::Part,
-        parse_duration, quick_hash,
+        parse_duration,
         resource::{ParsedSpec, Resource},
     },
 };
@@ -46,7 +41,7 @@ pub struct CompiledSpec {
     pub generation: i64,
     pub rank: Arc<Rank>,
     /// For the blocks whose `policy.force` differs from `settings.force`.
-    other_rank: Option<Arc<Rank>>,
+    pub(super) other_rank: Option<Arc<Rank>>,
     pub scope: Scope,
     pub settings: Settings,
     pub prune: bool,
@@ -250,75 +245,12 @@ impl CompiledSpec {
             .filter_map(|block| Some((block.index, block.attach.as_ref()?)))
     }
 
-    pub fn policy_of(&self, item: &Item) -> &Policy {
-        static NONE: LazyLock<Policy> = LazyLock::new(Policy::default);
-        self.blocks
-            .get(item.block as usize)
-            .map_or(&NONE, |block| &block.policy)
-    }
-
-    /// Its rank among the resources that want an object. `first` is its first item for that object.
-    pub fn rank_for(&self, first: Option<&Item>) -> &Arc<Rank> {
-        let force = first.map(|item| self.policy_of(item).force);
-        self.other_rank
-            .as_ref()
-            .filter(|other| Some(other.force) == force)
-            .unwrap_or(&self.rank)
-    }
-
-    /// A hash of what decides the fate of an object whose items stay the same.
-    pub fn terms(&self) -> u64 {
-        let policies = self.blocks.iter().map(|block| &block.policy);
-        let own = policies
-            .enumerate()
-            .filter(|(_, policy)| policy.force != self.rank.force || policy.condition.is_some());
-        let own: Vec<_> = own
-            .map(|(at, policy)| {
-                (
-                    at,
-                    policy.force,
-                    policy.condition.as_ref().map(|condition| &condition.text),
-                )
-            })
-            .collect();
-        quick_hash((self.rank.force, self.cordoned, self.prune, own))
-    }
-
-    pub fn has_conditions(&self) -> bool {
-        self.blocks
-            .iter()
-            .any(|block| block.policy.condition.is_some())
-    }
-
     pub fn attaches(&self) -> bool {
         self.attaching().next().is_some()
     }
 
-    pub fn prunes_pull_secrets(&self) -> bool {
-        let attaching = self.blocks.iter().filter(|block| block.attach.is_some());
-        attaching
-            .map(|block| block.policy.marks.prunes(self.prune))
-            .max()
-            .unwrap_or(self.prune)
-    }
-
     pub fn knows_what_it_attaches(&self) -> bool {
         self.knows_its_targets() && self.blocks.iter().all(|block| !block.attach_is_broken)
-    }
-
-    /// Whether a block with `deletion: Orphan` may be the one that gives `part`.
-    pub fn may_orphan(&self, key: &ObjectKey, part: &Part) -> bool {
-        let block = part
-            .parsed()
-            .and_then(|manager| manager.origin.split_once('/')?.0.parse::<usize>().ok());
-        let mut orphaning = self.blocks.iter().filter(|block| block.policy.marks.orphan);
-        orphaning.any(|orphaning| match block {
-            Some(block) => orphaning.index == block,
-            None => orphaning
-                .copies
-                .iter()
-                .any(|reference| reference.may_give(key)),
-        })
     }
 
     pub fn attach_of(&self, block: usize) -> Option<&Attach> {
@@ -345,20 +277,6 @@ impl CompiledSpec {
 
     pub fn has_generators(&self) -> bool {
         self.blocks.iter().any(|block| !block.generators.is_empty())
-    }
-
-    /// Whether it renders differently each time.
-    pub fn is_volatile(&self) -> bool {
-        self.blocks.iter().any(Block::is_volatile)
-    }
-
-    /// Whether the same inputs could give this item another content.
-    pub fn may_vary(&self, item: &Item) -> bool {
-        marks::is_generated(&item.origin)
-            && self
-                .blocks
-                .get(item.block as usize)
-                .is_some_and(Block::is_volatile)
     }
 
     /// How a reference of `target` looks for the source that `part` was copied from, if any does.

@@ -29,9 +29,9 @@ pub struct Generator {
 impl Generator {
     pub fn new(index: usize, path: String, generator: &spec::Generator) -> Result<Self, Failure> {
         let missing_key = match generator.missing_key {
-            spec::MissingKey::Invalid => MissingKey::Invalid,
-            spec::MissingKey::Zero => MissingKey::Zero,
-            spec::MissingKey::Error => MissingKey::Error,
+            Some(spec::MissingKey::Invalid) => MissingKey::Invalid,
+            None | Some(spec::MissingKey::Zero) => MissingKey::Zero,
+            Some(spec::MissingKey::Error) => MissingKey::Error,
         };
         let text = generator.template.as_deref().unwrap_or_default();
         match Template::parse(text, missing_key) {

@@ -12,18 +12,20 @@ use bytes::Bytes;
 use serde_json::json;
 
 use super::{
+    block::Block,
     copy::StripKeys,
     limits,
+    placeholders::Placeholders,
     prepared::{PreparedObject, json, members},
     shape,
     source::Source,
 };
 use crate::api::spec::Key;
 use crate::model::{
-    Digest, Failure, Kind, Labels, Name, ObjectKey, Version,
+    Digest, Failure, Kind, Labels, Name, ObjectKey, ResourceId, Version,
     cluster::LAST_APPLIED,
     fields_of_body,
-    marks::{self, Claim, Manager, Owner},
+    marks::{self, Claim, Manager, Owner, PolicyMarks},
     observed::Part,
     quick_hash,
 };
@@ -172,6 +174,34 @@ pub(super) struct Finish {
     /// The annotations that record its policy.
     pub marks: Vec<String>,
     pub secret: bool,
+    /// The object holds the output of a random or key-making function.
+    pub random: bool,
+}
+
+impl Block {
+    /// Its `additionalMetadata`, for one target.
+    pub fn finish(&self, resource: &ResourceId, target: Placeholders) -> Finish {
+        let marks = self.policy.marks;
+        let keys = (marks != PolicyMarks::default())
+            .then(|| marks.keys(resource))
+            .into_iter()
+            .flatten();
+        let fill = |map: &Labels| {
+            map.iter()
+                .map(|(key, value)| (target.fill(key).into(), target.fill(value).into()))
+                .collect()
+        };
+        Finish {
+            labels: fill(&self.additional_metadata.labels),
+            annotations: fill(&self.additional_metadata.annotations),
+            marks: keys
+                .filter(|(_, is_set)| *is_set)
+                .map(|(key, _)| key)
+                .collect(),
+            secret: false,
+            random: false,
+        }
+    }
 }
 
 /// Marks an object as a copy, which loses the keys that selected or tracked its source.

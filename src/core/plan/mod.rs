@@ -18,6 +18,7 @@ mod placeholders;
 mod planner;
 mod policy;
 mod prepared;
+mod random;
 mod rank;
 mod reference;
 mod render;

@@ -1,13 +1,14 @@
 //! What governs the objects of one block: its `policy`, or else the resource's settings.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use replicator_templates::cel;
 use serde_json::Value;
 
+use super::{compiled::CompiledSpec, item::Item, rank::Rank};
 use crate::{
     api::spec::{self, Creation, Deletion, Settings},
-    model::{Failure, Reason, marks::PolicyMarks},
+    model::{Failure, ObjectKey, Reason, marks::PolicyMarks, observed::Part, quick_hash},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -50,8 +51,8 @@ impl Policy {
             adopt: policy.creation == Creation::Merge,
             force: policy.force,
             marks: PolicyMarks {
-                orphan: policy.deletion == Deletion::Orphan,
-                remove: policy.deletion == Deletion::Remove,
+                orphan: policy.deletion == Some(Deletion::Orphan),
+                remove: policy.deletion != Some(Deletion::Orphan),
                 unprotected: !policy.protect,
             },
             condition: condition.transpose()?,
@@ -79,6 +80,71 @@ impl Condition {
                 error.to_string()
             };
             Failure::new(reason, cause).within("policy.condition")
+        })
+    }
+}
+
+impl CompiledSpec {
+    pub fn policy_of(&self, item: &Item) -> &Policy {
+        static NONE: LazyLock<Policy> = LazyLock::new(Policy::default);
+        self.blocks
+            .get(item.block as usize)
+            .map_or(&NONE, |block| &block.policy)
+    }
+
+    /// Its rank among the resources that want an object. `first` is its first item for that object.
+    pub fn rank_for(&self, first: Option<&Item>) -> &Arc<Rank> {
+        let force = first.map(|item| self.policy_of(item).force);
+        self.other_rank
+            .as_ref()
+            .filter(|other| Some(other.force) == force)
+            .unwrap_or(&self.rank)
+    }
+
+    /// A hash of what decides the fate of an object whose items stay the same.
+    pub fn terms(&self) -> u64 {
+        let policies = self.blocks.iter().map(|block| &block.policy);
+        let own = policies
+            .enumerate()
+            .filter(|(_, policy)| policy.force != self.rank.force || policy.condition.is_some());
+        let own: Vec<_> = own
+            .map(|(at, policy)| {
+                (
+                    at,
+                    policy.force,
+                    policy.condition.as_ref().map(|condition| &condition.text),
+                )
+            })
+            .collect();
+        quick_hash((self.rank.force, self.cordoned, self.prune, own))
+    }
+
+    pub fn has_conditions(&self) -> bool {
+        self.blocks
+            .iter()
+            .any(|block| block.policy.condition.is_some())
+    }
+
+    pub fn prunes_pull_secrets(&self) -> bool {
+        let attaching = self.blocks.iter().filter(|block| block.attach.is_some());
+        attaching
+            .map(|block| block.policy.marks.prunes(self.prune))
+            .max()
+            .unwrap_or(self.prune)
+    }
+
+    /// Whether a block with `deletion: Orphan` may be the one that gives `part`.
+    pub fn may_orphan(&self, key: &ObjectKey, part: &Part) -> bool {
+        let block = part
+            .parsed()
+            .and_then(|manager| manager.origin.split_once('/')?.0.parse::<usize>().ok());
+        let mut orphaning = self.blocks.iter().filter(|block| block.policy.marks.orphan);
+        orphaning.any(|orphaning| match block {
+            Some(block) => orphaning.index == block,
+            None => orphaning
+                .copies
+                .iter()
+                .any(|reference| reference.may_give(key)),
         })
     }
 }

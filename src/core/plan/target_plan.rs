@@ -21,8 +21,8 @@ pub struct TargetPlan {
     pub outranked: Vec<NonZeroU32>,
     /// Sources of one name, of which one was chosen.
     pub clashes: Vec<Failure>,
-    /// The objects that a template read as context and also writes, each with the version read.
-    pub read_back: Vec<(ObjectKey, Version)>,
+    /// The objects that the plan read and also writes, each with the version read if it was there.
+    pub read_back: Vec<(ObjectKey, Option<Version>)>,
     /// The references that found nothing: the position of each one's block, and its own there.
     pub found_nothing: Vec<(u32, u32)>,
     /// One for each block that reaches the target and has `attachPullSecrets`.
@@ -90,10 +90,10 @@ impl TargetPlan {
         })
     }
 
-    /// The version of the object that a template read, if it also writes that object.
-    pub fn version_read(&self, key: &ObjectKey) -> Option<&Version> {
+    /// The version of the object that the plan read, if it also writes it. `Some(None)` if it was absent.
+    pub fn version_read(&self, key: &ObjectKey) -> Option<Option<&Version>> {
         let found = self.read_back.iter().find(|(read, _)| read == key);
-        found.map(|(_, version)| version)
+        found.map(|(_, version)| version.as_ref())
     }
 
     /// Takes what random and time functions made from an earlier plan of the same inputs.

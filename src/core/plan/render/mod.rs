@@ -344,7 +344,7 @@ impl<'a> Render<'a> {
             });
             self.plan
                 .read_back
-                .extend(input.map(|source| (key.clone(), source.version.clone())));
+                .extend(input.map(|source| (key.clone(), Some(source.version.clone()))));
         }
         self.plan.input_hash = quick_hash((self.plan.input_hash, &self.plan.failures));
         if is_forecast(&self.target.name) {
