@@ -208,8 +208,10 @@ spec:
                         items:
                           properties:
                             missingKey:
-                              default: zero
-                              description: What a template does with a key that is not there, as Go's missingkey option.
+                              description: |-
+                                What the template does with a key that is not there. If absent, printing such a key fails
+                                the render, while if, with, range and default accept it. The values are those of Go's
+                                missingkey option, except that zero counts as absent where a Secret is read or rendered.
                               enum:
                                 - invalid
                                 - zero
@@ -331,8 +333,10 @@ spec:
                               - Merge
                             type: string
                           deletion:
-                            default: Remove
-                            description: Orphan leaves an object in place when it is no longer wanted.
+                            description: |-
+                              What becomes of an object that is no longer wanted. Orphan leaves it in place, and Remove
+                              deletes it. If absent, it is deleted unless it cannot be made again, as a volume claim or a
+                              random password cannot.
                             enum:
                               - Remove
                               - Orphan

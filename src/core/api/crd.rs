@@ -176,6 +176,9 @@ fn tidy(schema: &mut Value) {
     };
     node.remove("nullable");
     node.remove("title");
+    if let Some(Value::Array(values)) = node.get_mut("enum") {
+        values.retain(|value| !value.is_null());
+    }
     if let Some(Value::Object(properties)) = node.get_mut("properties") {
         if properties.contains_key("matchExpressions") {
             properties.values_mut().for_each(drop_descriptions);

@@ -137,6 +137,9 @@ pub struct Policy {
     /// Whether the guard refuses others' edits and deletes of an object that was created.
     #[serde(default = "yes")]
     pub protect: bool,
+    /// What becomes of an object that is no longer wanted. Orphan leaves it in place, and Remove
+    /// deletes it. If absent, it is deleted unless it cannot be made again, as a volume claim or a
+    /// random password cannot.
     pub deletion: Option<Deletion>,
     /// A CEL expression of object, which is null if there is none, and now. A write is made only if it is true.
     #[schemars(length(max = 4096))]
@@ -151,7 +154,6 @@ pub enum Creation {
     Merge,
 }
 
-/// Orphan leaves an object in place when it is no longer wanted.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
 pub enum Deletion {
     Remove,
@@ -225,10 +227,12 @@ pub struct ContextReference {
 pub struct Generator {
     /// A Go template that renders any number of YAML or JSON documents.
     pub template: Option<String>,
+    /// What the template does with a key that is not there. If absent, printing such a key fails
+    /// the render, while if, with, range and default accept it. The values are those of Go's
+    /// missingkey option, except that zero counts as absent where a Secret is read or rendered.
     pub missing_key: Option<MissingKey>,
 }
 
-/// What a template does with a key that is not there, as Go's missingkey option.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum MissingKey {
