@@ -64,11 +64,12 @@ spec:
                     required:
                       - name
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   type: array
                 namespaces:
                   description: |-
-                    Selects namespaces whether or not a Tenant owns them. Empty selects all. A tenantSelector
-                    beside it narrows that to the namespaces of those Tenants.
+                    Selects namespaces whether or not a Tenant owns them. It needs names or selector. A
+                    tenantSelector beside it narrows that to the namespaces of those Tenants.
                   properties:
                     except:
                       description: None of these, in the same forms.
@@ -80,9 +81,10 @@ spec:
                       items:
                         type: string
                       minItems: 1
+                      nullable: true
                       type: array
                     selector:
-                      description: Selects namespaces by label.
+                      description: Selects namespaces by label. {} selects all.
                       properties:
                         matchExpressions:
                           items:
@@ -99,14 +101,20 @@ spec:
                               - key
                               - operator
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                           type: array
                         matchLabels:
                           additionalProperties:
+                            nullable: true
                             type: string
+                          nullable: true
                           type: object
                       type: object
                       x-kubernetes-map-type: atomic
+                      x-kubernetes-preserve-unknown-fields: true
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 pruneLimit:
                   description: |-
                     How many replicas may be removed in ten minutes, as a count or a percentage. A change that
@@ -134,6 +142,7 @@ spec:
                               type: string
                             type: object
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       attachPullSecrets:
                         description: Makes pods use the pull secrets of this block.
                         properties:
@@ -147,6 +156,7 @@ spec:
                             maxItems: 100
                             type: array
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       context:
                         description: Objects that this block's generators can read.
                         properties:
@@ -166,8 +176,10 @@ spec:
                                   description: Reads this one object. Without it, objects are listed by the selector.
                                   maxLength: 253
                                   minLength: 1
+                                  nullable: true
                                   type: string
                                 namespace:
+                                  description: Where to read. Without it, a source never leaves its tenant.
                                   type: string
                                 optional:
                                   default: true
@@ -191,18 +203,25 @@ spec:
                                           - key
                                           - operator
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      nullable: true
                                       type: array
                                     matchLabels:
                                       additionalProperties:
+                                        nullable: true
                                         type: string
+                                      nullable: true
                                       type: object
                                   type: object
                                   x-kubernetes-map-type: atomic
+                                  x-kubernetes-preserve-unknown-fields: true
                               required:
                                 - kind
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             type: array
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       generators:
                         description: Go templates that render objects.
                         items:
@@ -221,6 +240,7 @@ spec:
                               description: A Go template that renders any number of YAML or JSON documents.
                               type: string
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         type: array
                       namespaceSelector:
                         description: Narrows this block to some of each tenant's namespaces.
@@ -240,13 +260,18 @@ spec:
                                 - key
                                 - operator
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           matchLabels:
                             additionalProperties:
+                              nullable: true
                               type: string
+                            nullable: true
                             type: object
                         type: object
                         x-kubernetes-map-type: atomic
+                        x-kubernetes-preserve-unknown-fields: true
                       namespacedItems:
                         description: Existing objects to copy.
                         items:
@@ -267,8 +292,10 @@ spec:
                                 required:
                                   - from
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               maxItems: 1000
                               minItems: 1
+                              nullable: true
                               type: array
                             kind:
                               minLength: 1
@@ -277,8 +304,10 @@ spec:
                               description: Reads this one object. Without it, objects are listed by the selector.
                               maxLength: 253
                               minLength: 1
+                              nullable: true
                               type: string
                             namespace:
+                              description: Where to read. Without it, a source never leaves its tenant.
                               type: string
                             optional:
                               default: true
@@ -302,13 +331,18 @@ spec:
                                       - key
                                       - operator
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  nullable: true
                                   type: array
                                 matchLabels:
                                   additionalProperties:
+                                    nullable: true
                                     type: string
+                                  nullable: true
                                   type: object
                               type: object
                               x-kubernetes-map-type: atomic
+                              x-kubernetes-preserve-unknown-fields: true
                             targetName:
                               description: The name of the copy, if it is to differ from the source's. Needs name.
                               maxLength: 253
@@ -317,6 +351,7 @@ spec:
                           required:
                             - kind
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         type: array
                       policy:
                         description: Governs this block's objects, in place of settings and pruningOnDelete.
@@ -350,6 +385,7 @@ spec:
                             description: Whether the guard refuses others' edits and deletes of an object that was created.
                             type: boolean
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       rawItems:
                         description: Objects written out here. The placeholders tenant.name and namespace are replaced.
                         items:
@@ -357,6 +393,7 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                         type: array
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   type: array
                 resyncPeriod:
                   default: 60s
@@ -385,10 +422,12 @@ spec:
                     - name
                     - namespace
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 settings:
                   default:
                     adopt: false
                     force: false
+                    takeOver: false
                   description: How to treat objects and fields that others own.
                   properties:
                     adopt:
@@ -400,11 +439,13 @@ spec:
                       description: Take over fields that another manager set to a different value.
                       type: boolean
                     takeOver:
+                      default: false
                       description: Take over the copy that reflector or kubernetes-replicator made of the same source.
                       type: boolean
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 tenantSelector:
-                  description: Selects Tenants by label. Absent or empty selects all.
+                  description: Selects Tenants by label. Absent or {} selects all.
                   properties:
                     matchExpressions:
                       items:
@@ -421,18 +462,24 @@ spec:
                           - key
                           - operator
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                       type: array
                     matchLabels:
                       additionalProperties:
+                        nullable: true
                         type: string
+                      nullable: true
                       type: object
                   type: object
                   x-kubernetes-map-type: atomic
+                  x-kubernetes-preserve-unknown-fields: true
               required:
                 - resources
                 - resyncPeriod
                 - settings
               type: object
+              x-kubernetes-preserve-unknown-fields: true
             status:
               default:
                 observedGeneration: -1

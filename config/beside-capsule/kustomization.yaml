@@ -7,4 +7,5 @@ resources:
   - controller-rbac.yaml
   - tenant-rbac.yaml
   - orphan-guard.yaml
+  - field-guard.yaml
   - deployment.yaml

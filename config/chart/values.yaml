@@ -80,6 +80,8 @@ guard:
   tenantLabel: true
   # Makes --cascade=orphan keep the replicas even if no controller runs at that moment.
   orphaning: true
+  # Refuses a resource with a misspelt field. Left out where the cluster has no admission policies.
+  fields: true
 
 # The admission policies behind attachPullSecrets.
 pullSecrets:

@@ -8,4 +8,5 @@ resources:
   - tenant-rbac.yaml
   - tenant-label-guard.yaml
   - orphan-guard.yaml
+  - field-guard.yaml
   - deployment.yaml

@@ -64,6 +64,7 @@ spec:
                     required:
                       - name
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   type: array
                 pruneLimit:
                   description: |-
@@ -92,6 +93,7 @@ spec:
                               type: string
                             type: object
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       attachPullSecrets:
                         description: Makes pods use the pull secrets of this block.
                         properties:
@@ -105,6 +107,7 @@ spec:
                             maxItems: 100
                             type: array
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       context:
                         description: Objects that this block's generators can read.
                         properties:
@@ -124,8 +127,10 @@ spec:
                                   description: Reads this one object. Without it, objects are listed by the selector.
                                   maxLength: 253
                                   minLength: 1
+                                  nullable: true
                                   type: string
                                 namespace:
+                                  description: Where to read. Without it, a source never leaves its tenant.
                                   type: string
                                 optional:
                                   default: true
@@ -149,18 +154,25 @@ spec:
                                           - key
                                           - operator
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      nullable: true
                                       type: array
                                     matchLabels:
                                       additionalProperties:
+                                        nullable: true
                                         type: string
+                                      nullable: true
                                       type: object
                                   type: object
                                   x-kubernetes-map-type: atomic
+                                  x-kubernetes-preserve-unknown-fields: true
                               required:
                                 - kind
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             type: array
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       generators:
                         description: Go templates that render objects.
                         items:
@@ -179,6 +191,7 @@ spec:
                               description: A Go template that renders any number of YAML or JSON documents.
                               type: string
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         type: array
                       namespaceSelector:
                         description: Narrows this block to some of each tenant's namespaces.
@@ -198,13 +211,18 @@ spec:
                                 - key
                                 - operator
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           matchLabels:
                             additionalProperties:
+                              nullable: true
                               type: string
+                            nullable: true
                             type: object
                         type: object
                         x-kubernetes-map-type: atomic
+                        x-kubernetes-preserve-unknown-fields: true
                       namespacedItems:
                         description: Existing objects to copy.
                         items:
@@ -225,8 +243,10 @@ spec:
                                 required:
                                   - from
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               maxItems: 1000
                               minItems: 1
+                              nullable: true
                               type: array
                             kind:
                               minLength: 1
@@ -235,8 +255,10 @@ spec:
                               description: Reads this one object. Without it, objects are listed by the selector.
                               maxLength: 253
                               minLength: 1
+                              nullable: true
                               type: string
                             namespace:
+                              description: Where to read. Without it, a source never leaves its tenant.
                               type: string
                             optional:
                               default: true
@@ -260,13 +282,18 @@ spec:
                                       - key
                                       - operator
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  nullable: true
                                   type: array
                                 matchLabels:
                                   additionalProperties:
+                                    nullable: true
                                     type: string
+                                  nullable: true
                                   type: object
                               type: object
                               x-kubernetes-map-type: atomic
+                              x-kubernetes-preserve-unknown-fields: true
                             targetName:
                               description: The name of the copy, if it is to differ from the source's. Needs name.
                               maxLength: 253
@@ -275,6 +302,7 @@ spec:
                           required:
                             - kind
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         type: array
                       policy:
                         description: Governs this block's objects, in place of settings and pruningOnDelete.
@@ -308,6 +336,7 @@ spec:
                             description: Whether the guard refuses others' edits and deletes of an object that was created.
                             type: boolean
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       rawItems:
                         description: Objects written out here. The placeholders tenant.name and namespace are replaced.
                         items:
@@ -315,6 +344,7 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                         type: array
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   type: array
                 resyncPeriod:
                   default: 60s
@@ -330,10 +360,12 @@ spec:
                   required:
                     - name
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 settings:
                   default:
                     adopt: false
                     force: false
+                    takeOver: false
                   description: How to treat objects and fields that others own.
                   properties:
                     adopt:
@@ -345,14 +377,17 @@ spec:
                       description: Take over fields that another manager set to a different value.
                       type: boolean
                     takeOver:
+                      default: false
                       description: Take over the copy that reflector or kubernetes-replicator made of the same source.
                       type: boolean
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
               required:
                 - resources
                 - resyncPeriod
                 - settings
               type: object
+              x-kubernetes-preserve-unknown-fields: true
             status:
               default:
                 observedGeneration: -1

@@ -89,6 +89,12 @@ impl Controller {
         http_get(&format!("http://{}{path}", self.http_address)).await
     }
 
+    /// What the status page shows, as JSON text.
+    pub async fn page_state(&self) -> String {
+        let state = http_get(&format!("http://{}/state.json", self.page_address)).await;
+        state.expect("the page answers").1
+    }
+
     pub async fn is_ready(&self) -> bool {
         matches!(self.get("/readyz").await, Ok((200, _)))
     }

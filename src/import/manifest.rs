@@ -107,5 +107,8 @@ fn namespaces(reach: &Reach) -> Value {
     if !expressions.is_empty() {
         namespaces["selector"]["matchExpressions"] = json!(expressions);
     }
+    if reach.names.is_none() && reach.selector.is_empty() {
+        namespaces["selector"] = json!({});
+    }
     namespaces
 }

@@ -143,8 +143,8 @@ fn names_and_a_selector_of_kubernetes_replicator_give_a_resource_each() {
 fn reflector_reaches_what_is_both_allowed_and_automatic() {
     let prod = json!({"matchLabels": {"stage": "prod"}});
     for (settings, namespaces) in [
-        (&[][..], json!([{}])),
-        (&[(ALLOWED, ""), (AUTO, "")], json!([{}])),
+        (&[][..], json!([{"selector": {}}])),
+        (&[(ALLOWED, ""), (AUTO, "")], json!([{"selector": {}}])),
         (&[(AUTO, " ")], json!([])),
         (&[(ALLOWED, "a, b-.*")], json!([{"names": ["a", "b-*"]}])),
         (
@@ -166,7 +166,7 @@ fn reflector_reaches_what_is_both_allowed_and_automatic() {
         ),
         (
             &[(AUTO, "^(?!kube-system$).*")],
-            json!([{"except": ["kube-system"]}]),
+            json!([{"except": ["kube-system"], "selector": {}}]),
         ),
         (
             &[(AUTO, "(?!kube-|default$)[a-z-]+")],
@@ -322,7 +322,7 @@ fn reflector_spares_a_namespace_with_its_own_object_and_so_does_the_resource() {
     let imported = Imported::with(&objects, &options);
     assert_eq!(
         imported.each(NAMESPACES),
-        json!([{"except": ["own", "kube-*"]}])
+        json!([{"except": ["own", "kube-*"], "selector": {}}])
     );
     assert!(imported.notes.contains("Secret app/old: no resource wants"));
 }

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::fields;
 use crate::{
-    api::{CAPSULE_GROUP, GLOBAL_KIND},
+    api::{CAPSULE_GROUP, GLOBAL_KIND, TENANT_KIND},
     manifests::Manifest,
-    model::{GroupKind, Kind, Name, ObjectKey, TypeName},
+    model::{GroupKind, Kind, Name, ObjectKey, TypeName, cluster::LAST_APPLIED},
 };
 
 const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
@@ -196,6 +196,9 @@ pub(super) fn stored(key: &ObjectKey, manifest: &Manifest, live: Option<&Value>)
         }
     } else if key.group_kind.is("", "Namespace") {
         object["metadata"]["labels"]["kubernetes.io/metadata.name"] = (*key.name).into();
+    } else if [GLOBAL_KIND, TENANT_KIND].contains(&&*key.group_kind.kind) {
+        // As with `kubectl apply`, the manifest's nulls survive only here.
+        object["metadata"]["annotations"][LAST_APPLIED] = manifest.object.to_string().into();
     }
     object
 }

@@ -171,10 +171,10 @@ impl<'a> World<'a> {
         {
             let namespace = Some(&*key.namespace).filter(|namespace| !namespace.is_empty());
             let id = ResourceId::new(group, namespace, &key.name);
-            let slips = lint::slips(&manifest.object["spec"], id.is_global());
+            let slips = world.resources.get(&id).map(|it| lint::slips(it));
             world
                 .warnings
-                .extend(slips.into_iter().map(|slip| (id.clone(), slip)));
+                .extend(slips.into_iter().flatten().map(|slip| (id.clone(), slip)));
             world.places.insert(id, manifest.place.clone());
         }
         world.read_capsule().await?;

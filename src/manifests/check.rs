@@ -9,7 +9,10 @@ use serde_json::{Map, Value, json};
 use super::locate::Segment;
 use crate::{
     api::{BESIDE_GROUP, CAPSULE_GROUP, GLOBAL_KIND, TENANT_KIND, VERSION, crd},
-    model::{Selector, TypeName},
+    model::{
+        Selector, TypeName,
+        written::{nearest, unknown_field},
+    },
 };
 
 pub struct Flaw {
@@ -46,9 +49,7 @@ impl Checker {
         let encoded =
             json!({"type": "object", "additionalProperties": {"type": "string", "format": "byte"}});
         let (flag, text) = (json!({"type": "boolean"}), json!({"type": "string"}));
-        let [global, local] = crd::resources(group).map(|crd| {
-            crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"].clone()
-        });
+        let [global, local] = [true, false].map(crd::spec_schema);
         let (ours, capsules) = (
             format!("{group}/{VERSION}"),
             format!("{CAPSULE_GROUP}/{VERSION}"),
@@ -216,7 +217,9 @@ fn object_conforms(fields: &Map<String, Value>, schema: &Value) -> Result<(), Fl
     for (key, value) in fields {
         let inner = match known {
             None => &schema["additionalProperties"],
-            Some(known) => known.get(key).ok_or_else(|| unknown(key, known).at(key))?,
+            Some(known) => known
+                .get(key)
+                .ok_or_else(|| Flaw::new(unknown_field(key, known)).at(key))?,
         };
         if !value.is_null() {
             conforms(value, inner).map_err(|flaw| flaw.at(key))?;
@@ -228,34 +231,6 @@ fn object_conforms(fields: &Map<String, Value>, schema: &Value) -> Result<(), Fl
             && schema["properties"][key]["default"].is_null()
     });
     missing.map_or(Ok(()), |key| Err(Flaw::new("missing").at(key)))
-}
-
-fn unknown(key: &str, known: &Map<String, Value>) -> Flaw {
-    Flaw::new(match nearest(key, known.keys().map(String::as_str)) {
-        Some(meant) => format!("unknown field; did you mean {meant}?"),
-        None if matches!(key, "scope" | "tenantSelector") && known.contains_key("resyncPeriod") => {
-            format!("unknown field; only a {GLOBAL_KIND} has it")
-        }
-        None => {
-            let names: Vec<_> = known.keys().map(String::as_str).collect();
-            format!("unknown field; the fields here are {}", names.join(", "))
-        }
-    })
-}
-
-fn nearest<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let word = word.to_lowercase();
-    candidates
-        .filter(|candidate| candidate.len().abs_diff(word.len()) <= 2)
-        .map(|candidate| {
-            (
-                strsim::osa_distance(&word, &candidate.to_lowercase()),
-                candidate,
-            )
-        })
-        .filter(|(distance, _)| *distance <= 2)
-        .min()
-        .map(|(_, candidate)| candidate)
 }
 
 fn text_conforms(text: &str, schema: &Value) -> Result<(), Flaw> {

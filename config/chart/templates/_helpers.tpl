@@ -40,6 +40,16 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{ ternary "capsule.clastix.io" "tenant-replicator.dev" (eq .Values.mode "in-place") }}
 {{- end -}}
 
+{{/* Empty where the cluster lacks ValidatingAdmissionPolicy v1. */}}
+{{- define "replicator.servesPolicies" -}}
+{{- /* `helm template` knows no kinds, and has only the version to go by. */ -}}
+{{- $served := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version -}}
+{{- if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingWebhookConfiguration" -}}
+{{- $served = .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" -}}
+{{- end -}}
+{{- if $served }}true{{ end -}}
+{{- end -}}
+
 {{/* The guards of this mode, each with what can happen without it. */}}
 {{- define "replicator.guards" -}}
 replicas: whoever can write in a namespace can change its replicas and forge their marks

@@ -8,11 +8,7 @@
 {{- fail (printf "enabled=false works only for a dependency that has `condition: %s.enabled` in its parent's Chart.yaml" .Chart.Name) -}}
 {{- end -}}
 
-{{- /* `helm template` knows no kinds, and has only the version to go by. */ -}}
-{{- $served := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version -}}
-{{- if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingWebhookConfiguration" -}}
-{{- $served = .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" -}}
-{{- end -}}
+{{- $served := include "replicator.servesPolicies" . -}}
 {{- $settings := list -}}
 {{- range $guard, $_ := include "replicator.guards" . | fromYaml -}}
 {{- if get $.Values.guard $guard -}}

@@ -210,9 +210,41 @@ async fn a_folder_is_planned_without_its_kustomization_and_with_prune_a_missing_
         json!({"tenantSelector": null}),
     );
     let loose = with_spec(loose, json!({"tenantSelector": {"matchLabels": {}}}));
-    user.plan("", &[loose]).await.exits(0).says(&[
-        "matchLabels is empty",
-        "has no namespace",
-        "optional: false does nothing",
-    ]);
+    user.plan("", &[loose])
+        .await
+        .exits(0)
+        .says(&["matchLabels is empty", "optional: false does nothing"]);
+}
+
+#[tokio::test]
+async fn every_view_tells_why_a_spec_is_refused() {
+    // Its targets are unknown, so it would appear in every `explain` of a shared cluster.
+    let plane = ControlPlane::start().await;
+    let controller = plane.controller().start().await;
+    let (api, user) = (&plane.admin, User::admin(&plane));
+    api.add_tenant("refused", 1).await;
+    let mut resource = giving("refused", &[secret("key", &[("a", "1")])]);
+    resource["spec"]["tenantSelector"]["matchLabels"]["plan"] = Value::Null;
+    let cause = "spec.tenantSelector.matchLabels has no value for plan";
+    let planned = user.plan("", std::slice::from_ref(&resource)).await;
+    planned.exits(2).says(&[cause]).never_says(&["Secret/key"]);
+
+    api.apply(&resource).await;
+    api.wait_failed(&resource, cause).await;
+    user.run("status refused --watch")
+        .await
+        .exits(1)
+        .says(&[cause]);
+    user.run("explain -n refused-0").await.says(&[cause]);
+    let events = EVENT.within("default");
+    let events = events.with_fields("involvedObject.name=refused");
+    eventually("an Event", async || {
+        json!(api.list(&events).await).to_string().contains(cause)
+    })
+    .await;
+    eventually("the page", async || {
+        controller.page_state().await.contains(cause)
+    })
+    .await;
+    assert_eq!(api.get(SECRET, "refused-0/key").await, None);
 }

@@ -14,6 +14,7 @@ mod holding;
 mod marks;
 mod migrate;
 mod objects;
+mod omissions;
 mod ordering;
 mod policy;
 mod replicators;

@@ -94,8 +94,9 @@ async fn of_two_sources_with_one_name_the_one_outside_tenants_wins_and_the_clash
         let source = config_map(key, &[("from", from)]);
         case.apply(&labelled(source, json!({"clash": "yes"}))).await;
     }
-    let everywhere = copies_of(CONFIG_MAP, "", json!({"clash": "yes"}));
-    let resource = case.resource(json!([everywhere]));
+    let blocks = [neighbour.namespace(0), case.home()]
+        .map(|namespace| copies_of(CONFIG_MAP, &namespace, json!({"clash": "yes"})));
+    let resource = case.resource(json!(blocks));
     let live = case.ready(&resource).await;
     assert_eq!(condition(&live, "SourceClash")["status"], "True");
     case.wait_data_everywhere("shared", json!({"from": "platform"}))

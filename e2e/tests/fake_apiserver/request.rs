@@ -84,7 +84,7 @@ pub fn emptied(full: &Value) -> Value {
 pub fn resource(kind: Kind, key: &str) -> Value {
     let mut spec = json!({
         "cordoned": false, "pruningOnDelete": true, "resyncPeriod": "60s",
-        "settings": {"adopt": false, "force": false}, "resources": [],
+        "settings": {"adopt": false, "force": false, "takeOver": false}, "resources": [],
     });
     if kind == GLOBAL_TENANT_RESOURCE {
         spec["scope"] = "Namespace".into();

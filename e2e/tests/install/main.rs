@@ -2,6 +2,7 @@
 
 mod binary;
 mod components;
+mod fields;
 mod gitops;
 mod guard;
 mod leaving_capsule;

@@ -90,7 +90,7 @@ fn the_charts_values_reach_what_it_installs() {
         return;
     };
     let settings = "rbac.impersonatedNames={robot},extraArgs={--qps=9},flowControl.enabled=false,\
-        guard.replicas=false,guard.tenantLabel=false,guard.orphaning=false";
+        guard.replicas=false,guard.tenantLabel=false,guard.orphaning=false,guard.fields=false";
     let line = format!("template {NAME} config/chart --kube-version 1.33.0 --set {settings}");
     let objects = manifests(&output(isolated(&helm).args(line.split(' '))));
     let of_kind = |kind: &'static str| objects.iter().filter(move |it| it["kind"] == kind);

@@ -49,27 +49,58 @@ pub fn standalone_tenant() -> Value {
     definition(CAPSULE_GROUP, "Tenant", "tnt", "Cluster", schema, vec![])
 }
 
-fn resource(group: &str, global: bool) -> Value {
+/// Whether a stored spec has had the defaults of our CRD, and not those of Capsule's.
+/// The chart's field-guard.yaml tells it the same way.
+pub fn has_defaulted(spec: &Value) -> bool {
+    spec["settings"].get("takeOver").is_some()
+}
+
+pub fn spec_schema(global: bool) -> Value {
     let mut spec = schema_of::<Spec>();
-    let mut status = schema_of::<Status>();
     spec["required"] = json!(["resources", "resyncPeriod", "settings"]);
-    let context = &mut spec["properties"]["resources"]["items"]["properties"]["context"];
+    let block = &mut spec["properties"]["resources"]["items"]["properties"];
+    keep_nulls(&mut block["namespacedItems"]["items"], &["name", "keys"]);
+    let context = &mut block["context"]["properties"]["resources"]["items"];
+    keep_nulls(context, &["name"]);
     for only_for_copies in ["targetName", "keys"] {
-        drop_property(
-            &mut context["properties"]["resources"]["items"],
-            only_for_copies,
-        );
+        drop_property(context, only_for_copies);
     }
-    status["required"] = json!(["size"]);
-    status["default"] = json!({"size": 0, "observedGeneration": NEVER_OBSERVED});
-    status["properties"]["serviceAccount"]["required"] = json!(["name", "namespace"]);
     if global {
+        keep_nulls(&mut spec["properties"]["namespaces"], &["names"]);
         spec["properties"]["serviceAccount"]["required"] = json!(["name", "namespace"]);
     } else {
         drop_property(&mut spec, "scope");
         drop_property(&mut spec, "tenantSelector");
         drop_property(&mut spec, "namespaces");
         drop_property(&mut spec["properties"]["serviceAccount"], "namespace");
+    }
+    keep_unknown_fields(&mut spec);
+    spec
+}
+
+/// The server would drop a misspelt field, and with it what the field narrows.
+fn keep_unknown_fields(schema: &mut Value) {
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        properties.values_mut().for_each(keep_unknown_fields);
+        schema["x-kubernetes-preserve-unknown-fields"] = true.into();
+    }
+    schema.get_mut("items").map(keep_unknown_fields);
+}
+
+/// For fields whose absence means all, so that the controller can tell one that lost its value.
+fn keep_nulls(schema: &mut Value, names: &[&str]) {
+    for name in names {
+        schema["properties"][name]["nullable"] = true.into();
+    }
+}
+
+fn resource(group: &str, global: bool) -> Value {
+    let spec = spec_schema(global);
+    let mut status = schema_of::<Status>();
+    status["required"] = json!(["size"]);
+    status["default"] = json!({"size": 0, "observedGeneration": NEVER_OBSERVED});
+    status["properties"]["serviceAccount"]["required"] = json!(["name", "namespace"]);
+    if !global {
         drop_property(&mut status, "selectedTenants");
     }
     let (kind, short, scope, description) = if global {
@@ -179,17 +210,18 @@ fn tidy(schema: &mut Value) {
     if let Some(Value::Array(values)) = node.get_mut("enum") {
         values.retain(|value| !value.is_null());
     }
-    if let Some(Value::Object(properties)) = node.get_mut("properties") {
-        if properties.contains_key("matchExpressions") {
-            properties.values_mut().for_each(drop_descriptions);
-        }
-        properties.values_mut().for_each(tidy);
-        // A selector merged from two managers would mean what neither wrote.
-        if properties.contains_key("matchExpressions") {
-            node.insert("x-kubernetes-map-type".into(), "atomic".into());
-        }
-    }
     node.get_mut("items").map(tidy);
+    let Some(Value::Object(properties)) = node.get_mut("properties") else {
+        return;
+    };
+    properties.values_mut().for_each(tidy);
+    if properties.contains_key("matchExpressions") {
+        properties.values_mut().for_each(drop_descriptions);
+        // A selector merged from two managers would mean what neither wrote.
+        schema["x-kubernetes-map-type"] = "atomic".into();
+        keep_nulls(schema, &["matchLabels", "matchExpressions"]);
+        schema["properties"]["matchLabels"]["additionalProperties"]["nullable"] = true.into();
+    }
 }
 
 /// `kubectl explain` needs no second copy of Kubernetes' own text on selectors.

@@ -43,17 +43,17 @@ pub struct Spec {
     pub service_account: Option<ServiceAccount>,
     #[serde(default)]
     pub scope: Scope,
-    /// Selects Tenants by label. Absent or empty selects all.
+    /// Selects Tenants by label. Absent or {} selects all.
     pub tenant_selector: Option<LabelSelector>,
-    /// Selects namespaces whether or not a Tenant owns them. Empty selects all. A tenantSelector
-    /// beside it narrows that to the namespaces of those Tenants.
+    /// Selects namespaces whether or not a Tenant owns them. It needs names or selector. A
+    /// tenantSelector beside it narrows that to the namespaces of those Tenants.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespaces: Option<Namespaces>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 pub struct Namespaces {
-    /// Selects namespaces by label.
+    /// Selects namespaces by label. {} selects all.
     pub selector: Option<LabelSelector>,
     /// Only these: names, globs, or regular expressions between slashes.
     #[schemars(length(min = 1))]
@@ -72,7 +72,7 @@ pub struct Settings {
     /// Take over fields that another manager set to a different value.
     pub force: bool,
     /// Take over the copy that reflector or kubernetes-replicator made of the same source.
-    #[serde(rename = "takeOver", skip_serializing_if = "std::ops::Not::not")]
+    #[serde(rename = "takeOver")]
     pub take_over: bool,
 }
 
@@ -177,6 +177,7 @@ pub struct Reference {
     pub kind: String,
     /// Defaults to v1.
     pub api_version: Option<String>,
+    /// Where to read. Without it, a source never leaves its tenant.
     pub namespace: Option<String>,
     /// Reads this one object. Without it, objects are listed by the selector.
     #[schemars(length(min = 1, max = 253))]
@@ -216,10 +217,6 @@ pub struct ContextReference {
     pub index: Option<String>,
     #[serde(flatten)]
     pub reference: Reference,
-    /// `flatten` swallows unknown fields, so they are collected to be reported.
-    #[serde(flatten)]
-    #[schemars(skip)]
-    pub unknown: BTreeMap<String, Value>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]

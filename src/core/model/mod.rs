@@ -15,6 +15,7 @@ mod selector;
 mod sieve;
 mod time;
 mod version;
+pub mod written;
 
 pub use change::{Cause, Change, Effect, Ticket, Trigger};
 pub use digest::{Digest, fields_of_body, quick_hash};

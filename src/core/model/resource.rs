@@ -9,8 +9,12 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    Failure, GroupKind, Reason, ResourceId, TypeName, Version, cluster::LAST_APPLIED, marks,
-    observed::Metadata, quick_hash,
+    Failure, GroupKind, Reason, ResourceId, TypeName, Version,
+    cluster::LAST_APPLIED,
+    marks,
+    observed::Metadata,
+    quick_hash,
+    written::{self, Findings, is_set},
 };
 use crate::api::{
     spec::Spec,
@@ -102,10 +106,10 @@ fn metadata_for_templates(metadata: &Metadata) -> Value {
     fields
 }
 
-/// A spec, with the paths of the fields in use that this release does not know.
+/// A spec, with what had to be left out to read it.
 pub struct ParsedSpec {
     pub spec: Spec,
-    pub unknown_fields: Vec<String>,
+    pub findings: Findings,
 }
 
 impl Resource {
@@ -133,6 +137,10 @@ impl Resource {
             .filter(|entry| entry.subresource == "status" && is_controller(&entry.manager));
         // A tenant can write its own resource's annotations, and must get no say in admission by that.
         let attached = Attached::parse(&annotation(marks::ATTACHED).unwrap_or_default());
+        let spec = spec.map_or("{}", RawValue::get);
+        let applied = metadata.annotations.get(LAST_APPLIED);
+        let as_written = applied
+            .and_then(|applied| written::with_stripped_nulls(spec, applied, namespace.is_none()));
         Ok(Self {
             id: ResourceId::new(group, namespace, &metadata.name),
             uid: metadata.uid.as_ref().into(),
@@ -165,7 +173,7 @@ impl Resource {
             debug_fault: annotation("tenant-replicator.dev/debug-panic")
                 .filter(|_| cfg!(debug_assertions)),
             other_bytes: object.len() - status.map_or(0, |status| status.get().len()),
-            spec: spec.map_or("{}", RawValue::get).into(),
+            spec: as_written.map_or_else(|| spec.into(), Box::from),
             status: status.map_or("{}", RawValue::get).into(),
             finalizers: metadata.finalizers.clone(),
             served_tenants: OnceLock::new(),
@@ -270,83 +278,15 @@ impl Resource {
     }
 
     pub fn spec(&self) -> Result<ParsedSpec, Failure> {
-        let value: Value = serde_json::from_str(&self.spec)
+        let mut value: Value = serde_json::from_str(&self.spec)
             .map_err(|error| Failure::new(Reason::InvalidSpec, format_args!("spec: {error}")))?;
-        let mut unknown_fields = Vec::new();
-        let mut note_unknown = |path: serde_ignored::Path| {
-            let path = path.to_string().replace(".?", "");
-            // A newer CRD may default its new fields, and those are not in use.
-            if value
-                .pointer(&format!("/{}", path.replace('.', "/")))
-                .is_none_or(is_set)
-            {
-                unknown_fields.push(format!("spec.{path}"));
-            }
-        };
-        let spec: Spec = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(
-            &value,
-            &mut note_unknown,
-        ))
-        .map_err(|error| {
+        let findings = written::sift(&mut value, self.id.is_global());
+        let spec = serde_path_to_error::deserialize(&value).map_err(|error| {
             Failure::new(
                 Reason::InvalidSpec,
                 format_args!("spec.{}: {}", error.path(), error.inner()),
             )
         })?;
-        for (at, block) in spec.resources.iter().enumerate() {
-            for (position, reference) in block
-                .context
-                .iter()
-                .flat_map(|context| &context.resources)
-                .enumerate()
-            {
-                let used = reference.unknown.iter().filter(|(_, value)| is_set(value));
-                unknown_fields.extend(used.map(|(key, _)| {
-                    format!("spec.resources.{at}.context.resources.{position}.{key}")
-                }));
-            }
-        }
-        Ok(ParsedSpec {
-            spec,
-            unknown_fields,
-        })
-    }
-}
-
-fn is_set(value: &Value) -> bool {
-    match value {
-        Value::Null => false,
-        Value::Bool(set) => *set,
-        Value::Number(number) => number.as_f64() != Some(0.0),
-        Value::String(text) => !text.is_empty(),
-        Value::Array(items) => !items.is_empty(),
-        Value::Object(fields) => fields.values().any(is_set),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn only_unknown_fields_in_use_are_named() {
-        let context =
-            json!({"resources": [{"kind": "Secret", "index": "a", "fieldSelector": "x"}]});
-        let spec = json!({"resources": [{"context": context, "additionalMetadata": {"finalizers": ["a"]}}], "dryRun": false, "wave": 2});
-        let resource = Resource::decode(
-            "g",
-            &json!({"metadata": {"name": "a"}, "spec": spec}).to_string(),
-        )
-        .unwrap();
-        assert_eq!(
-            resource.spec().unwrap().unknown_fields,
-            [
-                "spec.resources.0.additionalMetadata.finalizers",
-                "spec.wave",
-                "spec.resources.0.context.resources.0.fieldSelector"
-            ]
-        );
+        Ok(ParsedSpec { spec, findings })
     }
 }

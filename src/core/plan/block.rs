@@ -78,16 +78,13 @@ impl Block {
         let before = problems.len();
         let path =
             |field: &str, position: usize| format!("spec.resources[{index}].{field}[{position}]");
-        let per_namespace = scope == Scope::Namespace;
-        let namespace_selector = Selector::parse(
-            block.namespace_selector.as_ref().filter(|_| per_namespace),
-        )
-        .map_err(|cause| {
-            Failure::new(
-                Reason::InvalidSpec,
-                format_args!("spec.resources[{index}].namespaceSelector: {cause}"),
-            )
-        });
+        let namespace_selector =
+            Selector::parse(block.namespace_selector.as_ref()).map_err(|cause| {
+                Failure::new(
+                    Reason::InvalidSpec,
+                    format_args!("spec.resources[{index}].namespaceSelector: {cause}"),
+                )
+            });
         let policy = block
             .policy
             .as_ref()
@@ -103,11 +100,7 @@ impl Block {
         );
         // A block whose condition cannot be read must write nothing, like one that may mean any namespace.
         let namespace_selector = keep(problems, namespace_selector).filter(|_| policy.is_some());
-        let copies = block
-            .namespaced_items
-            .iter()
-            .enumerate()
-            .filter(|_| per_namespace);
+        let copies = block.namespaced_items.iter().enumerate();
         let mut unusable_copies = Vec::new();
         let copies = copies
             .filter_map(|(at, reference)| {
@@ -150,7 +143,7 @@ impl Block {
                     key,
                     keep(
                         problems,
-                        Reference::for_context(path("context.resources", at), &entry.reference),
+                        Reference::new(path("context.resources", at), &entry.reference),
                     )?,
                 ))
             });
@@ -166,7 +159,7 @@ impl Block {
         });
         let generators = generators.filter(|_| context.is_some()).collect();
         let attach = block.attach_pull_secrets.as_ref().and_then(|attach| {
-            let accounts = match per_namespace {
+            let accounts = match scope == Scope::Namespace {
                 true => NamePatterns::parse(&attach.service_accounts)
                     .map_err(|cause| format!(".serviceAccounts: {cause}")),
                 false => Err(" needs scope Namespace".into()),

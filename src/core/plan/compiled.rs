@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{
     block::{Attach, Block, RawBody, keep},
     namespaces::NamespaceSelection,
+    omissions,
     placeholders::Placeholders,
     rank::Rank,
     reference::Sought,
@@ -52,6 +53,8 @@ pub struct CompiledSpec {
     pub service_account: Option<ServiceAccount>,
     /// What is wrong with the spec itself, each with its field.
     pub problems: Vec<Failure>,
+    /// Omissions that widen its reach. With a Secret at stake they are among `problems` instead.
+    pub slips: Vec<Failure>,
     /// An estimate of its memory.
     pub bytes: usize,
     /// `None` if we cannot tell which tenants are meant. Then nothing is written or pruned.
@@ -78,15 +81,13 @@ impl CompiledSpec {
         let mut problems = Vec::new();
         let parsed = keep(&mut problems, resource.spec());
         let spec = parsed.as_ref().map(|parsed| &parsed.spec);
-        for field in parsed
-            .iter()
-            .flat_map(|ParsedSpec { unknown_fields, .. }| unknown_fields)
-        {
-            problems.push(Failure::new(
-                Reason::InvalidSpec,
-                format_args!("{field} is not supported by this release"),
-            ));
-        }
+        let (refusals, slips) = parsed
+            .as_ref()
+            .map(|parsed| refusals_and_slips(parsed, id.is_global()))
+            .unwrap_or_default();
+        // A refused spec knows no target, so nothing is written or pruned by it.
+        let served = spec.filter(|_| with_blocks && refusals.is_empty());
+        problems.extend(refusals);
         let at = |field: &'static str| {
             move |cause: String| {
                 Failure::new(Reason::InvalidSpec, format_args!("spec.{field}: {cause}"))
@@ -109,23 +110,16 @@ impl CompiledSpec {
                 keep(&mut problems, parsed.map_err(at("pruneLimit")))
                     .unwrap_or(PruneLimit::Count(0))
             });
-        let mut tenant_selector = spec.filter(|_| with_blocks).and_then(|spec| {
+        let mut tenant_selector = served.and_then(|spec| {
             keep(
                 &mut problems,
                 Selector::parse(spec.tenant_selector.as_ref()).map_err(at("tenantSelector")),
             )
         });
-        let scope = spec
-            .filter(|_| id.is_global())
-            .map(|spec| spec.scope)
-            .unwrap_or_default();
-        let namespaces = spec.filter(|_| with_blocks).and_then(|spec| {
+        let scope = spec.map(|spec| spec.scope).unwrap_or_default();
+        let namespaces = served.and_then(|spec| {
             let written = spec.namespaces.as_ref()?;
-            let compiled = match id.is_global() && scope == Scope::Namespace {
-                true => NamespaceSelection::compile(written, spec.tenant_selector.is_some())
-                    .map_err(|cause| format!(".{cause}")),
-                false => Err(" needs a GlobalTenantResource of scope Namespace".into()),
-            };
+            let compiled = NamespaceSelection::compile(written, spec.tenant_selector.is_some());
             let compiled = keep(
                 &mut problems,
                 compiled.map_err(|cause| {
@@ -193,6 +187,7 @@ impl CompiledSpec {
             scope,
             settings,
             problems,
+            slips,
             bytes,
             prune_limit,
             tenant_selector,
@@ -331,4 +326,22 @@ impl CompiledSpec {
             .find(|(_, named)| *named == kind)
             .map(|(api_version, _)| api_version)
     }
+}
+
+/// What keeps the whole spec from being served, and what would if it gave a Secret.
+fn refusals_and_slips(parsed: &ParsedSpec, global: bool) -> (Vec<Failure>, Vec<Failure>) {
+    let ParsedSpec { spec, findings } = parsed;
+    let mut refusals = [findings.unknown.clone(), omissions::ignored_by_scope(spec)].concat();
+    let mut slips = findings.blank.clone();
+    if global {
+        slips.extend(omissions::wide_references(spec));
+        if !slips.is_empty() && omissions::gives_a_secret(spec) {
+            refusals.append(&mut slips);
+        }
+    }
+    let invalid = |cause| Failure::new(Reason::InvalidSpec, cause);
+    (
+        refusals.into_iter().map(invalid).collect(),
+        slips.into_iter().map(invalid).collect(),
+    )
 }

@@ -4,6 +4,7 @@
 mod block;
 mod clash;
 mod compiled;
+mod confinement;
 mod context;
 mod copy;
 mod emptiness;
@@ -14,6 +15,9 @@ mod limit_breaker;
 mod limits;
 
 mod namespaces;
+mod omissions;
+#[cfg(test)]
+mod omissions_tests;
 mod placeholders;
 mod planner;
 mod policy;

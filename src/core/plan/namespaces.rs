@@ -15,11 +15,13 @@ pub struct NamespaceSelection {
 }
 
 impl NamespaceSelection {
-    /// An error begins with the field that is wrong.
+    /// An error continues `spec.namespaces`.
     pub(super) fn compile(spec: &spec::Namespaces, needs_tenant: bool) -> Result<Self, String> {
-        let at = |field: &'static str| move |cause: String| format!("{field}: {cause}");
+        let at = |field: &'static str| move |cause: String| format!(".{field}: {cause}");
         if spec.names.as_ref().is_some_and(Vec::is_empty) {
-            return Err("names: the list is empty; leave it out to select every name".into());
+            return Err(".names: the list is empty; leave it out to select every name".into());
+        } else if spec.names.is_none() && spec.selector.is_none() {
+            return Err(" needs names or selector; write selector: {} to mean all".into());
         }
         Ok(Self {
             selector: Selector::parse(spec.selector.as_ref()).map_err(at("selector"))?,

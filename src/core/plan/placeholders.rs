@@ -75,6 +75,12 @@ pub fn occur_in(value: &Value) -> bool {
     }
 }
 
+/// The first placeholder that is neither of the two.
+pub fn unknown_in(text: &str) -> Option<&str> {
+    let mut found = ANY.find_iter(text).map(|found| found.as_str());
+    found.find(|placeholder| !KNOWN.is_match(placeholder))
+}
+
 pub fn names_the_tenant(text: &str) -> bool {
     KNOWN
         .captures_iter(text)

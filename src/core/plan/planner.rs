@@ -50,7 +50,11 @@ impl Planner {
             ));
         }
         let shared = (&self.strip_keys, &mut self.contents, &mut self.breaker);
-        Render::run(spec, cluster, &target, inputs, shared)
+        let plan = Render::run(spec, cluster, &target, inputs, shared)?;
+        Some(match spec.slip_that_spreads_a_secret(&plan) {
+            Some(slip) => TargetPlan::failed(spec, target, slip.clone()),
+            None => plan,
+        })
     }
 
     /// The content that its plans hold.

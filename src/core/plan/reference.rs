@@ -62,6 +62,8 @@ pub enum Sought {
 #[derive(Clone, Copy)]
 pub enum EmptyNamespace<'a> {
     All,
+    /// All, less what must stay where it is.
+    Confined,
     Target,
     Fixed(&'a str),
 }
@@ -91,16 +93,7 @@ impl Reference {
         Ok(copies)
     }
 
-    pub fn for_context(path: String, reference: &spec::Reference) -> Result<Self, Failure> {
-        if reference.target_name.is_some() || reference.keys.is_some() {
-            return Err(invalid(format_args!(
-                "{path}: targetName and keys are for namespacedItems only"
-            )));
-        }
-        Self::new(path, reference)
-    }
-
-    fn new(path: String, reference: &spec::Reference) -> Result<Self, Failure> {
+    pub fn new(path: String, reference: &spec::Reference) -> Result<Self, Failure> {
         let selector = reference.selector.clone().unwrap_or_default();
         let widest = widened(&selector);
         let parsed = Selector::parse(Some(&widest))
@@ -223,7 +216,7 @@ impl Reference {
         let written = target.fill_reference(&self.namespace);
         let (namespace, per_namespace) = match (&*written, empty) {
             _ if !kind.namespaced => ("", false),
-            ("", EmptyNamespace::All) => ("", false),
+            ("", EmptyNamespace::All | EmptyNamespace::Confined) => ("", false),
             ("", EmptyNamespace::Target) => (target.namespace, true),
             ("", EmptyNamespace::Fixed(namespace)) => (namespace, false),
             (namespace, _) => (namespace, names_the_namespace(&self.namespace)),
@@ -313,7 +306,22 @@ fn invalid(why: impl std::fmt::Display) -> Failure {
     Failure::new(Reason::InvalidSpec, why)
 }
 
-fn type_name_of(reference: &spec::Reference) -> TypeName {
+/// Every text of a reference in which placeholders are filled.
+pub(super) fn texts_of(reference: &spec::Reference) -> impl Iterator<Item = &str> {
+    let names = [
+        &reference.namespace,
+        &reference.name,
+        &reference.target_name,
+    ];
+    let selected = reference.selector.iter().flat_map(words);
+    names
+        .into_iter()
+        .flatten()
+        .chain(selected)
+        .map(String::as_str)
+}
+
+pub(super) fn type_name_of(reference: &spec::Reference) -> TypeName {
     let api_version = reference.api_version.as_deref();
     let api_version = api_version.filter(|version| !version.is_empty());
     TypeName::new(api_version.unwrap_or("v1"), &reference.kind)

@@ -62,7 +62,9 @@ fn of_two_sources_with_one_name_the_one_outside_tenants_wins_and_neither_is_over
     let mut world = world()
         .with_secret(json!({"namespace": "solar-b", "name": "regcred"}))
         .with_secret(json!({"namespace": "zone", "name": "regcred"}));
-    let spec = compiled("all", copies(json!({"kind": "Secret"})));
+    let from = |namespace| json!({"kind": "Secret", "namespace": namespace});
+    let both = json!({"resources": [{"namespacedItems": [from("solar-b"), from("zone")]}]});
+    let spec = compiled("all", both);
     let plan = world.plan(&spec, "wind-a");
     assert_eq!(
         &*plan.clashes[0].message,

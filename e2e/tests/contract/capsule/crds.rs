@@ -77,11 +77,16 @@ async fn under_the_crds_of_0_7_2_resources_can_be_migrated_or_the_crds_upgraded(
 }
 
 #[tokio::test]
-async fn a_field_of_a_newer_crd_is_named_while_the_rest_is_served() {
-    let mut crds = read_manifests(&tools::repository("crds"));
+async fn a_field_of_a_newer_capsule_stops_a_resource_only_if_it_is_set() {
+    let Some(dir) = tools::optional_path("CAPSULE_DIR") else {
+        return;
+    };
+    let mut crds = read_manifests(&dir.join("crds-0.14.0"));
+    crds.retain(|crd| crd["spec"]["names"]["kind"] != TENANT.name);
     for crd in &mut crds {
         let schema = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
-        schema["properties"]["spec"]["properties"]["healthChecks"] = json!({"type": "string"});
+        schema["properties"]["spec"]["properties"]["healthChecks"] =
+            json!({"type": "string", "default": ""});
     }
     let plane = ControlPlane::builder()
         .crds(&[tools::repository("crds/standalone")])
@@ -90,14 +95,13 @@ async fn a_field_of_a_newer_crd_is_named_while_the_rest_is_served() {
     plane.install_crds(&crds).await;
     let _controller = plane.controller().start().await;
     let case = Case::seen_on(&plane, "newer", true).await;
-    let using = |value| {
-        with_spec(
-            case.settings_resource("main", &[("a", "1")]),
-            json!({"healthChecks": value}),
-        )
-    };
-    case.fails(&using("strict"), "healthChecks").await;
+    let resource = case.settings_resource("main", &[("a", "1")]);
+    let using = with_spec(resource.clone(), json!({"healthChecks": "strict"}));
+    case.fails(&using, "spec.healthChecks").await;
+    case.assert_stays_absent(CONFIG_MAP, &case.key(0, "settings"))
+        .await;
+    let live = case.ready(&resource).await;
+    assert_eq!(live["spec"]["healthChecks"], "");
     case.wait_data_everywhere("settings", json!({"a": "1"}))
         .await;
-    case.ready(&using("")).await;
 }

@@ -95,8 +95,7 @@ async fn scope_tenant_renders_once_per_tenant_where_the_item_says() {
         "{{tenant.name}}-system/about",
         &[("tenant", "{{ tenant.name }}")],
     );
-    let ignored_selector = only_where(json!({"matches": "nothing"}), item);
-    let resource = case.resource(json!([ignored_selector]));
+    let resource = case.resource(json!([item]));
     let live = case
         .ready(&with_spec(resource, json!({"scope": "Tenant"})))
         .await;

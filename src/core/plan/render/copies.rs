@@ -26,7 +26,7 @@ impl<'a> Render<'a> {
             .spec
             .id
             .namespace()
-            .map_or(EmptyNamespace::All, EmptyNamespace::Fixed);
+            .map_or(EmptyNamespace::Confined, EmptyNamespace::Fixed);
         for source in self.read(reference, kind.clone(), empty)?.iter() {
             if source.is_passed_over() && !reference.is_by_name() {
                 continue;

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use super::Render;
 use crate::{
-    model::{Failure, Kind, Reason, TypeName, cluster::TenantOrNamespace, quick_hash},
+    api::spec::Scope,
+    model::{
+        Failure, Kind, Reason, TypeName, cluster::TenantOrNamespace, observed::Part, quick_hash,
+    },
     plan::{
         reference::{EmptyNamespace, Reference},
         source::Sources,
@@ -12,6 +15,9 @@ use crate::{
         target::{FUTURE_NAMESPACE, is_forecast},
     },
 };
+
+/// For each reference and target.
+const WITHHELD_TOLD: usize = 3;
 
 impl Render<'_> {
     /// Every reference and every item begins here, so this is also where a plan is interrupted.
@@ -61,6 +67,11 @@ impl Render<'_> {
             true => Sources::default(),
             false => self.inputs.objects(&query).or_stop()?,
         };
+        let is_everywhere = query.exact.kind.namespaced && namespace.is_empty();
+        let sources = match empty {
+            EmptyNamespace::Confined if is_everywhere => self.confine(reference, sources),
+            _ => sources,
+        };
         // If its own write, or another's that reads it, counted as a changed input, a random
         // template would never stop.
         self.plan.input_hash = sources
@@ -89,16 +100,48 @@ impl Render<'_> {
         }
     }
 
+    /// Leaves out what is not for this target. That is no failure, since any tenant can cause it.
+    fn confine(&mut self, reference: &Reference, sources: Sources) -> Sources {
+        let (mut allowed, mut told) = (Vec::new(), 0);
+        for source in sources.iter() {
+            self.inputs.consults(&source.namespace);
+            let Some(why) = (self.spec).confinement(self.cluster, &source.namespace, self.target)
+            else {
+                allowed.push(source.clone());
+                continue;
+            };
+            if source.is_replica || source.is_passed_over() {
+                continue;
+            }
+            let provenance = Part::provenance_of(&source.to_string());
+            self.plan.outranked.push(provenance);
+            if told < WITHHELD_TOLD {
+                told += 1;
+                let notice = format_args!(
+                    "{source} {why}, because {} names no namespace; name it there to hand this out",
+                    reference.path
+                );
+                let notice = Failure::new(Reason::OutsideTenant, notice);
+                self.plan.clashes.push(notice);
+            }
+        }
+        match allowed.len() == sources.len() {
+            true => sources,
+            false => allowed.into(),
+        }
+    }
+
     pub(super) fn context(
         &mut self,
         reference: &Reference,
         sees_own: bool,
     ) -> Result<Sources, Stop> {
         let kind = self.kind(&reference.type_name, self.spec.id.is_global())?;
-        let empty = if self.target.namespace.is_some() {
-            EmptyNamespace::Target
-        } else {
-            EmptyNamespace::All
+        let empty = match self.spec.scope {
+            Scope::Namespace => EmptyNamespace::Target,
+            // This scope exists to sum up the whole cluster.
+            Scope::None if !kind.group_kind.is_secret() => EmptyNamespace::All,
+            Scope::None | Scope::Tenant => EmptyNamespace::Confined,
         };
         let sources = self.read(reference, kind.clone(), empty)?;
         for own in sources
