@@ -1,122 +1,99 @@
-//! Finds the kubeconfig. kube reads it; this module covers the cases where kubectl is more lenient.
+//! Finds the kubeconfig, which kube reads, and says why one cannot be used.
 //!
 //! The text of a kube error already ends with its cause, so such errors are quoted and not chained.
 
-use std::{net::IpAddr, path::Path};
+use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use http::Uri;
+use http::HeaderValue;
 use kube::{
     Config,
-    client::AuthError,
-    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
+    client::{AuthError, RustlsTlsError},
+    config::{AuthInfo, KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 
 /// The given file, else `KUBECONFIG`, else the pod's own account, else `~/.kube/config`.
 pub async fn load_config(path: Option<&Path>, context: Option<&str>) -> anyhow::Result<Config> {
-    let named = std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
-    let kubeconfig = match (path, named) {
-        (Some(path), _) => Kubeconfig::read_from(path)
-            .map_err(|error| anyhow!("cannot use --kubeconfig {}: {error}", path.display()))?,
-        (None, Some(paths)) => {
-            merged(&paths).context("cannot use the kubeconfig that KUBECONFIG names")?
-        }
-        (None, None) => match Config::incluster() {
-            Ok(config) if context.is_none() => return Ok(config),
-            _ => match Kubeconfig::read() {
-                Err(error @ KubeconfigError::Parse(_)) => {
-                    bail!("cannot use ~/.kube/config: {error}")
-                }
-                read => read.ok().context(
-                    "no cluster is configured: pass --kubeconfig, set KUBECONFIG, or run in a pod",
-                )?,
+    let kubeconfig = match path {
+        Some(path) => Kubeconfig::read_from(path)
+            .map_err(explain)
+            .with_context(|| format!("cannot use --kubeconfig {}", path.display()))?,
+        None => match Kubeconfig::from_env()
+            .map_err(explain)
+            .context("cannot use the kubeconfig that KUBECONFIG names")?
+        {
+            Some(named) => named,
+            None => match Config::incluster() {
+                Ok(config) if context.is_none() => return Ok(config),
+                _ => default_kubeconfig()?,
             },
         },
     };
-    let own_proxies: Vec<Uri> = (kubeconfig.clusters.iter())
-        .filter_map(|named| named.cluster.as_ref()?.proxy_url.as_ref()?.parse().ok())
-        .collect();
     let options = KubeConfigOptions {
         context: context.map(str::to_owned),
         ..KubeConfigOptions::default()
     };
-    let mut config = Config::from_custom_kubeconfig(kubeconfig, &options)
+    Config::from_custom_kubeconfig(kubeconfig, &options)
         .await
-        .map_err(explain)?;
-
-    let auth = &config.auth_info;
-    let has_tls = config.root_cert.is_some()
-        || config.accept_invalid_certs
-        || auth.client_certificate.is_some()
-        || auth.client_certificate_data.is_some();
-    config.cluster_url = with_scheme(config.cluster_url, if has_tls { "https" } else { "http" })
-        .context("the kubeconfig's server is not a URL")?;
-    config.proxy_url = (config.proxy_url)
-        .filter(|proxy| own_proxies.contains(proxy) || !is_loopback(&config.cluster_url))
-        .map(|proxy| with_scheme(proxy, "http"))
-        .transpose()
-        .context("the proxy is not a URL; change proxy-url in the kubeconfig, or HTTPS_PROXY")?;
-    trim_token_file(&mut config);
-    Ok(config)
+        .map_err(explain)
+        .and_then(|config| check(&config).map(|()| config))
+        .context("cannot use the kubeconfig")
 }
 
-/// As in kubectl, a file of the list that does not exist is left out.
-fn merged(list: &std::ffi::OsStr) -> anyhow::Result<Kubeconfig> {
-    let paths: Vec<_> = std::env::split_paths(list)
-        .filter(|path| path.exists())
-        .collect();
-    ensure!(!paths.is_empty(), "no such file: {}", list.display());
-    paths
-        .iter()
-        .try_fold(Kubeconfig::default(), |merged, path| {
-            let read = Kubeconfig::read_from(path).and_then(|next| merged.merge(next));
-            read.map_err(|error| anyhow!("{}: {error}", path.display()))
-        })
+fn default_kubeconfig() -> anyhow::Result<Kubeconfig> {
+    Kubeconfig::read().map_err(|error| match error {
+        KubeconfigError::Parse(_) => explain(error).context("cannot use ~/.kube/config"),
+        _ => {
+            anyhow!("no cluster is configured: pass --kubeconfig, set KUBECONFIG, or run in a pod")
+        }
+    })
 }
 
-fn with_scheme(url: Uri, scheme: &str) -> anyhow::Result<Uri> {
-    match url.scheme() {
-        Some(_) => Ok(url),
-        None => Ok(format!("{scheme}://{url}").parse()?),
+/// Every client is made from a configuration that has passed here.
+fn check(config: &Config) -> anyhow::Result<()> {
+    let user = &config.auth_info;
+    match config.cluster_url.scheme_str() {
+        Some("https") => {}
+        Some("http") => ensure!(
+            !has_login(user),
+            "its server is http://, and credentials are sent only over TLS; write https://, or use a context with no user"
+        ),
+        _ => bail!("its server must start with https://"),
     }
-}
-
-fn is_loopback(server: &Uri) -> bool {
-    let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost"
-        || host
-            .parse()
-            .is_ok_and(|address: IpAddr| address.is_loopback())
-}
-
-/// kube sends a token file's last newline too, and no header may hold one. Such a file is read once.
-fn trim_token_file(config: &mut Config) {
-    let auth = &mut config.auth_info;
-    let text = (auth.token_file.as_ref()).and_then(|path| std::fs::read_to_string(path).ok());
-    if let Some(text) = text.filter(|text| text.trim() != text) {
-        auth.token.get_or_insert_with(|| text.trim().into());
+    // kube sends the file's bytes as they are, and would fail each request with no cause.
+    if let Some(path) = user.token_file.as_ref().filter(|_| user.token.is_none()) {
+        ensure!(
+            !std::fs::read(path).is_ok_and(|token| HeaderValue::from_bytes(&token).is_err()),
+            "its tokenFile {path} has a line break or another control character; remove it"
+        );
     }
+    Ok(())
+}
+
+/// Whether requests would carry an `Authorization` header.
+fn has_login(user: &AuthInfo) -> bool {
+    user.token.is_some()
+        || user.token_file.is_some()
+        || user.password.is_some()
+        || user.auth_provider.is_some()
+        || user.exec.is_some()
 }
 
 fn explain(error: KubeconfigError) -> anyhow::Error {
-    let advice = match error {
-        KubeconfigError::ParseNoProxy(cause) => {
-            return anyhow!(
-                "cannot use NO_PROXY: {cause}; it takes hosts, addresses and CIDR ranges, with no comma at its end"
-            );
-        }
-        KubeconfigError::ParseProxyUrl(_) => {
-            "cannot use the proxy; change proxy-url in the kubeconfig, or HTTPS_PROXY"
-        }
+    match error {
+        // The parser quotes the lines around a mistake, which may hold a token.
+        KubeconfigError::Parse(cause) => anyhow!("{}", cause.without_snippet()),
+        KubeconfigError::ParseNoProxy(cause) => anyhow!(
+            "cannot read NO_PROXY: {cause}; it takes hosts, addresses and CIDR ranges, with no comma at its end"
+        ),
+        KubeconfigError::ParseProxyUrl(_) => anyhow!("{error}; change proxy-url, or HTTPS_PROXY"),
         KubeconfigError::CurrentContextNotSet
         | KubeconfigError::LoadContext(_)
         | KubeconfigError::LoadClusterOfContext(_) => {
-            "cannot use the kubeconfig; check its context, or pass --context"
+            anyhow!("{error}; check its context, or pass --context")
         }
-        _ => "cannot use the kubeconfig",
-    };
-
-    anyhow!("{advice}: {error}")
+        _ => anyhow!("{error}"),
+    }
 }
 
 /// For an error from making a client out of `config`.
@@ -126,33 +103,10 @@ pub fn explain_credentials(config: &Config, error: kube::Error) -> anyhow::Error
             "cannot run {:?}, the kubeconfig's exec plugin: {cause}",
             plugin.command.as_deref().unwrap_or_default()
         ),
-        // rustls keeps this cause in a type that it does not export.
-        (kube::Error::RustlsTls(_), _)
-            if format!("{error:?}").contains("UnsupportedCertVersion") =>
-        {
-            anyhow!(
-                "the kubeconfig's client certificate is X.509 version 1, which rustls refuses; use a version 3 certificate, or a token"
-            )
-        }
+        (kube::Error::RustlsTls(RustlsTlsError::InvalidPrivateKey(cause)), _) => anyhow!(
+            "cannot use the kubeconfig's client certificate, which must match its key and be X.509 version 3, not version 1: {cause}"
+        ),
         (kube::Error::Auth(_), _) => anyhow!("cannot use the kubeconfig's credentials: {error}"),
         _ => anyhow!("cannot use the kubeconfig's certificates or proxy: {error}"),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_loopback_server_bypasses_the_environments_proxy() {
-        for (server, bypasses) in [
-            ("https://localhost:6443", true),
-            ("https://127.0.0.2", true),
-            ("https://[::1]:6443", true),
-            ("https://10.0.0.1:6443", false),
-            ("https://localhost.example.com", false),
-        ] {
-            assert_eq!(is_loopback(&Uri::from_static(server)), bypasses, "{server}");
-        }
     }
 }

@@ -156,8 +156,13 @@ where
         .http2_keep_alive_interval(KEEP_ALIVE)
         .http2_keep_alive_timeout(KEEP_ALIVE)
         .build(https);
+    // A proxy may come from the environment, where nobody thinks of it. Its URL may hold a login.
+    let route = (config.proxy_url.as_ref().and_then(Uri::host))
+        .map_or_else(String::new, |host| format!(", through the proxy {host}"));
     let service = ServiceBuilder::new()
-        .map_err(|error: BoxError| ApiError::unanswered(root_cause(&*error)))
+        .map_err(move |error: BoxError| {
+            ApiError::unanswered(format_args!("{}{route}", root_cause(&*error)))
+        })
         .map_response(|response: http::Response<Incoming>| {
             response.map(|body| body.map_err(BoxError::from).boxed_unsync())
         })

@@ -1,10 +1,10 @@
-//! Kubeconfigs and environments that kubectl accepts.
+//! Kubeconfigs and proxies.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use e2e::prelude::*;
-use e2e::process::free_port;
+use e2e::process::{Scratch, free_port};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 
@@ -49,31 +49,29 @@ async fn socks_proxy(plane: &ControlPlane) -> (String, Arc<AtomicUsize>) {
 }
 
 #[tokio::test]
-async fn what_kubectl_accepts_reaches_the_server() {
+async fn each_kind_of_login_and_proxy_reaches_the_server() {
     let plane = ControlPlane::start().await;
     let admin = User::admin(&plane);
 
-    let list = format!("{0}.missing:{0}", admin.0.display());
+    let list = format!("{0}:{0}", admin.0.display());
     run(replicator("status").env("KUBECONFIG", list), "")
         .await
         .exits(0);
 
-    let file = plane
-        .files()
-        .write("token", format!("{}\n", plane.admin_token));
+    let file = plane.files().write("token", &plane.admin_token);
     let user = edited(&plane, |_, user| *user = json!({"tokenFile": file}));
     user.run("status").await.exits(0);
 
-    let user = edited(&plane, |cluster, _| {
-        cluster["server"] = plane.url.replace("https://", "").into()
-    });
-    user.run("status").await.exits(0);
-
     // Nothing listens there, so only a command that bypasses the proxy succeeds.
-    let closed = format!("127.0.0.1:{}", free_port());
-    run(admin.command("status").env("HTTPS_PROXY", closed), "")
-        .await
-        .exits(0);
+    let mut proxied = admin.command("status");
+    proxied.env(
+        "HTTPS_PROXY",
+        format!("http://me:hunter2@127.0.0.1:{}", free_port()),
+    );
+    let ran = run(&mut proxied, "").await.exits(2);
+    ran.says(&["through the proxy 127.0.0.1"])
+        .never_says(&["hunter2"]);
+    run(proxied.env("NO_PROXY", "127.0.0.1"), "").await.exits(0);
 
     let (proxy, connections) = socks_proxy(&plane).await;
     let user = edited(&plane, |cluster, _| cluster["proxy-url"] = proxy.into());
@@ -122,6 +120,18 @@ async fn what_cannot_be_used_is_named() {
             .await
             .exits(2)
             .says(&["client certificate", "version 1"]);
+
+        let file = plane.files().write("token", "hunter2\n");
+        let user = edited(&plane, |_, user| *user = json!({"tokenFile": file}));
+        let ran = user.run(command).await.exits(2);
+        ran.says(&["tokenFile", "line break"])
+            .never_says(&["hunter2"]);
+
+        let text = "users:\n- name: me\n  user:\n    token: hunter2\n    as: a: b\n";
+        let ran = User(plane.files().write("broken", text)).run(command).await;
+        ran.exits(2)
+            .says(&["broken", "line 5"])
+            .never_says(&["hunter2"]);
     }
     let mut command = User::admin(&plane).command("status");
     let closed = format!("127.0.0.1:{}", free_port());
@@ -135,5 +145,67 @@ async fn what_cannot_be_used_is_named() {
     let missing = plane.files().path().join("missing");
     let ran = run(replicator("status").env("KUBECONFIG", missing), "").await;
     ran.exits(2)
-        .says(&["KUBECONFIG", "no such file", "missing"]);
+        .says(&["KUBECONFIG", "missing", "No such file"]);
+}
+
+/// A server without TLS, and the requests that it got.
+async fn plain_server() -> (String, Arc<Mutex<Vec<String>>>) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let requests = Arc::<Mutex<Vec<String>>>::default();
+    let noted = requests.clone();
+    tokio::spawn(async move {
+        while let Ok((mut client, _)) = listener.accept().await {
+            let mut head = [0; 4096];
+            let length = client.read(&mut head).await.unwrap();
+            let request = String::from_utf8_lossy(&head[..length]).into_owned();
+            noted.lock().unwrap().push(request);
+            _ = client
+                .write_all(b"HTTP/1.1 401 Unauthorized\r\ncontent-length: 0\r\n\r\n")
+                .await;
+        }
+    });
+    (address, requests)
+}
+
+#[tokio::test]
+async fn no_credential_is_sent_without_tls() {
+    let (address, requests) = plain_server().await;
+    let folder = Scratch::new();
+    let user_of = |server: &str, user: &Value| {
+        let config = json!({
+            "current-context": "plain",
+            "contexts": [{"name": "plain", "context": {"cluster": "plain", "user": "me"}}],
+            "clusters": [{"name": "plain", "cluster": {"server": server}}],
+            "users": [{"name": "me", "user": user}],
+        });
+        User(folder.write("kubeconfig", config.to_string()))
+    };
+    let version = "client.authentication.k8s.io/v1";
+    let credential =
+        json!({"apiVersion": version, "kind": "ExecCredential", "status": {"token": "hunter2"}});
+    let logins = [
+        json!({"token": "hunter2"}),
+        json!({"tokenFile": folder.write("token", "hunter2")}),
+        json!({"username": "me", "password": "hunter2"}),
+        json!({"auth-provider": {"name": "oidc", "config": {"id-token": "hunter2"}}}),
+        json!({"exec": {"apiVersion": version, "command": "/bin/echo", "args": [credential.to_string()]}}),
+    ];
+    let plain = format!("http://{address}");
+    for login in &logins {
+        for (server, cause) in [
+            (&address, "must start with https://"),
+            (&plain, "only over TLS"),
+        ] {
+            for command in ["status", "migrate", "run"] {
+                let ran = user_of(server, login).run(command).await;
+                assert_ne!(ran.says(&[cause]).code, 0);
+            }
+        }
+    }
+    assert_eq!(*requests.lock().unwrap(), [""; 0]);
+
+    // As with `kubectl proxy`.
+    user_of(&plain, &json!({})).run("status").await.exits(2);
+    assert!(requests.lock().unwrap()[0].starts_with("GET /apis/"));
 }
