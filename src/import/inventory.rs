@@ -15,7 +15,7 @@ use super::remarks::Remarks;
 use crate::{
     client::{Call, Collection},
     inspect::{Connection, unreadable},
-    manifests::Manifest,
+    manifests::{Manifest, brief},
     model::{
         Kind, Labels, TypeName,
         cluster::LAST_APPLIED,
@@ -228,8 +228,9 @@ impl Inventory {
             let Some(namespace) = own.or(namespace) else {
                 anyhow::ensure!(
                     !object.is_annotated(),
-                    "{place}: {} {name} has no namespace; give one with -n",
-                    kind.kind
+                    "{place}: {} {} has no namespace; give one with -n",
+                    kind.kind,
+                    brief(name)
                 );
                 continue;
             };

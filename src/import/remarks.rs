@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, fmt::Display};
 
+use crate::manifests::brief;
+
 #[derive(Default)]
 pub struct Remarks {
     /// What the old tool was told to do, and the resources will not.
@@ -12,10 +14,10 @@ pub struct Remarks {
 
 impl Remarks {
     pub fn gap(&mut self, about: impl Display, what: impl Display) {
-        self.gaps.insert(format!("{about}: {what}"));
+        self.gaps.insert(brief(format_args!("{about}: {what}")));
     }
 
     pub fn note(&mut self, about: impl Display, what: impl Display) {
-        self.notes.insert(format!("{about}: {what}"));
+        self.notes.insert(brief(format_args!("{about}: {what}")));
     }
 }

@@ -15,6 +15,9 @@ use crate::{
     },
 };
 
+/// A group of 253 characters, a slash and a version of 63.
+const MAX_TYPE_BYTES: usize = 317;
+
 pub struct Flaw {
     pub path: Vec<Segment>,
     pub cause: String,
@@ -111,6 +114,11 @@ impl Checker {
         };
         let name = TypeName::new(text("apiVersion")?, text("kind")?);
         for (field, word) in [("apiVersion", &name.api_version), ("kind", &name.kind)] {
+            if word.len() > MAX_TYPE_BYTES {
+                return Err(
+                    Flaw::new(format!("longer than {MAX_TYPE_BYTES} characters")).at(field),
+                );
+            }
             if !word.chars().all(|c| c.is_ascii_graphic()) {
                 return Err(Flaw::new("has a space, or a character that is not ASCII").at(field));
             }

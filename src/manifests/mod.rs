@@ -1,7 +1,9 @@
 //! Reads manifests as kubectl does, and checks those that a plan depends on.
 
+mod brief;
 mod check;
 mod locate;
+mod room;
 mod text;
 
 use std::{
@@ -12,9 +14,11 @@ use std::{
 use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::Value;
 
+pub use self::brief::brief;
 use self::{
     check::{Checker, Flaw},
     locate::Segment,
+    room::Room,
 };
 use crate::{model::TypeName, yaml};
 
@@ -53,14 +57,16 @@ pub fn read(paths: &[PathBuf], recursive: bool, group: &str) -> anyhow::Result<V
         "the input holds only a kustomization; pipe the output of `kubectl kustomize` into -f -"
     );
     let (checker, mut manifests) = (Checker::new(group), Vec::new());
-    let mut room = text::MAX_BYTES;
+    let mut room = Room::default();
     for file in &files {
         let name = match file.to_str() {
             Some("-") => "<stdin>".to_owned(),
             _ => file.display().to_string(),
         };
-        let text = text::read(file, &mut room).with_context(|| name.clone())?;
-        manifests.extend(parse(&name, &text, &checker)?);
+        let parsed = text::read(file, &mut room)
+            .and_then(|text| parse(&name, &text, &checker, &mut room))
+            .map_err(|error| anyhow!("{name}: {}", brief(error)))?;
+        manifests.extend(parsed);
     }
     ensure!(!manifests.is_empty(), "the input holds no objects");
     Ok(manifests)
@@ -80,19 +86,28 @@ fn gather(folder: &Path, recursive: bool, files: &mut Vec<PathBuf>) -> anyhow::R
                 gather(&path, recursive, files)?;
             }
         } else if matches!(extension, Some("yaml" | "yml" | "json")) {
+            // Opening a pipe waits for a writer, so one is read only if it is named itself.
+            let is_special = fs::metadata(&path).is_ok_and(|target| !target.is_file());
+            ensure!(!is_special, "{}: not a regular file", path.display());
             files.push(path);
         }
     }
     Ok(())
 }
 
-fn parse(name: &str, text: &str, checker: &Checker) -> anyhow::Result<Vec<Manifest>> {
+fn parse(
+    name: &str,
+    text: &str,
+    checker: &Checker,
+    room: &mut Room,
+) -> anyhow::Result<Vec<Manifest>> {
     let mut manifests = Vec::new();
-    for document in yaml::documents(text)
-        .map_err(|error| anyhow!("{name}: {error}{}", hint(text, error.line())))?
+    for document in
+        yaml::documents(text).map_err(|error| anyhow!("{error}{}", hint(text, error.line())))?
     {
         let mut objects = Vec::new();
-        unpack(document.value, Vec::new(), &mut objects);
+        room.take_value(&document.value)?;
+        unpack(document.value, Vec::new(), &mut objects, room)?;
         for (mut path, object) in objects {
             match checker.check(&object) {
                 Ok(type_name) => manifests.push(Manifest {
@@ -105,7 +120,7 @@ fn parse(name: &str, text: &str, checker: &Checker) -> anyhow::Result<Vec<Manife
                     let (line, column) = locate::find(text, document.line, &path);
                     let field = locate::spell(&path);
                     let separator = if field.is_empty() { "" } else { ": " };
-                    bail!("{name}: line {line}, column {column}: {field}{separator}{cause}");
+                    bail!("line {line}, column {column}: {field}{separator}{cause}");
                 }
             }
         }
@@ -125,25 +140,34 @@ fn hint(text: &str, line: usize) -> String {
 }
 
 /// Replaces each list by its items, and remembers where in the document they were.
-fn unpack(mut value: Value, path: Vec<Segment>, objects: &mut Vec<(Vec<Segment>, Value)>) {
+fn unpack(
+    mut value: Value,
+    path: Vec<Segment>,
+    objects: &mut Vec<(Vec<Segment>, Value)>,
+    room: &mut Room,
+) -> anyhow::Result<()> {
     let item_kind = value["kind"]
         .as_str()
         .and_then(|kind| kind.strip_suffix("List"))
         .filter(|kind| value["items"].is_array() || kind.is_empty() && value["items"].is_null())
         .map(str::to_owned);
     let Some(item_kind) = item_kind else {
-        return objects.push((path, value));
+        objects.push((path, value));
+        return Ok(());
     };
     let Value::Array(items) = value["items"].take() else {
-        return;
+        return Ok(());
     };
     for (at, mut item) in items.into_iter().enumerate() {
         // The server leaves the type out of the items of a SecretList and its like.
         if item.is_object() && item["kind"].is_null() && !item_kind.is_empty() {
             item["kind"] = item_kind.as_str().into();
             item["apiVersion"] = value["apiVersion"].clone();
+            room.take_value(&item["kind"])?;
+            room.take_value(&item["apiVersion"])?;
         }
         let inner = [Segment::Key("items".into()), Segment::Index(at)];
-        unpack(item, [&path[..], &inner].concat(), objects);
+        unpack(item, [&path[..], &inner].concat(), objects, room)?;
     }
+    Ok(())
 }

@@ -2,25 +2,18 @@
 
 use std::{fs::File, io::Read, path::Path};
 
-use anyhow::{bail, ensure};
+use anyhow::bail;
 
-/// For all files together.
-pub const MAX_BYTES: u64 = 32 << 20;
+use super::room::Room;
 
-/// Takes what it reads from `room`.
-pub fn read(path: &Path, room: &mut u64) -> anyhow::Result<String> {
+pub fn read(path: &Path, room: &mut Room) -> anyhow::Result<String> {
     let reader: Box<dyn Read> = match path.to_str() {
         Some("-") => Box::new(std::io::stdin()),
         _ => Box::new(File::open(path)?),
     };
     let mut bytes = Vec::new();
-    let length = reader.take(*room + 1).read_to_end(&mut bytes)? as u64;
-    ensure!(
-        length <= *room,
-        "the input is larger than {} MiB",
-        MAX_BYTES >> 20
-    );
-    *room -= length;
+    let most = room.file_bytes() as u64 + 1;
+    room.take_file(reader.take(most).read_to_end(&mut bytes)?)?;
     let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
     if malformed {
         let sound = text.split(char::REPLACEMENT_CHARACTER).next();

@@ -1,5 +1,8 @@
+use std::path::Path;
+
 use e2e::prelude::*;
 use e2e::process::Scratch;
+use e2e::wait::PATIENCE;
 
 use crate::support::*;
 
@@ -222,4 +225,93 @@ async fn oversized_and_deeply_nested_input_is_refused() {
     for (input, cause) in inputs {
         offline("", input).await.exits(2).says(&[cause]);
     }
+}
+
+/// Both commands that read files refuse `path` in a few lines.
+async fn assert_refused_briefly(path: &Path, cause: &[&str]) {
+    for command in ["plan --offline -f", "import -f"] {
+        let mut command = replicator(command);
+        let ran = tokio::time::timeout(PATIENCE, run(command.arg(path), "")).await;
+        let ran = ran.expect("the command ends").exits(2);
+        assert!(ran.stdout.len() + ran.stderr.len() < 1500);
+        ran.says(cause);
+    }
+}
+
+#[tokio::test]
+async fn the_limits_count_over_all_files() {
+    let note = "apiVersion: example.org/v1\nkind: Note\n";
+    let repeat = |name: &str, times| format!("[{}]", format!("*{name},").repeat(times));
+    let values = format!(
+        "{note}a: &a [{}]\nb: &b {}\nc: {}\n",
+        "1,".repeat(60),
+        repeat("a", 60),
+        repeat("b", 60)
+    );
+    let text = format!(
+        "{note}a: &a {}\nb: {}\n",
+        "x".repeat(10_000),
+        repeat("a", 1000)
+    );
+    for (content, cause) in [
+        (values, "more than 1000000 values"),
+        (text, "larger than 32 MiB"),
+    ] {
+        let folder = Scratch::new();
+        let alone = folder.write("0.yaml", &content);
+        run(replicator("import -f").arg(alone), "").await.exits(0);
+        for at in 1..100 {
+            folder.write(&format!("{at}.yaml"), &content);
+        }
+        assert_refused_briefly(folder.path(), &[cause]).await;
+    }
+
+    // Each item of a list gets a copy of the list's type.
+    let list = json!({"apiVersion": "v".repeat(1 << 20), "kind": "NoteList", "items": vec![json!({}); 100]});
+    let folder = Scratch::new();
+    let file = folder.write("list.json", list.to_string());
+    assert_refused_briefly(&file, &["larger than 32 MiB"]).await;
+}
+
+#[tokio::test]
+async fn no_message_repeats_a_long_text() {
+    let long = "word\n".repeat(200_000);
+    let source = secret("platform/regcred", &[]);
+    let folder = Scratch::new();
+    for (mistake, cause) in [
+        (json!({&long: 1}), "unknown field"),
+        (json!({"stringData": {&long: 1}}), "expected a string"),
+        (json!({"metadata": {"labels": {&long: "a"}}}), "labels"),
+        (json!({"metadata": {"labels": {"a": long}}}), "labels"),
+        (json!({"kind": "K".repeat(1 << 20)}), "kind: longer than"),
+    ] {
+        let file = folder.write("long.json", merged(source.clone(), mistake).to_string());
+        assert_refused_briefly(&file, &["long.json: line 1", cause]).await;
+    }
+
+    let key = format!("replicator.v1.mittwald.de/{long}");
+    let annotated = merged(source, json!({"metadata": {"annotations": {key: "a"}}}));
+    let ran = run(&mut replicator("import -f -"), annotated.to_string()).await;
+    assert!(ran.stderr.len() < 1500);
+    ran.says(&["Secret platform/regcred"]);
+
+    let wish = json!({"annotations": {"replicator.v1.mittwald.de/replicate-to": "app"}});
+    let homeless = object(SERVICE_ACCOUNT, &long, json!({"metadata": wish}));
+    let ran = run(&mut replicator("import -f -"), homeless.to_string()).await;
+    assert!(ran.stderr.len() < 1500);
+    ran.says(&["has no namespace"]);
+}
+
+#[tokio::test]
+async fn a_pipe_is_read_only_if_it_is_named() {
+    let folder = Scratch::new();
+    folder.write("sample.yaml", sample());
+    let pipe = folder.path().join("pipe.yaml");
+    tools::output(std::process::Command::new("mkfifo").arg(&pipe));
+    assert_refused_briefly(folder.path(), &["pipe.yaml: not a regular file"]).await;
+
+    let mut plan = replicator("plan --offline -f");
+    plan.arg(&pipe);
+    std::thread::spawn(move || std::fs::write(pipe, sample()));
+    run(&mut plan, "").await.exits(1).says(&["3 to create"]);
 }
