@@ -16,7 +16,7 @@ rules:
   - apiGroups: [capsule.clastix.io]
     resources: [tenants, capsuleconfigurations]
     verbs: [list, watch]
-  # To notice when one of Capsule's kinds is installed.
+  # To tell a kind that is not installed from an outage, and to notice when it comes.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames:
@@ -24,7 +24,9 @@ rules:
       - capsuleconfigurations.capsule.clastix.io
       - globaltenantresources.capsule.clastix.io
       - tenantresources.capsule.clastix.io
-    verbs: [watch]
+      - globaltenantresources.tenant-replicator.dev
+      - tenantresources.tenant-replicator.dev
+    verbs: [list, watch]
   # To warn when Capsule's right over all namespaces has outlived its webhooks.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterrolebindings]

@@ -24,6 +24,17 @@ pub enum Hold {
     Relisting,
 }
 
+impl Hold {
+    fn is_blind(&self) -> bool {
+        matches!(self, Self::Blind(_))
+    }
+}
+
+fn first_reason(holds: &BTreeMap<Hold, String>, counts: impl Fn(&Hold) -> bool) -> Option<String> {
+    let (_, reason) = holds.iter().find(|(hold, _)| counts(hold))?;
+    Some(reason.clone())
+}
+
 #[derive(Default)]
 pub struct Gate {
     holds: watch::Sender<BTreeMap<Hold, String>>,
@@ -58,15 +69,33 @@ impl Gate {
 
     /// Why nothing may be written, if that is so.
     pub fn reason(&self) -> Option<String> {
-        let held = self.holds.borrow().values().next().cloned();
-        held.or_else(|| (!self.is_leader()).then(|| "the leader's term ended".into()))
+        self.reason_among(|_| true)
+    }
+
+    /// Why nothing could be written even if every watch were sound.
+    pub fn reason_besides_blindness(&self) -> Option<String> {
+        self.reason_among(|hold| !matches!(hold, Hold::Blind(_) | Hold::Relisting))
+    }
+
+    fn reason_among(&self, counts: impl Fn(&Hold) -> bool) -> Option<String> {
+        first_reason(&self.holds.borrow(), counts)
+            .or_else(|| (!self.is_leader()).then(|| "the leader's term ended".into()))
+    }
+
+    /// Why a watch that decides who gets what is broken, if one is.
+    pub fn blindness(&self) -> Option<String> {
+        first_reason(&self.holds.borrow(), Hold::is_blind)
     }
 
     pub fn is_blind(&self) -> bool {
-        self.holds
-            .borrow()
-            .keys()
-            .any(|hold| matches!(hold, Hold::Blind(_)))
+        self.holds.borrow().keys().any(Hold::is_blind)
+    }
+
+    pub async fn until_blind(&self, blind: bool) {
+        let mut holds = self.changes();
+        _ = holds
+            .wait_for(|holds| holds.keys().any(Hold::is_blind) == blind)
+            .await;
     }
 
     /// Returns once the watches have shown what an outage hid.

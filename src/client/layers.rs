@@ -123,7 +123,11 @@ pub(super) fn gate_writes(inner: Stack<Bytes>, gate: Arc<Gate>) -> Stack<Bytes> 
             if request.method() == Method::GET || is_dry_run(&request) && gate.is_read_only() {
                 return inner.oneshot(request).await;
             }
-            if let Some(reason) = gate.reason() {
+            let reason = match request.extensions().get() {
+                Some(super::request::EvenIfBlind(true)) => gate.reason_besides_blindness(),
+                _ => gate.reason(),
+            };
+            if let Some(reason) = reason {
                 return Err(ApiError::unanswered(format_args!("not sent: {reason}")));
             }
             tokio::select! {

@@ -61,12 +61,17 @@ pub(super) struct Verb(pub &'static str);
 #[derive(Clone, Copy)]
 pub(super) struct BacksOffAlone;
 
+/// Marks a write that depends on no watch.
+#[derive(Clone, Copy)]
+pub(super) struct EvenIfBlind(pub bool);
+
 /// Shortens a request's deadline, which starts once the throttle has let it pass.
 #[derive(Clone, Copy)]
 pub(super) struct Deadline(pub Duration);
 
 pub struct Call {
     deadline: Deadline,
+    even_if_blind: EvenIfBlind,
     verb: Verb,
     method: Method,
     uri: String,
@@ -79,6 +84,7 @@ impl Call {
     fn new(verb: &'static str, method: Method, uri: String) -> Self {
         Self {
             deadline: Deadline(Duration::MAX),
+            even_if_blind: EvenIfBlind(false),
             verb: Verb(verb),
             method,
             uri,
@@ -196,6 +202,22 @@ impl Call {
         }
     }
 
+    /// Deletes an object, as `kubectl delete --cascade=orphan` does.
+    pub fn orphan(kind: &Kind, namespace: &str, name: &str) -> Self {
+        Self {
+            body: json!({"propagationPolicy": "Orphan"}).to_string().into(),
+            ..Self::new("delete", Method::DELETE, path(kind, namespace, Some(name)))
+        }
+    }
+
+    /// For the status that tells of a broken watch. Every other hold of the gate still stops it.
+    pub fn even_if_blind(self) -> Self {
+        Self {
+            even_if_blind: EvenIfBlind(true),
+            ..self
+        }
+    }
+
     pub fn size(&self) -> usize {
         self.body.len()
     }
@@ -257,6 +279,7 @@ impl Call {
             .uri(self.uri)
             .extension(self.verb)
             .extension(self.deadline)
+            .extension(self.even_if_blind)
             .header(header::ACCEPT, self.accept)
             .header(header::CONTENT_TYPE, self.content_type);
         if let Some(ServiceAccount { namespace, name }) = account {

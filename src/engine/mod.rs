@@ -1,5 +1,6 @@
 //! Starts the controller, and holds what its tasks share.
 
+mod blindness;
 pub mod preflight;
 mod probe;
 mod provisioner;

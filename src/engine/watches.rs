@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use super::{Engine, resources, rivals::Watchman};
+use super::{Engine, blindness, resources, rivals::Watchman};
 use crate::{
     api::CAPSULE_GROUP,
     client::{Collection, gate::Hold},
@@ -14,7 +14,7 @@ use crate::{
     model::{
         Kind, ResourceId, Trigger, cluster::TenantOrNamespace, marks::Owner, resource::Resource,
     },
-    watch::{Mirror, Objects, Pair, RunningFeed, Update, capsule},
+    watch::{Mirror, Objects, Pair, RunningFeed, Update, WithoutCrd, capsule},
 };
 
 /// After an outage, writes wait this long for the watches of sources and replicas.
@@ -29,6 +29,7 @@ struct Changed<'a, T> {
 /// Resources come last: a reconciler must never take a missing list for an empty one.
 pub(super) async fn watch_all(engine: &Arc<Engine>) -> anyhow::Result<Vec<RunningFeed>> {
     let watchman = Arc::new(Watchman::start(engine));
+    engine.spawn(blindness::report(engine.clone()));
     let member = |kind: Arc<Kind>| move |object: &str| TenantOrNamespace::decode(&kind, object);
     let json = |object: &str| serde_json::from_str::<Value>(object);
     let (tenant, namespace) = (engine.kinds.tenant.clone(), Kind::namespace());
@@ -117,7 +118,7 @@ pub(super) async fn watch_all(engine: &Arc<Engine>) -> anyhow::Result<Vec<Runnin
 }
 
 /// Starts a watch that decides who gets what, and waits for its first list. While it is broken
-/// nothing is written. Capsule's kinds need not be served, and are then as good as empty.
+/// nothing is written. A kind whose CRD is absent, from the start or later, has no objects.
 async fn follow<T: Send + Sync + 'static>(
     engine: &Arc<Engine>,
     role: &'static str,
@@ -126,18 +127,17 @@ async fn follow<T: Send + Sync + 'static>(
     changed: impl Fn(&Arc<Engine>, Changed<T>) + Send + 'static,
 ) -> anyhow::Result<RunningFeed> {
     let (kind, shared) = (collection.kind.clone(), engine.clone());
-    // Rights are checked before existence, so an absent kind can look forbidden.
-    let is_optional = matches!(role, "capsule" | "tenant");
-    let mut absent = is_optional && !is_served(engine, &kind).await?;
-    // Tenants that we have seen are deleted before their CRD is, so a 404 among them is an outage.
-    let mut may_vanish = absent || role == "capsule";
+    let is_custom = [CAPSULE_GROUP, &engine.settings.api_group].contains(&kind.name.group());
+    let without_crd = match is_custom {
+        true => WithoutCrd::IsEmpty,
+        false => WithoutCrd::Fails,
+    };
     let (listed, first) = oneshot::channel();
     let mut listed = Some(listed);
     let notify = move |update: Update<T>| {
         let blind = |reason| shared.gate.set(Hold::Blind(kind.name.clone()), reason);
         let verdict = match update {
             Update::Changed { all, pairs, listed } => {
-                (absent, may_vanish) = (false, role == "capsule" || is_optional && all.is_empty());
                 return changed(
                     &shared,
                     Changed {
@@ -146,12 +146,6 @@ async fn follow<T: Send + Sync + 'static>(
                         listed,
                     },
                 );
-            }
-            Update::Failed(error)
-                if error.code == 404 && may_vanish || error.code == 403 && absent =>
-            {
-                blind(None);
-                Ok(())
             }
             Update::Watching => {
                 blind(None);
@@ -169,9 +163,8 @@ async fn follow<T: Send + Sync + 'static>(
         };
         listed.take().map(|listed| listed.send(verdict));
     };
-    let feed = engine
-        .feeds
-        .start(role, collection, Mirror::new(decode, notify), None);
+    let mirror = Mirror::new(decode, notify);
+    let feed = (engine.feeds).start_with(role, collection, mirror, None, without_crd);
     first
         .await
         .context("a watch ended before its first list")??;
@@ -200,20 +193,6 @@ fn hold_until_relisted(engine: &Arc<Engine>) {
         }
         shared.gate.set(Hold::Relisting, None);
     });
-}
-
-/// The server has answered before, so an outage is waited out, as the watches do.
-async fn is_served(engine: &Engine, kind: &Kind) -> anyhow::Result<bool> {
-    loop {
-        match engine.discovery.find(&kind.name, false).await {
-            Ok(found) => return Ok(found.is_some()),
-            Err(error) if error.is_transient() && error.code != 401 => {
-                tracing::warn!(kind = %kind.name, cause = %error, "cannot look up a kind");
-                tokio::time::sleep(Duration::from_secs(1)).await;
-            }
-            Err(error) => return Err(error).context(format!("cannot look up kind {}", kind.name)),
-        }
-    }
 }
 
 fn configure(engine: &Arc<Engine>, Changed { all, .. }: Changed<Value>) {

@@ -1,4 +1,4 @@
-//! Waits for a CRD to be installed, so that nobody has to keep asking for its kind.
+//! The CRD of a kind: whether it is gone, and when it comes, so that nobody has to keep asking.
 
 use std::time::Duration;
 
@@ -12,9 +12,8 @@ use crate::{
     model::Kind,
 };
 
-/// Returns when `kind` is worth asking for again: its CRD is there, or the watch on that has broken.
-pub(super) async fn appears(api: &Api, kind: &Kind, timeout: Duration) -> Result<(), ApiError> {
-    let definition = Collection {
+fn of(kind: &Kind) -> Collection {
+    Collection {
         name: Some(format!("{}.{}", kind.plural, kind.name.group()).into()),
         metadata_only: true,
         ..Collection::all(Kind::new(
@@ -23,7 +22,20 @@ pub(super) async fn appears(api: &Api, kind: &Kind, timeout: Duration) -> Result
             "customresourcedefinitions",
             false,
         ))
-    };
+    }
+}
+
+/// The proof is a list that succeeds and is empty. A 404 is none: a proxy or a server that is
+/// starting gives one too.
+pub(super) async fn is_absent(api: &Api, kind: &Kind) -> Result<bool, ApiError> {
+    let mut absent = true;
+    api.list(&of(kind), |_| absent = false).await?;
+    Ok(absent)
+}
+
+/// Returns when `kind` is worth asking for again: its CRD is there, or the watch on that has broken.
+pub(super) async fn appears(api: &Api, kind: &Kind, timeout: Duration) -> Result<(), ApiError> {
+    let definition = of(kind);
     loop {
         let asked_at = clock::now();
         // Version 0 starts with what the server's cache has, so no list is needed. With no version

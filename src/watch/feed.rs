@@ -25,7 +25,6 @@ use super::{
     shared::Roster,
 };
 use crate::{
-    api::CAPSULE_GROUP,
     budget::Budget,
     client::{Api, ApiError, Body, Call, Collection, back_off},
     model::{Version, observed::Metadata},
@@ -72,6 +71,15 @@ struct Pulse {
     interrupted: AtomicBool,
 }
 
+/// What a feed makes of a kind that has no CRD.
+#[derive(Clone, Copy, PartialEq)]
+pub enum WithoutCrd {
+    Fails,
+    /// It has no objects, and is not asked for until its CRD comes, since admins alert on 404s.
+    /// This takes the right to list and watch that CRD.
+    IsEmpty,
+}
+
 /// The feed runs until this is dropped.
 pub struct RunningFeed {
     pub position: Position,
@@ -89,8 +97,9 @@ struct Feed<S> {
     payer: Option<Arc<Budget>>,
     /// Where to resume. `None` calls for a list.
     version: Option<String>,
-    /// After a 404, the kind is not asked for until its CRD is there.
-    awaits_definition: bool,
+    without_crd: WithoutCrd,
+    /// Since the CRD was last absent.
+    was_listed: bool,
 }
 
 impl Feeds {
@@ -109,6 +118,17 @@ impl Feeds {
         store: impl Store,
         payer: Option<Arc<Budget>>,
     ) -> RunningFeed {
+        self.start_with(role, collection, store, payer, WithoutCrd::Fails)
+    }
+
+    pub fn start_with(
+        &self,
+        role: &'static str,
+        collection: Collection,
+        store: impl Store,
+        payer: Option<Arc<Budget>>,
+        without_crd: WithoutCrd,
+    ) -> RunningFeed {
         let pulse = self.pulses.add(Pulse {
             role,
             kind: collection.kind.name.kind.to_string(),
@@ -117,8 +137,7 @@ impl Feeds {
         });
         let (position, answers) = Position::new(self.api.clone(), collection.clone());
         let feed = Feed {
-            // Most clusters lack one of Capsule's kinds for good, and admins alert on 404s.
-            awaits_definition: payer.is_none() && collection.kind.name.group() == CAPSULE_GROUP,
+            without_crd,
             api: self.api.clone(),
             timeout: self.timeout,
             collection,
@@ -127,6 +146,7 @@ impl Feeds {
             position: position.clone(),
             payer,
             version: None,
+            was_listed: false,
         };
         let task = tokio::spawn(async { _ = futures::future::join(feed.run(), answers).await });
         RunningFeed {
@@ -179,6 +199,10 @@ impl<S: Store> Feed<S> {
                 !refused && (failed || self.version.is_none()),
                 Ordering::Relaxed,
             );
+            let result = match result {
+                Err(error) => self.wait_out_absence(error).await,
+                sound => sound,
+            };
             if let Err(error) = result {
                 let (role, kind, cause) = (self.pulse.role, &self.pulse.kind, error.failure(true));
                 if failures <= 1 && !matches!(error.code, 404 | 410) {
@@ -201,15 +225,37 @@ impl<S: Store> Feed<S> {
                     pause =
                         pause.max(allowed_at.map_or(Duration::ZERO, |at| at - crate::clock::now()));
                 }
-                if error.code == 404 && self.awaits_definition {
-                    let waited =
-                        definition::appears(&self.api, &self.collection.kind, self.timeout).await;
-                    // A role written for an earlier release lacks the right to watch CRDs.
-                    self.awaits_definition =
-                        !waited.is_err_and(|error| matches!(error.code, 403..=405));
-                }
             }
             tokio::time::sleep(pause).await;
+        }
+    }
+
+    /// Empties the store and waits for the CRD if `error` comes from its absence. Otherwise returns
+    /// the failure to report.
+    async fn wait_out_absence(&mut self, error: ApiError) -> Result<(), ApiError> {
+        // Rights are checked before existence, so an absent kind can look forbidden.
+        if self.without_crd == WithoutCrd::Fails || !matches!(error.code, 403 | 404) {
+            return Err(error);
+        }
+        let kind = self.collection.kind.clone();
+        match definition::is_absent(&self.api, &kind).await {
+            Ok(true) => {}
+            Err(unproven) if error.code == 404 => return Err(unproven),
+            _ => return Err(error),
+        }
+        if std::mem::take(&mut self.was_listed) {
+            tracing::warn!(kind = %kind.name, "the CRD is gone, so its objects count as deleted");
+        }
+        self.version = None;
+        *self.pulse.heard.lock() = None;
+        self.store.list_started();
+        self.store.list_done(0);
+        self.position.update(Inventory::give_up);
+        self.store.watching();
+        // After an outage the next round fails in its turn, so only a refusal needs telling.
+        match definition::appears(&self.api, &kind, self.timeout).await {
+            Err(refusal) if refusal.code == 403 => Err(refusal),
+            _ => Ok(()),
         }
     }
 
@@ -277,6 +323,7 @@ impl<S: Store> Feed<S> {
         inventory.reach(&version);
         self.position.update(|seen| *seen = inventory);
         self.pulse.interrupted.store(false, Ordering::Relaxed);
+        self.was_listed = true;
         Ok(self.version.insert(version).clone())
     }
 

@@ -15,7 +15,7 @@ pub mod sources;
 
 use std::time::{Duration, Instant};
 
-pub use feed::{Feeds, RunningFeed};
+pub use feed::{Feeds, RunningFeed, WithoutCrd};
 pub use mirror::{Mirror, Objects, Pair, Update};
 pub use position::Position;
 

@@ -15,7 +15,7 @@ const OWN: &str = "tenant-replicator.dev/v1beta2";
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
-pub static KINDS: [Kind; 15] = [
+pub static KINDS: [Kind; 16] = [
     Kind::new("v1", "ConfigMap", "configmaps")
         .short("cm")
         .fields("data binaryData immutable"),
@@ -46,6 +46,14 @@ pub static KINDS: [Kind; 15] = [
     Kind::new(OWN, "PullSecretAttachment", "pullsecretattachments")
         .short("psa")
         .cluster_scoped(),
+    // Always empty: the custom kinds here need none.
+    Kind::new(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        "customresourcedefinitions",
+    )
+    .short("crd")
+    .cluster_scoped(),
     // These two are only stored. A caller that needs their effect supplies it.
     Kind::new(
         ADMISSION,

@@ -232,7 +232,7 @@ async fn readiness_waits_for_the_watches_and_liveness_does_not() {
 #[tokio::test]
 async fn an_outage_in_the_middle_of_a_start_is_waited_out() {
     let rig = Rig::new("interrupted", 1).await;
-    let lookup = |call: &Call| call.path == "/apis/coordination.k8s.io/v1";
+    let lookup = |call: &Call| call.touches("customresourcedefinitions");
     let outage = rig.proxy.inject_at(0..1, Fault::LoseReply, lookup);
     let _controller = rig.replicating(&[]).await;
     assert_eq!(outage.hits(), 1);

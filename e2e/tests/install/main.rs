@@ -2,6 +2,7 @@
 
 mod binary;
 mod components;
+mod definitions;
 mod fields;
 mod gitops;
 mod guard;
