@@ -27,8 +27,19 @@ spec:
           type: RuntimeDefault
       containers:
         - name: controller
-          image: tenant-replicator:0.2.0
+          image: tenant-replicator:0.3.0
           imagePullPolicy: IfNotPresent
+          resources:
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
           args:
             - run
             - --leader-elect
@@ -57,17 +68,6 @@ spec:
               port: http
             periodSeconds: 5
             timeoutSeconds: 5
-          resources:
-            requests:
-              cpu: 100m
-              memory: 128Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            capabilities:
-              drop:
-              - ALL
-            readOnlyRootFilesystem: true
-          terminationMessagePolicy: FallbackToLogsOnError
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1

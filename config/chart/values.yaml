@@ -1,6 +1,7 @@
 # in-place: serve capsule.clastix.io where Capsule's controller does not run.
 # beside-capsule: serve tenant-replicator.dev next to a running Capsule.
-mode: in-place
+# Empty is in-place. The chart stops if that would harm a Capsule that runs.
+mode: ""
 
 # For `condition: tenant-replicator.enabled` in a parent chart.
 enabled: true
@@ -55,42 +56,42 @@ serviceAccount:
   labels: {}
   annotations: {}
 
-rbac:
-  # The kinds that can be read and replicated. An aggregated ClusterRole can add more.
-  # Without the mutating policy, attachPullSecrets needs serviceaccounts among them.
-  kinds:
-    - apiGroups: [""]
-      resources: [secrets, configmaps, serviceaccounts, limitranges, resourcequotas]
-    - apiGroups: [networking.k8s.io]
-      resources: [networkpolicies]
-    - apiGroups: [policy]
-      resources: [poddisruptionbudgets]
-    - apiGroups: [rbac.authorization.k8s.io]
-      resources: [roles, rolebindings]
-  # The ClusterRoles that a replicated RoleBinding may refer to.
-  bindableClusterRoles: [view, edit, admin]
-  # The names of the ServiceAccounts that resources may act as. Empty allows any.
-  impersonatedNames: []
+# The next three sections have their defaults in templates/_settings.tpl, where every upgrade
+# finds the current ones. Write only what you want to differ.
+rbac: {}
+  # The kinds that can be read and replicated, in place of the usual ones. An aggregated ClusterRole
+  # can add more. Without the mutating policy, attachPullSecrets needs serviceaccounts among them.
+  # kinds: [{apiGroups: [""], resources: [secrets, serviceaccounts]}]
+  #
+  # The ClusterRoles that a replicated RoleBinding may refer to, in place of view, edit and admin.
+  # bindableClusterRoles: [view]
+  #
+  # The names of the ServiceAccounts that resources may act as. By default, any.
+  # impersonatedNames: [replicator]
 
-# These need Kubernetes 1.30. Before that, the chart installs only if you turn them off.
-guard:
+# All are on. They need Kubernetes 1.30. Before that, the chart installs only if you turn them off.
+guard: {}
   # Keeps tenant owners from changing replicas or forging their marks.
-  replicas: true
+  # replicas: false
+  #
   # Guards the tenant label of namespaces. Ignored beside Capsule, which does that itself.
-  tenantLabel: true
+  # tenantLabel: false
+  #
   # Makes --cascade=orphan keep the replicas even if no controller runs at that moment.
-  orphaning: true
+  # orphaning: false
+  #
   # Refuses a resource with a misspelt field. Left out where the cluster has no admission policies.
-  fields: true
+  # fields: false
 
 # The admission policies behind attachPullSecrets.
-pullSecrets:
+pullSecrets: {}
   # Gives pods their pull secrets as they are created. Without it, they go on ServiceAccounts.
-  # auto: where the cluster serves MutatingAdmissionPolicy. true: always, as v1 unless only v1beta1
-  # is known to be served. v1 or v1beta1: always, in that version. false: never.
-  mutatingPolicy: auto
-  # Refuses a pod whose account has no pull secret yet, so that its controller tries again.
-  refusingPolicy: false
+  # auto, the default: where the cluster serves MutatingAdmissionPolicy. true: always, as v1 unless
+  # only v1beta1 is known to be served. v1 or v1beta1: always, in that version. false: never.
+  # mutatingPolicy: v1
+  #
+  # Refuses a pod whose account has no pull secret yet, so that its controller tries again. Off by default.
+  # refusingPolicy: true
 
 flowControl:
   enabled: true

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod abandon;
 mod approve;
 mod budgets;
 mod completions;
@@ -61,6 +62,8 @@ enum Command {
     },
     /// Print the resources that do what the annotations of reflector and kubernetes-replicator do
     Import(import::Args),
+    /// Delete the resources of a Helm release and keep their replicas; the chart's uninstall hook
+    Abandon(abandon::Args),
     /// Print the CustomResourceDefinitions
     Crds {
         #[command(flatten)]
@@ -221,6 +224,7 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Explain(args) => explain::run(args).await?,
         Command::Wait(args) => return wait::run(args).await,
         Command::Approve(args) => return approve::run(args).await,
+        Command::Abandon(args) => abandon::run(args).await?,
         Command::Import(args) => return import::run(args).await,
         Command::Completions { shell } => completions::script(Cli::command(), shell)?,
         Command::Migrate {

@@ -1,5 +1,3 @@
-{{/* `helm upgrade --reuse-values` brings no new defaults, so a value newer than 0.1.0 may be absent. */}}
-
 {{- define "replicator.name" -}}
 {{- /* As a dependency the chart is named by its alias, which may have capitals. */ -}}
 {{- $name := .Values.nameOverride | default (lower .Chart.Name) -}}
@@ -8,7 +6,7 @@
 {{- end -}}
 
 {{- define "replicator.account" -}}
-{{ (.Values.serviceAccount).name | default (include "replicator.name" .) }}
+{{ .Values.serviceAccount.name | default (include "replicator.name" .) }}
 {{- end -}}
 
 {{/* No value reaches these, because a Deployment's selector cannot change. */}}
@@ -37,7 +35,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 
 {{- define "replicator.apiGroup" -}}
-{{ ternary "capsule.clastix.io" "tenant-replicator.dev" (eq .Values.mode "in-place") }}
+{{ if include "replicator.inPlace" . }}capsule.clastix.io{{ else }}tenant-replicator.dev{{ end }}
 {{- end -}}
 
 {{/* Empty where the cluster lacks ValidatingAdmissionPolicy v1. */}}
@@ -53,7 +51,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{/* The guards of this mode, each with what can happen without it. */}}
 {{- define "replicator.guards" -}}
 replicas: whoever can write in a namespace can change its replicas and forge their marks
-{{- if eq .Values.mode "in-place" }}
+{{- if include "replicator.inPlace" . }}
 tenantLabel: whoever can label a namespace can join any Tenant and receive its Secrets
 {{- end }}
 orphaning: a resource deleted with --cascade=orphan while no controller runs has its replicas pruned
@@ -74,7 +72,7 @@ metadata:
 
 {{/* Takes the root context, a name, and values with optional labels, annotations and namespace. */}}
 {{- define "replicator.customMetadata" -}}
-{{- $values := last . | default dict -}}
+{{- $values := last . -}}
 metadata:
   name: {{ index . 1 }}
   labels:

@@ -18,3 +18,27 @@
 {{- range $key, $value := .Values.securityContext }}{{ $_ := set $context $key $value }}{{ end -}}
 {{ toYaml $context }}
 {{- end -}}
+
+{{/* What the controller's pods and the uninstall hook's have in common. */}}
+{{- define "replicator.podBasics" -}}
+serviceAccountName: {{ include "replicator.account" . }}
+{{- /* An account that the chart does not create may have this off. */}}
+{{- if not .Values.serviceAccount.create }}
+automountServiceAccountToken: true
+{{- end }}
+enableServiceLinks: false
+securityContext: {{- include "replicator.podSecurityContext" . | nindent 2 }}
+{{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" }}
+{{- with get $.Values $key }}
+{{ $key }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "replicator.containerBasics" -}}
+image: {{ include "replicator.image" . }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+resources: {{- toYaml .Values.resources | nindent 2 }}
+securityContext: {{- include "replicator.securityContext" . | nindent 2 }}
+terminationMessagePolicy: FallbackToLogsOnError
+{{- end -}}

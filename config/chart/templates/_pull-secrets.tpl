@@ -1,6 +1,6 @@
 {{/* The apiVersion of the mutating policy, or nothing if it is left out. */}}
 {{- define "replicator.mutatingApiVersion" -}}
-{{- $wanted := toString (dig "mutatingPolicy" "auto" (.Values.pullSecrets | default dict)) -}}
+{{- $wanted := toString (include "replicator.settings" . | fromYaml).pullSecrets.mutatingPolicy -}}
 {{- $version := get (dict "true" "v1" "v1" "v1" "v1beta1" "v1beta1") $wanted -}}
 {{- if has $wanted (list "auto" "true") -}}
 {{- range list "v1beta1" "v1" -}}
@@ -14,7 +14,7 @@
 
 {{/* Not empty if a policy that reads PullSecretAttachments is installed. */}}
 {{- define "replicator.needsAttachments" -}}
-{{- if or (include "replicator.mutatingApiVersion" .) (.Values.pullSecrets).refusingPolicy }}true{{ end -}}
+{{- if or (include "replicator.mutatingApiVersion" .) (include "replicator.settings" . | fromYaml).pullSecrets.refusingPolicy }}true{{ end -}}
 {{- end -}}
 
 {{- define "replicator.attachmentKind" -}}

@@ -1,4 +1,4 @@
-{{- if dig "create" true (.Values.serviceAccount | default dict) -}}
+{{- if .Values.serviceAccount.create -}}
 apiVersion: v1
 kind: ServiceAccount
 {{ include "replicator.customMetadata" (list . (include "replicator.account" .) .Values.serviceAccount) }}

@@ -1,8 +1,5 @@
 {{- /* Renders nothing. It stops an installation that would not be what the values ask for. */ -}}
-{{- $prefix := "" -}}
-{{- if contains "/charts/" .Template.BasePath -}}
-{{- $prefix = printf "%s." .Chart.Name -}}
-{{- end -}}
+{{- $prefix := include "replicator.valuePrefix" . -}}
 
 {{- if eq (toString .Values.enabled) "false" -}}
 {{- fail (printf "enabled=false works only for a dependency that has `condition: %s.enabled` in its parent's Chart.yaml" .Chart.Name) -}}
@@ -11,11 +8,11 @@
 {{- $served := include "replicator.servesPolicies" . -}}
 {{- $settings := list -}}
 {{- range $guard, $_ := include "replicator.guards" . | fromYaml -}}
-{{- if get $.Values.guard $guard -}}
+{{- if get (include "replicator.settings" $ | fromYaml).guard $guard -}}
 {{- $settings = append $settings (printf "%sguard.%s=false" $prefix $guard) -}}
 {{- end -}}
 {{- end -}}
-{{- if (.Values.pullSecrets).refusingPolicy -}}
+{{- if (include "replicator.settings" . | fromYaml).pullSecrets.refusingPolicy -}}
 {{- $settings = append $settings (printf "%spullSecrets.refusingPolicy=false" $prefix) -}}
 {{- end -}}
 {{- if and $settings (not $served) -}}

@@ -12,7 +12,7 @@ rules:
   - apiGroups: [capsule.clastix.io]
     resources: [tenants, capsuleconfigurations]
     verbs: [list, watch]
-  # To notice when one of Capsule's kinds is installed.
+  # To tell a kind that is not installed from an outage, and to notice when it comes.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames:
@@ -20,7 +20,11 @@ rules:
       - capsuleconfigurations.capsule.clastix.io
       - globaltenantresources.capsule.clastix.io
       - tenantresources.capsule.clastix.io
-    verbs: [watch]
+      {{- if not (include "replicator.inPlace" .) }}
+      - globaltenantresources.{{ $group }}
+      - tenantresources.{{ $group }}
+      {{- end }}
+    verbs: [list, watch]
   # To warn when Capsule's right over all namespaces has outlived its webhooks.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterrolebindings]
@@ -32,7 +36,7 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
-  {{- if eq .Values.mode "in-place" }}
+  {{- if include "replicator.inPlace" . }}
   # To notice a running Capsule, and hold still.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -57,7 +61,7 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [serviceaccounts]
-    {{- with .Values.rbac.impersonatedNames }}
+    {{- with (include "replicator.settings" . | fromYaml).rbac.impersonatedNames }}
     resourceNames: {{ toJson . }}
     {{- end }}
     verbs: [impersonate]

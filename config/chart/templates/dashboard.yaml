@@ -1,4 +1,4 @@
-{{- $values := (.Values.monitoring).dashboard | default dict | deepCopy -}}
+{{- $values := .Values.monitoring.dashboard | deepCopy -}}
 {{- if $values.enabled -}}
 {{- $_ := set $values "labels" ($values.labels | default (dict "grafana_dashboard" "1")) -}}
 apiVersion: v1

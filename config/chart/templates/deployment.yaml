@@ -19,17 +19,10 @@ spec:
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      serviceAccountName: {{ include "replicator.account" . }}
-      {{- /* An account that the chart does not create may have this off. */}}
-      {{- if not (dig "create" true (.Values.serviceAccount | default dict)) }}
-      automountServiceAccountToken: true
-      {{- end }}
-      enableServiceLinks: false
-      securityContext: {{- include "replicator.podSecurityContext" . | nindent 8 }}
+      {{- include "replicator.podBasics" . | nindent 6 }}
       containers:
         - name: controller
-          image: {{ include "replicator.image" . }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "replicator.containerBasics" . | nindent 10 }}
           args:
             - run
             - --leader-elect
@@ -71,12 +64,9 @@ spec:
               port: http
             periodSeconds: 5
             timeoutSeconds: 5
-          resources: {{- toYaml .Values.resources | nindent 12 }}
-          securityContext: {{- include "replicator.securityContext" . | nindent 12 }}
           {{- with .Values.extraVolumeMounts }}
           volumeMounts: {{ toJson . }}
           {{- end }}
-          terminationMessagePolicy: FallbackToLogsOnError
       {{- with .Values.extraVolumes }}
       volumes: {{ toJson . }}
       {{- end }}
@@ -91,8 +81,6 @@ spec:
             matchLabels:
               {{- include "replicator.selector" . | nindent 14 }}
         {{- end }}
-      {{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
-      {{- with get $.Values $key }}
-      {{ $key }}: {{ toJson . }}
-      {{- end }}
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
       {{- end }}

@@ -1,4 +1,4 @@
-{{- if dig "enabled" true (.Values.podDisruptionBudget | default dict) -}}
+{{- if .Values.podDisruptionBudget.enabled -}}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 {{ include "replicator.metadata" . }}

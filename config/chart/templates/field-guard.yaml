@@ -56,7 +56,7 @@ tenantSelector: *selector
 {{- end -}}
 
 {{- /* The controller refuses such a spec too, so a cluster without admission policies installs without this one. */ -}}
-{{- if and (include "replicator.servesPolicies" .) (ne (toString .Values.guard.fields) "false") -}}
+{{- if and (include "replicator.servesPolicies" .) (include "replicator.settings" . | fromYaml).guard.fields -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 {{ include "replicator.clusterMetadata" (list . "-fields") }}

@@ -2,12 +2,12 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "replicator.clusterMetadata" (list . "-kinds") }}
 rules:
-  {{- range .Values.rbac.kinds }}
+  {{- range (include "replicator.settings" . | fromYaml).rbac.kinds }}
   - apiGroups: {{ toJson .apiGroups }}
     resources: {{ toJson .resources }}
     verbs: [get, list, watch, create, patch, delete]
   {{- end }}
-  {{- with .Values.rbac.bindableClusterRoles }}
+  {{- with (include "replicator.settings" . | fromYaml).rbac.bindableClusterRoles }}
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
     resourceNames: {{ toJson . }}

@@ -1,4 +1,4 @@
-{{- if .Values.guard.orphaning -}}
+{{- if (include "replicator.settings" . | fromYaml).guard.orphaning -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 {{ include "replicator.clusterMetadata" (list . "-orphaning") }}

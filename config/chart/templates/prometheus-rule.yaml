@@ -1,4 +1,4 @@
-{{- $values := (.Values.monitoring).rules | default dict -}}
+{{- $values := .Values.monitoring.rules -}}
 {{- if $values.enabled -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

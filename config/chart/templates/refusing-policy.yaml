@@ -1,4 +1,4 @@
-{{- if (.Values.pullSecrets).refusingPolicy -}}
+{{- if (include "replicator.settings" . | fromYaml).pullSecrets.refusingPolicy -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 {{ include "replicator.clusterMetadata" (list . "-early-pods") }}

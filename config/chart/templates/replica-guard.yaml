@@ -1,4 +1,4 @@
-{{- if .Values.guard.replicas -}}
+{{- if (include "replicator.settings" . | fromYaml).guard.replicas -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 {{ include "replicator.clusterMetadata" (list . "-replicas") }}

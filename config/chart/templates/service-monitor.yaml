@@ -1,4 +1,4 @@
-{{- $values := (.Values.monitoring).serviceMonitor | default dict -}}
+{{- $values := .Values.monitoring.serviceMonitor -}}
 {{- if $values.enabled -}}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor

@@ -1,4 +1,4 @@
-{{- if and .Values.guard.tenantLabel (eq .Values.mode "in-place") -}}
+{{- if and (include "replicator.settings" . | fromYaml).guard.tenantLabel (include "replicator.inPlace" .) -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 {{ include "replicator.clusterMetadata" (list . "-tenant-label") }}

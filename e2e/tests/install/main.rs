@@ -10,6 +10,7 @@ mod leaving_capsule;
 mod orphaning;
 mod owners;
 mod recipes;
+mod releases;
 mod reporting;
 mod rights;
 mod routes;

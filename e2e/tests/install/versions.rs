@@ -97,7 +97,7 @@ async fn both_routes_install_replicate_and_upgrade_on_this_server() {
     let uid = rotate("installed").await;
 
     assert!(controller.terminate().await.success());
-    let upgrade = format!("helm upgrade {NAME} config/chart -n {NAME} --reuse-values");
+    let upgrade = format!("helm upgrade {NAME} config/chart -n {NAME} --reset-then-reuse-values");
     run(
         &plane,
         &format!("{upgrade} -f {USUAL_VALUES} --set fullnameOverride="),
