@@ -28,6 +28,7 @@ mod pods;
 mod policy;
 mod prediction;
 mod random;
+mod random_values;
 mod reasons;
 mod regressions;
 mod request;

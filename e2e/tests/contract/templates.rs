@@ -37,10 +37,10 @@ async fn context_is_watched() {
 #[tokio::test]
 async fn a_generator_follows_the_tenant_and_the_namespace_that_it_reads() {
     let case = Case::global("follows").await;
-    let data = r#"seen: "{{ .tenant.spec.note }} {{ .namespace.metadata.annotations | toJson | contains "x" }}""#;
+    let data = r#"seen: "{{ .tenant.spec.note | default "none" }} {{ hasKey .namespace.metadata.annotations "x" }}""#;
     case.ready(&case.resource(json!([generated_map("seen", data)])))
         .await;
-    case.wait_data("follows-1/seen", json!({"seen": "<no value> false"}))
+    case.wait_data("follows-1/seen", json!({"seen": "none false"}))
         .await;
     case.patch(TENANT, "follows", &json!({"spec": {"note": "hello"}}))
         .await;
@@ -74,35 +74,78 @@ async fn missing_key_has_gos_meaning() {
 }
 
 #[tokio::test]
-async fn a_random_value_changes_only_with_an_input_or_the_timer() {
-    let case = Case::global("random").await;
-    let data =
-        r#"token: "{{ randAlphaNum 24 }}", secrets: "{{ with .found }}{{ len . }}{{ end }}""#;
-    let resource = case.resource(json!([with_secrets_of(
-        &case.home(),
-        generated_map("token", data)
-    )]));
-    case.ready(&resource).await;
-    let key = case.key(1, "token");
-    let first = case.data(&key).await;
-    case.add_namespace(&case.namespace(3), &case.name).await;
-    case.wait_present(CONFIG_MAP, &case.key(3, "token")).await;
-    case.assert_data_stays(&key, first.clone()).await;
-
-    case.apply(&context_secret(&case.source("input"))).await;
-    let second = case
-        .wait_for(CONFIG_MAP, &key, |live| live["data"]["secrets"] == "1")
-        .await;
-    assert_ne!(second["data"]["token"], first["token"]);
-
-    case.ready(&with_spec(resource.clone(), json!({"resyncPeriod": "1s"})))
-        .await;
-    for _ in 0..2 {
-        let last = case.data(&key).await;
-        case.wait_for(CONFIG_MAP, &key, |live| live["data"] != last)
+async fn a_renamed_key_fails_the_render_and_empties_no_replica() {
+    for_both_kinds("renamed", async |case| {
+        let source = case.apply(&context_secret(&case.source("login"))).await;
+        let data = r#"password: "{{ index (index .found 0).data "k" | b64dec }}""#;
+        let block = with_secrets_of(&case.home(), generated_map("login", data));
+        let resource = case.resource(json!([block]));
+        case.ready(&resource).await;
+        let renamed = json!({"data": {"k": null, "key": base64("hunter2")}});
+        case.edit(&source, renamed).await;
+        let path = r#"missing value: index (index .found 0).data "k""#;
+        let failed = case.wait_failed(&resource, path).await;
+        assert!(!failed.to_string().contains("hunter2"));
+        case.assert_data_stays(&case.key(1, "login"), json!({"password": "v"}))
             .await;
-    }
-    case.remove(&resource).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_secret_that_names_one_namespace_reaches_no_other() {
+    let case = Case::global("addressed").await;
+    let template = secret(&case.source("cluster"), &[("token", "x")]).to_string();
+    let resource = case.resource(json!([generated(&template)]));
+    case.fails(&resource, "names the namespace").await;
+    case.assert_absent_everywhere(SECRET, "cluster").await;
+}
+
+#[tokio::test]
+async fn a_random_value_stays_while_the_other_fields_follow_their_inputs() {
+    for_both_kinds("random", async |case| {
+        let data =
+            r#"token: "{{ randAlphaNum 24 }}", secrets: "{{ with .found }}{{ len . }}{{ end }}""#;
+        let block = with_secrets_of(&case.home(), generated_map("token", data));
+        let resource = case.resource(json!([block]));
+        case.ready(&resource).await;
+        let key = case.key(1, "token");
+        let token = case.data(&key).await["token"].clone();
+        assert_ne!(case.data(&case.key(2, "token")).await["token"], token);
+
+        case.apply(&context_secret(&case.source("input"))).await;
+        let followed = json!({"token": token, "secrets": "1"});
+        case.wait_data(&key, followed.clone()).await;
+        case.ready(&with_spec(resource.clone(), json!({"resyncPeriod": "1s"})))
+            .await;
+        request_pass(&case, &resource).await;
+        case.assert_data_stays(&key, followed).await;
+
+        case.delete(CONFIG_MAP, &key).await;
+        case.wait_for(CONFIG_MAP, &key, |live| live["data"]["token"] != token)
+            .await;
+        case.remove(&resource).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_account_that_may_not_read_a_random_value_does_not_replace_it() {
+    let case = Case::global("blind").await;
+    case.grant("writer", WRITE, WRITE).await;
+    let template = secret("key", &[("value", "x")]);
+    let template = merged(template, json!({"stringData": {"value": "{{ uuidv4 }}"}}));
+    let resource = case.resource(json!([generated(&template.to_string())]));
+    let resource = case.acting_as("writer", resource);
+    case.ready(&resource).await;
+    let first = case.read(SECRET, &case.key(1, "key")).await;
+    case.revoke_secrets("writer").await;
+    let edited = with_spec(resource, json!({"resyncPeriod": "1h"}));
+    case.fails(&edited, "cannot tell whether a random value is stored")
+        .await;
+    case.grant("writer", WRITE, WRITE).await;
+    case.wait_ready(&request_pass(&case, &edited).await).await;
+    assert_eq!(case.read(SECRET, &case.key(1, "key")).await, first);
 }
 
 #[tokio::test]

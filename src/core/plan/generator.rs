@@ -1,18 +1,22 @@
 //! Generators: the data that they see, and the objects that they render.
 
+use std::cell::Cell;
+
 use replicator_templates::{
-    template::{MissingKey, Template, TemplateError},
+    template::{Chooser, Clock, Draw, MissingKey, Setting, Template, TemplateError},
     yaml,
 };
 use serde_json::Value;
 
-use super::limits;
+use super::{limits, source::Inputs, stop::Stop};
 use crate::{
     api::spec,
     model::{Failure, Reason, cluster::TenantOrNamespace},
 };
 
 const CONTEXT: &str = "error running generator";
+/// How many outputs of a template with random functions are held at once, at most.
+const PROBES_HELD: usize = 6;
 
 #[derive(Debug)]
 pub struct Generator {
@@ -24,13 +28,33 @@ pub struct Generator {
     pub reads_status: bool,
     pub reads_replications: bool,
     reads_tenant: bool,
+    missing_key: MissingKey,
+}
+
+/// A generator with its data for one target. It may be rendered several times.
+pub(super) struct Run<'r> {
+    pub generator: &'r Generator,
+    pub data: &'r [(&'r str, &'r Value)],
+    /// A Secret went into it, so a failure quotes no value.
+    pub secret: bool,
+    /// The bytes that its inputs take.
+    pub held: usize,
+    /// A render that uses up its budget also leaves its failure here.
+    pub exhausted: &'r Cell<Option<Failure>>,
+    pub clock: Clock,
+}
+
+pub struct Output {
+    pub objects: Vec<Value>,
+    pub draws: Vec<Draw>,
 }
 
 impl Generator {
     pub fn new(index: usize, path: String, generator: &spec::Generator) -> Result<Self, Failure> {
         let missing_key = match generator.missing_key {
             Some(spec::MissingKey::Invalid) => MissingKey::Invalid,
-            None | Some(spec::MissingKey::Zero) => MissingKey::Zero,
+            None => MissingKey::Unset,
+            Some(spec::MissingKey::Zero) => MissingKey::Zero,
             Some(spec::MissingKey::Error) => MissingKey::Error,
         };
         let text = generator.template.as_deref().unwrap_or_default();
@@ -42,63 +66,99 @@ impl Generator {
                 reads_status: reads_status(text),
                 reads_replications: text.contains("replications"),
                 reads_tenant: text.contains(".tenant"),
+                missing_key,
             }),
             Err(error) => Err(failure(&path, &error, false)),
         }
     }
 
-    /// With `secret`, the data holds a Secret, and a failure quotes no value. A render that uses up
-    /// its budget also leaves its failure in `exhausted`. The result means nothing once `may_go_on` has said no.
-    pub fn render(
-        &self,
-        data: &[(&str, &Value)],
-        secret: bool,
-        exhausted: &mut Option<Failure>,
-        may_go_on: &dyn Fn(usize) -> bool,
-    ) -> Result<Vec<Value>, Failure> {
-        let text = self
-            .template
-            .render_while(data, may_go_on)
-            .map_err(|error| {
-                let mut failure = failure(&self.path, &error, secret);
-                if self.reads_tenant && data.iter().all(|(key, _)| *key != "tenant") {
-                    failure = Failure::new(
-                        failure.reason,
-                        format_args!(
-                            "{failure}; the namespace belongs to no Tenant, so .tenant is not set"
-                        ),
-                    );
-                }
-                if error.is_exhausted() {
-                    *exhausted = Some(failure.clone());
-                }
-                failure
-            })?;
-        if !may_go_on(text.len() + limits::parsed_bytes(&text)) {
-            return Ok(Vec::new());
+    /// Whether a missing value fails the render. `secret` says that it reads or gives a Secret.
+    fn is_strict(&self, secret: bool) -> bool {
+        match self.missing_key {
+            MissingKey::Invalid => false,
+            MissingKey::Zero => secret,
+            MissingKey::Unset | MissingKey::Error => true,
         }
-        let documents = yaml::documents(&text).map_err(|error| {
-            Failure::new(
-                Reason::TemplateFailed,
-                format_args!(
-                    "{CONTEXT}: {}: its output is not valid YAML: {error}",
-                    self.path
-                ),
-            )
-        })?;
-        let is_object = |value: &Value| {
-            !value.is_object() || !value["apiVersion"].is_null() || !value["kind"].is_null()
-        };
-        let objects: Vec<Value> = documents
-            .into_iter()
-            .map(|document| document.value)
-            .filter(is_object)
-            .collect();
-        if objects.len() > limits::OBJECTS_PER_TARGET {
-            return Err(limits::too_many_objects().within(&self.path));
-        }
-        Ok(objects)
     }
+}
+
+impl Run<'_> {
+    pub fn render(&self, inputs: &dyn Inputs, choose: &Chooser) -> Result<Output, Stop> {
+        let generator = self.generator;
+        let may_go_on = |bytes| inputs.may_go_on(self.held + bytes);
+        let setting = Setting {
+            may_go_on: &may_go_on,
+            choose,
+            clock: &self.clock,
+        };
+        let rendered = generator.template.render(self.data, &setting);
+        let copies = if rendered.draws.is_empty() {
+            1
+        } else {
+            PROBES_HELD
+        };
+        let bytes = |text: &String| text.len() + copies * limits::parsed_bytes(text);
+        if !may_go_on(rendered.text.as_ref().map_or(0, bytes)) {
+            return Err(Stop::Pending);
+        }
+        let check_gap = |secret| match &rendered.gap {
+            Some(gap) if generator.is_strict(secret) => Err(self.failure(gap)),
+            _ => Ok(()),
+        };
+        let text = rendered.text.map_err(|error| {
+            let failure = self.failure(&error);
+            if error.is_exhausted() {
+                self.exhausted.set(Some(failure.clone()));
+                return failure;
+            }
+            check_gap(self.secret).err().unwrap_or(failure)
+        })?;
+        check_gap(self.secret)?;
+        let objects = objects_in(&text, &generator.path)?;
+        check_gap(
+            objects
+                .iter()
+                .any(|object| object["apiVersion"] == "v1" && object["kind"] == "Secret"),
+        )?;
+        Ok(Output {
+            objects,
+            draws: rendered.draws,
+        })
+    }
+
+    fn failure(&self, error: &TemplateError) -> Failure {
+        let failure = failure(&self.generator.path, error, self.secret);
+        let advice =
+            if self.generator.reads_tenant && self.data.iter().all(|(key, _)| *key != "tenant") {
+                "the namespace belongs to no Tenant, so .tenant is not set"
+            } else if error.is_absence() {
+                "correct the path or the source, or allow for it with `default`, `if` or `with`"
+            } else {
+                return failure;
+            };
+        Failure::new(failure.reason, format_args!("{failure}; {advice}"))
+    }
+}
+
+fn objects_in(text: &str, path: &str) -> Result<Vec<Value>, Failure> {
+    let documents = yaml::documents(text).map_err(|error| {
+        Failure::new(
+            Reason::TemplateFailed,
+            format_args!("{CONTEXT}: {path}: its output is not valid YAML: {error}"),
+        )
+    })?;
+    let is_object = |value: &Value| {
+        !value.is_object() || !value["apiVersion"].is_null() || !value["kind"].is_null()
+    };
+    let objects: Vec<Value> = documents
+        .into_iter()
+        .map(|document| document.value)
+        .filter(is_object)
+        .collect();
+    if objects.len() > limits::OBJECTS_PER_TARGET {
+        return Err(limits::too_many_objects().within(path));
+    }
+    Ok(objects)
 }
 
 /// Whether a template may read a part of its Tenant's status that follows the tenant's namespaces.
@@ -125,4 +185,62 @@ fn failure(path: &str, error: &TemplateError, secret: bool) -> Failure {
 
 pub fn namespace_data(namespace: &TenantOrNamespace) -> Value {
     serde_json::from_str(&namespace.json).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::plan::testing::{World, compiled};
+
+    /// The failure of a generator that writes `action` into an object of this kind.
+    fn failure(mode: Option<&str>, reads_secret: bool, kind: &str, action: &str) -> Option<String> {
+        let template = format!(
+            "{{apiVersion: v1, kind: {kind}, metadata: {{name: a, labels: {{v: '{action}'}} }} }}"
+        );
+        let context = json!([{"index": "s", "kind": "Secret", "namespace": "zone"}]);
+        let block = json!({
+            "generators": [{"template": template, "missingKey": mode}],
+            "context": {"resources": if reads_secret { context } else { json!([]) }},
+        });
+        let plan = World::new(&[("solar-a", "solar")])
+            .with_secret(json!({"namespace": "zone", "name": "db"}))
+            .plan(&compiled("main", json!({"resources": [block]})), "solar-a");
+        assert_eq!(plan.items.len() + plan.failures.len(), 1);
+        plan.failures.first().map(ToString::to_string)
+    }
+
+    #[test]
+    fn a_missing_value_is_written_only_where_the_mode_asks_for_it() {
+        for (mode, reads_secret, kind, fails) in [
+            (None, false, "ConfigMap", true),
+            (Some("error"), false, "ConfigMap", true),
+            (Some("zero"), false, "ConfigMap", false),
+            (Some("zero"), true, "ConfigMap", true),
+            (Some("zero"), false, "Secret", true),
+            (Some("invalid"), true, "Secret", false),
+        ] {
+            for action in [
+                "{{ .typo }}",
+                r#"{{ index . "typo" }}"#,
+                r#"{{ b64dec "!" }}"#,
+            ] {
+                let failure = failure(mode, reads_secret, kind, action);
+                assert_eq!(
+                    failure.is_some(),
+                    fails,
+                    "{mode:?} {kind} {action}: {failure:?}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn the_error_names_the_path_and_a_way_on_beside_a_secret() {
+        let action = "{{ (index .s 0).data.password | b64dec }}";
+        let failure = failure(None, true, "Secret", action).unwrap();
+        let end = "missing value: (index .s 0).data.password; correct the path or the source, \
+            or allow for it with `default`, `if` or `with`";
+        assert!(failure.ends_with(end), "{failure}");
+    }
 }

@@ -2,7 +2,8 @@
 
 use super::{
     compiled::CompiledSpec, copy::StripKeys, item::Contents, limit_breaker::LimitBreaker,
-    render::Render, source::Inputs, target::Target, target_plan::TargetPlan,
+    random::drafts::Drafts, render::Render, source::Inputs, target::Target,
+    target_plan::TargetPlan,
 };
 use crate::model::{Failure, Reason, cluster::Cluster};
 
@@ -10,6 +11,7 @@ pub struct Planner {
     strip_keys: StripKeys,
     contents: Contents,
     breaker: LimitBreaker,
+    drafts: Drafts,
 }
 
 impl Planner {
@@ -18,6 +20,7 @@ impl Planner {
             strip_keys,
             contents: Contents::default(),
             breaker: LimitBreaker::default(),
+            drafts: Drafts::default(),
         }
     }
 
@@ -49,7 +52,12 @@ impl Planner {
                 Failure::new(Reason::OutsideTenant, message),
             ));
         }
-        let shared = (&self.strip_keys, &mut self.contents, &mut self.breaker);
+        let shared = (
+            &self.strip_keys,
+            &mut self.contents,
+            &mut self.breaker,
+            &mut self.drafts,
+        );
         let plan = Render::run(spec, cluster, &target, inputs, shared)?;
         Some(match spec.slip_that_spreads_a_secret(&plan) {
             Some(slip) => TargetPlan::failed(spec, target, slip.clone()),
@@ -59,7 +67,7 @@ impl Planner {
 
     /// The content that its plans hold.
     pub fn bytes(&self) -> usize {
-        self.contents.bytes()
+        self.contents.bytes() + self.drafts.bytes()
     }
 
     /// Lets blocks that kept running into a limit be tried again.

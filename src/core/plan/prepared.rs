@@ -134,6 +134,24 @@ impl PreparedObject {
             finalizers,
         })
     }
+
+    /// The object that it stands for, in the form that the server stores.
+    pub fn value(&self) -> Value {
+        let rest = json(&serde_json::json!({
+            "apiVersion": *self.type_name.api_version,
+            "kind": *self.type_name.kind,
+            "metadata": {
+                "name": *self.name,
+                "namespace": *self.namespace,
+                "labels": self.labels,
+                "annotations": self.annotations,
+                "finalizers": self.finalizers,
+            },
+        }));
+        let whole = [b"{", &*self.payload, &rest.as_bytes()[1..]].concat();
+        serde_json::from_slice(&whole)
+            .expect("it was written as JSON, and is not nested too deeply")
+    }
 }
 
 fn invalid(why: impl std::fmt::Display) -> Failure {

@@ -242,6 +242,15 @@ impl std::fmt::Display for Source {
     }
 }
 
+/// What a source's content leaves out of its metadata.
+pub(super) const HIDDEN_METADATA: [&str; 5] = [
+    "uid",
+    "resourceVersion",
+    "generation",
+    "ownerReferences",
+    "managedFields",
+];
+
 fn cleaned(kind: &Kind, mut object: Value) -> Value {
     // The items of a list of a built-in kind come without their type.
     object["apiVersion"] = (*kind.name.api_version).into();
@@ -254,10 +263,7 @@ fn cleaned(kind: &Kind, mut object: Value) -> Value {
         .as_object()
         .is_some_and(|annotations| annotations.is_empty());
     copy::remove(&mut object, "/metadata", |key| {
-        matches!(
-            key,
-            "uid" | "resourceVersion" | "generation" | "ownerReferences" | "managedFields"
-        ) || unannotated && key == "annotations"
+        HIDDEN_METADATA.contains(&key) || unannotated && key == "annotations"
     });
     object
 }

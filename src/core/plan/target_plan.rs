@@ -2,7 +2,9 @@
 
 use std::{num::NonZeroU32, sync::Arc};
 
-use super::{compiled::CompiledSpec, item::Item, reference::Unread, target::Target};
+use super::{
+    compiled::CompiledSpec, item::Item, random::drafts::Draft, reference::Unread, target::Target,
+};
 use crate::model::{Failure, Name, ObjectKey, Version};
 
 #[derive(Clone, Debug)]
@@ -27,10 +29,12 @@ pub struct TargetPlan {
     pub found_nothing: Vec<(u32, u32)>,
     /// One for each block that reaches the target and has `attachPullSecrets`.
     pub pull_secrets: Vec<PullSecrets>,
-    /// Whether any reference was read.
+    /// Whether any object was read.
     pub reads_sources: bool,
     /// A hash of everything that went into it.
     pub input_hash: u64,
+    /// Held for the next plan of this target.
+    pub(super) drafts: Vec<Arc<Draft>>,
 }
 
 /// The pull secrets that one block gives a namespace.
@@ -57,6 +61,7 @@ impl TargetPlan {
             pull_secrets: Vec::new(),
             reads_sources: false,
             input_hash: 0,
+            drafts: Vec::new(),
         }
     }
 
@@ -96,7 +101,7 @@ impl TargetPlan {
         found.map(|(_, version)| version.as_ref())
     }
 
-    /// Takes what random and time functions made from an earlier plan of the same inputs.
+    /// Takes what volatile blocks made from an earlier plan of the same inputs.
     pub fn keep_random_items(&mut self, earlier: &Self, spec: &CompiledSpec) {
         if spec.is_volatile() && self.input_hash == earlier.input_hash {
             self.items.retain(|item| !spec.may_vary(item));

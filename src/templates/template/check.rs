@@ -7,18 +7,23 @@ use gotmpl::parse::{BranchNode, Expr, ListNode, Node, PipeNode};
 use super::error::{Fault, Kind, Result};
 use super::functions;
 
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Findings {
-    pub volatile: bool,
+    pub clock: bool,
+    pub draws: bool,
 }
 
 pub fn names<'t>(bodies: impl Iterator<Item = &'t ListNode>) -> Result<Findings> {
-    let mut volatile = false;
+    let mut findings = Findings::default();
     for body in bodies {
-        let mut checker = Checker::default();
+        let mut checker = Checker {
+            findings,
+            ..Checker::default()
+        };
         checker.list(body, false)?;
-        volatile |= checker.volatile;
+        findings = checker.findings;
     }
-    Ok(Findings { volatile })
+    Ok(findings)
 }
 
 #[derive(Default)]
@@ -26,7 +31,7 @@ struct Checker<'t> {
     visible: HashSet<&'t str>,
     /// The members of `visible`, in the order of their declaration.
     declared: Vec<&'t str>,
-    volatile: bool,
+    findings: Findings,
 }
 
 impl<'t> Checker<'t> {
@@ -79,7 +84,9 @@ impl<'t> Checker<'t> {
             Expr::Pipe(_, pipe) => self.pipeline(pipe),
             Expr::Chain(_, receiver, _) => self.operand(receiver),
             Expr::Identifier(_, name) => {
-                self.volatile |= functions::find(name)?.is_volatile();
+                let function = functions::find(name)?;
+                self.findings.clock |= function.reads_clock();
+                self.findings.draws |= function.draws();
                 Ok(())
             }
             _ => Ok(()),

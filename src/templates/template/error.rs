@@ -23,9 +23,13 @@ impl TemplateError {
             column,
             fault,
         } = self;
+        let (kind, path) = (fault.kind(), &fault.0.detail);
         match fault.0.function {
-            Some(function) => format!("line {line}, column {column}: {function}: {}", fault.kind()),
-            None => format!("line {line}, column {column}: {}", fault.kind()),
+            Some(function) => format!("line {line}, column {column}: {function}: {kind}"),
+            None if kind.quotes_only_the_template() => {
+                format!("line {line}, column {column}: {kind}: {path}")
+            }
+            None => format!("line {line}, column {column}: {kind}"),
         }
     }
 
@@ -38,6 +42,11 @@ impl TemplateError {
         )
     }
 
+    /// Whether a value is missing, so that a default would help.
+    pub fn is_absence(&self) -> bool {
+        self.fault.kind() == Kind::Absent
+    }
+
     pub fn is_limit(&self) -> bool {
         matches!(self.fault.kind(), Kind::Limit(_))
     }
@@ -46,7 +55,9 @@ impl TemplateError {
 impl fmt::Display for TemplateError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.fault.0.detail.as_str() {
-            "" => f.write_str(&self.redacted()),
+            detail if detail.is_empty() || self.fault.kind().quotes_only_the_template() => {
+                f.write_str(&self.redacted())
+            }
             detail => write!(f, "{}: {detail}", self.redacted()),
         }
     }
@@ -68,6 +79,10 @@ pub enum Kind {
     UndefinedTemplate,
     #[error("map has no entry for key")]
     MissingKey,
+    #[error("missing value")]
+    Absent,
+    #[error("its input cannot be decoded")]
+    Undecodable,
     #[error("cannot read field")]
     Field,
     #[error("cannot range over value")]
@@ -86,6 +101,12 @@ pub enum Kind {
     Binary,
     #[error("{0}")]
     Limit(Limit),
+}
+
+impl Kind {
+    fn quotes_only_the_template(self) -> bool {
+        matches!(self, Self::MissingKey | Self::Absent)
+    }
 }
 
 /// A failure on its way up. Boxed, to keep the evaluator's stack frames small.

@@ -1,41 +1,47 @@
 //! Walks a syntax tree by the rules of Go's `text/template`.
 
+use std::slice::from_ref;
+
 use gotmpl::parse::{BranchNode, Expr, ListNode, Node, Number, PipeNode, SmolStr, TemplateNode};
 
 use super::error::{Fault, Kind, Result};
+use super::functions::Function;
+use super::gap::{self, Lapse, Operand};
 use super::heap::{Buffer, Heap};
 use super::limits::{self, Limit};
 use super::value::{Element, Value};
 use super::{MissingKey, Template, format, functions};
 
+/// The output, and the first use of a missing value.
 pub fn render<'a>(
     template: &'a Template,
     data: &[(&'a str, &'a serde_json::Value)],
     heap: &'a Heap<'a>,
-) -> Result<String> {
-    let root = heap.dict(
-        Element::Any,
-        data.iter().map(|&(key, json)| (key, heap.input(json))),
-    )?;
-    let variables = vec![("$", root)];
+) -> (Result<String>, Option<Fault>) {
     let mut evaluator = Evaluator {
         template,
         heap,
-        variables,
+        variables: Vec::new(),
         depth: 0,
         out: Buffer::default(),
+        gap: None,
     };
-    evaluator.list(root, &template.body)?;
-    Ok(evaluator.out.finish())
+    let entries = data.iter().map(|&(key, json)| (key, heap.input(json)));
+    let ended = heap.dict(Element::Any, entries).and_then(|root| {
+        evaluator.variables.push(("$", root.into()));
+        evaluator.list(root, &template.body)
+    });
+    (ended.map(|_| evaluator.out.finish()), evaluator.gap)
 }
 
 struct Evaluator<'a> {
     template: &'a Template,
     heap: &'a Heap<'a>,
     /// Those of the template being run, innermost last.
-    variables: Vec<(&'a str, Value<'a>)>,
+    variables: Vec<(&'a str, Operand<'a>)>,
     depth: usize,
     out: Buffer,
+    gap: Option<Fault>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -49,7 +55,7 @@ enum Flow {
 #[derive(Clone, Copy, Default)]
 struct Arguments<'a> {
     written: &'a [Expr],
-    piped: Option<Value<'a>>,
+    piped: Option<Operand<'a>>,
 }
 
 impl Arguments<'_> {
@@ -108,17 +114,27 @@ impl<'a> Evaluator<'a> {
     }
 
     fn action(&mut self, dot: Value<'a>, pipe: &'a PipeNode) -> Result<Flow> {
-        match self.pipeline(dot, pipe)? {
-            _ if !pipe.decl.is_empty() => {}
+        let printed = self.pipeline(dot, pipe)?;
+        if !pipe.decl.is_empty() {
+            return Ok(Flow::Next);
+        }
+        self.note_use(printed.gap);
+        match printed.value {
             Value::Missing => self.out.push("<no value>")?,
             value => format::write(&mut self.out, value, self.heap)?,
         }
         Ok(Flow::Next)
     }
 
+    fn note_use(&mut self, gap: Option<&[Expr]>) {
+        if let Some(words) = gap {
+            self.gap.get_or_insert_with(|| gap::fault(words));
+        }
+    }
+
     fn conditional(&mut self, dot: Value<'a>, branch: &'a BranchNode, with: bool) -> Result<Flow> {
         let outer = self.variables.len();
-        let value = self.pipeline(dot, &branch.pipe)?;
+        let value = self.pipeline(dot, &branch.pipe)?.value;
         let flow = match &branch.else_body {
             _ if value.is_true() => self.list(if with { value } else { dot }, &branch.body)?,
             Some(otherwise) => self.list(dot, otherwise)?,
@@ -130,7 +146,7 @@ impl<'a> Evaluator<'a> {
 
     fn range(&mut self, dot: Value<'a>, branch: &'a BranchNode) -> Result<Flow> {
         let outer = self.variables.len();
-        let subject = self.pipeline(dot, &branch.pipe)?;
+        let subject = self.pipeline(dot, &branch.pipe)?.value;
         let mut rounds = rounds(subject, branch.pipe.decl.len(), self.heap)?.peekable();
         let mut flow = Flow::Next;
         if let (None, Some(otherwise)) = (rounds.peek(), &branch.else_body) {
@@ -138,7 +154,7 @@ impl<'a> Evaluator<'a> {
         }
         for (key, item) in rounds {
             for (name, value) in branch.pipe.decl.iter().rev().zip([item, key]) {
-                *self.variable(name)? = value;
+                *self.variable(name)? = value.into();
             }
             if self.list(item, &branch.body)? == Flow::Break {
                 break;
@@ -159,69 +175,84 @@ impl<'a> Evaluator<'a> {
         let body = body.ok_or_else(|| Fault::new(Kind::UndefinedTemplate, &call.name))?;
         let dot = match &call.pipe {
             Some(pipe) => self.pipeline(dot, pipe)?,
-            None => Value::Missing,
+            None => Value::Missing.into(),
         };
         let callers = std::mem::replace(&mut self.variables, vec![("$", dot)]);
-        self.list(dot, body)?;
+        self.list(dot.value, body)?;
         self.variables = callers;
         Ok(Flow::Next)
     }
 
-    fn pipeline(&mut self, dot: Value<'a>, pipe: &'a PipeNode) -> Result<Value<'a>> {
+    fn pipeline(&mut self, dot: Value<'a>, pipe: &'a PipeNode) -> Result<Operand<'a>> {
         self.descend()?;
         let mut piped = None;
-        for (first, written) in pipe.commands.iter().filter_map(|c| c.args.split_first()) {
-            if let Expr::Nil(pos) = first {
+        for command in &pipe.commands {
+            if let Some(Expr::Nil(pos)) = command.args.first() {
                 return Err(Fault::new(Kind::NotAFunction, "nil is not a command").at(pos.offset));
             }
-            let value = self.operand(dot, first, Arguments { written, piped })?;
-            piped = Some(if value.is_nil() {
-                Value::Missing
-            } else {
-                value
-            });
+            let mut result = self.command(dot, &command.args, piped)?;
+            if result.value.is_nil() {
+                result.value = Value::Missing;
+                result.gap.get_or_insert(&command.args);
+            }
+            piped = Some(result);
         }
-        let value = piped.unwrap_or(Value::Missing);
+        let result = piped.unwrap_or(Value::Missing.into());
         for name in &pipe.decl {
             if pipe.is_assign {
-                *self.variable(name)? = value;
+                *self.variable(name)? = result;
             } else {
-                self.variables.push((name, value));
+                self.variables.push((name, result));
             }
         }
         self.depth -= 1;
-        Ok(value)
+        Ok(result)
     }
 
-    fn operand(
+    /// The first word, with the others as its arguments.
+    fn command(
         &mut self,
         dot: Value<'a>,
-        expr: &'a Expr,
-        args: Arguments<'a>,
-    ) -> Result<Value<'a>> {
-        let value = self.heap.work(1).and_then(|()| match expr {
-            Expr::Identifier(_, name) => self.call(dot, name, args),
+        words: &'a [Expr],
+        piped: Option<Operand<'a>>,
+    ) -> Result<Operand<'a>> {
+        let Some((first, written)) = words.split_first() else {
+            return Ok(piped.unwrap_or(Value::Missing.into()));
+        };
+        let args = Arguments { written, piped };
+        let result = self.heap.work(1).and_then(|()| match first {
+            Expr::Identifier(_, name) => self.call(dot, functions::find(name)?, words, args, None),
             _ => {
-                let (receiver, path) = self.receiver(dot, expr)?;
-                self.fields(dot, receiver, path, args)
+                let (mut receiver, path) = self.receiver(dot, first)?;
+                let Some((last, leading)) = path.split_last() else {
+                    return args.refuse().map(|()| receiver);
+                };
+                for name in leading {
+                    receiver =
+                        self.field(dot, receiver.value, (name, words), Arguments::default())?;
+                }
+                self.field(dot, receiver.value, (last, words), args)
             }
         });
-        value.map_err(|fault| fault.at(expr.pos().offset))
+        result.map_err(|fault| fault.at(first.pos().offset))
     }
 
     /// The value that an operand starts with, and the fields to read from it.
-    fn receiver(&mut self, dot: Value<'a>, expr: &'a Expr) -> Result<(Value<'a>, &'a [SmolStr])> {
+    fn receiver(&mut self, dot: Value<'a>, expr: &'a Expr) -> Result<(Operand<'a>, &'a [SmolStr])> {
         Ok(match expr {
-            Expr::Dot(_) => (dot, &[]),
-            Expr::Field(_, path) => (dot, path),
+            Expr::Dot(_) => {
+                let gap = matches!(dot, Value::Missing).then(|| from_ref(expr));
+                (Operand { value: dot, gap }, &[])
+            }
+            Expr::Field(_, path) => (dot.into(), path),
             Expr::Variable(_, name, path) => (*self.variable(name)?, path),
-            Expr::Chain(_, inner, path) => (self.operand(dot, inner, Arguments::default())?, path),
+            Expr::Chain(_, inner, path) => (self.command(dot, from_ref(inner), None)?, path),
             Expr::Pipe(_, pipe) => (self.pipeline(dot, pipe)?, &[]),
-            _ => (literal(expr)?, &[]),
+            _ => (literal(expr)?.into(), &[]),
         })
     }
 
-    fn variable(&mut self, name: &str) -> Result<&mut Value<'a>> {
+    fn variable(&mut self, name: &str) -> Result<&mut Operand<'a>> {
         let index = self.variables.iter().rposition(|(known, _)| *known == name);
         let index = index.ok_or_else(|| Fault::new(Kind::UndefinedVariable, name))?;
         self.heap
@@ -229,79 +260,83 @@ impl<'a> Evaluator<'a> {
         Ok(&mut self.variables[index].1)
     }
 
-    fn fields(
-        &mut self,
-        dot: Value<'a>,
-        mut receiver: Value<'a>,
-        path: &'a [SmolStr],
-        args: Arguments<'a>,
-    ) -> Result<Value<'a>> {
-        let Some((last, leading)) = path.split_last() else {
-            return args.refuse().map(|()| receiver);
-        };
-        for name in leading {
-            receiver = self.field(dot, receiver, name, Arguments::default())?;
-        }
-        self.field(dot, receiver, last, args)
-    }
-
+    /// `words` are those of the command that reads the field.
     fn field(
         &mut self,
         dot: Value<'a>,
         receiver: Value<'a>,
-        name: &str,
+        (name, words): (&str, &'a [Expr]),
         args: Arguments<'a>,
-    ) -> Result<Value<'a>> {
+    ) -> Result<Operand<'a>> {
         self.heap.work(1 + name.len() / limits::BYTES_PER_STEP)?;
-        let found = match receiver {
-            Value::Missing => None,
+        let mode = self.template.missing_key;
+        let (found, zero) = match receiver {
+            Value::Missing => (None, Value::Missing),
+            Value::Nil if mode == MissingKey::Unset => (None, Value::Missing),
             Value::Dict(dict) if dict.record().is_some() && dict.get(name).is_none() => {
                 return Err(no_such_field(receiver, name));
             }
             Value::Dict(dict) => {
                 args.refuse()?;
-                let zero = (self.template.missing_key == MissingKey::Zero).then(|| dict.zero());
-                dict.get(name).or(zero)
+                (dict.get(name), dict.zero())
             }
             _ => {
+                self.note_use(receiver.is_nil().then_some(words));
                 let method = functions::method(receiver, name)
                     .ok_or_else(|| no_such_field(receiver, name))?;
-                let mut values = self.arguments(dot, args, None)?;
-                values.push(receiver);
-                return method.call(&values, self.heap);
+                return self.call(dot, method, words, args, Some(receiver));
             }
         };
-        match found {
-            None if self.template.missing_key == MissingKey::Error => {
-                Err(Fault::new(Kind::MissingKey, name))
+        let value = match (found, mode) {
+            (Some(value), _) => value,
+            (None, MissingKey::Error) => {
+                return Err(Fault::new(Kind::MissingKey, gap::spell(&words[..1])));
             }
-            _ => Ok(found.unwrap_or(Value::Missing)),
-        }
+            (None, MissingKey::Invalid) => Value::Missing,
+            (None, MissingKey::Zero | MissingKey::Unset) => zero,
+        };
+        let gap = found.is_none_or(Value::is_nil).then_some(words);
+        Ok(Operand { value, gap })
     }
 
-    fn call(&mut self, dot: Value<'a>, name: &str, args: Arguments<'a>) -> Result<Value<'a>> {
-        let function = functions::find(name)?;
-        let values = self.arguments(dot, args, function.stops_at())?;
-        function.call(&values, self.heap)
-    }
-
-    /// Evaluates from the left, and no further than a value whose truth is `stop_at`.
-    fn arguments(
+    /// Evaluates the arguments from the left, and no further than the function needs.
+    fn call(
         &mut self,
         dot: Value<'a>,
+        function: Function,
+        words: &'a [Expr],
         args: Arguments<'a>,
-        stop_at: Option<bool>,
-    ) -> Result<Vec<Value<'a>>> {
-        let mut values = Vec::with_capacity(args.written.len() + 1);
-        for expr in args.written {
-            let value = self.operand(dot, expr, Arguments::default())?;
-            values.push(value);
-            if stop_at.is_some_and(|truth| truth == value.is_true()) {
-                return Ok(values);
+        receiver: Option<Value<'a>>,
+    ) -> Result<Operand<'a>> {
+        let mut values = Vec::with_capacity(args.written.len() + 2);
+        let (stop_at, mut written, mut piped) =
+            (function.stops_at(), args.written.iter(), args.piped);
+        // The last argument that was missing, and whether that is the very last.
+        let (mut gap, mut ends_in_gap) = (None, false);
+        while let Some(arg) = match written.next() {
+            Some(expr) => Some(self.command(dot, from_ref(expr), None)?),
+            None => piped.take(),
+        } {
+            values.push(arg.value);
+            (gap, ends_in_gap) = (arg.gap.or(gap), arg.gap.is_some());
+            self.note_use(arg.gap.filter(|_| !function.takes_missing()));
+            if stop_at.is_some_and(|truth| truth == arg.value.is_true()) {
+                break;
             }
         }
-        values.extend(args.piped);
-        Ok(values)
+        values.extend(receiver);
+        let (value, lapse) = function.call(&values, self.heap)?;
+        if lapse == Some(Lapse::Undecodable) {
+            let fault = Fault::new(Kind::Undecodable, "").inside(function.name());
+            self.gap.get_or_insert(fault.at(words[0].pos().offset));
+        }
+        let gap = match lapse {
+            Some(Lapse::Absent) => Some(words),
+            _ if value.is_nil() => gap.or(Some(words)),
+            // `and` and `or` hand on the argument that they stopped at.
+            _ => gap.filter(|_| ends_in_gap && stop_at.is_some()),
+        };
+        Ok(Operand { value, gap })
     }
 }
 

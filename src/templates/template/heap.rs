@@ -8,9 +8,12 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Instant;
 
+use jiff::{Timestamp, tz::TimeZone};
 use serde_json::Value as Json;
 use typed_arena::Arena;
 
+use super::Clock;
+use super::chance::{Chooser, Draw};
 use super::error::{Fault, Kind, Result};
 use super::functions::Pattern;
 use super::limits::{self, Limit};
@@ -41,10 +44,17 @@ pub struct Heap<'a> {
     /// Moved forward by the time that searches for primes took.
     started: Cell<Instant>,
     may_go_on: &'a dyn Fn(usize) -> bool,
+    pub choose: &'a Chooser<'a>,
+    pub draws: RefCell<Vec<Draw>>,
+    clock: &'a Clock,
 }
 
 impl<'a> Heap<'a> {
-    pub fn new(may_go_on: &'a dyn Fn(usize) -> bool) -> Self {
+    pub fn new(
+        may_go_on: &'a dyn Fn(usize) -> bool,
+        choose: &'a Chooser<'a>,
+        clock: &'a Clock,
+    ) -> Self {
         Self {
             strings: Arena::new(),
             binaries: Arena::new(),
@@ -58,7 +68,14 @@ impl<'a> Heap<'a> {
             slow_keys: Cell::new(0),
             started: Cell::new(Instant::now()),
             may_go_on,
+            choose,
+            draws: RefCell::default(),
+            clock,
         }
+    }
+
+    pub fn now(&self) -> Time {
+        Time::new(*self.clock.0.get_or_init(Timestamp::now), TimeZone::UTC)
     }
 
     pub fn work(&self, steps: usize) -> Result<()> {

@@ -3,12 +3,14 @@
 //! A library parses the text. The evaluator is ours, so that Go's rules for missing values,
 //! error positions and the limits of a render are settled in one place.
 
+mod chance;
 mod check;
 pub(crate) mod duration;
 mod error;
 mod eval;
 mod format;
 mod functions;
+mod gap;
 mod heap;
 mod limits;
 mod outline;
@@ -19,11 +21,14 @@ mod time;
 mod value;
 mod version;
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::thread;
 
 use gotmpl::parse::{DefineNode, ListNode, Parser};
 
+pub use self::chance::{Choice, Chooser, Draw, Nature};
+use self::check::Findings;
 pub use self::error::TemplateError;
 use self::error::{Fault, Kind};
 pub(crate) use self::functions::Pattern;
@@ -37,6 +42,27 @@ pub enum MissingKey {
     Invalid,
     Zero,
     Error,
+    /// As `Zero`, but a field of a missing value is missing too, and no error.
+    Unset,
+}
+
+/// The time of a render, read when first needed. Renders that share one see the same time.
+#[derive(Default)]
+pub struct Clock(OnceCell<jiff::Timestamp>);
+
+/// What a render depends on, besides its data.
+pub struct Setting<'s, 'c> {
+    /// Asked every few thousand steps, with the bytes that the render holds. A no ends the render.
+    pub may_go_on: &'s dyn Fn(usize) -> bool,
+    pub choose: &'s Chooser<'c>,
+    pub clock: &'s Clock,
+}
+
+pub struct Rendered {
+    pub text: Result<String, TemplateError>,
+    /// The first missing value that was printed or computed with, or the first failed decode.
+    pub gap: Option<TemplateError>,
+    pub draws: Vec<Draw>,
 }
 
 #[derive(Debug)]
@@ -45,7 +71,7 @@ pub struct Template {
     body: ListNode,
     definitions: HashMap<String, ListNode>,
     missing_key: MissingKey,
-    volatile: bool,
+    findings: Findings,
 }
 
 impl Template {
@@ -53,39 +79,53 @@ impl Template {
         outline::check(text).map_err(|fault| fault.locate(text))?;
         let (body, defines) = syntax_tree(text)?;
         let bodies = std::iter::once(&body).chain(defines.iter().map(|define| &define.body));
-        let volatile = check::names(bodies)
-            .map_err(|fault| fault.locate(text))?
-            .volatile;
+        let findings = check::names(bodies).map_err(|fault| fault.locate(text))?;
         let definitions = index_by_name(defines).map_err(|fault| fault.locate(text))?;
         Ok(Self {
             text: text.to_owned(),
             body,
             definitions,
             missing_key,
-            volatile,
+            findings,
         })
     }
 
-    /// Whether equal data may give different output, through the clock or a random function.
-    pub fn is_volatile(&self) -> bool {
-        self.volatile
+    pub fn reads_clock(&self) -> bool {
+        self.findings.clock
+    }
+
+    /// Whether it names a random or salted function.
+    pub fn draws(&self) -> bool {
+        self.findings.draws
+    }
+
+    pub fn mentions(&self, text: &str) -> bool {
+        self.text.contains(text)
     }
 
     /// Renders with `data` as the top-level map. Of two equal keys the later wins.
-    pub fn render(&self, data: &[(&str, &serde_json::Value)]) -> Result<String, TemplateError> {
-        self.render_while(data, &|_| true)
+    pub fn render(&self, data: &[(&str, &serde_json::Value)], setting: &Setting) -> Rendered {
+        let choose = |position, nature| (setting.choose)(position, nature);
+        let heap = Heap::new(setting.may_go_on, &choose, setting.clock);
+        let (text, gap) = eval::render(self, data, &heap);
+        Rendered {
+            text: text.map_err(|fault| fault.locate(&self.text)),
+            gap: gap.map(|fault| fault.locate(&self.text)),
+            draws: heap.draws.take(),
+        }
     }
+}
 
-    /// As `render`, until `may_go_on` says no. It is asked every few thousand steps, with the
-    /// bytes that the render holds.
-    pub fn render_while(
-        &self,
-        data: &[(&str, &serde_json::Value)],
-        may_go_on: &dyn Fn(usize) -> bool,
-    ) -> Result<String, TemplateError> {
-        let heap = Heap::new(may_go_on);
-        eval::render(self, data, &heap).map_err(|fault| fault.locate(&self.text))
-    }
+/// The stretches of a text that could be base64.
+pub fn base64_words(text: &str) -> impl Iterator<Item = &str> {
+    let is_digit = |c: char| c.is_ascii_alphanumeric() || matches!(c, '+' | '/');
+    let mut rest = text;
+    std::iter::from_fn(move || {
+        let word = &rest[rest.find(is_digit)?..];
+        let digits = word.find(|c| !is_digit(c)).unwrap_or(word.len());
+        rest = word[digits..].trim_start_matches('=');
+        Some(&word[..word.len() - rest.len()])
+    })
 }
 
 fn syntax_tree(text: &str) -> Result<(ListNode, Vec<DefineNode>), TemplateError> {

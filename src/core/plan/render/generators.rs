@@ -1,13 +1,20 @@
 //! Runs a block's generators on its context.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{cell::Cell, collections::BTreeMap, rc::Rc};
 
+use replicator_templates::template::{Choice, Clock};
 use serde_json::Value;
 
-use super::Render;
+use super::{Render, once::Made};
 use crate::{
     model::quick_hash,
-    plan::{block::Block, context::ParsedContext, generator, item::Finish, tenant_data},
+    plan::{
+        block::Block,
+        context::ParsedContext,
+        generator::{self, Run},
+        item::Finish,
+        tenant_data,
+    },
 };
 
 impl<'a> Render<'a> {
@@ -66,22 +73,45 @@ impl<'a> Render<'a> {
         }
         data.extend(namespace.iter().map(|namespace| ("namespace", namespace)));
         let data: Vec<_> = data.into_iter().collect();
-        let mut exhausted = None;
+        let exhausted = Cell::new(None);
         for generator in &block.generators {
-            let may_go_on = |bytes| self.inputs.may_go_on(parsed.bytes() + bytes);
-            let rendered = generator.render(&data, finish.secret, &mut exhausted, &may_go_on);
-            if !may_go_on(0) {
+            let mut run = Run {
+                generator,
+                data: &data,
+                secret: finish.secret,
+                held: parsed.bytes(),
+                exhausted: &exhausted,
+                clock: Clock::default(),
+            };
+            let made = match generator.template.draws() {
+                true => self.make_once(block, &mut run),
+                false => run
+                    .render(self.inputs, &|_, _| Choice::default())
+                    .map(|output| {
+                        let objects = output.objects.into_iter();
+                        objects
+                            .map(|object| Made {
+                                object: Ok(object),
+                                random: false,
+                            })
+                            .collect()
+                    }),
+            };
+            let made = made.unwrap_or_else(|stop| {
+                self.note(block, None, Err(stop));
+                Vec::new()
+            });
+            if !self.inputs.may_go_on(parsed.bytes()) {
                 self.pending = true;
                 return;
             }
-            let objects = rendered.unwrap_or_else(|failure| {
-                self.note(block, None, Err(failure.into()));
-                Vec::new()
-            });
-            for (document, object) in objects.into_iter().enumerate() {
+            for (document, Made { object, random }) in made.into_iter().enumerate() {
                 let origin =
                     format!("{}/generator-{}-{document}", block.index, generator.index).into();
-                let added = self.add_value(block, &origin, object, &finish);
+                finish.random = random;
+                let added = object
+                    .map_err(Into::into)
+                    .and_then(|object| self.add_value(block, &origin, object, &finish));
                 self.note(
                     block,
                     Some(&format_args!("{}, document {document}", generator.path)),
@@ -89,6 +119,6 @@ impl<'a> Render<'a> {
                 );
             }
         }
-        self.breaker.note(block.index, tenant, exhausted);
+        self.breaker.note(block.index, tenant, exhausted.take());
     }
 }

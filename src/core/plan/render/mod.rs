@@ -2,6 +2,7 @@
 
 mod copies;
 mod generators;
+mod once;
 mod reading;
 
 use std::{collections::BTreeMap, fmt::Display, sync::Arc};
@@ -18,6 +19,7 @@ use super::{
     limits,
     placeholders::Placeholders,
     prepared::PreparedObject,
+    random::drafts::Drafts,
     reference::{Unread, unread},
     source::{self, Inputs, Lookup, Sources},
     stop::Stop,
@@ -53,6 +55,7 @@ pub(super) struct Render<'a> {
     strip_keys: &'a StripKeys,
     contents: &'a mut Contents,
     breaker: &'a mut LimitBreaker,
+    drafts: &'a mut Drafts,
     inputs: &'a mut dyn Inputs,
     target: &'a Target,
     placeholders: Placeholders<'a>,
@@ -74,7 +77,12 @@ impl<'a> Render<'a> {
         cluster: &'a Cluster,
         target: &'a Target,
         inputs: &'a mut dyn Inputs,
-        (strip_keys, contents, breaker): (&'a StripKeys, &'a mut Contents, &'a mut LimitBreaker),
+        (strip_keys, contents, breaker, drafts): (
+            &'a StripKeys,
+            &'a mut Contents,
+            &'a mut LimitBreaker,
+            &'a mut Drafts,
+        ),
     ) -> Option<TargetPlan> {
         let mut render = Self {
             spec,
@@ -82,6 +90,7 @@ impl<'a> Render<'a> {
             strip_keys,
             contents,
             breaker,
+            drafts,
             inputs,
             target,
             placeholders: Placeholders::of(target),
@@ -218,6 +227,9 @@ impl<'a> Render<'a> {
         finish: &Finish,
     ) -> Result<(), Stop> {
         let kind = self.kind(&prepared.type_name, self.spec.id.is_global())?;
+        if kind.group_kind.is_secret() && self.spec.id.is_global() {
+            self.check_address(prepared)?;
+        }
         self.add(
             block,
             origin,
@@ -230,6 +242,23 @@ impl<'a> Render<'a> {
             self.note_pull_secret(block, &prepared.name);
         }
         Ok(())
+    }
+
+    /// Scope `Namespace` puts an object into every target, whichever namespace it names. A Secret
+    /// that was meant for one must not reach the others.
+    fn check_address(&self, secret: &PreparedObject) -> Result<(), Failure> {
+        let (name, named) = (&secret.name, &secret.namespace);
+        let target = self.target.namespace.as_ref();
+        if named.is_empty() || target.is_none_or(|target| target.name == *named) {
+            return Ok(());
+        }
+        Err(Failure::new(
+            Reason::InvalidObject,
+            format_args!(
+                "Secret {name} names the namespace {named}, but scope Namespace would write it to \
+                every target; set scope to Tenant or None, or remove metadata.namespace"
+            ),
+        ))
     }
 
     fn add(
@@ -352,5 +381,72 @@ impl<'a> Render<'a> {
         }
         self.plan.items.shrink_to_fit();
         (!self.pending).then_some(self.plan)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::plan::testing::{World, compiled};
+
+    #[test]
+    fn a_global_secret_that_names_a_namespace_goes_to_no_other() {
+        let mut world = World::new(&[("solar-a", "solar"), ("solar-b", "solar")]);
+        for (resource, scope, target, kind, named, written_to) in [
+            ("global", "Namespace", "solar-a", "Secret", "solar-b", None),
+            (
+                "global",
+                "Namespace",
+                "solar-b",
+                "Secret",
+                "solar-b",
+                Some("solar-b"),
+            ),
+            (
+                "global",
+                "Namespace",
+                "solar-a",
+                "Secret",
+                "",
+                Some("solar-a"),
+            ),
+            (
+                "global",
+                "Namespace",
+                "solar-a",
+                "ConfigMap",
+                "solar-b",
+                Some("solar-a"),
+            ),
+            (
+                "global",
+                "Tenant",
+                "solar",
+                "Secret",
+                "solar-b",
+                Some("solar-b"),
+            ),
+            (
+                "solar-b/local",
+                "Namespace",
+                "solar-a",
+                "Secret",
+                "solar-b",
+                Some("solar-a"),
+            ),
+        ] {
+            let object = json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "a", "namespace": named}});
+            for block in [
+                json!({"rawItems": [object]}),
+                json!({"generators": [{"template": object.to_string()}]}),
+            ] {
+                let spec = compiled(resource, json!({"scope": scope, "resources": [block]}));
+                let plan = world.plan(&spec, target);
+                let written = plan.items.first().map(|item| &*item.key.namespace);
+                assert_eq!(written, written_to, "{resource} {scope} {target} {block}");
+                assert_eq!(plan.is_complete(), written_to.is_some());
+            }
+        }
     }
 }

@@ -4,19 +4,19 @@ use bech32::{Bech32, ByteIterExt, Fe32IterExt, Hrp};
 use x_wing::{DecapsulationKey, Decapsulator, KeyExport};
 use x25519_dalek::{PublicKey, StaticSecret};
 
-use super::{Call, Definition, fresh};
+use super::{Call, Definition, RANDOM, strict};
 use crate::template::error::Result;
 use crate::template::pki::QUICK_KEY_STEPS;
 use crate::template::value::{Record, Value};
 
 pub const FUNCTIONS: &[Definition] = &[
-    fresh("generateAgeKey", 0..=0, |c| pair(c, classic)),
-    fresh("generateAgePQKey", 0..=0, |c| pair(c, hybrid)),
+    strict("generateAgeKey", 0..=0, |c| pair(c, classic)).drawing(RANDOM),
+    strict("generateAgePQKey", 0..=0, |c| pair(c, hybrid)).drawing(RANDOM),
 ];
 
 fn pair<'a>(c: &Call<'_, 'a>, spell: fn([u8; 32]) -> [String; 2]) -> Result<Value<'a>> {
     c.heap.work(QUICK_KEY_STEPS)?;
-    let [identity, recipient] = spell(rand::random());
+    let [identity, recipient] = spell(c.dice().bytes());
     let fields = [("Identity", &*identity), ("Recipient", &recipient)];
     c.new_record(Record::AgeKeyPair, fields)
 }

@@ -10,10 +10,10 @@ use crate::template::value::{Unsigned, Value};
 
 pub const FUNCTIONS: &[Definition] = &[
     // The evaluator has stopped at the argument that decides.
-    strict("and or", 1..=MANY, |c| Ok(c.arg(c.last()))),
-    strict("not", 1..=1, |c| Ok(Value::Bool(!c.arg(0).is_true()))),
-    strict("eq", 2..=MANY, |c| equals_any(c).map(Value::Bool)),
-    strict("ne", 2..=2, |c| Ok(Value::Bool(!equals_any(c)?))),
+    strict("and or", 1..=MANY, |c| Ok(c.arg(c.last()))).taking_missing(),
+    strict("not", 1..=1, |c| Ok(Value::Bool(!c.arg(0).is_true()))).taking_missing(),
+    strict("eq", 2..=MANY, |c| equals_any(c).map(Value::Bool)).taking_missing(),
+    strict("ne", 2..=2, |c| Ok(Value::Bool(!equals_any(c)?))).taking_missing(),
     strict("lt", 2..=2, |c| {
         Ok(Value::Bool(order(c)?.is_some_and(Ordering::is_lt)))
     }),
@@ -105,7 +105,9 @@ fn index<'a>(c: &Call<'_, 'a>, subject: Value<'a>, argument: usize) -> Result<Va
         position.ok_or_else(|| Fault::new(Kind::Call, "index out of range"))
     };
     match (subject, subject.as_bytes()) {
-        (Value::Dict(dict), _) => Ok(dict.get(c.text(argument)?).unwrap_or(dict.zero())),
+        (Value::Dict(dict), _) => Ok(dict
+            .get(c.text(argument)?)
+            .unwrap_or_else(|| c.absent(dict.zero()))),
         (Value::List(list), _) => Ok(list.items[position(list.items.len())?]),
         (_, Some(bytes)) => Ok(Value::Unsigned(
             bytes[position(bytes.len())?].into(),

@@ -6,7 +6,9 @@ use std::cell::Cell;
 use std::ops::RangeInclusive;
 
 use super::MANY;
+use crate::template::chance::Dice;
 use crate::template::error::{Fault, Kind, Result};
+use crate::template::gap::Lapse;
 use crate::template::heap::Heap;
 use crate::template::value::{Dict, Element, Record, Value};
 
@@ -15,6 +17,8 @@ pub struct Call<'c, 'a> {
     pub heap: &'a Heap<'a>,
     strict: bool,
     fallback: Cell<Value<'a>>,
+    pub lapse: Cell<Option<Lapse>>,
+    pub dice: Option<Box<Dice<'a>>>,
 }
 
 impl<'c, 'a> Call<'c, 'a> {
@@ -24,7 +28,32 @@ impl<'c, 'a> Call<'c, 'a> {
             heap,
             strict,
             fallback: Cell::new(Value::Nil),
+            lapse: Cell::new(None),
+            dice: None,
         }
+    }
+
+    pub fn dice(&self) -> &Dice<'a> {
+        let dice = self.dice.as_deref();
+        dice.expect("only a function that is defined as drawing throws dice")
+    }
+
+    /// Whether an earlier call gave this text. Two calls with one input each keep their own salt.
+    pub fn has_drawn(&self, text: &str) -> bool {
+        let draws = self.heap.draws.borrow();
+        draws.iter().any(|draw| draw.parts == [text])
+    }
+
+    /// What Capsule gives for a key that is not there.
+    pub fn absent<T>(&self, instead: T) -> T {
+        self.lapse.set(Some(Lapse::Absent));
+        instead
+    }
+
+    /// What Capsule gives for a text that it cannot decode.
+    pub fn undecodable<T>(&self, instead: T) -> T {
+        self.lapse.set(Some(Lapse::Undecodable));
+        instead
     }
 
     pub fn expect(&self, arity: &RangeInclusive<usize>) -> Result<()> {

@@ -1,10 +1,12 @@
 //! Private keys and certificates. No error here quotes an argument, since any might be a key.
 
 use std::net::IpAddr;
+use std::ops::RangeInclusive;
 
 use data_encoding::BASE64_MIME_PERMISSIVE;
+use jiff::Timestamp;
 
-use super::{Call, Definition, fresh, strict};
+use super::{Body, Call, Definition, Nature, strict};
 use crate::template::error::{Fault, Result};
 use crate::template::pki::{self, Authority, Key, QUICK_KEY_STEPS, Request};
 use crate::template::value::{Record, Value};
@@ -15,23 +17,31 @@ const NAME_STEPS: usize = 10;
 /// An RSA key of 4,096 bits or a DSA key, in RSA keys of 2,048 bits.
 const LARGE_KEY_UNITS: usize = 4;
 
+/// Its failure stops the render, since an empty key would be kept for good.
+const fn maker(names: &'static str, arity: RangeInclusive<usize>, body: Body) -> Definition {
+    strict(names, arity, body).drawing(Nature {
+        salted: false,
+        costly: true,
+    })
+}
+
 pub const FUNCTIONS: &[Definition] = &[
-    fresh("genPrivateKey", 1..=1, private_key),
-    fresh("genCA", 2..=2, |c| issue(c, authority(c)?, None, None)),
-    fresh("genCAWithKey", 3..=3, |c| {
+    maker("genPrivateKey", 1..=1, private_key),
+    maker("genCA", 2..=2, |c| issue(c, authority(c)?, None, None)),
+    maker("genCAWithKey", 3..=3, |c| {
         issue(c, authority(c)?, None, Some(c.text(2)?))
     }),
-    fresh("genSelfSignedCert", 4..=4, |c| {
+    maker("genSelfSignedCert", 4..=4, |c| {
         issue(c, leaf(c)?, None, None)
     }),
-    fresh("genSelfSignedCertWithKey", 5..=5, |c| {
+    maker("genSelfSignedCertWithKey", 5..=5, |c| {
         issue(c, leaf(c)?, None, Some(c.text(4)?))
     }),
-    fresh("genSignedCert", 5..=5, |c| {
-        issue(c, leaf(c)?, Some(signer(c, 4)?), None)
+    maker("genSignedCert", 5..=5, |c| {
+        issue(c, leaf(c)?, Some(4), None)
     }),
-    fresh("genSignedCertWithKey", 6..=6, |c| {
-        issue(c, leaf(c)?, Some(signer(c, 4)?), Some(c.text(5)?))
+    maker("genSignedCertWithKey", 6..=6, |c| {
+        issue(c, leaf(c)?, Some(4), Some(c.text(5)?))
     }),
     strict("buildCustomCert", 2..=2, |c| {
         let (certificate, key) = (decoded(c, 0)?, decoded(c, 1)?);
@@ -43,6 +53,7 @@ pub const FUNCTIONS: &[Definition] = &[
 fn private_key<'a>(c: &Call<'_, 'a>) -> Result<Value<'a>> {
     let (heap, rng) = (c.heap, &mut rand::rng());
     heap.string(match c.text(0)? {
+        "" | "rsa" | "dsa" | "ecdsa" | "ed25519" if c.dice().is_stand_in() => quick_key(c)?.pem(),
         "" | "rsa" => heap
             .slow_key(LARGE_KEY_UNITS, |pause| pki::rsa(4096, rng, pause))?
             .pem(),
@@ -51,12 +62,14 @@ fn private_key<'a>(c: &Call<'_, 'a>) -> Result<Value<'a>> {
             .work(QUICK_KEY_STEPS)
             .and_then(|()| pki::ecdsa())?
             .pem(),
-        "ed25519" => heap
-            .work(QUICK_KEY_STEPS)
-            .and_then(|()| pki::ed25519())?
-            .pem(),
+        "ed25519" => quick_key(c)?.pem(),
         _ => return Err(Fault::call("the type is not rsa, dsa, ecdsa or ed25519")),
     })
+}
+
+fn quick_key(c: &Call) -> Result<Key> {
+    c.heap.work(QUICK_KEY_STEPS)?;
+    pki::ed25519(c.dice().bytes())
 }
 
 fn authority<'a>(c: &Call<'_, 'a>) -> Result<Request<'a>> {
@@ -135,14 +148,26 @@ fn decoded(c: &Call, argument: usize) -> Result<String> {
 fn issue<'a>(
     c: &Call<'_, 'a>,
     request: Request,
-    signer: Option<Authority>,
+    signer_at: Option<usize>,
     key: Option<&str>,
 ) -> Result<Value<'a>> {
+    if c.dice().is_stand_in() {
+        // It signs itself and has no dates, because an ECDSA signature and the time would vary.
+        let (key, never) = (quick_key(c)?, Timestamp::UNIX_EPOCH);
+        let request = Request {
+            expires: never,
+            ..request
+        };
+        let certificate = request.issue(&key, None, (c.dice().bytes(), never))?;
+        return record(c, &certificate, &key.pem());
+    }
+    let signer = signer_at.map(|at| signer(c, at)).transpose()?;
     let key = match key {
         Some(pem) => given_key(c, pem)?,
         None => (c.heap).slow_key(1, |pause| pki::rsa(2048, &mut rand::rng(), pause))?,
     };
-    record(c, &request.issue(&key, signer.as_ref())?, &key.pem())
+    let certificate = request.issue(&key, signer.as_ref(), (c.dice().bytes(), Timestamp::now()))?;
+    record(c, &certificate, &key.pem())
 }
 
 fn record<'a>(c: &Call<'_, 'a>, certificate: &str, key: &str) -> Result<Value<'a>> {

@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span, Timestamp};
 
-use super::{Call, Definition, lenient, strict, volatile};
+use super::{Call, Definition, clocked, lenient, strict};
 use crate::template::duration::{self, HOUR, MINUTE, SECOND};
 use crate::template::error::Result;
 use crate::template::time::{self, Time};
@@ -13,23 +13,23 @@ const DAY: i64 = 24 * HOUR;
 const ISO_DATE: &str = "2006-01-02";
 
 pub const FUNCTIONS: &[Definition] = &[
-    volatile("now", 0..=0, |c| c.heap.time(Time::now())),
-    volatile("date", 2..=2, |c| {
+    clocked("now", 0..=0, |c| c.heap.time(c.heap.now())),
+    clocked("date", 2..=2, |c| {
         c.heap.string(time_or_now(c, 1)?.format(layout(c)?))
     }),
-    volatile("dateInZone date_in_zone", 3..=3, |c| {
+    clocked("dateInZone date_in_zone", 3..=3, |c| {
         format_in(c, layout(c)?, 1, c.text(2)?)
     }),
-    volatile("htmlDate", 1..=1, |c| format_in(c, ISO_DATE, 0, "Local")),
-    volatile("htmlDateInZone", 2..=2, |c| {
+    clocked("htmlDate", 1..=1, |c| format_in(c, ISO_DATE, 0, "Local")),
+    clocked("htmlDateInZone", 2..=2, |c| {
         format_in(c, ISO_DATE, 0, c.text(1)?)
     }),
-    volatile("dateAgo ago", 1..=1, |c| {
-        let elapsed = between(&time_or_now(c, 0)?, &Time::now());
+    clocked("dateAgo ago", 1..=1, |c| {
+        let elapsed = between(&time_or_now(c, 0)?, &c.heap.now());
         let rounded = elapsed.saturating_add(elapsed.signum() * SECOND / 2) / SECOND * SECOND;
         c.heap.string(duration::text(rounded))
     }),
-    volatile("durationRound", 1..=1, round_duration),
+    clocked("durationRound", 1..=1, round_duration),
     lenient("duration", 1..=1, |c| {
         let seconds = match c.arg(0) {
             Value::Int(seconds) | Value::Int64(seconds) => seconds,
@@ -157,7 +157,7 @@ fn time_or_now(c: &Call, index: usize) -> Result<Time> {
         Value::Int(seconds) | Value::Int64(seconds) => Timestamp::from_second(seconds)
             .map(|instant| Time::new(instant, TimeZone::UTC))
             .map_err(|_| c.refuse(Value::Text(""), "out of range")),
-        _ => Ok(Time::now()),
+        _ => Ok(c.heap.now()),
     }
 }
 
@@ -229,7 +229,7 @@ fn round_duration<'a>(c: &Call<'_, 'a>) -> Result<Value<'a>> {
     let nanoseconds = match c.arg(0) {
         Value::Text(_) => duration::parse(c.text(0)?).unwrap_or(0),
         Value::Int64(nanoseconds) | Value::Duration(nanoseconds) => nanoseconds,
-        Value::Time(time) => between(time, &Time::now()),
+        Value::Time(time) => between(time, &c.heap.now()),
         _ => 0,
     };
     let (sign, length) = (

@@ -20,7 +20,7 @@ pub const FUNCTIONS: &[Definition] = &[
     lenient("fromJSON fromJson mustFromJson", 1..=1, |c| {
         match parsed(c, yaml::json_value)? {
             Ok(json) => import(c, &json, as_float),
-            Err(error) => Err(c.refuse(Value::Nil, error.to_string())),
+            Err(error) => Err(c.undecodable(c.refuse(Value::Nil, error.to_string()))),
         }
     }),
     lenient("fromYAML fromYaml mustFromYaml", 1..=1, |c| {
@@ -29,8 +29,8 @@ pub const FUNCTIONS: &[Definition] = &[
             Ok(json @ Json::Object(_)) => {
                 import(c, &json, |n| n.as_i64().map_or(as_float(n), Value::Int))
             }
-            Ok(_) => Err(c.refuse(Value::Nil, "the document is not a mapping")),
-            Err(error) => Err(c.refuse(Value::Nil, error.to_string())),
+            Ok(_) => Err(c.undecodable(c.refuse(Value::Nil, "the document is not a mapping"))),
+            Err(error) => Err(c.undecodable(c.refuse(Value::Nil, error.to_string()))),
         }
     }),
     strict("fromJsonArray", 1..=1, |c| {
@@ -77,7 +77,7 @@ fn binary<'a>(c: &Call<'_, 'a>, encoding: &Encoding) -> Result<Value<'a>> {
             .decode(&encoded)
             .ok()
             .filter(|_| !concatenated)
-            .unwrap_or_default(),
+            .unwrap_or_else(|| c.undecodable(Vec::new())),
     )
 }
 
@@ -90,8 +90,8 @@ fn array<'a>(c: &Call<'_, 'a>, parsed: Parsed<Json>) -> Result<Value<'a>> {
     match parsed {
         Ok(Json::Null) => Ok(Value::nil_list(Element::Any)),
         Ok(json @ Json::Array(_)) => import(c, &json, as_float),
-        Ok(_) => c.new_list([Value::Text("the document is not a list")]),
-        Err(error) => c.new_list([c.heap.string(error.to_string())?]),
+        Ok(_) => c.undecodable(c.new_list([Value::Text("the document is not a list")])),
+        Err(error) => c.undecodable(c.new_list([c.heap.string(error.to_string())?])),
     }
 }
 

@@ -18,13 +18,17 @@ pub const FUNCTIONS: &[Definition] = &[
         c.new_dict(c.args.chunks(2).map(entry).collect::<Result<Vec<_>>>()?)
     }),
     lenient("get", 2..=2, |c| {
-        let (dict, key) = subject(c, Value::Text(""))?;
-        Ok(dict.get(key_at(c, key)?).unwrap_or(Value::Text("")))
-    }),
+        let (dict, key) = subject(c, Value::Text("")).map_err(|fault| c.absent(fault))?;
+        Ok(dict
+            .get(key_at(c, key)?)
+            .unwrap_or_else(|| c.absent(Value::Text(""))))
+    })
+    .taking_missing(),
     lenient("hasKey", 2..=2, |c| {
         let (dict, key) = subject(c, Value::Bool(false))?;
         Ok(Value::Bool(dict.get(key_at(c, key)?).is_some()))
-    }),
+    })
+    .taking_missing(),
     lenient("set", 3..=3, |c| {
         let (dict, key) = subject_or_empty(c)?;
         dict.insert(key_at(c, key)?, c.arg(key + 1), c.heap)?;
@@ -65,7 +69,7 @@ pub const FUNCTIONS: &[Definition] = &[
                 .collect::<Result<Vec<_>>>()?,
         )
     }),
-    lenient("dig", 3..=MANY, dig),
+    lenient("dig", 3..=MANY, dig).taking_missing(),
     lenient("merge mustMerge", 1..=MANY, |c| merge_all(c, false)),
     lenient("mergeOverwrite mustMergeOverwrite", 1..=MANY, |c| {
         merge_all(c, true)

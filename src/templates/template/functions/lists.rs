@@ -62,7 +62,8 @@ pub const FUNCTIONS: &[Definition] = &[
             items_or(c, 1, Value::Bool(false))?
         };
         contains(c, list, c.arg(0)).map(Value::Bool)
-    }),
+    })
+    .taking_missing(),
     lenient("slice mustSlice", 1..=MANY, slice),
     lenient("chunk mustChunk", 2..=2, |c| {
         let size = Some(c.count(0)?).filter(|&size| size > 0);

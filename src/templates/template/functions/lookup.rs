@@ -7,14 +7,17 @@ use crate::template::value::Value;
 pub const FUNCTIONS: &[Definition] = &[
     strict("getResourceByName", 2..=2, |c| {
         find(c, None, c.text(0)?)?.map_or_else(|| c.new_dict([]), Ok)
-    }),
+    })
+    .taking_missing(),
     strict("mustGetResourceByName", 2..=2, |c| {
         let name = c.text(0)?;
         find(c, None, name)?.ok_or_else(|| Fault::call(format!("no object is named {name:?}")))
-    }),
+    })
+    .taking_missing(),
     strict("getResourceByNamespacedName", 3..=3, |c| {
         find(c, Some(c.text(0)?), c.text(1)?)?.map_or_else(|| c.new_dict([]), Ok)
-    }),
+    })
+    .taking_missing(),
 ];
 
 /// Searches the last argument. An object without a namespace is in the namespace `""`.

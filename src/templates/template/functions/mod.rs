@@ -32,7 +32,9 @@ use std::sync::LazyLock;
 
 use self::call::Call;
 pub use self::pattern::Pattern;
+use super::chance::{Dice, Draw, Nature};
 use super::error::{Fault, Kind, Result};
+use super::gap::Lapse;
 use super::heap::Heap;
 use super::value::Value;
 
@@ -87,8 +89,33 @@ struct Definition {
     arity: RangeInclusive<usize>,
     body: Body,
     strict: bool,
-    volatile: bool,
+    reads_clock: bool,
+    /// `None` unless it is random.
+    nature: Option<Nature>,
+    takes_missing: bool,
 }
+
+impl Definition {
+    /// A test or a default, which may be given a missing value.
+    const fn taking_missing(self) -> Self {
+        Self {
+            takes_missing: true,
+            ..self
+        }
+    }
+
+    const fn drawing(self, nature: Nature) -> Self {
+        Self {
+            nature: Some(nature),
+            ..self
+        }
+    }
+}
+
+const RANDOM: Nature = Nature {
+    salted: false,
+    costly: false,
+};
 
 /// A function of Capsule's library. It reads nil as an empty argument, and unless it is spelled
 /// `must...` a failure gives an empty result. Manifests rely on both.
@@ -98,7 +125,9 @@ const fn lenient(names: &'static str, arity: RangeInclusive<usize>, body: Body) 
         arity,
         body,
         strict: false,
-        volatile: false,
+        reads_clock: false,
+        nature: None,
+        takes_missing: false,
     }
 }
 
@@ -110,20 +139,17 @@ const fn strict(names: &'static str, arity: RangeInclusive<usize>, body: Body) -
     }
 }
 
-/// A lenient function that may read the clock or draw random numbers.
-const fn volatile(names: &'static str, arity: RangeInclusive<usize>, body: Body) -> Definition {
+/// A lenient function that may read the clock.
+const fn clocked(names: &'static str, arity: RangeInclusive<usize>, body: Body) -> Definition {
     Definition {
-        volatile: true,
+        reads_clock: true,
         ..lenient(names, arity, body)
     }
 }
 
-/// A volatile function whose failure stops the render, since an empty key might be kept for good.
-const fn fresh(names: &'static str, arity: RangeInclusive<usize>, body: Body) -> Definition {
-    Definition {
-        volatile: true,
-        ..strict(names, arity, body)
-    }
+/// A lenient function that throws `Call::dice`.
+const fn random(names: &'static str, arity: RangeInclusive<usize>, body: Body) -> Definition {
+    lenient(names, arity, body).drawing(RANDOM)
 }
 
 #[derive(Clone, Copy)]
@@ -160,8 +186,20 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 }
 
 impl Function {
-    pub fn is_volatile(self) -> bool {
-        self.definition.volatile
+    pub fn reads_clock(self) -> bool {
+        self.definition.reads_clock
+    }
+
+    pub fn draws(self) -> bool {
+        self.definition.nature.is_some()
+    }
+
+    pub fn takes_missing(self) -> bool {
+        self.definition.takes_missing
+    }
+
+    pub fn name(self) -> &'static str {
+        self.name
     }
 
     /// The truth of the argument after which the others are not evaluated.
@@ -173,24 +211,40 @@ impl Function {
         }
     }
 
-    pub fn call<'a>(self, args: &[Value<'a>], heap: &'a Heap<'a>) -> Result<Value<'a>> {
+    pub fn call<'a>(
+        self,
+        args: &[Value<'a>],
+        heap: &'a Heap<'a>,
+    ) -> Result<(Value<'a>, Option<Lapse>)> {
         let Definition {
             arity,
             body,
             strict,
+            nature,
             ..
         } = self.definition;
-        let call = Call::new(args, heap, *strict);
+        let mut call = Call::new(args, heap, *strict);
         let forgiving = !strict && !self.name.starts_with("must");
-        match heap
-            .work(1)
-            .and_then(|()| call.expect(arity))
-            .and_then(|()| body(&call))
-        {
+        let result = heap.work(1).and_then(|()| call.expect(arity));
+        match result.and_then(|()| match nature {
+            None => body(&call),
+            Some(nature) => self.draw(&mut call, *nature),
+        }) {
             Err(fault) if forgiving && matches!(fault.kind(), Kind::Arguments | Kind::Call) => {
-                Ok(call.fallback())
+                Ok((call.fallback(), call.lapse.get()))
             }
-            result => result.map_err(|fault| fault.inside(self.name)),
+            Err(fault) => Err(fault.inside(self.name)),
+            Ok(value) => Ok((value, call.lapse.get())),
         }
+    }
+
+    fn draw<'a>(self, call: &mut Call<'_, 'a>, nature: Nature) -> Result<Value<'a>> {
+        let (heap, position) = (call.heap, call.heap.draws.borrow().len());
+        let choice = (heap.choose)(position, nature);
+        let dice = Dice::new(choice, (position, self.name), call.args, heap)?;
+        call.dice = Some(Box::new(dice));
+        let (value, parts) = call.dice().settle((self.definition.body)(call)?, heap)?;
+        heap.draws.borrow_mut().push(Draw { nature, parts });
+        Ok(value)
     }
 }

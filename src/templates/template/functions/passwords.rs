@@ -6,12 +6,16 @@ use aes::cipher::{BlockModeDecrypt, BlockModeEncrypt, KeyIvInit};
 use data_encoding::{BASE64, BASE64_MIME_PERMISSIVE};
 use ring::hmac;
 
-use super::{Call, Definition, fresh, strict};
+use super::{Call, Definition, Nature, strict};
+use crate::template::base64_words;
 use crate::template::error::{Fault, Result};
 use crate::template::value::Value;
 
 pub const FUNCTIONS: &[Definition] = &[
-    fresh("encryptAES", 2..=2, encrypt),
+    strict("encryptAES", 2..=2, encrypt).drawing(Nature {
+        salted: true,
+        costly: false,
+    }),
     strict("decryptAES", 2..=2, decrypt),
     strict("derivePassword", 5..=5, derive),
 ];
@@ -29,10 +33,25 @@ fn encrypt<'a>(c: &Call<'_, 'a>) -> Result<Value<'a>> {
         return Ok(Value::Text(""));
     }
     c.heap.work(50 + plain.len() / BLOCK_BYTES)?;
-    let vector: [u8; BLOCK_BYTES] = rand::random();
-    let cipher = cbc::Encryptor::<Aes256>::new(&key.into(), &vector.into());
-    let sealed = [&vector[..], &cipher.encrypt_padded_vec::<Pkcs7>(plain)].concat();
-    c.heap.string(BASE64.encode(&sealed))
+    let seal = |vector: [u8; BLOCK_BYTES]| {
+        let cipher = cbc::Encryptor::<Aes256>::new(&key.into(), &vector.into());
+        BASE64.encode(&[&vector[..], &cipher.encrypt_padded_vec::<Pkcs7>(plain)].concat())
+    };
+    let new = seal(c.dice().bytes());
+    for text in c.dice().choice.earlier {
+        c.heap.scan(text.len())?;
+        for word in base64_words(text).filter(|word| word.len() == new.len()) {
+            let sealed = BASE64.decode(word.as_bytes()).unwrap_or_default();
+            if sealed
+                .first_chunk()
+                .is_some_and(|vector| seal(*vector) == word)
+                && !c.has_drawn(word)
+            {
+                return c.heap.string(word);
+            }
+        }
+    }
+    c.heap.string(new)
 }
 
 fn decrypt<'a>(c: &Call<'_, 'a>) -> Result<Value<'a>> {

@@ -14,7 +14,8 @@ pub const FUNCTIONS: &[Definition] = &[
         let (text, pattern) = (c.text(1)?, pattern(c, Value::Bool(false))?);
         pattern.count_search(text, c.heap)?;
         Ok(Value::Bool(pattern.regex.is_match(text)))
-    }),
+    })
+    .taking_missing(),
     lenient("regexFind mustRegexFind", 2..=2, |c| {
         Ok(Value::Text(
             whole_matches(c, 1, Value::Text(""))?.first().unwrap_or(&""),

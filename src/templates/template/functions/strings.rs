@@ -28,13 +28,16 @@ pub const FUNCTIONS: &[Definition] = &[
     }),
     lenient("contains", 2..=2, |c| {
         Ok(Value::Bool(c.text(1)?.contains(c.text(0)?)))
-    }),
+    })
+    .taking_missing(),
     lenient("hasPrefix", 2..=2, |c| {
         Ok(Value::Bool(c.bytes(1)?.starts_with(c.bytes(0)?)))
-    }),
+    })
+    .taking_missing(),
     lenient("hasSuffix", 2..=2, |c| {
         Ok(Value::Bool(c.bytes(1)?.ends_with(c.bytes(0)?)))
-    }),
+    })
+    .taking_missing(),
     lenient("replace", 3..=3, |c| {
         join(c, c.text(2)?.split(c.text(0)?), c.text(1)?)
     }),

@@ -27,7 +27,9 @@ pub const FUNCTIONS: &[Definition] = &[
     }),
     strict("fromToml", 1..=1, |c| match decode::source(c)?.parse() {
         Ok(table) => import(c, &toml::Value::Table(table), 0),
-        Err(error) => c.new_dict([("Error", c.heap.string(toml::de::Error::message(&error))?)]),
+        Err(error) => {
+            c.undecodable(c.new_dict([("Error", c.heap.string(toml::de::Error::message(&error))?)]))
+        }
     }),
 ];
 

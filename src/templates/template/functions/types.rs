@@ -11,52 +11,61 @@ use crate::template::value::Value;
 pub const FUNCTIONS: &[Definition] = &[
     lenient("default", 1..=MANY, |c| {
         Ok(c.arg(usize::from(c.arg(1).is_true())))
-    }),
-    lenient("empty", 1..=1, |c| Ok(Value::Bool(!c.arg(0).is_true()))),
+    })
+    .taking_missing(),
+    lenient("empty", 1..=1, |c| Ok(Value::Bool(!c.arg(0).is_true()))).taking_missing(),
     lenient("all", 0..=MANY, |c| {
         Ok(Value::Bool(c.args.iter().all(|value| value.is_true())))
-    }),
+    })
+    .taking_missing(),
     lenient("any", 0..=MANY, |c| {
         Ok(Value::Bool(c.args.iter().any(|value| value.is_true())))
-    }),
+    })
+    .taking_missing(),
     lenient("coalesce", 0..=MANY, |c| {
         Ok(c.args
             .iter()
             .copied()
             .find(|value| value.is_true())
             .unwrap_or(Value::Nil))
-    }),
-    lenient("ternary", 3..=3, |c| Ok(c.arg(usize::from(!c.flag(2)?)))),
+    })
+    .taking_missing(),
+    lenient("ternary", 3..=3, |c| Ok(c.arg(usize::from(!c.flag(2)?)))).taking_missing(),
     strict("fail", 1..=1, |c| {
         Err(Fault::new(Kind::Stopped, format::text(c.arg(0), c.heap)?))
     }),
-    lenient("typeOf", 1..=1, |c| c.heap.string(c.arg(0).type_name())),
+    lenient("typeOf", 1..=1, |c| c.heap.string(c.arg(0).type_name())).taking_missing(),
     lenient("typeIs", 2..=2, |c| {
         Ok(Value::Bool(c.text(0)? == c.arg(1).type_name()))
-    }),
+    })
+    .taking_missing(),
     lenient("typeIsLike", 2..=2, |c| {
         let (wanted, actual) = (c.text(0)?, c.arg(1).type_name());
         Ok(Value::Bool(
             actual == wanted || actual.strip_prefix('*') == Some(wanted),
         ))
-    }),
+    })
+    .taking_missing(),
     lenient("kindOf", 1..=1, |c| {
         Ok(Value::Text(if c.arg(0).is_nil() {
             ""
         } else {
             c.arg(0).kind()
         }))
-    }),
+    })
+    .taking_missing(),
     lenient("kindIs", 2..=2, |c| {
         Ok(Value::Bool(
             c.text(0)? == c.arg(1).kind() && !c.arg(1).is_nil(),
         ))
-    }),
+    })
+    .taking_missing(),
     // It asks about Go structs, and no value here has a struct's public fields.
-    lenient("hasField", 2..=2, |c| c.text(0).map(|_| Value::Bool(false))),
+    lenient("hasField", 2..=2, |c| c.text(0).map(|_| Value::Bool(false))).taking_missing(),
     lenient("deepEqual", 2..=2, |c| {
         equal(c.arg(0), c.arg(1), c.heap, 0).map(Value::Bool)
-    }),
+    })
+    .taking_missing(),
     lenient("deepCopy mustDeepCopy", 1..=1, |c| match c.arg(0) {
         Value::Missing | Value::Nil => Err(c.refuse(Value::Nil, "cannot copy nil")),
         value => copy(c, value, 0),

@@ -100,16 +100,21 @@ pub fn days_from_now(days: i32) -> Result<Timestamp> {
 
 impl Request<'_> {
     /// The certificate for `key`, as PEM. Without a signer it signs itself.
-    pub fn issue(&self, key: &Key, signer: Option<&Authority>) -> Result<String> {
+    pub fn issue(
+        &self,
+        key: &Key,
+        signer: Option<&Authority>,
+        (serial, begins): ([u8; 16], Timestamp),
+    ) -> Result<String> {
         let subject = self.subject();
         let (issuer, signing_key) = signer.map_or((&subject, key), |by| (&by.subject, &by.key));
         let issuer_key_id = signer.and_then(|by| by.key_id.as_deref());
         let signed = sequence(&[
             tagged(explicit(0), &unsigned(&[2])),
-            unsigned(&rand::random::<[u8; 16]>()),
+            unsigned(&serial),
             signing_key.signature_algorithm(),
             issuer.clone(),
-            sequence(&[time(Timestamp::now()), time(self.expires)]),
+            sequence(&[time(begins), time(self.expires)]),
             subject.clone(),
             key.public_info(),
             tagged(explicit(3), &self.extensions(key, issuer_key_id)),

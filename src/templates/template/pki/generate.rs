@@ -31,8 +31,8 @@ pub fn ecdsa() -> Result<Key> {
         .ok_or_else(failed)
 }
 
-pub fn ed25519() -> Result<Key> {
-    Key::from_seed(&rand::random::<[u8; 32]>()).ok_or_else(failed)
+pub fn ed25519(seed: [u8; 32]) -> Result<Key> {
+    Key::from_seed(&seed).ok_or_else(failed)
 }
 
 pub fn rsa(bits: u32, rng: &mut dyn CryptoRng, pause: Pause) -> Result<Key> {

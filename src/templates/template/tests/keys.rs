@@ -18,7 +18,7 @@ use crate::template::error::Kind;
 use crate::template::heap::Heap;
 use crate::template::limits::{self, Limit};
 use crate::template::value::Value as Argument;
-use crate::template::{MissingKey, Template, functions, pki};
+use crate::template::{Choice, Clock, MissingKey, Setting, Template, functions, pki};
 
 const DAY: u64 = 86_400;
 const RSA_SEED: u64 = 7;
@@ -116,7 +116,12 @@ fn a_search_for_primes_can_be_interrupted() {
         let template = Template::parse("{{ genPrivateKey .kind }}", MissingKey::Zero).unwrap();
         let asked = Cell::new(0);
         let may_go_on = |_| asked.replace(asked.get() + 1) < 2;
-        let error = template.render_while(&[("kind", &json!(kind))], &may_go_on);
+        let setting = Setting {
+            may_go_on: &may_go_on,
+            choose: &|_, _| Choice::default(),
+            clock: &Clock::default(),
+        };
+        let error = template.render(&[("kind", &json!(kind))], &setting).text;
         let error = error.unwrap_err().redacted();
         assert!(error.ends_with("the render was interrupted"), "{error}");
     }
@@ -124,7 +129,8 @@ fn a_search_for_primes_can_be_interrupted() {
 
 #[test]
 fn the_keys_of_one_render_are_capped_and_charged() {
-    let heap = Heap::new(&|_| true);
+    let clock = Clock::default();
+    let heap = Heap::new(&|_| true, &|_, _| Choice::default(), &clock);
     let make = |units| heap.slow_key(units, |_| Ok(()));
     assert!(make(limits::SLOW_KEYS - 1).is_ok() && make(1).is_ok());
     let error = make(1).unwrap_err().locate("");
@@ -137,7 +143,7 @@ fn the_keys_of_one_render_are_capped_and_charged() {
         "generateAgeKey",
         "derivePassword 1 pin a b c",
     ] {
-        let heap = Heap::new(&|_| true);
+        let heap = Heap::new(&|_| true, &|_, _| Choice::default(), &clock);
         heap.work(limits::STEPS - 1000).unwrap();
         let mut words = call.split(' ');
         let function = functions::find(words.next().unwrap()).unwrap();
@@ -246,7 +252,7 @@ fn no_damage_to_a_key_or_a_certificate_causes_a_panic() {
             damaged[index] ^= rng.random_range(1..=255);
             let damaged = json!(pem::encode(&pem::Pem::new(whole.tag(), damaged)));
             template
-                .render(&[(field, &damaged), (other, &ca[other])])
+                .text_for(&[(field, &damaged), (other, &ca[other])])
                 .is_err()
         });
         // At least the public key's own bytes.
@@ -263,21 +269,21 @@ fn yaml_names_the_fields_in_lower_case_and_toml_as_they_are() {
 }
 
 #[test]
-fn only_the_functions_that_draw_something_new_are_volatile() {
-    let volatile = |name: &str| {
+fn only_the_functions_that_make_something_new_draw() {
+    let draws = |name: &str| {
         let template = Template::parse(&format!("{{{{ {name} }}}}"), MissingKey::Zero);
-        template.unwrap().is_volatile()
+        template.unwrap().draws()
     };
     let makers: Vec<_> = functions::names()
         .filter(|name| name.starts_with("gen") || *name == "encryptAES")
         .collect();
     assert_eq!(makers.len(), 10);
-    assert!(makers.into_iter().all(volatile));
+    assert!(makers.into_iter().all(draws));
     let steady = [
         "buildCustomCert",
         "decryptAES",
         "derivePassword",
         "getResourceByName",
     ];
-    assert!(!steady.into_iter().any(volatile));
+    assert!(!steady.into_iter().any(draws));
 }

@@ -1,11 +1,28 @@
+mod chance;
 mod errors;
+mod gaps;
 mod keys;
 mod limits;
 mod reference;
 
 use serde_json::Value;
 
-use super::{MissingKey, Template, TemplateError};
+use super::{Choice, Chooser, Clock, MissingKey, Rendered, Setting, Template, TemplateError};
+
+impl Template {
+    fn run(&self, data: &[(&str, &Value)], choose: &Chooser) -> Rendered {
+        let setting = Setting {
+            may_go_on: &|_| true,
+            choose,
+            clock: &Clock::default(),
+        };
+        self.render(data, &setting)
+    }
+
+    fn text_for(&self, data: &[(&str, &Value)]) -> Result<String, TemplateError> {
+        self.run(data, &|_, _| Choice::default()).text
+    }
+}
 
 fn render_with(text: &str, missing_key: MissingKey, data: &Value) -> Result<String, TemplateError> {
     let data: Vec<_> = data
@@ -14,7 +31,7 @@ fn render_with(text: &str, missing_key: MissingKey, data: &Value) -> Result<Stri
         .iter()
         .map(|(k, v)| (k.as_str(), v))
         .collect();
-    Template::parse(text, missing_key)?.render(&data)
+    Template::parse(text, missing_key)?.text_for(&data)
 }
 
 fn data() -> Value {
@@ -32,24 +49,27 @@ fn a_render_changes_neither_its_data_nor_the_next_render() {
     let dict = serde_json::json!({"n": 1});
     std::thread::scope(|scope| {
         for _ in 0..2 {
-            scope.spawn(|| assert_eq!(template.render(&[("d", &dict)]).unwrap(), "12"));
+            scope.spawn(|| assert_eq!(template.text_for(&[("d", &dict)]).unwrap(), "12"));
         }
     });
-    assert_eq!(template.render(&[("d", &dict)]).unwrap(), "12");
+    assert_eq!(template.text_for(&[("d", &dict)]).unwrap(), "12");
 }
 
 #[test]
-fn only_the_clock_and_random_functions_make_a_template_volatile() {
-    let volatile = |text| {
-        Template::parse(text, MissingKey::Zero)
-            .unwrap()
-            .is_volatile()
+fn a_template_knows_whether_it_names_the_clock_or_a_random_function() {
+    let names = |text| {
+        let template = Template::parse(text, MissingKey::Zero).unwrap();
+        (template.reads_clock(), template.draws())
     };
-    assert!(volatile("{{ now.Year }}"));
-    assert!(volatile(
-        r#"{{ define "t" }}{{ if false }}{{ print (uuidv4) }}{{ end }}{{ end }}"#
-    ));
-    assert!(!volatile(r#"now {{ .now | deterministicUUID "uuidv4" }}"#));
+    assert_eq!(names("{{ now.Year }}"), (true, false));
+    assert_eq!(
+        names(r#"{{ define "t" }}{{ if false }}{{ print (uuidv4) }}{{ end }}{{ end }}"#),
+        (false, true)
+    );
+    assert_eq!(
+        names(r#"now {{ .now | deterministicUUID "uuidv4" }}"#),
+        (false, false)
+    );
 }
 
 #[test]

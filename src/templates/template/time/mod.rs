@@ -42,10 +42,6 @@ impl Time {
         Self::new(Timestamp::constant(ZERO_SECOND, 0), TimeZone::UTC)
     }
 
-    pub fn now() -> Self {
-        Self::new(Timestamp::now(), TimeZone::UTC)
-    }
-
     pub fn instant(&self) -> Timestamp {
         self.zoned.timestamp()
     }
