@@ -10,12 +10,30 @@ fn generating(name: &str, template: &str) -> Value {
 }
 
 #[tokio::test]
-async fn a_random_template_is_in_place_until_its_spec_or_an_input_changes() {
+async fn a_stored_random_value_is_no_change_whatever_else_changes() {
+    let cluster = shared().await;
+    let (api, user) = (&cluster.admin, User::admin(&cluster));
+    api.add_tenant("lots", 2).await;
+    let resource = |length| {
+        let text = format!("{{{{ randAlphaNum {length} }}}}");
+        generating("lots", &note("drawn", &text).to_string())
+    };
+    apply_ready(api, &resource(16), 2).await;
+    let status = user.run("status lots --watch").await;
+    status.exits(0).says(&["2 of 2 in place"]);
+    user.plan("", &[resource(24)]).await.exits(0);
+    let fixed = generating("lots", &note("drawn", "fixed").to_string());
+    let replaced = user.plan("", &[fixed]).await;
+    replaced.exits(1).says(&["Plan: 2 to update."]);
+}
+
+#[tokio::test]
+async fn a_template_that_reads_the_clock_is_in_place_until_its_spec_or_an_input_changes() {
     let cluster = shared().await;
     let (api, user) = (&cluster.admin, User::admin(&cluster));
     api.add_tenant("dice", 2).await;
     let resource = |length| {
-        let text = format!("{{{{ randAlphaNum {length} }}}}");
+        let text = format!("{length} {{{{ now.UnixNano }}}}");
         with_spec(
             generating("dice", &note("roll", &text).to_string()),
             json!({"resyncPeriod": "0s"}),

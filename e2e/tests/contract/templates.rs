@@ -140,7 +140,7 @@ async fn an_account_that_may_not_read_a_random_value_does_not_replace_it() {
     case.ready(&resource).await;
     let first = case.read(SECRET, &case.key(1, "key")).await;
     case.revoke_secrets("writer").await;
-    let edited = with_spec(resource, json!({"resyncPeriod": "1h"}));
+    let edited = with_spec(resource, json!({"resyncPeriod": "2h"}));
     case.fails(&edited, "cannot tell whether a random value is stored")
         .await;
     case.grant("writer", WRITE, WRITE).await;

@@ -244,14 +244,9 @@ async fn a_key_is_made_once() {
     );
     let resync = json!({"metadata": {"annotations": {REQUESTED_AT: "now"}}});
     api.patch(GLOBAL_TENANT_RESOURCE, "sops-age", &resync).await;
-    let is_skipped = |entry: &Value| {
-        entry["namespace"] == "standard-0"
-            && entry["status"]["message"] == "ConditionNotMet: apply skipped"
-    };
-    api.wait_for(GLOBAL_TENANT_RESOURCE, "sops-age", |live| {
-        entries(live).iter().any(is_skipped)
-    })
-    .await;
+    let is_answered = |live: &Value| live["metadata"]["annotations"].get(REQUESTED_AT).is_none();
+    api.wait_for(GLOBAL_TENANT_RESOURCE, "sops-age", is_answered)
+        .await;
     api.delete(GLOBAL_TENANT_RESOURCE, "sops-age").await;
     api.wait_absent(GLOBAL_TENANT_RESOURCE, "sops-age").await;
     assert_eq!(api.get(SECRET, key).await.unwrap()["data"], first["data"]);

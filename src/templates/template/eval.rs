@@ -311,14 +311,19 @@ impl<'a> Evaluator<'a> {
         let mut values = Vec::with_capacity(args.written.len() + 2);
         let (stop_at, mut written, mut piped) =
             (function.stops_at(), args.written.iter(), args.piped);
-        // The last argument that was missing, and whether that is the very last.
-        let (mut gap, mut ends_in_gap) = (None, false);
+        // The last argument that was missing, and whether an empty result would be that argument.
+        let (mut gap, mut empty_is_gap) = (None, None);
         while let Some(arg) = match written.next() {
             Some(expr) => Some(self.command(dot, from_ref(expr), None)?),
             None => piped.take(),
         } {
             values.push(arg.value);
-            (gap, ends_in_gap) = (arg.gap.or(gap), arg.gap.is_some());
+            gap = arg.gap.or(gap);
+            if matches!(arg.value, Value::Text("")) {
+                // `and` and `or` hand on the argument that they stop at, and the others any.
+                let others = empty_is_gap.filter(|_| stop_at.is_none());
+                empty_is_gap = Some(arg.gap.is_some() && others != Some(false));
+            }
             self.note_use(arg.gap.filter(|_| !function.takes_missing()));
             if stop_at.is_some_and(|truth| truth == arg.value.is_true()) {
                 break;
@@ -333,8 +338,7 @@ impl<'a> Evaluator<'a> {
         let gap = match lapse {
             Some(Lapse::Absent) => Some(words),
             _ if value.is_nil() => gap.or(Some(words)),
-            // `and` and `or` hand on the argument that they stopped at.
-            _ => gap.filter(|_| ends_in_gap && stop_at.is_some()),
+            _ => gap.filter(|_| matches!(value, Value::Text("")) && empty_is_gap == Some(true)),
         };
         Ok(Operand { value, gap })
     }

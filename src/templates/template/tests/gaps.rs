@@ -31,6 +31,7 @@ fn a_missing_value_that_is_printed_or_computed_with_is_named_by_its_path() {
         (r#"{{ dict "a" .s.x | toJson }}"#, ".s.x"),
         ("{{ .s.x | default .s.y }}", ".s.x"),
         (r#"{{ printf "%s" .s.x }}"#, ".s.x"),
+        (r#"{{ default (get .s "x") 0 }}"#, r#"get .s "x""#),
         ("{{ first list }}", "first list"),
         (
             r#"{{ define "t" }}{{ quote . }}{{ end }}{{ template "t" .s.x }}"#,
@@ -76,6 +77,10 @@ fn tests_defaults_and_blocks_take_a_missing_value() {
         (r#"{{ hasKey .a "k" }} {{ not .a }}"#, "false true"),
         (r#"{{ dig "x" "y" "d" .s }}{{ $unused := .a }}"#, "d"),
         (r#"{{ getResourceByName "x" .found | len }}"#, "0"),
+        (
+            r#"{{ get .s "x" | default "" }}{{ or (get .s "x") "" }}"#,
+            "",
+        ),
         ("{{ toJson nil }} {{ b64dec .s.data.user }}", "null hunter2"),
     ] {
         assert_eq!(strictly(text).as_deref(), Ok(output), "{text}");
