@@ -167,7 +167,11 @@ async fn a_ca_is_shared_without_its_key_and_follows_a_renewal() {
     api.apply(&secret("platform/internal-ca", &[("tls.key", "private")]))
         .await;
     let resource = &documented("recipes", "A CA without its key")[0];
-    api.wait_failed(resource, "fail").await;
+    api.wait_failed(
+        resource,
+        r#"missing value: index (index .ca 0).data "ca.crt""#,
+    )
+    .await;
     assert_eq!(
         api.get(CONFIG_MAP, key).await.unwrap()["data"],
         json!({"ca.crt": pem("second")})
