@@ -441,8 +441,11 @@ mod tests {
                 json!({"rawItems": [object]}),
                 json!({"generators": [{"template": object.to_string()}]}),
             ] {
-                let spec = compiled(resource, json!({"scope": scope, "resources": [block]}));
-                let plan = world.plan(&spec, target);
+                let spec = match resource {
+                    "global" => json!({"scope": scope, "resources": [block]}),
+                    _ => json!({"resources": [block]}),
+                };
+                let plan = world.plan(&compiled(resource, spec), target);
                 let written = plan.items.first().map(|item| &*item.key.namespace);
                 assert_eq!(written, written_to, "{resource} {scope} {target} {block}");
                 assert_eq!(plan.is_complete(), written_to.is_some());
