@@ -23,7 +23,7 @@ test: tools build ## Run the unit, simulated and end-to-end tests; ARGS goes to 
 
 test-version: tools build ## Install, replicate and upgrade on one server, such as KUBERNETES=1.29.4
 	cargo test --locked --test install versions::
-	cargo test --locked --test upgrade
+	cargo test --locked --test upgrade stored_state
 
 test-cluster: ## Check pods and image pulls on a cluster that you name; see docs/testing.md
 	@hack/test-cluster/run.sh

@@ -1,6 +1,7 @@
 //! The controller takes up what earlier releases stored: it rewrites nothing that is in place,
 //! and rotates and prunes as if it had written all of it.
 
+mod memory;
 mod recording;
 mod scene;
 mod steps;
@@ -20,13 +21,35 @@ async fn stored_state_is_taken_up_under_the_old_crds() {
 
 #[tokio::test]
 async fn stored_state_is_taken_up_under_the_current_crds() {
-    let folders = crd_folders(&tools::repository("crds"));
-    let crds: Vec<_> = folders.iter().flat_map(|f| read_manifests(f)).collect();
     for recording in Recording::all() {
         let plane = recording.restore().await;
-        plane.install_crds(&crds).await;
+        install_current_crds(&plane).await;
         upgrade(&plane).await;
     }
+}
+
+#[tokio::test]
+async fn an_upgrade_changes_no_random_value_and_loses_no_hold() {
+    let mut upgrades = 0;
+    for recording in Recording::all() {
+        for upgrades_crds in [false, true] {
+            let Some(plane) = recording.restore_memory().await else {
+                continue;
+            };
+            if upgrades_crds {
+                install_current_crds(&plane).await;
+            }
+            memory::upgrade(&plane).await;
+            upgrades += 1;
+        }
+    }
+    assert_ne!(upgrades, 0);
+}
+
+async fn install_current_crds(plane: &ControlPlane) {
+    let folders = crd_folders(&tools::repository("crds"));
+    let crds: Vec<_> = folders.iter().flat_map(|f| read_manifests(f)).collect();
+    plane.install_crds(&crds).await;
 }
 
 async fn upgrade(plane: &ControlPlane) {

@@ -10,10 +10,13 @@ use std::{env, fs};
 use e2e::controller::isolated;
 use e2e::prelude::*;
 
+use crate::memory;
 use crate::scene::{CONTENT, SCENES, Scene};
 
 /// One object on each line, in an order in which they can be created.
 const OBJECTS: &str = "objects.jsonl";
+/// The same for the objects of [`memory`].
+const MEMORY: &str = "memory.jsonl";
 
 pub struct Recording(PathBuf);
 
@@ -35,19 +38,37 @@ impl Recording {
         all
     }
 
-    async fn start_plane(&self) -> ControlPlane {
+    /// Only [`memory`] needs mutating policies, which older servers lack.
+    async fn start_plane(&self, file: &str) -> ControlPlane {
         let crds = crd_folders(&self.0.join("crds"));
-        ControlPlane::builder().crds(&crds).start().await
+        let builder = ControlPlane::builder().crds(&crds);
+        match file {
+            MEMORY => builder.with_mutating_policies().start().await,
+            _ => builder.start().await,
+        }
     }
 
     /// A cluster as the release left it, with no controller running.
     pub async fn restore(&self) -> ControlPlane {
-        println!("restoring {}", self.0.display());
-        let plane = self.start_plane().await;
-        for line in fs::read_to_string(self.0.join(OBJECTS)).unwrap().lines() {
+        self.restore_file(OBJECTS, &SCENES).await
+    }
+
+    /// The same for [`memory`], if the release has such a recording.
+    pub async fn restore_memory(&self) -> Option<ControlPlane> {
+        self.0.join(MEMORY).exists().then_some(())?;
+        let plane = self.restore_file(MEMORY, &[memory::SCENE]).await;
+        memory::install_policy(&plane.admin).await;
+        Some(plane)
+    }
+
+    async fn restore_file(&self, file: &str, scenes: &[Scene]) -> ControlPlane {
+        let path = self.0.join(file);
+        println!("restoring {}", path.display());
+        let plane = self.start_plane(file).await;
+        for line in fs::read_to_string(path).unwrap().lines() {
             restore_object(&plane.admin, serde_json::from_str(line).unwrap()).await;
         }
-        for scene in SCENES {
+        for scene in scenes {
             scene.grant_rights(&plane.admin).await;
         }
         plane
@@ -91,24 +112,26 @@ fn portable(object: Value) -> Value {
     merged(object, json!({"metadata": unset}))
 }
 
-async fn stored_objects(api: &Client, scene: Scene) -> Vec<Value> {
+/// One line for each object of the scene.
+async fn stored_objects(api: &Client, scene: Scene, more: &[Kind<'static>]) -> String {
     let kinds = [TENANT, NAMESPACE]
         .into_iter()
         .chain(CONTENT)
-        .chain(scene.resource_kinds());
-    let mut objects = Vec::new();
+        .chain(scene.resource_kinds())
+        .chain(more.iter().copied());
+    let mut lines = String::new();
     for kind in kinds {
         let listed = api.list(&kind.all()).await;
         for key in listed
             .iter()
             .map(key_of)
-            .filter(|key| key.starts_with(scene.tenant))
+            .filter(|key| key.contains(scene.tenant))
         {
             // The items of a list do not name their kind.
-            objects.push(portable(api.get(kind, &key).await.unwrap()));
+            lines += &format!("{}\n", portable(api.get(kind, &key).await.unwrap()));
         }
     }
-    objects
+    lines
 }
 
 #[tokio::test]
@@ -123,7 +146,7 @@ async fn record() {
         .arg(recording.0.join("crds"));
     assert!(write_crds.status().unwrap().success());
 
-    let plane = recording.start_plane().await;
+    let plane = recording.start_plane(OBJECTS).await;
     let mut lines = String::new();
     for scene in SCENES {
         scene.set_up(&plane.admin).await;
@@ -132,9 +155,12 @@ async fn record() {
             apply_ready(&plane.admin, resource, size).await;
         }
         drop(controller);
-        for object in stored_objects(&plane.admin, scene).await {
-            lines += &format!("{object}\n");
-        }
+        lines += &stored_objects(&plane.admin, scene, &[]).await;
     }
     fs::write(recording.0.join(OBJECTS), lines).unwrap();
+
+    let plane = recording.start_plane(MEMORY).await;
+    memory::set_up(&plane).await;
+    let lines = stored_objects(&plane.admin, memory::SCENE, &memory::KINDS).await;
+    fs::write(recording.0.join(MEMORY), lines).unwrap();
 }

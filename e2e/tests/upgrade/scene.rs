@@ -12,11 +12,7 @@ pub struct Scene {
 }
 
 pub const SCENES: [Scene; 2] = [
-    Scene {
-        group: "capsule.clastix.io",
-        api_version: "capsule.clastix.io/v1beta2",
-        tenant: "solar",
-    },
+    Scene::in_place("solar"),
     Scene {
         group: "tenant-replicator.dev",
         api_version: "tenant-replicator.dev/v1beta2",
@@ -36,6 +32,14 @@ data:
 "#;
 
 impl Scene {
+    pub const fn in_place(tenant: &'static str) -> Self {
+        Self {
+            group: "capsule.clastix.io",
+            api_version: "capsule.clastix.io/v1beta2",
+            tenant,
+        }
+    }
+
     pub fn name(self, suffix: &str) -> String {
         format!("{}-{suffix}", self.tenant)
     }
