@@ -11,7 +11,10 @@ fn notices(resource: &Value) -> &str {
 
 #[tokio::test]
 async fn a_source_found_with_no_namespace_follows_its_namespaces_tenant() {
-    let (case, other) = (Case::global("own").await, Case::global("own-other").await);
+    let (case, other) = (
+        Case::global("placeless").await,
+        Case::global("placeless-other").await,
+    );
     let shared = json!({"own": "yes"});
     let keys = [case.source("platform"), other.key(0, "private")];
     for key in keys.iter().map(String::as_str).chain(["kube-system/own"]) {
@@ -25,7 +28,7 @@ async fn a_source_found_with_no_namespace_follows_its_namespaces_tenant() {
     case.wait_present(SECRET, &other.key(1, "private")).await;
     case.wait_present(SECRET, &case.key(1, "platform")).await;
     let told = |live: &Value| {
-        notices(live).contains("Secret own-other-0/private stays in its tenant")
+        notices(live).contains("Secret placeless-other-0/private stays in its tenant")
             && notices(live).contains("Secret kube-system/own stays")
     };
     let live = case.wait_until(&resource, told).await;
