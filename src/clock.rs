@@ -16,8 +16,10 @@ thread_local! {
     static JITTER: RefCell<SmallRng> = RefCell::new(SmallRng::from_os_rng());
     /// In a simulation, the time of day at one instant.
     static ORIGIN: Cell<Option<(Instant, Timestamp)>> = const { Cell::new(None) };
-/// In a simulation, the processor time so far.
-static WORKED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+    /// In a simulation, the processor time so far.
+    static WORKED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+    /// In a simulation, how often a resource's loop has run.
+    static PASSES: Cell<u64> = const { Cell::new(0) };
 }
 
 /// Tokio's clock, which a simulation pauses.
@@ -82,6 +84,11 @@ pub fn simulate(seed: u64, time_of_day: Timestamp) {
     JITTER.set(SmallRng::seed_from_u64(seed));
 }
 
+#[cfg(test)]
+pub fn passes() -> u64 {
+    PASSES.get()
+}
+
 /// A thread can be set aside at any point, while the watches go on. A simulation has one thread,
 /// so it sometimes lets a few milliseconds pass here. Otherwise this does nothing.
 ///
@@ -89,6 +96,7 @@ pub fn simulate(seed: u64, time_of_day: Timestamp) {
 pub async fn preemption_point() -> Duration {
     let before = WORKED.get();
     if is_simulated() {
+        PASSES.set(PASSES.get() + 1);
         let millis = JITTER
             .with_borrow_mut(|jitter| jitter.random_range(0..24_u64))
             .saturating_sub(18);

@@ -14,6 +14,14 @@ pub enum Feature {
     Labels,
     Cordons,
     Disowning,
+    /// Blocks with a `policy`.
+    Policy,
+    /// Objects that cannot be made again.
+    Irreplaceable,
+    /// Another replicator's copies, with and without `takeOver`.
+    TakeOver,
+    /// Resources with a prune limit of zero. Nobody need approve their holds.
+    Limits,
     ClusterScoped,
     TenantResources,
     Moves,
@@ -37,7 +45,7 @@ pub enum Feature {
 
 impl Feature {
     /// Each with the percentage of histories that may use it.
-    pub const ALL: [(Self, u64); 24] = [
+    pub const ALL: [(Self, u64); 28] = [
         (Self::Copies, 70),
         (Self::Generators, 55),
         (Self::WriteBack, 15),
@@ -47,6 +55,10 @@ impl Feature {
         (Self::Labels, 45),
         (Self::Cordons, 20),
         (Self::Disowning, 15),
+        (Self::Policy, 35),
+        (Self::Irreplaceable, 25),
+        (Self::TakeOver, 20),
+        (Self::Limits, 30),
         (Self::ClusterScoped, 25),
         (Self::TenantResources, 45),
         (Self::Moves, 70),

@@ -53,7 +53,9 @@ pub fn fields(key: Key, content: Content, tenant: &str) -> Fields {
     };
     let text = match key.kind {
         Kind::ServiceAccount => return [(PULL_SECRETS, format!("own{version}"))].into(),
-        Kind::ClusterRole => return [(TEAM, format!("v{version}"))].into(),
+        Kind::ClusterRole | Kind::PersistentVolumeClaim => {
+            return [(TEAM, format!("v{version}"))].into();
+        }
         Kind::Secret => format!("{SECRET_MARKER}{version}"),
         Kind::ConfigMap => format!("v{version}"),
     };

@@ -45,8 +45,11 @@ impl Subject {
         match change {
             Change::PutTenant(name, _) | Change::DeleteTenant(name) => Self::Tenant(name),
             Change::PutNamespace(name, _) | Change::DeleteNamespace(name) => Self::Namespace(name),
-            Change::PutResource(id, _) | Change::DeleteResource(id) => Self::Resource(*id),
+            Change::PutResource(id, _) | Change::DeleteResource(id) | Change::Approve(id, _) => {
+                Self::Resource(*id)
+            }
             Change::Create(key, _)
+            | Change::Reflect(key, _)
             | Change::Edit(key, _)
             | Change::Share(key, _)
             | Change::Delete(key) => Self::Object(*key),

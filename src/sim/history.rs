@@ -50,10 +50,20 @@ pub enum Change {
     Delete(Key),
     /// Whether a webhook refuses to have this replica applied.
     Refuse(Key, bool),
+    /// Reflector makes a copy, of the object of this name in [`PLATFORM`], and is then stopped.
+    Reflect(Key, Content),
+    /// Someone releases what the resource holds.
+    Approve(Id, Approval),
     SaveEtcd,
     RestoreEtcd,
     /// The cluster is lost, and its objects are created again in an empty one.
     RestoreBackup(Backup),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Approval {
+    Prune,
+    Keep,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -115,6 +125,7 @@ pub enum Kind {
     ConfigMap,
     ServiceAccount,
     ClusterRole,
+    PersistentVolumeClaim,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -133,6 +144,9 @@ pub struct Spec {
     /// `pruningOnDelete: false`.
     pub disowns: bool,
     pub cordoned: bool,
+    /// `pruneLimit: 0`.
+    pub limited: bool,
+    pub take_over: bool,
     pub depends_on: Option<Name>,
     pub blocks: Vec<Block>,
 }
@@ -142,6 +156,21 @@ pub struct Block {
     /// Selects the namespaces of this stage.
     pub stage: Option<Name>,
     pub item: Item,
+    pub policy: Option<Policy>,
+}
+
+/// Its `creation` and `force` are those of the spec, whose settings then say the opposite.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Policy {
+    pub deletion: Option<Deletion>,
+    /// The condition `object == null`.
+    pub once: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Deletion {
+    Remove,
+    Orphan,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -204,11 +233,12 @@ impl Id {
 }
 
 impl Kind {
-    pub const ALL: [Self; 4] = [
+    pub const ALL: [Self; 5] = [
         Self::Secret,
         Self::ConfigMap,
         Self::ServiceAccount,
         Self::ClusterRole,
+        Self::PersistentVolumeClaim,
     ];
 
     pub fn name(self) -> &'static str {
@@ -217,6 +247,7 @@ impl Kind {
             Self::ConfigMap => "ConfigMap",
             Self::ServiceAccount => "ServiceAccount",
             Self::ClusterRole => "ClusterRole",
+            Self::PersistentVolumeClaim => "PersistentVolumeClaim",
         }
     }
 
@@ -253,6 +284,9 @@ impl fmt::Debug for Key {
 impl fmt::Debug for Block {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{:?}", self.item)?;
+        if let Some(policy) = self.policy {
+            write!(f, " under {policy:?}")?;
+        }
         self.stage.map_or(Ok(()), |stage| write!(f, " in {stage}"))
     }
 }
@@ -265,6 +299,8 @@ impl fmt::Debug for Spec {
             (self.force, "force"),
             (self.disowns, "disowns"),
             (self.cordoned, "cordoned"),
+            (self.limited, "limited"),
+            (self.take_over, "takes over"),
         ];
         for (_, flag) in flags.iter().filter(|(set, _)| *set) {
             write!(f, " {flag}")?;

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{
-    history::{Block, Change, Content, Id, Item, Key, Kind, Name, Namespace, PLATFORM, Spec},
+    history::{
+        Approval, Block, Change, Content, Id, Item, Key, Kind, Name, Namespace, PLATFORM, Spec,
+    },
     network::{Cluster, Network},
     observe::{elements, is_resource, text},
     simulation::{Options, Simulation, simulate},
@@ -30,25 +32,19 @@ fn hold_of(resource: &Value) -> Option<&str> {
 }
 
 impl Cluster {
-    /// `verb` is `prune` or `keep`.
-    pub fn approve(&mut self, verb: &str) {
-        let annotation = format!("tenant-replicator.dev/approve-{verb}");
-        let resources = self
-            .server
-            .objects()
-            .filter(|(key, _)| is_resource(&key.kind));
-        let holds = resources.filter_map(|(key, resource)| {
+    pub fn approve(&mut self, key: &fake_apiserver::Key, approval: Approval) {
+        let annotation = format!("tenant-replicator.dev/approve-{approval:?}").to_lowercase();
+        let id = self.server.get(key).and_then(|resource| {
             let id = hold_of(resource)?
                 .trim_end_matches('`')
                 .rsplit(' ')
                 .next()?;
-            (resource["metadata"]["annotations"][&annotation] != id)
-                .then(|| (key.clone(), id.to_owned()))
+            (resource["metadata"]["annotations"][&annotation] != id).then(|| id.to_owned())
         });
-        for (key, id) in holds.collect::<Vec<_>>() {
+        if let Some(id) = id {
             self.send(
                 "PATCH",
-                &key,
+                key,
                 "",
                 &json!({"metadata": {"annotations": {&annotation: id}}}),
             );
@@ -59,7 +55,11 @@ impl Cluster {
 pub async fn approve_every_hold(network: Network) {
     loop {
         sleep(Duration::from_millis(170)).await;
-        network.lock().approve("prune");
+        let mut cluster = network.lock();
+        let keys = cluster.server.objects().map(|(key, _)| key);
+        for key in Vec::from_iter(keys.filter(|key| is_resource(&key.kind)).cloned()) {
+            cluster.approve(&key, Approval::Prune);
+        }
     }
 }
 
@@ -69,6 +69,7 @@ fn place(name: Name, tenant: Option<Name>, stage: Name) -> Change {
 
 fn copier(plan: Name) -> Change {
     let block = Block {
+        policy: None,
         stage: Some("prod"),
         item: Item::Copy(SOURCE.kind, SOURCE.name),
     };
@@ -252,7 +253,7 @@ fn a_resource_that_was_deleted_by_mistake_takes_back_what_was_kept_whenever_the_
             let before = uids(sim);
             sim.change(&Change::DeleteResource(RESOURCE)).await;
             sim.until(|sim| hold(sim).is_some()).await;
-            sim.network.lock().approve("keep");
+            sim.change(&Change::Approve(RESOURCE, Approval::Keep)).await;
             sleep(Duration::from_millis(millis)).await;
             sim.kill();
             sim.start();
@@ -285,7 +286,8 @@ fn each_change_leaves_one_entry_and_one_event_under_its_own_trigger_and_then_not
             sim.change(&change).await;
         }
         sim.until(|sim| hold(sim).is_some()).await;
-        sim.network.lock().approve("prune");
+        sim.change(&Change::Approve(RESOURCE, Approval::Prune))
+            .await;
         sleep(MINUTE).await;
         let resource = sim
             .network

@@ -211,7 +211,12 @@ impl Monitor {
         let Some(forecast) = &self.forecast else {
             return Ok(());
         };
-        let taken = change.before.as_deref().is_some_and(is_strangers);
+        let is_inherited = forecast
+            .trail
+            .inherited
+            .iter()
+            .any(|key| key.stored() == change.key);
+        let taken = change.before.as_deref().is_some_and(is_strangers) && !is_inherited;
         require(
             !taken || forecast.adopting.iter().any(is_claimant),
             "a stranger's object is written only with adopt",

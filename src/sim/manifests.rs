@@ -83,16 +83,20 @@ pub fn object(key: Key, fields: &Fields) -> Value {
 
 pub fn resource(id: Id, spec: &Spec) -> Value {
     let mut object = named(id.kind(), id.namespace, id.name);
+    // Settings that no block follows must change nothing.
+    let is_moot = !spec.blocks.is_empty() && spec.blocks.iter().all(|block| block.policy.is_some());
     object["spec"] = json!({
-        "resources": spec.blocks.iter().map(|each| block(id, each)).collect::<Value>(),
-        "settings": {"adopt": spec.adopt, "force": spec.force},
+        "resources": spec.blocks.iter().map(|each| block(id, spec, each)).collect::<Value>(),
+        "settings": {"adopt": spec.adopt != is_moot, "force": spec.force, "takeOver": spec.take_over},
         "pruningOnDelete": !spec.disowns,
         "cordoned": spec.cordoned,
+        "pruneLimit": spec.limited.then_some(0),
         // No resync may make up for a missed change.
         "resyncPeriod": "24h",
         // `plan` merges a manifest into what is stored, so no field may be left out.
         "dependsOn": spec.depends_on.iter().map(|name| json!({"name": name})).collect::<Value>(),
     });
+
     if id.is_global() {
         let selector = |plan| json!({"matchLabels": {"plan": plan}});
         object["spec"]["tenantSelector"] = spec.plan.map_or(json!({}), selector);
@@ -100,7 +104,7 @@ pub fn resource(id: Id, spec: &Spec) -> Value {
     object
 }
 
-fn block(id: Id, block: &Block) -> Value {
+fn block(id: Id, spec: &Spec, block: &Block) -> Value {
     let home = id.source_namespace();
     let raw = |key, content| object(key, &fields(key, content, "{{tenant.name}}"));
     let generator = |mut context: Value, template: &str| {
@@ -131,6 +135,16 @@ fn block(id: Id, block: &Block) -> Value {
         Item::Fail => json!({"generators": [{"template": r#"{{ fail "always" }}"#}]}),
         Item::AttachPullSecret => generator(json!({"kind": "ServiceAccount"}), ATTACH_PULL_SECRET),
     };
+    if let Some(policy) = block.policy {
+        let creation = if spec.adopt { "Merge" } else { "Owner" };
+        manifest["policy"] = json!({"creation": creation, "force": spec.force});
+        if let Some(deletion) = policy.deletion {
+            manifest["policy"]["deletion"] = format!("{deletion:?}").into();
+        }
+        if policy.once {
+            manifest["policy"]["condition"] = "object == null".into();
+        }
+    }
     if let Some(stage) = block.stage {
         manifest["namespaceSelector"] = json!({"matchLabels": {"stage": stage}});
     }

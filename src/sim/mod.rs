@@ -54,6 +54,14 @@ fn number(variable: &str, default: u64) -> u64 {
     })
 }
 
+/// Seeds that the engine was mended against prove little, so by default these have never run.
+fn chosen_seeds() -> std::ops::Range<u64> {
+    let first = number("SIM_SEED", rand::random_range(1 << 32..1 << 48));
+    let count = number("SIM_HISTORIES", 10_000);
+    println!("SIM_SEED={first} SIM_HISTORIES={count}");
+    first..first + count
+}
+
 fn chosen_features() -> Vec<Feature> {
     Feature::allowed_by(&std::env::var("SIM_FEATURES").unwrap_or_default())
 }
@@ -71,10 +79,8 @@ fn fixed_seeds() {
 #[test]
 #[ignore = "takes minutes, even in an optimised build"]
 fn many_histories() {
-    let first = number("SIM_SEED", 0);
-    let seeds = first..first + number("SIM_HISTORIES", 10_000);
     Batch {
-        seeds,
+        seeds: chosen_seeds(),
         features: chosen_features(),
         shown: number("SIM_SHOWN", 1) as usize,
     }

@@ -35,7 +35,11 @@ fn put(id: Id, value: u8) -> Change {
     Change::PutResource(
         id,
         Spec {
-            blocks: vec![Block { stage: None, item }],
+            blocks: vec![Block {
+                policy: None,
+                stage: None,
+                item,
+            }],
             ..Spec::default()
         },
     )

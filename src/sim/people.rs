@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     fields::{FREE_KEYS, SHARE, fields},
-    history::{Change, Group, Kind},
+    history::{Change, Group, Kind, PLATFORM},
     manifests::{self, api_version},
     network::Cluster,
     observe::{is_replicated, is_resource, text},
@@ -28,6 +28,20 @@ impl Cluster {
                 self.delete(&key.stored());
                 self.create(&manifests::object(*key, &fields(*key, *content, "")));
             }
+            Change::Reflect(key, content) => {
+                self.delete(&key.stored());
+                let mut copy = manifests::object(*key, &fields(*key, *content, ""));
+                copy["metadata"]["annotations"] = json!({
+                    "reflector.v1.k8s.emberstack.com/reflects": format!("{PLATFORM}/{}", key.name),
+                    "reflector.v1.k8s.emberstack.com/reflected-version": "1",
+                });
+                let collection = Key {
+                    name: String::new(),
+                    ..key.stored()
+                };
+                self.send("POST", &collection, "?fieldManager=reflector", &copy);
+            }
+            Change::Approve(id, approval) => self.approve(&id.stored(), *approval),
             Change::Edit(key, content) => {
                 let mut patch = manifests::object(*key, &fields(*key, *content, ""));
                 for name in FREE_KEYS

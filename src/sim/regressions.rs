@@ -116,7 +116,11 @@ fn place(name: Name, tenant: Name, stage: Name) -> Change {
 fn spec(items: &[Item]) -> Spec {
     let blocks = items
         .iter()
-        .map(|&item| Block { stage: None, item })
+        .map(|&item| Block {
+            policy: None,
+            stage: None,
+            item,
+        })
         .collect();
     Spec {
         blocks,

@@ -13,6 +13,7 @@ use super::{
     model::{Claim, Object},
     observe::{self, Observed, is_resource, ready_condition},
     script::Burst,
+    seam,
     simulation::Simulation,
 };
 
@@ -23,6 +24,9 @@ const APPROVALS: Duration = Duration::from_secs(15);
 const TAKEOVER: Duration = Duration::from_secs(20);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(60);
 const QUIET: Duration = Duration::from_secs(4);
+/// How often all resources together may wake in that time, for a last report or for what failed.
+const PASSES_AT_REST: u64 = 20;
+const PASSES_WITH_RETRIES: u64 = 1000;
 
 impl Simulation {
     pub async fn rest(&mut self, burst: &Burst) -> Result<(), Violation> {
@@ -53,8 +57,9 @@ impl Simulation {
     /// A write that is refused may be tried again.
     async fn check_end(&self, forecast: &Forecast) -> Result<(), Violation> {
         self.compare(forecast)?;
-        let since = self.network.lock().trace.len();
+        let (since, passes) = (self.network.lock().trace.len(), seam::passes());
         sleep(QUIET).await;
+        let passes = seam::passes() - passes;
         let cluster = self.network.lock();
         cluster.monitor.violation.clone().map_or(Ok(()), Err)?;
         let mut writes = cluster.trace[since..]
@@ -63,6 +68,16 @@ impl Simulation {
         let write = writes.find(|record| record.code < 300 || !forecast.trail.backs_off);
         require(write.is_none(), "writes stop", || {
             write.map(ToString::to_string).unwrap_or_default()
+        })?;
+        let retries =
+            forecast.trail.backs_off || forecast.world.namespaces.contains_key(hostile::NAMESPACE);
+        let allowed = if retries {
+            PASSES_WITH_RETRIES
+        } else {
+            PASSES_AT_REST
+        };
+        require(passes <= allowed, "the controller comes to rest", || {
+            format!("{passes} passes in {QUIET:?}")
         })
     }
 

@@ -64,7 +64,10 @@ impl Script {
 impl Writer {
     /// The set-up must hold no resource.
     pub fn new(mut frame: History) -> Self {
-        let mut world = World::default();
+        let mut world = World {
+            approves: frame.holds,
+            ..World::default()
+        };
         frame.setup.retain(|change| has_effect(&mut world, change));
         let start = Arc::new(Forecast {
             world,
@@ -99,7 +102,10 @@ impl Writer {
             Step::Rest => self.rest(),
             Step::Fault(_) => self.steps.push(step),
             Step::Change(
-                change @ (Change::SaveEtcd | Change::RestoreEtcd | Change::RestoreBackup(_)),
+                change @ (Change::Approve(..)
+                | Change::SaveEtcd
+                | Change::RestoreEtcd
+                | Change::RestoreBackup(_)),
             ) => {
                 return self.push_alone(change).is_some();
             }
@@ -137,12 +143,17 @@ impl Writer {
         let forecast = match &change {
             // A Lease that goes back in time can make two leaders, whatever a controller does.
             Change::RestoreEtcd if self.script.frame.standby => return None,
+            Change::Approve(..) if !has_effect(&mut self.latest.world.clone(), &change) => {
+                return None;
+            }
             Change::RestoreEtcd => self.latest.back_to(self.saved.as_ref()?),
             _ => self.latest.after(&[(self.time, change.clone())]),
         };
         let forecast = Arc::new(forecast.ok()?);
         self.rest();
-        self.saved = (change == Change::SaveEtcd).then(|| forecast.clone());
+        if !matches!(change, Change::Approve(..)) {
+            self.saved = (change == Change::SaveEtcd).then(|| forecast.clone());
+        }
         (self.latest, self.changes) = (forecast, vec![(self.time, change.clone())]);
         self.steps.push(Step::Change(change));
         self.rest();

@@ -19,7 +19,7 @@ use crate::{
 };
 pub use crate::{
     client::{Body, Transport},
-    clock::simulate as seed,
+    clock::{passes, simulate as seed},
 };
 
 pub struct Options {

@@ -115,11 +115,14 @@ fn simpler(spec: &Spec) -> impl Iterator<Item = Spec> {
         edited(&|spec| spec.adopt = false),
         edited(&|spec| spec.force = false),
         edited(&|spec| spec.disowns = false),
+        edited(&|spec| spec.limited = false),
+        edited(&|spec| spec.take_over = false),
         edited(&|spec| spec.depends_on = None),
     ];
     for index in 0..spec.blocks.len() {
         specs.push(edited(&|spec| _ = spec.blocks.remove(index)));
         specs.push(edited(&|spec| spec.blocks[index].stage = None));
+        specs.push(edited(&|spec| spec.blocks[index].policy = None));
     }
     specs
         .into_iter()

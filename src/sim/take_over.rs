@@ -96,6 +96,7 @@ fn sync(sim: &Simulation, namespace: Name, source: Name) {
 
 fn resource(settings: Value) -> Value {
     let block = Block {
+        policy: None,
         stage: Some("prod"),
         item: Item::Copy(SOURCE.kind, SOURCE.name),
     };

@@ -36,6 +36,7 @@ fn seconds(count: u64) -> Duration {
 
 fn copy_the_source() -> Change {
     let block = Block {
+        policy: None,
         stage: None,
         item: Item::Copy(SOURCE.kind, SOURCE.name),
     };
@@ -202,6 +203,7 @@ fn a_tenant_resource_alone_holds_still_for_two_resyncs_after_the_last_foreign_st
     };
     let own = Kind::ConfigMap.at("n1", "own");
     let block = Block {
+        policy: None,
         stage: None,
         item: Item::Raw(own.kind, own.name, Content::Value(1)),
     };

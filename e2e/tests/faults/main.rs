@@ -14,7 +14,6 @@ mod kinds;
 mod lag;
 mod leftovers;
 mod load;
-mod model;
 mod opaque_versions;
 mod outages;
 mod own_writes;

@@ -4,7 +4,8 @@ use super::{Generator, NAMESPACES, PLANS, STAGES, TENANTS};
 use crate::sim::{
     features::Feature,
     history::{
-        ACCOUNT, Backup, Change, Content, Group, Key, Kind, Name, Namespace, PLATFORM, SETTINGS,
+        ACCOUNT, Approval, Backup, Change, Content, Group, Id, Key, Kind, Name, Namespace,
+        PLATFORM, SETTINGS,
     },
 };
 
@@ -58,6 +59,10 @@ impl Generator {
             if !known && self.uses(Feature::Copies, 100) {
                 setup.push(Change::Create(key, self.content()));
                 setup.push(Change::Share(key, self.random.percent(60)));
+                if self.uses(Feature::TakeOver, 70) {
+                    let copy = kind.at(self.random.pick(&NAMESPACES[..3]), name);
+                    setup.push(Change::Reflect(copy, self.content()));
+                }
             }
         }
         setup
@@ -68,7 +73,14 @@ impl Generator {
         if self.random.percent([100, 40, 12, 5, 0][resources.min(4)]) {
             return self.new_resource();
         }
-        if self.uses(Feature::EtcdRestores, 15) {
+        if let Some(id) = self.some_holder().filter(|_| self.random.percent(15)) {
+            return Some(Change::Approve(
+                id,
+                self.random.pick(&[Approval::Prune, Approval::Keep]),
+            ));
+        } else if self.uses(Feature::TakeOver, 10) {
+            return self.reflection();
+        } else if self.uses(Feature::EtcdRestores, 15) {
             return Some(if self.writer.has_saved() {
                 Change::RestoreEtcd
             } else {
@@ -92,6 +104,28 @@ impl Generator {
             83..93 => self.change_replica(),
             _ => self.change_refusal(),
         }
+    }
+
+    /// A resource with a removal that waits for an approval.
+    fn some_holder(&mut self) -> Option<Id> {
+        let parts = self
+            .writer
+            .world()
+            .objects
+            .values()
+            .flat_map(|object| &object.parts);
+        self.random
+            .among(parts.filter(|(_, part)| part.is_held()).map(|(id, _)| *id))
+    }
+
+    /// Another replicator's copy of one of the platform's sources.
+    fn reflection(&mut self) -> Option<Change> {
+        let keys = self.writer.world().objects.keys().copied();
+        let source = self
+            .random
+            .among(keys.filter(|key| key.namespace == PLATFORM))?;
+        let key = source.kind.at(self.some_namespace()?, source.name);
+        Some(Change::Reflect(key, self.content()))
     }
 
     fn some_namespace(&mut self) -> Option<Name> {

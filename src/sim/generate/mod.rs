@@ -80,7 +80,12 @@ pub fn generate(seed: u64, allowed: &[Feature]) -> (Script, BTreeSet<Feature>) {
             generator.used.insert(feature);
             match feature {
                 Feature::Hostile => script = hostile::beside(&script, &mut random),
-                _ => script.frame.holds = true,
+                _ => {
+                    script = Script::of(&History {
+                        holds: true,
+                        ..script.history()
+                    })
+                }
             }
         }
     }

@@ -13,11 +13,12 @@ impl Generator {
     /// `None` if the world has no place for the scene that was drawn.
     pub(super) fn scene(&mut self) -> Option<()> {
         self.using.clear();
-        let steps = match self.random.below(10) {
+        let steps = match self.random.below(13) {
             0..4 => self.hand_over(),
             4..6 => self.move_while_planning(),
             6..8 => self.contest(),
-            _ => self.label_and_leave(),
+            8..10 => self.label_and_leave(),
+            _ => self.share(),
         }?;
         steps
             .into_iter()
@@ -88,7 +89,11 @@ impl Generator {
             .filter(|(.., spec)| spec.blocks.len() < MAX_BLOCKS)?;
         let name = if key.name == "db" { "app" } else { "db" };
         let item = self.reading_item(Kind::ConfigMap.at(key.namespace, name))?;
-        spec.blocks.push(Block { stage: None, item });
+        spec.blocks.push(Block {
+            policy: None,
+            stage: None,
+            item,
+        });
         let old = *self.writer.world().namespaces.get(key.namespace)?;
         let tenant = self
             .random
@@ -113,16 +118,37 @@ impl Generator {
             key.kind == Kind::ConfigMap && object.parts.values().any(|part| part.kept.is_some())
         });
         let key = self.random.among(kept.map(|(key, _)| *key))?;
-        let unused = GLOBALS
-            .map(Id::global)
-            .into_iter()
-            .filter(|id| !world.resources.contains_key(id));
-        let id = self.random.among(unused)?;
+        let id = self.unused_name()?;
         let spec = Spec {
             force: self.random.percent(35),
             ..only(Item::Raw(key.kind, key.name, Content::Value(7)))
         };
         Some(vec![Step::Rest, Step::Change(put(id, spec)), Step::Rest])
+    }
+
+    /// A new resource fills another key of an object, in the same namespaces.
+    fn share(&mut self) -> Option<Vec<Step>> {
+        let (key, owner, spec) = self.some_claim()?;
+        let given = self.writer.world().objects[&key].parts[&owner].block;
+        let id = self.unused_name()?;
+        let block = Block {
+            item: Item::Raw(key.kind, key.name, Content::Extra(1)),
+            policy: self.policy(),
+            ..given
+        };
+        Some(vec![Step::Change(put(
+            id,
+            Spec {
+                blocks: vec![block],
+                ..spec
+            },
+        ))])
+    }
+
+    fn unused_name(&mut self) -> Option<Id> {
+        let (all, resources) = (GLOBALS.map(Id::global), &self.writer.world().resources);
+        self.random
+            .among(all.into_iter().filter(|id| !resources.contains_key(id)))
     }
 
     /// A TenantResource asks for a label on a global resource's object, and the global resource goes.
@@ -147,7 +173,11 @@ impl Generator {
 
 fn only(item: Item) -> Spec {
     Spec {
-        blocks: vec![Block { stage: None, item }],
+        blocks: vec![Block {
+            policy: None,
+            stage: None,
+            item,
+        }],
         ..Spec::default()
     }
 }

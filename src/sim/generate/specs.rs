@@ -3,7 +3,7 @@
 use super::{Generator, PLANS, STAGES};
 use crate::sim::{
     features::Feature,
-    history::{Block, Change, Content, Id, Item, Kind, Name, Spec},
+    history::{Block, Change, Content, Deletion, Id, Item, Kind, Name, Policy, Spec},
 };
 
 pub(super) const GLOBALS: [Name; 3] = ["a", "b", "c"];
@@ -48,6 +48,9 @@ impl Generator {
     fn item(&mut self) -> Item {
         if self.uses(Feature::WriteBack, 25) {
             return Item::AttachPullSecret;
+        } else if self.uses(Feature::Irreplaceable, 35) {
+            let label = Content::Label(self.random.pick(&[1, 1, 2]));
+            return Item::Raw(Kind::PersistentVolumeClaim, "data", label);
         } else if self.uses(Feature::ClusterScoped, 25) {
             return match self.uses(Feature::Generators, 60) {
                 true => Item::Generate(Kind::ClusterRole, "viewer"),
@@ -87,7 +90,20 @@ impl Generator {
         Block {
             stage,
             item: self.item(),
+            policy: self.policy(),
         }
+    }
+
+    pub(super) fn policy(&mut self) -> Option<Policy> {
+        self.uses(Feature::Policy, 60).then(|| Policy {
+            deletion: self.random.pick(&[
+                None,
+                Some(Deletion::Remove),
+                Some(Deletion::Orphan),
+                Some(Deletion::Orphan),
+            ]),
+            once: self.random.percent(20),
+        })
     }
 
     fn plan(&mut self, id: Id) -> Option<Name> {
@@ -123,6 +139,8 @@ impl Generator {
             force: self.random.percent(35),
             disowns: self.uses(Feature::Disowning, 35),
             cordoned: false,
+            limited: self.uses(Feature::Limits, 60),
+            take_over: self.uses(Feature::TakeOver, 60),
             depends_on: self.dependency(id),
             blocks: (0..self.random.pick(&[1, 1, 2, 2, 3]))
                 .map(|_| self.block())
@@ -144,7 +162,15 @@ impl Generator {
             spec.cordoned ^= true;
             return Some(put(id, spec));
         }
-        match self.random.below(12) {
+        if self.uses(Feature::Policy, 30) {
+            spec.blocks[at].policy = self.policy();
+        }
+        spec.limited ^= self.uses(Feature::Limits, 10);
+        spec.take_over ^= self.uses(Feature::TakeOver, 15);
+        match self.random.below(13) {
+            12 => {
+                spec.blocks[at].stage = self.random.pick(&[None, Some(STAGES[0]), Some(STAGES[1])])
+            }
             0..=3 => spec.blocks[at] = self.block(),
             4 | 5 if spec.blocks.len() < MAX_BLOCKS => {
                 spec.blocks.insert(at + self.random.index(2), self.block())

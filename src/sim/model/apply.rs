@@ -39,12 +39,17 @@ impl Round<'_> {
             )?;
         }
         if self.is_intact(id, key) {
+            self.take_over(id, key)?;
             self.note_targets(id, key);
             return Ok(None);
         }
         if self.world.resources[&id].spec.cordoned || self.waits(id, key.namespace)? {
             return Ok(Some(Failure::Stopped));
         }
+        if self.is_skipped(id, key)? {
+            return Ok(None);
+        }
+        self.take_over(id, key)?;
         if self.world.refused.contains(&key) || self.is_refused_by_owner(id, key)? {
             self.trail.backs_off = true;
             return Ok(Some(Failure::Refused));
@@ -81,6 +86,34 @@ impl Round<'_> {
             self.write(id, key, Fields::new(), Claim::Raced);
         }
         Ok(Some(Failure::LostToRival))
+    }
+
+    /// Another replicator's copy of the same source becomes ours, less what people have put into it.
+    fn take_over(&mut self, id: Id, key: Key) -> Result<(), Undecided> {
+        let takes = self.world.resources[&id].spec.take_over
+            && id.is_global()
+            && self.wishes[&id].wants[&key].origin == Origin::Copy;
+        let is_contested = self
+            .wishes
+            .keys()
+            .any(|other| *other != id && self.wants(*other, key));
+        let object = self.world.objects.get_mut(&key);
+        let Some(object) = object.filter(|object| takes && object.reflected.is_some()) else {
+            return Ok(());
+        };
+        undecided_if(
+            is_contested || !object.parts.is_empty(),
+            "a copy may be adopted before it is taken over",
+        )?;
+        undecided_if(
+            self.world.refused.contains(&key),
+            "a copy is half taken over",
+        )?;
+        let taken = object.reflected.take().unwrap_or_default();
+        object.foreign.retain(|name, _| !taken.contains(name));
+        object.created = true;
+        self.trail.inherited.insert(key);
+        Ok(())
     }
 
     /// Two generators watch their context separately, so the tenant's may be the first to see it.
@@ -129,6 +162,7 @@ impl Round<'_> {
             part.claim == Claim::Held
                 && part.fields == want.fields
                 && part.origin == want.origin
+                && part.is_marked_like(key, want.block.policy)
                 && same_place
         })
     }
@@ -153,7 +187,7 @@ impl Round<'_> {
                     .is_some_and(|target| !target.failing.is_empty())
             });
             part.targets.extend(&wish.wants[&key].targets);
-            part.unapplied = false;
+            (part.unapplied, part.approval) = (false, None);
         }
     }
 
@@ -195,7 +229,7 @@ impl Round<'_> {
             .iter()
             .partition(|(other, part)| part.claim != Claim::Disowned && !self.wants(**other, key));
         let disowned_first = |(other, part): &(&Id, &Part)| {
-            self.world.resources[*other].spec.disowns
+            self.disowns(**other, key, part).unwrap_or(true)
                 && conflicts(&part.fields, &self.wishes[&id].wants[&key].fields)
                     .next()
                     .is_some()
@@ -235,8 +269,8 @@ impl Round<'_> {
                 .get(name)
                 .is_some_and(|target| !target.failing.is_empty())
         };
-        let disowned =
-            self.world.resources[&id].spec.disowns && !part.fields.keys().eq(want.fields.keys());
+        let disowned = !self.world.resources[&id].spec.prunes(part.policy)
+            && !part.fields.keys().eq(want.fields.keys());
         let may_fail = |other: &Key| {
             other.namespace == key.namespace
                 && (other.kind == key.kind || other.name == key.name)
@@ -257,7 +291,10 @@ impl Round<'_> {
     /// A Secret's type is immutable, so it matters who creates the object.
     fn check_type(&self, id: Id, key: Key) -> Result<(), Undecided> {
         let typed = self.wishes[&id].wants[&key].fields.contains_key(TYPE);
-        let Some(object) = self.world.objects.get(&key) else {
+        let object = self.world.objects.get(&key);
+        // A copy that has just been taken over has no field until it is written.
+        let Some(object) = object.filter(|object| !object.created || !object.parts.is_empty())
+        else {
             let rivals = self
                 .wishes
                 .iter()
@@ -318,11 +355,15 @@ impl Round<'_> {
                 .map(|old| old.beside)
                 .unwrap_or_default(),
             kept: None,
+            policy: want.block.policy,
+            approval: None,
+            lost_its_source: false,
             generation: self.world.resources[&id].generation,
             restored: false,
             unapplied: false,
         };
         object.parts.insert(id, part);
+        object.inherit_disowned();
     }
 }
 

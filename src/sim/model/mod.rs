@@ -4,6 +4,8 @@
 //! history gets a rest before that change or does without it.
 
 mod apply;
+mod hold;
+mod policy;
 mod prune;
 mod settle;
 mod wish;
@@ -14,7 +16,10 @@ pub use settle::{Failure, Outcome, Trail};
 
 use super::{
     fields::{FREE_KEYS, Fields, LABELS, SHARE, TYPE, fields},
-    history::{Backup, Block, Change, Content, Group, Id, Key, Name, Namespace, PLATFORM, Spec},
+    history::{
+        Approval, Backup, Block, Change, Content, Group, Id, Key, Name, Namespace, PLATFORM,
+        Policy, Spec,
+    },
 };
 
 /// The rules leave the outcome open, for this reason.
@@ -33,6 +38,8 @@ pub struct World {
     pub resources: BTreeMap<Id, Resource>,
     pub objects: BTreeMap<Key, Object>,
     pub refused: BTreeSet<Key>,
+    /// Someone approves every hold, so none changes an end.
+    pub approves: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,6 +49,8 @@ pub struct Resource {
     pub born: usize,
     generation: usize,
     pub deleting: bool,
+    /// What it remembers of its selectors. `None` while it has no replica.
+    known: Option<hold::Known>,
 }
 
 /// As under server-side apply, a field may have several holders, and they agree on its value.
@@ -51,6 +60,8 @@ pub struct Object {
     pub created: bool,
     /// What people hold.
     pub foreign: Fields,
+    /// In another replicator's copy, those of the fields that the tool holds.
+    reflected: Option<BTreeSet<Name>>,
     pub parts: BTreeMap<Id, Part>,
 }
 
@@ -70,6 +81,11 @@ pub struct Part {
     beside: BTreeMap<Key, bool>,
     /// Why it is there although it is unwanted.
     pub kept: Option<Keep>,
+    /// The policy that is recorded on the object.
+    policy: Option<Policy>,
+    approval: Option<Approval>,
+    /// It has been held because its source was deleted.
+    lost_its_source: bool,
     /// It came from a backup, and its Tenant has not been seen since.
     restored: bool,
     /// It came from a backup without its manager, and has not been applied since.
@@ -93,9 +109,20 @@ pub enum Keep {
     ReplacementFails,
     NextOwnerCannotWrite,
     Stopped,
+    OverLimit,
+    NothingFound,
 }
 
 impl Part {
+    /// Whether its removal waits for an approval.
+    pub fn is_held(&self) -> bool {
+        matches!(self.kept, Some(Keep::OverLimit | Keep::NothingFound))
+    }
+
+    fn has_data(&self) -> bool {
+        self.fields.keys().any(|name| !LABELS.contains(name))
+    }
+
     fn has_label(&self) -> bool {
         LABELS.iter().any(|label| self.fields.contains_key(label))
     }
@@ -115,6 +142,21 @@ impl Object {
         parts.filter(|(_, part)| part.claim != Claim::Disowned)
     }
 
+    /// What was disowned is left alone, until a resource comes to hold the same field.
+    fn inherit_disowned(&mut self) {
+        let held = self
+            .claimants()
+            .flat_map(|(_, part)| part.fields.keys().copied());
+        let held: BTreeSet<_> = held.collect();
+        for part in self
+            .parts
+            .values_mut()
+            .filter(|part| part.claim == Claim::Disowned)
+        {
+            part.fields.retain(|name, _| !held.contains(name));
+        }
+    }
+
     /// Takes a field from everyone who holds another value than `value`.
     fn take(&mut self, name: Name, value: Option<&String>) {
         let parts = self.parts.values_mut().map(|part| &mut part.fields);
@@ -128,6 +170,7 @@ impl Object {
     fn edit(&mut self, name: Name, value: Option<&String>) {
         if self.content().get(name) != value {
             self.take(name, value);
+            self.reflected.as_mut().map(|held| held.remove(name));
             self.foreign
                 .extend(value.map(|value| (name, value.clone())));
         }
@@ -155,6 +198,7 @@ impl World {
                     born: time,
                     generation: 0,
                     deleting: false,
+                    known: None,
                 };
                 let resource = self.resources.entry(*id).or_insert(new);
                 undecided_if(resource.deleting, "the resource may not have gone yet")?;
@@ -166,13 +210,25 @@ impl World {
                     resource.deleting = true;
                 }
             }
-            Change::Create(key, content) => {
+            Change::Approve(id, approval) => {
+                let parts = self
+                    .objects
+                    .values_mut()
+                    .filter_map(|object| object.parts.get_mut(id));
+                for part in parts.filter(|part| part.is_held()) {
+                    part.approval = Some(*approval);
+                }
+            }
+            Change::Create(key, content) | Change::Reflect(key, content) => {
                 if key.namespace == PLATFORM || self.namespaces.contains_key(key.namespace) {
                     let foreign = fields(*key, *content, "");
+                    let reflected = matches!(change, Change::Reflect(..))
+                        .then(|| foreign.keys().copied().collect());
                     self.objects.insert(
                         *key,
                         Object {
                             foreign,
+                            reflected,
                             ..Object::default()
                         },
                     );
@@ -218,6 +274,14 @@ impl World {
             cordoned,
             "a restored resource counts as cordoned since its creation",
         )?;
+        let any_reflected = self
+            .objects
+            .values()
+            .any(|object| object.reflected.is_some());
+        undecided_if(
+            any_reflected && !backup.keeps_managed_fields,
+            "nothing says who held which field",
+        )?;
         for object in self
             .objects
             .values_mut()
@@ -253,6 +317,12 @@ impl World {
     /// is older than the next change, or that it has served a Tenant. `reported` and `outcomes` are
     /// what the status is known to say.
     pub fn forget_all_but(&mut self, reported: &Self, outcomes: &BTreeMap<Id, Outcome>) {
+        for (id, resource) in &mut self.resources {
+            let stored = reported.resources.get(id).and_then(|old| old.known.clone());
+            if stored.is_some() || resource.generation > 1 {
+                resource.known = stored.or(resource.known.as_ref().map(|_| hold::Known::default()));
+            }
+        }
         for (id, part) in self
             .objects
             .values_mut()

@@ -25,7 +25,7 @@ impl Round<'_> {
     }
 
     /// Whether the namespace and the resource no longer share the tenant that the part was made for.
-    fn has_moved(&self, id: Id, key: Key, part: &Part) -> bool {
+    pub(super) fn has_moved(&self, id: Id, key: Key, part: &Part) -> bool {
         part.targets.get(key.namespace).is_some_and(|tenant| {
             let left = |namespace| self.world.tenant_of(namespace) != Some(tenant);
             left(key.namespace) || !id.is_global() && left(id.namespace)
@@ -180,16 +180,35 @@ impl Round<'_> {
         // A claim that may not exist goes first, so that nothing depends on it.
         leaving.sort();
         for &(_, id, key) in &leaving {
-            let disowns = |id| self.world.resources[&id].spec.disowns;
-            let mixed = leaving
+            for &(_, other, _) in leaving
                 .iter()
-                .any(|(_, other, same)| *same == key && disowns(*other) != disowns(id));
-            undecided_if(mixed, "it matters who leaves an object last")?;
+                .filter(|(_, other, same)| *same == key && *other != id)
+            {
+                self.check_order(key, id, other)?;
+            }
             if let Some(keep) = self.remove(id, key)? {
                 kept.insert((id, key), keep);
             }
         }
         Ok(kept)
+    }
+
+    /// What one resource disowns outlasts another's removal, unless it is a label or the other has it too.
+    fn check_order(&self, key: Key, id: Id, other: Id) -> Result<(), Undecided> {
+        let Some((own, others)) = self.part(id, key).zip(self.part(other, key)) else {
+            return Ok(());
+        };
+        let shares = own
+            .fields
+            .keys()
+            .any(|name| others.fields.contains_key(name));
+        let mixed = self.disowns(id, key, own)? && !self.disowns(other, key, others)?;
+        let holds = self.hold(id, key, own)?.is_some() != self.hold(other, key, others)?.is_some();
+        let is_spared = key.kind == Kind::PersistentVolumeClaim;
+        undecided_if(
+            mixed && (shares || !own.has_data()) || is_spared || holds && own.fields.is_empty(),
+            "it matters who leaves an object last",
+        )
     }
 
     fn fate(&self, id: Id, key: Key, part: &Part) -> Result<Fate, Undecided> {
@@ -205,7 +224,7 @@ impl Round<'_> {
                 outcome.in_place.contains_key(&key) && !self.world.resources[other].spec.cordoned
             });
             undecided_if(
-                !written || resource.spec.disowns,
+                !written || self.disowns(id, key, part)?,
                 "a global resource cannot take a tenant's object",
             )?;
             return Ok(Fate::Goes);
@@ -219,25 +238,32 @@ impl Round<'_> {
                 stopped && key.namespace.is_empty() && !resource.spec.cordoned,
                 "a cluster-scoped object may need no write",
             )?;
-            if !moved || resource.spec.cordoned {
+            if !moved
+                || self.is_spared(id, key, part)?
+                || want.block.policy.is_some_and(|policy| policy.once) && want.fields == part.fields
+            {
+                undecided_if(moved, "another tenant's part is wanted as it is")?;
                 return Ok(Fate::Wanted);
             }
             undecided_if(
-                want.fields == part.fields || resource.spec.disowns,
+                want.fields == part.fields,
                 "another tenant's part is wanted as it is",
             )?;
             return Ok(Fate::Goes);
         } else if let Some(keep) = self.held.get(&(id, key)) {
             return Ok(Fate::Kept(*keep));
+        } else if self.is_reassigned(key, part) && !self.is_spared(id, key, part)? {
+            return Ok(Fate::Goes);
         } else if resource.spec.cordoned {
             return Ok(Fate::Kept(Keep::Stopped));
         }
         let has_new_tenant =
             self.world.tenant_of(key.namespace) != part.targets.get(key.namespace).copied();
-        let evicted = moved && has_new_tenant && !resource.spec.disowns;
+        let evicted = moved && has_new_tenant && !self.disowns(id, key, part)?;
         let deselected =
             !key.namespace.is_empty() && !self.wishes[&id].targets.contains_key(key.namespace);
-        if !evicted && !deselected && self.waits(id, key.namespace)? {
+        let is_held = self.hold(id, key, part)?.is_some();
+        if !evicted && !deselected && !is_held && self.waits(id, key.namespace)? {
             undecided_if(
                 moved || part.claim == Claim::Raced || key.namespace.is_empty(),
                 "a dependency may or may not hold this prune",
@@ -279,28 +305,31 @@ impl Round<'_> {
             key.kind == Kind::ServiceAccount && self.wishes.keys().any(is_next),
             "a write-back may or may not still find the entries that are withdrawn",
         )?;
-        let has_disowned = object
-            .parts
-            .values()
-            .any(|part| part.claim == Claim::Disowned);
-        undecided_if(
-            has_disowned && others.is_empty() && !object.created && !resource.spec.disowns,
-            "the manager of a disowned part may still hold the label",
-        )?;
+
         undecided_if(
             part.unapplied && part.has_label() && !others.is_empty(),
             "a restored label is nobody's in particular",
         )?;
-        let deletes = object.created && others.is_empty();
+        let mut disowned = object
+            .parts
+            .values()
+            .filter(|part| part.claim == Claim::Disowned);
+        let is_ours_to_delete = object.created && !disowned.any(Part::has_data);
+        let deletes = is_ours_to_delete && others.is_empty();
+        let hold = self.hold(id, key, part)?;
         // A TenantResource's wish keeps nothing that a global resource created.
         let awaited = deletes
             && !self.has_moved(id, key, part)
             && self.wishes.keys().any(|other| {
                 *other != id && other.is_global() == id.is_global() && self.wants(*other, key)
             });
-        let disowns = resource.spec.disowns || awaited && resource.deleting;
+        let disowns = self.disowns(id, key, part)? || awaited && resource.deleting;
         if awaited && !disowns {
             return Ok(Some(Keep::NextOwnerCannotWrite));
+        }
+        if hold.is_some() && !disowns {
+            undecided_if(part.claim == Claim::Raced, "only a claim can be kept")?;
+            return Ok(hold);
         }
         let Some(mut object) = self.world.objects.remove(&key) else {
             return Ok(None);
@@ -316,10 +345,13 @@ impl Round<'_> {
                 Part {
                     claim: Claim::Disowned,
                     kept: None,
+                    approval: None,
+                    lost_its_source: false,
                     ..part
                 },
             )
         }));
+        object.inherit_disowned();
         let content = object.content();
         let lacking = typed
             .iter()
@@ -329,7 +361,7 @@ impl Round<'_> {
             .map(|(name, blank)| (*name, (*blank).to_owned()))
             .collect();
         let invalid = !blanks.is_empty() || typed.is_some() && !content.contains_key(TYPE);
-        if object.created && !disowns && (deletes || invalid) {
+        if is_ours_to_delete && !disowns && (deletes || invalid) {
             self.trail.deleted.insert(key);
         } else {
             object.foreign.extend(blanks);

@@ -49,6 +49,8 @@ pub struct Trail {
     /// The objects with a part that was made for another tenant.
     pub moved: BTreeSet<Key>,
     pub writable: BTreeSet<(Id, Key)>,
+    /// The copies of another replicator that are taken over.
+    pub inherited: BTreeSet<Key>,
     /// Something is retried, so its end may go unnoticed for a whole back-off.
     pub backs_off: bool,
 }
@@ -58,6 +60,7 @@ impl Trail {
         self.deleted.extend(other.deleted);
         self.moved.extend(other.moved);
         self.writable.extend(other.writable);
+        self.inherited.extend(other.inherited);
         self.backs_off |= other.backs_off;
     }
 }
@@ -163,6 +166,7 @@ impl Round<'_> {
         for key in wish.wants.keys().copied().collect::<Vec<_>>() {
             match self.apply(id, key)? {
                 Some(failure) => drop(outcome.failed.insert(key, failure)),
+                None if self.is_made_once(id, key) => {}
                 None => drop(
                     outcome
                         .in_place
@@ -229,6 +233,8 @@ impl Round<'_> {
                 .filter(|(_, part)| part.claim != Claim::Disowned)
             {
                 part.kept = kept.get(&(*id, *key)).copied();
+                part.lost_its_source = part.kept == Some(Keep::NothingFound)
+                    || part.lost_its_source && part.kept == Some(Keep::Stopped);
                 part.restored &= part
                     .targets
                     .values()
@@ -254,6 +260,7 @@ impl Round<'_> {
                 }
             }
         }
+        self.remember_selectors(kept);
         for (id, resource) in &self.world.resources {
             let cordoned = |other| {
                 self.world
@@ -280,14 +287,17 @@ impl Round<'_> {
             let outcome = self.outcomes.entry(*id).or_default();
             let ready = outcome.failed.is_empty()
                 && outcome.unrendered.is_empty()
-                && !kept.keys().any(|(keeper, _)| keeper == id)
+                && kept
+                    .iter()
+                    .all(|((keeper, _), keep)| keeper != id || *keep == Keep::OverLimit)
+                && !self.wishes[id].finds_nothing()
                 && !self.world.is_stopped_everywhere(*id)
                 && (id.is_global() || self.world.own_tenant(*id).is_some());
-            outcome.ready = (!resource.spec.cordoned).then_some(ready);
+            outcome.ready = (!resource.spec.cordoned && !resource.deleting).then_some(ready);
         }
-        self.world
-            .resources
-            .retain(|_, resource| !resource.deleting);
+        self.world.resources.retain(|id, resource| {
+            !resource.deleting || kept.keys().any(|(keeper, _)| keeper == id)
+        });
         self.outcomes
             .retain(|id, _| self.world.resources.contains_key(id));
         Ok(self.outcomes)

@@ -16,6 +16,8 @@ pub struct Wish {
 
 pub struct Target {
     pub tenant: Name,
+    /// The blocks that reach it, each with whether it found a source.
+    pub blocks: Vec<(Block, bool)>,
     /// The blocks that fail to render here.
     pub failing: Vec<Block>,
 }
@@ -37,7 +39,7 @@ pub enum Origin {
 }
 
 impl Item {
-    fn origin(self, block: usize) -> Origin {
+    pub(super) fn origin(self, block: usize) -> Origin {
         match self {
             Self::Raw(..) => Origin::Raw(block),
             _ if self.is_copy() => Origin::Copy,
@@ -80,7 +82,7 @@ impl World {
             if !resource.spec.blocks.iter().any(reaches) {
                 continue;
             }
-            let mut failing = Vec::new();
+            let (mut blocks, mut failing) = (Vec::new(), Vec::new());
             for (index, block) in resource
                 .spec
                 .blocks
@@ -88,10 +90,18 @@ impl World {
                 .enumerate()
                 .filter(|(_, block)| reaches(block))
             {
-                let Some(output) = self.render(id, block.item, name, tenant)? else {
+                let output = self.render(id, block.item, name, tenant)?;
+                blocks.push((
+                    *block,
+                    output.as_ref().is_some_and(|output| !output.is_empty()),
+                ));
+                let Some(mut output) = output else {
                     failing.push(*block);
                     continue;
                 };
+                if block.item.is_copy() && *name == id.source_namespace() {
+                    output.clear();
+                }
                 let origin = block.item.origin(index);
                 for (key, fields) in output {
                     let targets = [(*name, tenant)].into();
@@ -106,7 +116,14 @@ impl World {
                     )?;
                 }
             }
-            wish.targets.insert(name, Target { tenant, failing });
+            wish.targets.insert(
+                name,
+                Target {
+                    tenant,
+                    blocks,
+                    failing,
+                },
+            );
         }
         Ok(wish)
     }
@@ -175,9 +192,7 @@ impl World {
                 }
             }
         }
-        if item.is_copy() && target == home {
-            output.clear();
-        }
+
         Ok(Some(output))
     }
 }

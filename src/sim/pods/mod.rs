@@ -11,8 +11,9 @@ use tokio::time::sleep;
 
 use self::world::World;
 use super::{
+    chosen_seeds,
     history::Fault,
-    number, panics,
+    panics,
     random::Random,
     runner::in_parallel,
     simulation::{Options, Simulation, simulate},
@@ -165,6 +166,5 @@ fn no_rules_are_written_once_their_record_is_being_erased() {
 #[test]
 #[ignore = "takes minutes, even in an optimised build"]
 fn many_histories() {
-    let first = number("SIM_SEED", 0);
-    play_all(first..first + number("SIM_HISTORIES", 10_000));
+    play_all(chosen_seeds());
 }

@@ -11,7 +11,7 @@ use super::{
     world::{Secret, Spec, World, account, entries_of},
 };
 use crate::sim::{
-    history::{Change, Fault, Id, Kind, Namespace, PLATFORM},
+    history::{Approval, Change, Fault, Id, Kind, Namespace, PLATFORM},
     manifests,
     observe::{ready_condition, text},
     simulation::{Options, Simulation, simulate},
@@ -116,7 +116,8 @@ fn pods_keep_getting_a_secret_whose_removal_is_held_until_it_is_approved() {
                         "{policy:?}, mistake {mistake}, tick {tick}"
                     );
                 }
-                sim.network.lock().approve("prune");
+                sim.change(&Change::Approve(RESOURCE, Approval::Prune))
+                    .await;
                 assert!(
                     sim.until(|sim| of_a_new_pod(sim, "app-1").is_empty()).await
                         < Duration::from_secs(2)
@@ -133,7 +134,7 @@ fn a_secret_that_is_kept_on_approval_stays_attached_whenever_the_controller_dies
             served(policy, "0", async |sim| {
                 sim.change(&Change::DeleteResource(RESOURCE)).await;
                 sleep(MINUTE / 4).await;
-                sim.network.lock().approve("keep");
+                sim.change(&Change::Approve(RESOURCE, Approval::Keep)).await;
                 sleep(Duration::from_millis(millis)).await;
                 sim.kill();
                 sim.start();

@@ -1,0 +1,167 @@
+//! What `policy`, `pruningOnDelete` and the kind of an object say of a part.
+
+use super::{Claim, Part, Undecided, settle::Round, undecided_if, wish::Origin};
+use crate::sim::history::{
+    ACCOUNT, Approval, Block, Deletion, Id, Item, Key, Kind, Name, Policy, Spec,
+};
+
+impl Spec {
+    pub(super) fn prunes(&self, policy: Option<Policy>) -> bool {
+        policy.map_or(!self.disowns, |policy| {
+            policy.deletion != Some(Deletion::Orphan)
+        })
+    }
+}
+
+fn destroys(policy: Option<Policy>) -> bool {
+    policy.is_some_and(|policy| policy.deletion == Some(Deletion::Remove))
+}
+
+impl Part {
+    /// Whether `policy` would leave the marks that the object has.
+    pub(super) fn is_marked_like(&self, key: Key, policy: Option<Policy>) -> bool {
+        let marks = |policy: Option<Policy>| {
+            let orphans = policy.map(|policy| policy.deletion == Some(Deletion::Orphan));
+            (
+                orphans,
+                key.kind == Kind::PersistentVolumeClaim && destroys(policy),
+            )
+        };
+        marks(self.policy) == marks(policy)
+    }
+
+    /// Whether the block at `index` names the object. `Some(false)` if only its output could tell.
+    pub(super) fn is_named_by(&self, key: Key, index: usize, block: &Block) -> Option<bool> {
+        let generates = |kind, name| {
+            let same_place = self.origin == Origin::Generator(index);
+            let is_generated = matches!(self.origin, Origin::Generator(_));
+            (kind == key.kind && is_generated && (same_place || name == key.name)).then_some(false)
+        };
+        match block.item {
+            Item::Raw(kind, name, _) | Item::Copy(kind, name) | Item::CopyRequired(kind, name) => {
+                (kind == key.kind && name == key.name).then_some(true)
+            }
+            Item::CopyShared(kind) => {
+                (kind == key.kind && self.origin == Origin::Copy).then_some(false)
+            }
+            Item::Generate(kind, name) => generates(kind, name),
+            Item::AttachPullSecret => {
+                generates(Kind::ServiceAccount, "").filter(|_| key.name == ACCOUNT)
+            }
+            Item::Fail => None,
+        }
+    }
+}
+
+impl Round<'_> {
+    /// Whether its namespace has gone to another Tenant, one that exists.
+    pub(super) fn is_reassigned(&self, key: Key, part: &Part) -> bool {
+        let owners = part
+            .targets
+            .get(key.namespace)
+            .zip(self.world.tenant_of(key.namespace));
+        owners.is_some_and(|(old, new)| *old != new && self.world.tenants.contains_key(new))
+    }
+
+    /// Whether the policy on the object allows something, and the blocks that would give it do not all forbid it.
+    fn allows(
+        &self,
+        id: Id,
+        key: Key,
+        part: &Part,
+        allows: impl Fn(Option<Policy>) -> bool,
+    ) -> Result<bool, Undecided> {
+        let wish = &self.wishes[&id];
+        let wanting = wish.wants.get(&key).map(|want| want.block);
+        let verdict_in = |target: &Name| {
+            let is_rendered = |block: &Block| {
+                let mut reaching = wish
+                    .targets
+                    .get(target)
+                    .into_iter()
+                    .flat_map(|target| &target.blocks);
+                reaching.any(|(other, _)| other == block)
+            };
+            let blocks = self.world.resources[&id].spec.blocks.iter().enumerate();
+            let speakers: Vec<_> = blocks
+                .filter(|(_, block)| Some(**block) != wanting)
+                .filter(|(index, block)| {
+                    part.is_named_by(key, *index, block)
+                        .is_some_and(|surely| surely || !is_rendered(block))
+                })
+                .collect();
+            let own = speakers.iter().find(|(index, _)| {
+                [Origin::Raw(*index), Origin::Generator(*index)].contains(&part.origin)
+            });
+            match own {
+                Some((_, block)) => allows(block.policy),
+                None => {
+                    speakers.is_empty() || speakers.iter().any(|(_, block)| allows(block.policy))
+                }
+            }
+        };
+        let verdicts: Vec<_> = part.targets.keys().map(verdict_in).collect();
+        undecided_if(
+            verdicts.contains(&true) && verdicts.contains(&false),
+            "it matters which target a cluster-scoped object was applied for",
+        )?;
+        Ok(allows(part.policy) && !verdicts.contains(&false))
+    }
+
+    /// Whether its removal would destroy what cannot be made again, and nobody has asked for that.
+    pub(super) fn is_spared(&self, id: Id, key: Key, part: &Part) -> Result<bool, Undecided> {
+        let object = &self.world.objects[&key];
+        let is_last = object.created && object.claimants().all(|(other, _)| other == id);
+        Ok(key.kind == Kind::PersistentVolumeClaim
+            && is_last
+            && !self.allows(id, key, part, destroys)?)
+    }
+
+    /// Whether the part is left in place once it is unwanted.
+    pub(super) fn disowns(&self, id: Id, key: Key, part: &Part) -> Result<bool, Undecided> {
+        let spec = &self.world.resources[&id].spec;
+        let is_left = part.approval == Some(Approval::Keep)
+            || !self.allows(id, key, part, |policy| spec.prunes(policy))?;
+        Ok(is_left && !self.is_reassigned(key, part) || self.is_spared(id, key, part)?)
+    }
+
+    pub(super) fn is_made_once(&self, id: Id, key: Key) -> bool {
+        self.wishes[&id].wants[&key]
+            .block
+            .policy
+            .is_some_and(|policy| policy.once)
+    }
+
+    /// Whether the condition is false. The policy is recorded all the same.
+    pub(super) fn is_skipped(&mut self, id: Id, key: Key) -> Result<bool, Undecided> {
+        if !self.is_made_once(id, key) {
+            return Ok(false);
+        }
+        let is_contested = self
+            .wishes
+            .keys()
+            .any(|other| *other != id && self.wants(*other, key));
+        undecided_if(is_contested, "another resource may create the object first")?;
+        let want = &self.wishes[&id].wants[&key];
+        let Some(object) = self.world.objects.get_mut(&key) else {
+            return Ok(false);
+        };
+        undecided_if(
+            object.parts.len() > 1,
+            "another resource may create the object first",
+        )?;
+        let own = object
+            .parts
+            .get_mut(&id)
+            .filter(|part| part.claim == Claim::Held && !part.unapplied);
+        let part = own.ok_or(Undecided(
+            "only a resync notices when someone else's object goes",
+        ))?;
+        undecided_if(
+            part.origin != want.origin || key.namespace.is_empty(),
+            "an earlier item's part may stay beside the new one",
+        )?;
+        part.policy = want.block.policy;
+        Ok(true)
+    }
+}
