@@ -40,7 +40,7 @@ crds: ## Regenerate crds/ from the Rust types
 dist: tools ## Build a release's binary, chart, install files and checksums; see docs/releasing.md
 	hack/dist.sh
 
-sim: ## Run 10,000 simulated histories; SIM_SEED and SIM_HISTORIES choose others
+sim: ## Run 10,000 simulated histories from a fresh seed, or from SIM_SEED
 	cargo test --locked --release --package tenant-replicator --lib many_histories -- --ignored --nocapture --test-threads 1
 
 bench: control-plane release ## Measure against a bare apply loop; ARGS=--help lists the rows

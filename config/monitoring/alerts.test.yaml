@@ -192,7 +192,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: r, name: pull, severity: warning}
             exp_annotations:
-              summary: The prune limit of pull holds 400 removals.
+              summary: Resource pull holds 400 removals for an approval.
       - {alertname: TenantReplicatorPruneHeld, eval_time: 6m, exp_alerts: []}
 
   - name: only a global resource that selects nothing

@@ -61,7 +61,7 @@ groups:
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: The prune limit of {{ $labels.name }} holds {{ $value }} removals.
+          summary: Resource {{ $labels.name }} holds {{ $value }} removals for an approval.
       - alert: TenantReplicatorNothingSelected
         expr: max by (job, name) (tenant_replicator_nothing_selected{target_namespace=""}) == 1
         for: 5m

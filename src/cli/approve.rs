@@ -1,4 +1,4 @@
-//! `approve`: shows the replicas that a prune limit holds, and releases those and no others.
+//! `approve`: shows the replicas whose removal is held, and releases those and no others.
 
 use std::{process::ExitCode, sync::Arc, time::Duration};
 

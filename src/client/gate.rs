@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Notify, watch},
+    sync::{Notify, futures::Notified},
     time::{Instant, timeout_at},
 };
 
@@ -37,7 +37,9 @@ fn first_reason(holds: &BTreeMap<Hold, String>, counts: impl Fn(&Hold) -> bool) 
 
 #[derive(Default)]
 pub struct Gate {
-    holds: watch::Sender<BTreeMap<Hold, String>>,
+    holds: Mutex<BTreeMap<Hold, String>>,
+    /// Unlike a `watch` channel it wakes its waiters in order, so that a simulation can be repeated.
+    holds_changed: Notify,
     /// The end of the leader's term. `None` without leader election.
     term: Mutex<Option<Instant>>,
     term_changed: Notify,
@@ -46,10 +48,14 @@ pub struct Gate {
 impl Gate {
     /// Shuts the gate for `reason`, or with `None` withdraws that hold. Returns whether that is news.
     pub fn set(&self, hold: Hold, reason: Option<String>) -> bool {
-        self.holds.send_if_modified(|holds| match reason {
-            Some(reason) => holds.insert(hold, reason).is_none(),
-            None => holds.remove(&hold).is_some(),
-        })
+        let is_news = match reason {
+            Some(reason) => self.holds.lock().insert(hold, reason).is_none(),
+            None => self.holds.lock().remove(&hold).is_some(),
+        };
+        if is_news {
+            self.holds_changed.notify_waiters();
+        }
+        is_news
     }
 
     /// `None` means that someone else leads.
@@ -78,41 +84,51 @@ impl Gate {
     }
 
     fn reason_among(&self, counts: impl Fn(&Hold) -> bool) -> Option<String> {
-        first_reason(&self.holds.borrow(), counts)
-            .or_else(|| (!self.is_leader()).then(|| "the leader's term ended".into()))
+        let reason = first_reason(&self.holds.lock(), counts);
+        reason.or_else(|| (!self.is_leader()).then(|| "the leader's term ended".into()))
     }
 
     /// Why a watch that decides who gets what is broken, if one is.
     pub fn blindness(&self) -> Option<String> {
-        first_reason(&self.holds.borrow(), Hold::is_blind)
+        first_reason(&self.holds.lock(), Hold::is_blind)
     }
 
     pub fn is_blind(&self) -> bool {
-        self.holds.borrow().keys().any(Hold::is_blind)
+        self.holds.lock().keys().any(Hold::is_blind)
     }
 
     pub async fn until_blind(&self, blind: bool) {
-        let mut holds = self.changes();
-        _ = holds
-            .wait_for(|holds| holds.keys().any(Hold::is_blind) == blind)
-            .await;
+        self.until(|| self.is_blind() == blind).await;
     }
 
     /// Returns once the watches have shown what an outage hid.
     pub async fn relisted(&self) {
-        let mut holds = self.changes();
-        _ = holds
-            .wait_for(|holds| !holds.contains_key(&Hold::Relisting))
+        self.until(|| !self.holds.lock().contains_key(&Hold::Relisting))
             .await;
+    }
+
+    async fn until(&self, is_so: impl Fn() -> bool) {
+        loop {
+            let changed = self.changed();
+            if is_so() {
+                return;
+            }
+            changed.await;
+        }
     }
 
     /// Whether this is a command that only looks. It may still send dry runs.
     pub(super) fn is_read_only(&self) -> bool {
-        self.holds.borrow().contains_key(&Hold::ReadOnly)
+        self.holds.lock().contains_key(&Hold::ReadOnly)
     }
 
-    pub fn changes(&self) -> watch::Receiver<BTreeMap<Hold, String>> {
-        self.holds.subscribe()
+    pub fn holds(&self) -> BTreeMap<Hold, String> {
+        self.holds.lock().clone()
+    }
+
+    /// Completes at the first change after this call.
+    pub fn changed(&self) -> Notified<'_> {
+        self.holds_changed.notified()
     }
 
     pub(super) async fn term_ended(&self) {

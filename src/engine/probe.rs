@@ -61,9 +61,8 @@ impl Probe for EngineProbe {
         if !self.synced.load(Ordering::Relaxed) {
             return Err("the watches are not synced yet".into());
         }
-        let holds = self.engine.gate.changes();
+        let holds = self.engine.gate.holds();
         let unready = holds
-            .borrow()
             .iter()
             .find(|(hold, _)| matches!(hold, Hold::Blind(_) | Hold::Stopping))
             .map(|(_, reason)| reason.clone());
@@ -74,9 +73,8 @@ impl Probe for EngineProbe {
         let engine = &self.engine;
         let mut handles = engine.index.directory.all();
         handles.sort_by(|a, b| a.id.cmp(&b.id));
-        let holds = engine.gate.changes();
+        let holds = engine.gate.holds();
         let holding = holds
-            .borrow()
             .iter()
             .find(|(hold, _)| **hold != Hold::Standby)
             .map(|(_, reason)| reason.clone());

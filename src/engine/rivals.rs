@@ -96,10 +96,10 @@ impl Watchman {
 
     /// Tells the author of a resource why nothing will happen.
     pub fn compare_new(&self, engine: &Engine, resource: &Resource) {
-        let holds = engine.gate.changes();
+        let holds = engine.gate.holds();
         let reason = [Hold::CapsuleLease, Hold::ForeignStatus]
             .iter()
-            .find_map(|hold| holds.borrow().get(hold).cloned());
+            .find_map(|hold| holds.get(hold).cloned());
         let same_name = || {
             "holding still: Capsule has a resource of this kind and name; delete it, or run `tenant-replicator migrate`".to_owned()
         };

@@ -91,10 +91,12 @@ impl Running {
     /// Returns once Tenants, namespaces and resources are listed.
     pub async fn start(engine: Arc<Engine>) -> anyhow::Result<Self> {
         let _tasks = engine.ended.clone().drop_guard();
-        let (mut holds, index) = (engine.gate.changes(), engine.index.clone());
+        let (gate, index) = (engine.gate.clone(), engine.index.clone());
         engine.spawn(async move {
-            while holds.changed().await.is_ok() {
+            loop {
+                let changed = gate.changed();
                 index.directory.broadcast([Message::Gate]);
+                changed.await;
             }
         });
         let _watches = watch_all(&engine).await?;

@@ -21,7 +21,10 @@ use super::{
     world::World,
 };
 use crate::{
-    api::{spec::Scope, status::PRUNE_HELD},
+    api::{
+        spec::Scope,
+        status::{OVER_LIMIT, PRUNE_HELD},
+    },
     clock,
     model::{
         Change, Name, ObjectKey, PruneLimit, Trigger, TypeName, observed::Observed,
@@ -97,8 +100,17 @@ pub async fn assess(
             status.observed_generation == Some(cx.spec.generation),
         );
         let has_gaps = reported::has_unlisted_failures(&status);
-        trust_digests(world, work, earlier.get(&id).copied(), |key, observed| {
-            failed.contains_key(key) || has_gaps && observed.last_editor.is_some()
+        let (old, spec) = (earlier.get(&id).copied(), cx.spec.clone());
+        // The controller repairs no edit while it is stopped, nor on an object that it does not want.
+        let is_unattended = |key: &ObjectKey| {
+            let spec = old.map_or(&spec, |old| &old.spec);
+            spec.cordoned
+                || !spec.depends_on.is_empty()
+                || old.is_some_and(|old| old.finding(key).is_none_or(|finding| !finding.wanted))
+        };
+        trust_digests(world, work, old, |key, observed| {
+            failed.contains_key(key)
+                || observed.last_editor.is_some() && (has_gaps || is_unattended(key))
         })
         .await?;
         if is_current {
@@ -183,6 +195,7 @@ async fn plan(
     };
     let mut cx = Context {
         is_preview: true,
+        is_partial: view == View::Namespace,
         default_prune_limit: world.prune_limit,
         capsule_owners: world.capsule_owners.clone(),
         ..Context::new(
@@ -207,10 +220,11 @@ async fn plan(
         view == View::Namespace
             || view == View::Cluster && spec.prune_limit.or(world.prune_limit).is_none()
     }) {
-        spec.prune_limit = resource
-            .status()
-            .notice(PRUNE_HELD)
-            .map(|_| PruneLimit::Count(0));
+        let status = resource.status();
+        let over_limit = status
+            .condition(PRUNE_HELD)
+            .filter(|held| held.reason == OVER_LIMIT);
+        spec.prune_limit = over_limit.map(|_| PruneLimit::Count(0));
         cx.default_prune_limit = None;
     }
     let names = match focus {

@@ -29,6 +29,7 @@ mod report;
 pub mod reported;
 mod steps;
 mod store;
+mod upgrade;
 mod work;
 mod world;
 

@@ -18,6 +18,8 @@ pub struct Assessment {
     pub problems: Vec<Failure>,
     /// Why it reaches no target, or a reference finds nothing.
     pub nothing_selected: Option<ArcStr>,
+    /// What this release does otherwise than the one that has served the resource.
+    pub upgrade: Vec<String>,
     /// Sorted by key.
     pub findings: Vec<Finding>,
     /// Whether a generator has a Secret as context.

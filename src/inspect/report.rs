@@ -50,6 +50,11 @@ impl Assessment {
                 .clone()
                 .map(|why| Group::general(Verdict::Warning, &self.spec.id, why)),
         );
+        groups.extend(
+            self.upgrade
+                .iter()
+                .map(|notice| Group::general(Verdict::Warning, &self.spec.id, notice.into())),
+        );
         for plan in self.plans.values() {
             let place = Place {
                 namespace: plan.target.namespace_name(),
@@ -106,7 +111,7 @@ impl Assessment {
         groups
     }
 
-    fn finding(&self, key: &ObjectKey) -> Option<&Finding> {
+    pub(super) fn finding(&self, key: &ObjectKey) -> Option<&Finding> {
         let at = self
             .findings
             .binary_search_by(|finding| finding.key.cmp(key));

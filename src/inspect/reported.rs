@@ -11,14 +11,14 @@ use super::{
 use crate::{
     api::status::{CORDONED, NOTHING_SELECTED, PRUNE_HELD, ProcessedItem, READY, Status, Truth},
     client::Collection,
-    decide::Keep,
     model::{Failure, GroupKind, Name, ObjectKey, Reason, ResourceId, resource::Resource},
-    objects::{ATTACHING, hold_count},
+    objects::{ATTACHING, NOTHING_TO_COPY, Permit, hold_count},
     watch::capsule::resources_in,
 };
 
 /// How the causes begin that only a running controller can meet, and that stop a whole resource.
-const CONTROLLERS_OWN: [&str; 4] = [
+const CONTROLLERS_OWN: [&str; 5] = [
+    NOTHING_TO_COPY,
     ATTACHING,
     "over budget: ",
     "cannot set the finalizer: ",
@@ -89,13 +89,13 @@ pub(super) fn problems(status: &Status, all: bool) -> impl Iterator<Item = Failu
         })
 }
 
-/// The entries whose removal the prune limit holds.
+/// The entries whose removal waits for an approval.
 pub fn held(status: &Status) -> impl Iterator<Item = &ProcessedItem> {
-    let message = Keep::Limit.to_string();
-    status
-        .processed_items
-        .iter()
-        .filter(move |entry| message_of(entry) == message)
+    status.processed_items.iter().filter(|entry| {
+        Permit::listed(message_of(entry))
+            .and_then(Permit::keep)
+            .is_some()
+    })
 }
 
 pub fn group_of(verb: Verb, id: &ResourceId, entry: &ProcessedItem, detail: &str) -> Group {

@@ -1,5 +1,7 @@
 //! Stands in for a worker: carries out one job as a dry run, or on a copy of the object.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::{diff, fields, outcome::Action, store::Store, world::World};
@@ -12,7 +14,10 @@ use crate::{
     },
     model::{Failure, Reason, Selector, marks::OWN_MANAGER, observed::Observed},
     objects::Account,
-    plan::{CompiledSpec, source::Selection},
+    plan::{
+        CompiledSpec,
+        source::{Selection, Source},
+    },
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,7 +44,9 @@ pub type Taken = Result<(Action, Value), Outcome>;
 /// What a job sets out to do. `None` for a read.
 pub fn action_of(job: &Job, observed: Option<&Observed>, is_wanted: bool) -> Option<Action> {
     Some(match (&job.action, observed) {
-        (job::Action::Read | job::Action::Check(..), _) => return None,
+        (job::Action::Read | job::Action::FindSource(_) | job::Action::Check(..), _) => {
+            return None;
+        }
         (job::Action::Apply(_), None) => Action::Create,
         (job::Action::Apply(apply), Some(observed))
             if !apply.created && observed.claim_of(&job.resource).is_none() =>
@@ -47,6 +54,8 @@ pub fn action_of(job: &Job, observed: Option<&Observed>, is_wanted: bool) -> Opt
             Action::Adopt
         }
         (job::Action::TakeOver(TakeOver::FromReplicator { .. }), _) => Action::TakeOver,
+        (job::Action::TakeOver(TakeOver::Leave(_)), _) => Action::Disown,
+        (job::Action::TakeOver(TakeOver::DisownedFields), _) => Action::Update,
         (job::Action::Apply(_) | job::Action::TakeOver(_), _) if is_wanted => Action::Update,
         (job::Action::Withdraw { .. }, _) => Action::Withdraw,
         (job::Action::Delete(_), _) => Action::Delete,
@@ -82,7 +91,10 @@ impl StandIn<'_> {
             job::Action::Disown(observed) => {
                 patched(before, patches::disown(observed, &job.resource))
             }
-            job::Action::Delete(_) | job::Action::Read | job::Action::Check(..) => Value::Null,
+            job::Action::Delete(_)
+            | job::Action::Read
+            | job::Action::FindSource(_)
+            | job::Action::Check(..) => Value::Null,
         };
         Ok((action, after))
     }
@@ -96,14 +108,42 @@ impl StandIn<'_> {
         else {
             return Ok(());
         };
+        prove_source(
+            job,
+            copy,
+            self.source(job, (namespace, &job.key.name))
+                .await?
+                .as_deref(),
+        )
+    }
+
+    pub async fn find_source(&self, job: &Job, manager: &str, copy: &Value) -> Outcome {
+        let Some(source) = patches::source_of(copy, manager) else {
+            return Outcome::SourceFound(false);
+        };
+        match self.source(job, source).await {
+            Ok(found) => Outcome::SourceFound(found.is_some()),
+            Err(failure) => Outcome::Failed(failure.into()),
+        }
+    }
+
+    async fn source(
+        &self,
+        job: &Job,
+        (namespace, name): (&str, &str),
+    ) -> Result<Option<Arc<Source>>, Failure> {
         let selection = Selection {
             kind: job.kind.clone(),
-            namespace: namespace.clone(),
-            name: Some(job.key.name.clone()),
+            namespace: namespace.into(),
+            name: Some(name.into()),
             selector: Selector::default(),
         };
-        let found = self.world.sources(&selection, &self.account).await?;
-        prove_source(job, copy, found.first().map(AsRef::as_ref))
+        Ok(self
+            .world
+            .sources(&selection, &self.account)
+            .await?
+            .first()
+            .cloned())
     }
 
     async fn apply(&self, job: &Job, apply: &Apply, action: Action, before: &Value) -> Taken {

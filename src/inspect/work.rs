@@ -14,20 +14,24 @@ use super::{
     preview::{News, Preview},
     reported,
     steps::{Depth, StandIn, action_of},
+    upgrade,
     world::World,
 };
 use crate::{
     aggregate::{Entry, Lane, State, Trouble},
     api::status::{PRUNE_HELD, Status},
     decide::{
-        Keep, Wait,
-        job::{self, Job, Outcome},
+        Keep, Verdict, Wait,
+        job::{self, Job, JobError, Outcome},
     },
     model::{
         Failure, ObjectKey, Reason,
         marks::{self, Owner},
     },
-    objects::{Context, DependencyState, Moved, Notice, Objects, approve_command, not_ready},
+    objects::{
+        Context, DependencyState, Moved, NOTHING_TO_COPY, Notice, Objects, approve_command,
+        not_ready,
+    },
 };
 
 pub struct Work {
@@ -43,6 +47,9 @@ pub struct Work {
     /// The first action on each object that has steps left, and the object before it.
     begun: HashMap<ObjectKey, (Action, Value, Secrecy)>,
     queued: HashMap<ObjectKey, Failure>,
+    /// The applies that a dry run has found refused. None can be made once the object is imagined.
+    refused: HashMap<ObjectKey, JobError>,
+    why_disowned: HashMap<ObjectKey, &'static str>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -83,6 +90,8 @@ impl Work {
             effects: BTreeMap::new(),
             begun: HashMap::new(),
             queued: HashMap::new(),
+            refused: HashMap::new(),
+            why_disowned: HashMap::new(),
             cx,
         }
     }
@@ -173,6 +182,21 @@ impl Work {
                 (Some((action, ..)), Some(_)) if action != Action::Delete => {}
                 (Some(step), _) => _ = self.begun.insert(key.clone(), step),
             }
+            let entry = self
+                .objects
+                .entries()
+                .get(key)
+                .filter(|entry| !entry.is_wanted());
+            if let Some(Verdict::Disown(why)) =
+                entry.map(|entry| Context::foresee(&self.cx, key, entry))
+            {
+                self.why_disowned.insert(key.clone(), why.reason());
+            }
+            if let (Some(Outcome::Failed(error)), job::Action::Apply(_)) =
+                (&outcome, &drawn.job.action)
+            {
+                self.refused.insert(key.clone(), error.clone());
+            }
             if let Some(outcome) = outcome {
                 self.objects.merge(
                     &self.cx,
@@ -237,19 +261,6 @@ impl Work {
             );
             return Ok((Some(outcome), None));
         }
-        let Some(action) = action_of(job, observed.as_deref(), is_wanted) else {
-            return Ok((Some(Outcome::Read(observed)), None));
-        };
-        if self.pause().is_some() {
-            return Ok((None, None));
-        } else if scene.depth == Depth::Glance {
-            return Ok((recorded, Some((action, Value::Null, Secrecy::Open))));
-        }
-        let before = if action == Action::Delete {
-            Value::Null
-        } else {
-            store.whole(scene.world, key).await?
-        };
         let stand_in = StandIn {
             world: scene.world,
             account: account.clone().unwrap_or_default(),
@@ -257,6 +268,31 @@ impl Work {
             store,
             spec,
         };
+        if let job::Action::FindSource(manager) = &job.action {
+            let copy = store.whole(scene.world, key).await?;
+            return Ok((Some(stand_in.find_source(job, manager, &copy).await), None));
+        }
+        let Some(action) = action_of(job, observed.as_deref(), is_wanted) else {
+            return Ok((Some(Outcome::Read(observed)), None));
+        };
+        if self.cx.yields_to_capsule() {
+            return Ok((None, None));
+        } else if scene.depth == Depth::Glance {
+            return Ok((recorded, Some((action, Value::Null, Secrecy::Open))));
+        }
+        if let (Some(error), job::Action::Apply(_), None) = (
+            self.refused.get(key),
+            &job.action,
+            store.served_as_it_is(key),
+        ) {
+            return Ok((Some(Outcome::Failed(error.clone())), None));
+        }
+        let before = if action == Action::Delete {
+            Value::Null
+        } else {
+            store.whole(scene.world, key).await?
+        };
+
         Ok(
             match (stand_in.take(job, action, &before).await, recorded) {
                 (Err(outcome), _) | (_, Some(outcome)) => (Some(outcome), None),
@@ -328,6 +364,13 @@ impl Work {
                 store.release(key);
             }
         }
+        if let Some(why) = self
+            .why_disowned
+            .remove(key)
+            .filter(|_| action == Action::Disown)
+        {
+            diff = why.into();
+        }
         self.effects
             .entry(key.clone())
             .or_default()
@@ -357,7 +400,17 @@ impl Work {
             .chain(attached.findings)
             .collect();
         findings.sort_by(|a, b| a.key.cmp(&b.key));
-        let mut problems: Vec<_> = cx.problems().chain(attached.problems).collect();
+        let mut problems: Vec<_> = cx
+            .problems()
+            .chain(
+                self.objects
+                    .selectors()
+                    .problem()
+                    .filter(|_| !cx.resource.deleting)
+                    .cloned(),
+            )
+            .chain(attached.problems)
+            .collect();
         if status.observed_generation == Some(cx.spec.generation) && !cx.is_cordoned() {
             let is_well = problems.is_empty()
                 && cx.targets.plans().all(|plan| plan.failures.is_empty())
@@ -365,6 +418,9 @@ impl Work {
                     .iter()
                     .all(|finding| matches!(finding.obstacle, None | Some(Obstacle::Skipped)));
             let reported = reported::problems(&status, is_well && self.view == View::Cluster);
+            // Whether the references find anything is worked out anew where every target is planned.
+            let reported =
+                reported.filter(|cause| cx.is_partial || !cause.message.contains(NOTHING_TO_COPY));
             let is_new = |cause: &Failure| {
                 problems
                     .iter()
@@ -376,7 +432,14 @@ impl Work {
             .spec
             .nothing_selected(&cx.cluster, cx.targets.plans())
             .filter(|_| self.view != View::Namespace && !cx.resource.deleting)
-            .map(|why| why.message);
+            .map(|why| why.message)
+            // The error has said as much.
+            .filter(|_| self.objects.selectors().problem().is_none());
+        let upgrade = if self.view == View::Cluster {
+            upgrade::notices(cx)
+        } else {
+            Vec::new()
+        };
         let Context {
             resource,
             spec,
@@ -390,11 +453,12 @@ impl Work {
             spec,
             problems,
             nothing_selected,
+            upgrade,
             findings,
         }
     }
 
-    /// What to say of a removal that the prune limit holds. Only the controller's own ID can be approved.
+    /// What to say of a removal that is held. Only the controller's own ID can be approved.
     fn hold(&self, status: &Status) -> Failure {
         let summary = self
             .objects
@@ -461,7 +525,9 @@ impl Work {
             (State::Kept(Keep::MissingTenant), Some(failure)) => Some(Obstacle::Held(failure)),
             (_, Some(failure)) => Some(Obstacle::Refused(failure)),
             (State::Kept(Keep::Unusable), _) => cx.problems().last().map(Obstacle::Held),
-            (State::Kept(Keep::Limit), _) => Some(Obstacle::Held(hold.clone())),
+            (State::Kept(Keep::Limit | Keep::NothingFound), _) => {
+                Some(Obstacle::Held(hold.clone()))
+            }
             (State::Kept(keep), _) => Some(Obstacle::Kept(Failure::new(Reason::Kept, keep))),
             (State::Idle, _) => entry.is_skipped().then_some(Obstacle::Skipped),
             (state, _) => {
@@ -488,9 +554,12 @@ impl Work {
             (true, None) => Action::Create,
             (true, Some(None)) => Action::Adopt,
             (true, _) if !entry.is_intact(spec) => Action::Update,
-            (false, _) if !self.cx.prunes(key, entry) => Action::Disown,
-            (false, Some(Some(claim))) if claim.created => Action::Delete,
-            _ => Action::Withdraw,
+            (true, _) => Action::Withdraw,
+            (false, _) => match Context::foresee(&self.cx, key, entry) {
+                Verdict::Delete => Action::Delete,
+                Verdict::Disown(_) => Action::Disown,
+                _ => Action::Withdraw,
+            },
         }
     }
 }

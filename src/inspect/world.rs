@@ -22,7 +22,7 @@ use crate::{
     model::{
         Failure, GroupKind, Kind, ObjectKey, PruneLimit, ResourceId, TypeName,
         cluster::{Cluster, Namespaces, TenantOrNamespace},
-        marks::Owner,
+        marks::{Owner, TENANT_LABEL},
         observed::{Metadata, Observed},
         resource::Resource,
     },
@@ -161,6 +161,14 @@ impl<'a> World<'a> {
             ),
             namespaces: Arc::new(namespaces),
         };
+        for (key, _) in files.of_kind(&namespace) {
+            let label = world.cluster.tenant_of(&key.name);
+            if let Some(tenant) =
+                label.filter(|tenant| !world.cluster.tenants.contains_key(*tenant))
+            {
+                world.note(format!("the label {TENANT_LABEL} of a namespace names Tenant {tenant}, which does not exist"));
+            }
+        }
         let resources = global.into_iter().chain(local);
         world.resources = resources
             .map(|resource| (resource.id.clone(), resource))

@@ -10,12 +10,15 @@ use k8s_openapi::api::core::v1::ObjectReference;
 
 use crate::{
     aggregate::{State, Trouble},
+    decide::Disown,
     engine::Engine,
     index::Handle,
     model::{Failure, Name, ObjectKey, Reason, Trigger, observed::Observed},
     objects::{Context, Objects},
     plan::TargetPlan,
-    telemetry::events::{Notice, REPLICA_REMOVED, REPLICATION_FAILED, REPLICATION_RECOVERED},
+    telemetry::events::{
+        Notice, REPLICA_DISOWNED, REPLICA_REMOVED, REPLICATION_FAILED, REPLICATION_RECOVERED,
+    },
 };
 
 /// Spares tenants an Event when a dependency is merely applied after its dependant.
@@ -159,6 +162,19 @@ impl TenantEvents {
             (REPLICA_REMOVED, self.episodes),
             format!("{} removed it: {why}{advice}", spec.id),
         );
+    }
+
+    pub fn tell_of_disowning(&mut self, cx: &Context, key: &ObjectKey) {
+        let why = Disown::Irreplaceable.reason();
+        tracing::info!(resource = %cx.spec.id, object = %key, cause = why, "disowned");
+        if let Some(regarding) = reference(cx, key, None).filter(|_| may_tell(cx, &key.namespace)) {
+            self.episodes += 1;
+            let note = format!(
+                "{} no longer wants it, and has left it in place: {why}; delete it by hand if it is not needed",
+                cx.spec.id
+            );
+            self.publish(cx, regarding, (REPLICA_DISOWNED, self.episodes), note);
+        }
     }
 
     fn warn(&mut self, cx: &Context, subject: Subject, regarding: ObjectReference, note: String) {

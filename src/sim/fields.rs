@@ -18,6 +18,9 @@ pub const FREE_KEYS: [Name; 2] = ["value", "extra"];
 /// Begins every value in a Secret, so that a leak can be searched for.
 pub const SECRET_MARKER: &str = "hush-";
 
+/// Begins a random value, and stands for it wherever content is compared.
+pub const RANDOM: &str = "hush-random";
+
 pub struct SecretType {
     pub name: &'static str,
     /// The keys that it requires, each with the blank that it accepts.

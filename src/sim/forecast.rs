@@ -124,9 +124,12 @@ impl Forecast {
             }
             next.note(changes, seen, &world, &outcomes);
             if seen != 0 {
-                world.forget_all_but(&self.world, &self.outcomes);
-                play(&mut world, changes, all & !seen, &mut trail)?;
-                next.agrees_with(&world)?;
+                let mut restarted = world.clone();
+                restarted.forget_all_but(&self.world, &self.outcomes);
+                for mut world in [restarted, world] {
+                    play(&mut world, changes, all & !seen, &mut trail)?;
+                    next.agrees_with(&world)?;
+                }
             }
             if !delivered {
                 trail.deleted.clear();

@@ -11,6 +11,9 @@ pub const SETTINGS: Name = "settings";
 /// The ServiceAccount that [`Item::AttachPullSecret`] finds.
 pub const ACCOUNT: Name = "builder";
 
+/// The Secret that [`Item::Password`] gives.
+pub const KEY: Name = "key";
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct History {
     /// Seeds latencies and the engine's jitter.
@@ -183,6 +186,8 @@ pub enum Item {
     /// Gives nothing without [`SETTINGS`], and fails if they hold [`Content::BAD`].
     Generate(Kind, Name),
     Fail,
+    /// Gives the Secret [`KEY`], with a random `value` and this version of `extra`.
+    Password(u8),
     /// Reads ServiceAccounts as context, and writes them back with one more pull secret.
     AttachPullSecret,
 }

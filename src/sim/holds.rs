@@ -140,7 +140,7 @@ fn every_cause_is_held_through_a_restart_and_a_revert_touches_no_replica() {
         (
             copier("glod"),
             copier("gold"),
-            "GlobalTenantResource a (generation 2)",
+            "because tenantSelector \"plan=glod\" matches no Tenant",
         ),
         (
             no_blocks,
@@ -150,7 +150,7 @@ fn every_cause_is_held_through_a_restart_and_a_revert_touches_no_replica() {
         (
             Change::Delete(SOURCE),
             restore_source,
-            "ConfigMap platform/app",
+            "finds nothing: it looks for ConfigMap/app in platform",
         ),
         (
             Change::PutTenant("solar", "none"),
@@ -224,7 +224,7 @@ fn removals_that_trickle_in_add_up_across_a_restart_while_other_writes_go_on() {
 #[test]
 fn a_namespace_that_moves_never_waits_and_one_that_is_deleted_does_not_count() {
     with_a_limit(async |sim| {
-        sim.change(&copier("glod")).await;
+        sim.change(&Change::PutTenant("solar", "none")).await;
         sim.until(|sim| hold(sim).is_some()).await;
         sim.change(&place("n0", Some("wind"), "prod")).await;
         assert!(sim.until(|sim| replicas(sim).len() == 7).await < Duration::from_secs(1));

@@ -193,6 +193,13 @@ impl Monitor {
             "no replica has an owner reference",
             || key.clone(),
         )?;
+        let [old, new] =
+            [change.before.as_deref(), Some(after)].map(|object| Observed::of(object?).random);
+        require(
+            old.is_none() || new.is_none() || old == new,
+            "a random value is written once",
+            || key.clone(),
+        )?;
         let claimant = request.claimant();
         let is_claimant = |id: &Id| claimant.as_ref() == Some(&format!("{id:?}"));
         let detail = || {

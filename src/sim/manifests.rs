@@ -4,8 +4,8 @@ use data_encoding::BASE64;
 use serde_json::{Value, json};
 
 use super::{
-    fields::{Fields, LABELS, PULL_SECRETS, SHARE, TYPE, fields},
-    history::{Block, Content, Id, Item, Key, Kind, Name, Namespace, SETTINGS, Spec},
+    fields::{Fields, LABELS, PULL_SECRETS, RANDOM, SHARE, TYPE, fields},
+    history::{Block, Content, Id, Item, KEY, Key, Kind, Name, Namespace, SETTINGS, Spec},
 };
 
 pub const TENANT_LABEL: &str = "capsule.clastix.io/tenant";
@@ -63,6 +63,9 @@ pub fn namespace(name: Name, namespace: Namespace) -> Value {
 
 pub fn object(key: Key, fields: &Fields) -> Value {
     let mut object = named(key.kind.name(), key.namespace, key.name);
+    if key.kind == Kind::PersistentVolumeClaim {
+        object["spec"] = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    }
     for (&name, value) in fields {
         match name {
             TYPE => object[TYPE] = value.as_str().into(),
@@ -131,6 +134,11 @@ fn block(id: Id, spec: &Spec, block: &Block) -> Value {
             let guard = r#"{{ if eq .data.value "v0" }}{{ fail "bad settings" }}{{ end }}"#;
             let template = format!("{{{{ range .found }}}}{guard}{output}{{{{ end }}}}");
             generator(json!({"kind": "ConfigMap", "name": SETTINGS}), &template)
+        }
+        Item::Password(version) => {
+            let mut secret = raw(Kind::Secret.at("", KEY), Content::Extra(version));
+            secret["stringData"]["value"] = format!("{RANDOM}{{{{ randAlphaNum 12 }}}}").into();
+            json!({"generators": [{"template": secret.to_string()}]})
         }
         Item::Fail => json!({"generators": [{"template": r#"{{ fail "always" }}"#}]}),
         Item::AttachPullSecret => generator(json!({"kind": "ServiceAccount"}), ATTACH_PULL_SECRET),

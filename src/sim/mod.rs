@@ -38,6 +38,7 @@ mod script;
 mod seam;
 mod shrink;
 mod simulation;
+mod slips;
 mod spin;
 mod take_over;
 mod timing;

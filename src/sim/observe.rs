@@ -7,7 +7,7 @@ use fake_apiserver::Server;
 use serde_json::Value;
 
 use super::{
-    fields::{Fields, PULL_SECRETS, TYPE},
+    fields::{Fields, PULL_SECRETS, RANDOM, TYPE},
     history::{Id, Key, Kind},
 };
 
@@ -20,6 +20,7 @@ pub struct Observed {
     /// By resource, spelt as [`Id`] spells it: whether the claim says "created".
     pub claims: BTreeMap<String, bool>,
     pub managed: bool,
+    pub random: Option<String>,
     pub uid: String,
     pub version: String,
 }
@@ -45,6 +46,10 @@ impl Observed {
                 String::from_utf8_lossy(&decoded.unwrap_or(value.into())).into(),
             );
         }
+        let value = content
+            .get_mut("value")
+            .filter(|value| value.starts_with(RANDOM));
+        let random = value.map(|value| std::mem::replace(value, RANDOM.into()));
         if let Some(name) = object[TYPE].as_str().filter(|name| *name != "Opaque") {
             content.insert(TYPE.into(), name.into());
         }
@@ -54,6 +59,7 @@ impl Observed {
         }
         Self {
             content,
+            random,
             claims: claims(object),
             managed: metadata["labels"]
                 .get("projectcapsule.dev/managed-by")

@@ -103,7 +103,11 @@ fn a_random_value_is_made_once_through_resyncs_and_restarts_and_again_when_delet
         sim.change(&Change::Delete(OBJECT)).await;
         assert!(sim.until(|sim| value(sim).is_some()).await < Duration::from_secs(1));
         apply(sim, json!({"resources": []})).await;
-        assert_eq!(value(sim), None, "what was skipped is still ours to prune");
+        let left = sim.object(OBJECT).unwrap();
+        assert!(
+            left.claims.is_empty(),
+            "what was skipped is still ours to disown"
+        );
     });
 }
 

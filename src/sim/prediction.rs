@@ -16,8 +16,8 @@ use super::{
 };
 
 const RULE: &str = "plan predicts what happens";
-const WRITES: [&str; 7] = [
-    "create", "update", "adopt", "replace", "withdraw", "disown", "delete",
+const WRITES: [&str; 8] = [
+    "create", "update", "adopt", "takeover", "replace", "withdraw", "disown", "delete",
 ];
 
 pub struct Prediction {

@@ -8,12 +8,13 @@ use super::{
         Backup, Block,
         Change::{self, *},
         Content::{self, *},
+        Deletion,
         Fault::{self, Kill, Lag, Pause},
         Group::{self, Namespaces, Resources, Tenants},
         History, Id,
         Item::{self, Copy, CopyRequired, CopyShared, Fail, Generate, Raw},
         Kind::{ClusterRole, ConfigMap, Secret},
-        Name, Namespace, PLATFORM, SETTINGS, Spec,
+        Name, Namespace, PLATFORM, Policy, SETTINGS, Spec,
         Step::{self, Rest},
     },
     play::{Checks, play},
@@ -32,6 +33,10 @@ const Y: Id = Id {
     name: "y",
 };
 const APP: Item = Raw(ConfigMap, "app", Value(1));
+const ORPHAN: Option<Policy> = Some(Policy {
+    deletion: Some(Deletion::Orphan),
+    once: false,
+});
 const GENERATED: Item = Generate(ConfigMap, "app");
 
 /// The steps, from a cluster in which the gold Tenant `solar` has `n1` and `n2`.
@@ -142,6 +147,10 @@ fn cordoned(id: Id, items: &[Item]) -> Change {
     put_with(id, items, |spec| spec.cordoned = true)
 }
 
+fn limited(id: Id, items: &[Item]) -> Change {
+    put_with(id, items, |spec| spec.limited = true)
+}
+
 fn forcing(id: Id, items: &[Item]) -> Change {
     put_with(id, items, |spec| spec.force = true)
 }
@@ -244,6 +253,36 @@ history!(a_restart_during_a_hold_does_not_make_an_old_failure_a_replacement, hol
 history!(a_repair_that_would_never_be_pruned_stays_out_of_a_namespace_made_anew:
     put_with(A, &[APP], |spec| (spec.disowns, spec.plan) = (true, Some("gold"))), Rest,
     Lag("namespaces", 30), DeleteNamespace("n2"), place("n2", "wind", "dev"));
+
+history!(two_holds_on_one_object_come_to_rest:
+    limited(A, &[APP]), limited(B, &[Raw(ConfigMap, "app", Extra(1))]), Rest, DeleteTenant("solar"));
+history!(an_edit_that_sets_orphan_and_deselects_disowns:
+    put(A, &[APP]), Rest, put_with(A, &[APP], |spec| (spec.blocks[0].policy, spec.plan) = (ORPHAN, Some("basic"))));
+history!(what_one_resource_orphans_outlasts_anothers_removal:
+    put(A, &[APP]), put_with(B, &[Raw(ConfigMap, "app", Extra(1))], |spec| spec.blocks[0].policy = ORPHAN), Rest,
+    DeleteResource(B), Rest, DeleteResource(A));
+history!(a_label_that_names_no_tenant_is_held_until_that_tenant_exists:
+    put_with(A, &[APP], |spec| (spec.limited, spec.plan) = (true, Some("gold"))), Rest,
+    place("n1", "tide", "dev"), Rest, PutTenant("tide", "basic"));
+history!(a_key_that_was_disowned_goes_when_its_new_owner_drops_it:
+    put_with(A, &[APP], |spec| spec.disowns = true), Rest, DeleteResource(A), Rest,
+    put(B, &[APP]), Rest, put(B, &[Raw(ConfigMap, "app", Extra(2))]));
+history!(a_deleted_resources_keys_go_though_the_next_owner_stumbles:
+    put(A, &[Raw(ConfigMap, "app", Both(3))]), put(B, &[APP]), Rest, Fault::Errors(2), DeleteResource(A));
+history!(an_object_that_the_platform_took_is_not_adopted_again_without_adopt:
+    Create(ConfigMap.at("n1", "db"), Both(2)),
+    put_with(X, &[Raw(ConfigMap, "db", TenantName)], |spec| (spec.adopt, spec.force) = (true, true)), Rest,
+    put_with(A, &[Raw(ConfigMap, "db", Value(2))], |spec| spec.adopt = true), put(X, &[Raw(ConfigMap, "db", TenantName)]), Rest,
+    DeleteResource(A));
+history!(what_a_failure_keeps_is_not_taken_after_a_restore_without_managers:
+    Create(ConfigMap.at(PLATFORM, "app"), Value(4)), put(A, &[GENERATED]), Rest, restore(&[Resources, Namespaces], false),
+    break_settings(), put(B, &[Copy(ConfigMap, "app")]), Rest, PutTenant("solar", "gold"));
+history!(a_target_that_never_rendered_keeps_nothing_that_came_after_the_restart:
+    place("n2", "wind", "dev"), Create(ConfigMap.at("n2", SETTINGS), Value(5)), break_settings(), put(A, &[APP]), Rest,
+    Kill, put(A, &[Generate(ClusterRole, "viewer")]), Rest, DeleteTenant("wind"));
+history!(plan_shows_the_repair_that_a_cordon_has_put_off:
+    put(A, &[Raw(ClusterRole, "viewer", Label(1))]), Rest, cordoned(A, &[GENERATED]), Rest,
+    Edit(ClusterRole.at("", "viewer"), Value(9)), Rest, put(A, &[Raw(ClusterRole, "viewer", Label(1))]));
 
 /// Few seeds bring the news between a plan and the draw of its jobs, so this tries several moments.
 #[test]

@@ -44,18 +44,22 @@ impl Simulation {
         let catch_up = CATCH_UP + self.options.grace + approvals;
         sleep(catch_up).await;
         let forecast = &burst.forecast;
+        // A retry that an earlier burst has scheduled may still be ahead.
+        let retries = forecast.trail.backs_off || Instant::now() < self.retries_until + catch_up;
         let patience = Instant::now() + LONGEST_BACK_OFF;
-        while forecast.trail.backs_off && Instant::now() < patience {
-            if self.check_end(forecast).await.is_ok() {
-                return Ok(());
-            }
+        let mut end = self.check_end(forecast, retries).await;
+        while end.is_err() && retries && Instant::now() < patience + catch_up {
             sleep(catch_up).await;
+            end = self.check_end(forecast, retries).await;
         }
-        self.check_end(forecast).await
+        if forecast.trail.backs_off {
+            self.retries_until = Instant::now() + LONGEST_BACK_OFF;
+        }
+        end
     }
 
     /// A write that is refused may be tried again.
-    async fn check_end(&self, forecast: &Forecast) -> Result<(), Violation> {
+    async fn check_end(&self, forecast: &Forecast, retries: bool) -> Result<(), Violation> {
         self.compare(forecast)?;
         let (since, passes) = (self.network.lock().trace.len(), seam::passes());
         sleep(QUIET).await;
@@ -65,12 +69,11 @@ impl Simulation {
         let mut writes = cluster.trace[since..]
             .iter()
             .filter(|record| record.is_write() && !record.uri.contains("/tenantresources/attack-"));
-        let write = writes.find(|record| record.code < 300 || !forecast.trail.backs_off);
+        let write = writes.find(|record| record.code < 300 || !retries);
         require(write.is_none(), "writes stop", || {
             write.map(ToString::to_string).unwrap_or_default()
         })?;
-        let retries =
-            forecast.trail.backs_off || forecast.world.namespaces.contains_key(hostile::NAMESPACE);
+        let retries = retries || forecast.world.namespaces.contains_key(hostile::NAMESPACE);
         let allowed = if retries {
             PASSES_WITH_RETRIES
         } else {

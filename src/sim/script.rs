@@ -150,7 +150,10 @@ impl Writer {
             _ => self.latest.after(&[(self.time, change.clone())]),
         };
         let forecast = Arc::new(forecast.ok()?);
-        self.rest();
+        // An approval may be given while the controller is down.
+        if !matches!(change, Change::Approve(..)) || !self.changes.is_empty() {
+            self.rest();
+        }
         if !matches!(change, Change::Approve(..)) {
             self.saved = (change == Change::SaveEtcd).then(|| forecast.clone());
         }

@@ -49,6 +49,8 @@ pub struct Simulation {
     pub options: Options,
     running: Vec<(Process, JoinHandle<()>)>,
     started: Process,
+    /// Until when a retry may be due.
+    pub retries_until: Instant,
     saved: Option<(Server, BTreeSet<fake_apiserver::Key>)>,
 }
 
@@ -66,6 +68,7 @@ pub fn simulate<T>(options: Options, history: impl AsyncFnOnce(&mut Simulation) 
             options,
             running: Vec::new(),
             started: 0,
+            retries_until: Instant::now(),
             saved: None,
         };
         simulation.create_own_namespace("default");

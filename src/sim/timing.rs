@@ -57,6 +57,8 @@ fn with_a_copy(standby: bool, history: impl AsyncFn(&mut Simulation)) {
                 seed,
                 standby,
                 grace: GRACE,
+                // The copy of a last source would otherwise be held when its grace ends.
+                prune_limit: "100%",
                 ..Options::default()
             },
             async |sim| {

@@ -7,9 +7,9 @@ use http_body_util::BodyExt;
 
 use super::feed::{OVERRUN, ran_to_timeout};
 use crate::{
-    client::{Api, ApiError, Call, Collection},
+    client::{Api, ApiError, Call, Collection, back_off},
     clock,
-    model::Kind,
+    model::{Kind, observed::Metadata},
 };
 
 fn of(kind: &Kind) -> Collection {
@@ -31,6 +31,27 @@ pub(super) async fn is_absent(api: &Api, kind: &Kind) -> Result<bool, ApiError> 
     let mut absent = true;
     api.list(&of(kind), |_| absent = false).await?;
     Ok(absent)
+}
+
+/// Deleting a CRD deletes every object of its kind, and nothing on those objects says why.
+pub async fn is_being_deleted(api: &Api, kind: &Kind) -> bool {
+    let mut is_going = false;
+    for failures in 1.. {
+        let note = |found: &str| {
+            is_going = Metadata::of(found).is_ok_and(|found| found.deletion_timestamp.is_some())
+        };
+        match api.list(&of(kind), note).await {
+            Ok(_) => break,
+            Err(error) if error.is_transient() => {
+                tokio::time::sleep(back_off(failures, Duration::from_secs(10))).await
+            }
+            Err(error) => {
+                tracing::warn!(kind = %kind.name, cause = %error, "cannot tell whether the CRD is being deleted");
+                break;
+            }
+        }
+    }
+    is_going
 }
 
 /// Returns when `kind` is worth asking for again: its CRD is there, or the watch on that has broken.

@@ -3,7 +3,7 @@
 pub mod accounts;
 pub mod capsule;
 pub mod cluster;
-mod definition;
+pub mod definition;
 mod feed;
 mod mirror;
 mod position;

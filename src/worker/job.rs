@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Evaluator, Slot};
 use crate::{
-    client::{Api, ApiError, Call},
+    client::{Api, ApiError, Call, Collection},
     decide::{
         Conflict,
         job::{Action, Apply, Job, JobError, Outcome, Remedy, TakeOver},
@@ -81,6 +81,7 @@ impl Worker<'_> {
         match &self.job.action {
             Action::Read => self.read().await.map(Outcome::Read),
             Action::Check(_, condition) => Box::pin(self.check(condition)).await,
+            Action::FindSource(manager) => Box::pin(self.find_source(manager)).await,
             Action::Apply(apply) => self.apply(apply).await,
             Action::TakeOver(how) => self.take_over(how).await,
             Action::Withdraw {
@@ -104,6 +105,23 @@ impl Worker<'_> {
                 Err(error) => Outcome::Failed(error),
             },
         )
+    }
+
+    /// It is listed, since an account that reads by a selector need not have the right to get.
+    async fn find_source(&self, manager: &str) -> Result<Outcome, ApiError> {
+        let (_, copy) = self.read_as_json(self.get().metadata_only()).await?;
+        let Some((namespace, name)) = patches::source_of(&copy, manager) else {
+            return Ok(Outcome::SourceFound(false));
+        };
+        let source = Collection {
+            namespace: namespace.into(),
+            name: Some(name.into()),
+            metadata_only: true,
+            ..Collection::all(self.job.kind.clone())
+        };
+        let mut exists = false;
+        self.api.list(&source, |_| exists = true).await?;
+        Ok(Outcome::SourceFound(exists))
     }
 
     async fn apply(&self, apply: &Apply) -> Result<Outcome, ApiError> {

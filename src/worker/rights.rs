@@ -64,6 +64,7 @@ pub enum Attempt {
 fn right_for(job: &Job) -> Right {
     let verb = match &job.action {
         Action::Read | Action::Check(..) => "get",
+        Action::FindSource(_) => "get and list",
         Action::Apply(apply) if apply.guard == Guard::Absent => "create",
         Action::Apply(apply) if apply.replaceable.is_some() => "replace",
         Action::Apply(_) | Action::Disown(_) => "patch",

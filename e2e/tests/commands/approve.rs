@@ -42,7 +42,7 @@ fn with_a_typo(resource: &Value) -> Value {
 }
 
 #[tokio::test]
-async fn a_typo_is_foreseen_held_through_a_restart_reverted_and_then_approved() {
+async fn a_slip_is_foreseen_held_through_a_restart_reverted_and_then_approved() {
     let plane = ControlPlane::start().await;
     let (api, user) = (&plane.admin, User::admin(&plane));
     api.add_tenant("solar", 8).await;
@@ -50,20 +50,21 @@ async fn a_typo_is_foreseen_held_through_a_restart_reverted_and_then_approved() 
     let mut controller = command.start().await;
     let resource = giving("solar", &[note("note", "x")]);
     apply_ready(api, &resource, 8).await;
-    let (typo, before) = (with_a_typo(&resource), versions(api, "note").await);
+    let slip = with_spec(resource.clone(), json!({"resources": []}));
+    let before = versions(api, "note").await;
     let summary = "8 of 8 replicas would be removed, and the prune limit of 20% allows 5";
 
     // The plan learns the controller's flag from the status.
-    let planned = user.plan("", std::slice::from_ref(&typo)).await.exits(1);
+    let planned = user.plan("", std::slice::from_ref(&slip)).await.exits(1);
     planned
         .says(&[
             "held     ConfigMap/note in 8 namespaces",
             summary,
-            "matches no Tenant",
+            "spec.resources is empty",
         ])
         .never_says(&["delete"]);
-    api.apply(&typo).await;
-    let message = wait_held(api, &typo, summary).await;
+    api.apply(&slip).await;
+    let message = wait_held(api, &slip, summary).await;
     assert!(
         message.contains("cause: a change to GlobalTenantResource solar (generation 2)"),
         "{message}"
@@ -88,9 +89,9 @@ async fn a_typo_is_foreseen_held_through_a_restart_reverted_and_then_approved() 
         .exits(2)
         .says(&["holds no prune"]);
 
-    api.apply(&typo).await;
+    api.apply(&slip).await;
     let old_id = message.rsplit(' ').next().unwrap().trim_end_matches('`');
-    let message = wait_held(api, &typo, summary).await;
+    let message = wait_held(api, &slip, summary).await;
     user.run(&format!("approve solar --id {old_id}"))
         .await
         .exits(2)
@@ -126,8 +127,8 @@ async fn a_typo_is_foreseen_held_through_a_restart_reverted_and_then_approved() 
 
     // The approval that is still on the resource does not cover the same mistake again.
     apply_ready(api, &resource, 8).await;
-    api.apply(&typo).await;
-    assert_ne!(wait_held(api, &typo, summary).await, message);
+    api.apply(&slip).await;
+    assert_ne!(wait_held(api, &slip, summary).await, message);
     assert_eq!(versions(api, "note").await.len(), 8);
 }
 
@@ -191,4 +192,77 @@ async fn a_limit_that_is_no_count_or_percentage_is_refused() {
         .await
         .exits(2)
         .says(&["neither a count"]);
+}
+
+#[tokio::test]
+async fn every_view_tells_of_a_selector_that_finds_nothing_and_approve_releases_it() {
+    let plane = ControlPlane::start().await;
+    let controller = plane.controller().start().await;
+    let (api, user) = (&plane.admin, User::admin(&plane));
+    api.add_tenant("solar", 2).await;
+    let resource = giving("solar", &[note("note", "x")]);
+    apply_ready(api, &resource, 2).await;
+    let typo = with_a_typo(&resource);
+    let told = [
+        "2 of 2 replicas would be removed, because tenantSelector",
+        "matches no Tenant",
+        "tenant-replicator approve solar",
+    ];
+    user.plan("", std::slice::from_ref(&typo))
+        .await
+        .exits(1)
+        .says(&told)
+        .never_says(&["delete"]);
+
+    api.apply(&typo).await;
+    let message = wait_held(api, &typo, told[0]).await;
+    api.wait_failed(&typo, &message).await;
+    user.run("status solar --watch").await.exits(1).says(&told);
+    user.run("explain -n solar-0").await.says(&told);
+    let events = EVENT.within("default").with_fields("reason=PruneHeld");
+    eventually("an Event and the page", async || {
+        let texts = [
+            json!(api.list(&events).await).to_string(),
+            controller.page_state().await,
+        ];
+        texts
+            .iter()
+            .all(|text| told.iter().all(|words| text.contains(words)))
+    })
+    .await;
+    assert_eq!(versions(api, "note").await.len(), 2);
+
+    user.run("approve solar")
+        .await
+        .exits(0)
+        .says(&["ConfigMap/note in 2 namespaces"]);
+    api.wait_ready(&typo).await;
+    assert!(versions(api, "note").await.is_empty());
+}
+
+#[tokio::test]
+async fn a_misspelt_source_fails_a_wait_and_a_misspelt_tenant_is_named() {
+    let plane = ControlPlane::start().await;
+    let _controller = plane.controller().start().await;
+    let (api, user) = (&plane.admin, User::admin(&plane));
+    api.add_tenant("solar", 1).await;
+    let misspelt = global_resource("solar", json!([copy_of(SECRET, "solar-system/regcerd")]));
+    api.apply(&misspelt).await;
+    let cause = "finds nothing: it looks for Secret/regcerd in solar-system";
+    api.wait_failed(&misspelt, cause).await;
+    user.run("wait -n solar-0 --timeout 1s")
+        .await
+        .exits(1)
+        .says(&[cause]);
+
+    let limited = with_spec(
+        giving("solar", &[note("note", "x")]),
+        json!({"pruneLimit": 0}),
+    );
+    apply_ready(api, &limited, 1).await;
+    let moved = labelled(namespace("solar-0"), json!({TENANT_LABEL: "solra"}));
+    user.plan("", &[moved]).await.says(&[
+        "held     ConfigMap/note",
+        "Tenant solra, which does not exist",
+    ]);
 }

@@ -210,10 +210,11 @@ async fn a_folder_is_planned_without_its_kustomization_and_with_prune_a_missing_
         json!({"tenantSelector": null}),
     );
     let loose = with_spec(loose, json!({"tenantSelector": {"matchLabels": {}}}));
-    user.plan("", &[loose])
-        .await
-        .exits(0)
-        .says(&["matchLabels is empty", "optional: false does nothing"]);
+    user.plan("", &[loose]).await.exits(2).says(&[
+        "nothing to copy",
+        "matchLabels is empty",
+        "optional: false does nothing",
+    ]);
 }
 
 #[tokio::test]

@@ -381,7 +381,8 @@ async fn a_narrower_selector_deletes_only_what_no_other_resource_wants() {
     .await;
     let narrow = with_spec(
         wide,
-        json!({"tenantSelector": {"matchLabels": {"tier": "gold"}}}),
+        // Without this limit, an edit that leaves no target is held.
+        json!({"tenantSelector": {"matchLabels": {"tier": "gold"}}, "pruneLimit": "100%"}),
     );
     let said = lines(
         &user

@@ -177,6 +177,17 @@ async fn default_accounts_come_from_the_capsule_configuration_and_else_from_flag
         .assert_data_stays("defaults-1/global", json!({"v": "1"}))
         .await;
 
+    // Having no account to act as is no reason to stay in another tenant's namespace.
+    global.add_tenant("defaults-next", 0).await;
+    let owned_by = async |tenant: &str| {
+        let patch =
+            json!({"metadata": {"labels": {TENANT_LABEL: tenant}, "ownerReferences": null}});
+        global.patch(NAMESPACE, "defaults-2", &patch).await
+    };
+    owned_by("defaults-next").await;
+    global.wait_absent(CONFIG_MAP, "defaults-2/global").await;
+    owned_by("defaults").await;
+
     global.remove(&complete).await;
     global
         .wait_data_everywhere("global", json!({"v": "2"}))

@@ -33,7 +33,9 @@ async fn a_selector_passes_over_release_records_tokens_and_the_root_certificate(
     let names: Vec<_> = entries(&live).iter().map(|entry| &entry["name"]).collect();
     assert_eq!(names, ["regcred"; 3]);
     case.delete(SECRET, &case.source("regcred")).await;
-    case.wait_absent_everywhere(SECRET, "regcred").await;
+    case.wait_failed(&live, "3 of 3 replicas would be removed")
+        .await;
+    case.remove(&live).await;
 
     for (kind, name, cause) in [
         (SECRET, "token", "a service-account token cannot be copied"),

@@ -18,6 +18,7 @@ mod omissions;
 mod ordering;
 mod policy;
 mod replicators;
+mod safety;
 mod shaping;
 mod sharing;
 mod sources;

@@ -5,7 +5,7 @@ use e2e::prelude::*;
 use crate::case::*;
 
 fn notices(resource: &Value) -> &str {
-    let notices = condition(resource, "SourceClash")["message"].as_str();
+    let notices = condition(resource, "SourceWithheld")["message"].as_str();
     notices.unwrap_or_default()
 }
 

@@ -21,9 +21,11 @@ async fn a_source_that_comes_after_its_resource_is_copied() {
     let api = &cluster.admin;
     let pull = PullSecret::prepare(api, "late", 1).await;
     api.delete(SECRET, &pull.source).await;
-    apply_ready(api, &pull.resource, 0).await;
+    api.apply(&pull.resource).await;
+    api.wait_failed(&pull.resource, "nothing to copy").await;
     pull.rotate(api, "two").await;
     wait_token(api, &pull.replicas[0], "two").await;
+    api.wait_ready(&pull.resource).await;
 }
 
 #[tokio::test]

@@ -32,7 +32,8 @@ async fn a_replica_costs_one_request_and_neither_a_resync_nor_a_restart_writes_i
     assert_eq!(entries(&live).len(), 2 * NAMESPACES);
     let idle = eventually("the controller's last request", async || {
         let mark = audit.mark();
-        tokio::time::sleep(Duration::from_millis(500)).await;
+        // The record of a change follows a second after its last write.
+        tokio::time::sleep(Duration::from_millis(1500)).await;
         audit
             .since(mark)
             .without_watches()

@@ -24,7 +24,8 @@ async fn it_holds_more_watches_than_a_soft_limit_on_open_files_allows() {
         .arg("--kubeconfig")
         .arg(plane.kubeconfig(&plane.controller_token));
     let _controller = Process::spawn(&mut command);
-    apply_ready(api, &resource, 0).await;
+    api.apply(&resource).await;
+    api.wait_failed(&resource, "nothing to copy").await;
 
     api.create_all(sources.iter().map(|key| config_map(key, &[])))
         .await;

@@ -33,6 +33,7 @@ impl Backup {
         }
         let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
         let volume = raw_items(&[object(CLAIM, "data", json!({"spec": spec}))]);
+        let volume = merged(volume, json!({"policy": {"deletion": "Remove"}}));
         let blocks = [
             copy_of(SECRET, &names[0]),
             copy_of(SECRET, &names[1]),

@@ -102,7 +102,7 @@ async fn a_refused_lease_is_explained_once_and_nothing_is_written() {
     let rig = Rig::new("no-lease", 1).await;
     let rules = json!([
         {"apiGroups": ["", "capsule.clastix.io"], "resources": ["*"], "verbs": ["*"]},
-        {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["list", "watch"]},
+        {"apiGroups": ["coordination.k8s.io", "apiextensions.k8s.io"], "resources": ["*"], "verbs": ["list", "watch"]},
     ]);
     let account = "system:serviceaccount:no-lease-system:controller";
     let rights = [

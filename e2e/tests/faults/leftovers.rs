@@ -13,7 +13,8 @@ async fn take_a_name(rig: &Rig) -> Contents {
 
 /// Starts the controller, and returns once the status has `cause` and `regcred` is everywhere.
 async fn failing_with(rig: &Rig, blocks: &[Value], cause: &str) -> Controller {
-    let resource = rig.api.apply(&with_blocks(rig.copier(), blocks)).await;
+    let resource = never_holding(with_blocks(rig.copier(), blocks));
+    let resource = rig.api.apply(&resource).await;
     let controller = rig.start(&SHORT_GRACE).await;
     rig.wait_value(&rig.replica(0), "one").await;
     rig.api.wait_failed(&resource, cause).await;

@@ -121,7 +121,7 @@ async fn a_revoked_copy_goes_though_a_generator_fails_during_its_grace() {
     rig.rotate("one").await;
     let blocks = resource["spec"]["resources"].as_array_mut().unwrap();
     blocks.push(copy_of(SECRET, &rig.source("regcred")));
-    apply_ready(&rig.api, &resource, 2).await;
+    apply_ready(&rig.api, &never_holding(resource), 2).await;
 
     rig.api.delete(SECRET, &rig.source("regcred")).await;
     assert_stays(&rig, SECRET, &rig.replica(0)).await;

@@ -287,6 +287,11 @@ pub fn failure_in<'a>(resource: &'a Value, namespace: &str) -> &'a str {
         .unwrap_or_default()
 }
 
+/// The copies of a last source are pruned like any others.
+pub fn never_holding(resource: Value) -> Value {
+    with_spec(resource, json!({"pruneLimit": "100%"}))
+}
+
 /// `FAULTS_SEED`, or a fresh one. It is printed if the test fails.
 pub fn seed() -> u64 {
     let seed = match std::env::var("FAULTS_SEED") {

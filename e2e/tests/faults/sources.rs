@@ -44,9 +44,8 @@ async fn a_copy_carries_no_tracking_marks_owners_or_finalizers() {
 async fn a_source_may_come_late_or_be_replaced_and_is_pruned_only_after_the_grace() {
     let rig = Rig::new("grace", 2).await;
     let _controller = rig.start(&["--source-grace", "6s"]).await;
-    rig.api
-        .wait_ready(&rig.api.apply(&rig.copier()).await)
-        .await;
+    let resource = rig.api.apply(&never_holding(rig.copier())).await;
+    rig.api.wait_failed(&resource, "nothing to copy").await;
     rig.rotate("one").await;
     rig.wait_copies("one").await;
     let before = rig.wait_value(&rig.replica(0), "one").await;
@@ -141,7 +140,9 @@ async fn two_sources_of_one_name_have_a_fixed_winner_and_a_replica_is_no_source(
     let sources =
         json!({"apiVersion": "v1", "kind": "Secret", "selector": {"matchLabels": shared}});
     let block = json!({"namespacedItems": [sources], "additionalMetadata": {"labels": shared}});
-    rig.api.apply(&rig.resource("clash", block)).await;
+    rig.api
+        .apply(&never_holding(rig.resource("clash", block)))
+        .await;
     let _controller = rig.start(&["--source-grace", "0s"]).await;
 
     let inside = Contents::default().with(SECRET, &rig.targets[..1], "regcred", "inside");

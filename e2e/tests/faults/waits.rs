@@ -109,6 +109,9 @@ async fn a_source_that_is_always_throttled_holds_up_no_other_resources_deletes()
     let refusals = rig.proxy.inject(Fault::Refuse(429), |call| {
         call.touches("throttled-system") && call.touches("configmaps")
     });
+    rig.api
+        .apply(&config_map(&rig.source("settings"), &[]))
+        .await;
     let stuck = rig.resource("stuck", copy_of(CONFIG_MAP, &rig.source("settings")));
     rig.api.apply(&stuck).await;
     refusals.wait_hits(1).await;

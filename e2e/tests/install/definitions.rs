@@ -129,3 +129,20 @@ async fn a_404_without_proof_prunes_nothing_and_nothing_is_green_meanwhile() {
     assert_eq!(api.get(SECRET, "solar-0/regcred").await, replica);
     rotate(api, "second").await;
 }
+
+#[tokio::test]
+async fn deleting_the_crd_of_the_resources_leaves_their_replicas() {
+    let plane = ControlPlane::start().await;
+    let api = &plane.admin;
+    run(&plane, "kubectl apply -k config/default");
+    let _controller = start_as_deployed(&plane, &format!("{NAME}/{NAME}")).await;
+    two_resources(api).await;
+
+    let crd = "globaltenantresources.capsule.clastix.io";
+    api.delete(CRD, crd).await;
+    api.wait_absent(CRD, crd).await;
+    for key in ["solar-0/regcred", "plain/regcred"] {
+        let left = api.get(SECRET, key).await.expect(key);
+        assert!(left["metadata"]["labels"][MANAGED_BY].is_null(), "{left}");
+    }
+}

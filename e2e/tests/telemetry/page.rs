@@ -26,7 +26,7 @@ async fn assert_shows_troubles(browser: &mut Browser, width: u32) {
             ".tiles",
             &[
                 "Failed\n61\nin 2 resources",
-                "6 held by a prune limit, 60 paused",
+                "6 wait for an approval, 60 paused",
                 "Pending\n0\nnothing waiting",
             ],
         )

@@ -186,6 +186,17 @@ pub async fn upgrade(plane: &ControlPlane) {
     let id = hold_id(&held).expect("a hold is recorded");
     assert!(api.get(CONFIG_MAP, "tide-stays/approved").await.is_some());
 
+    let mut status = std::process::Command::new(tools::controller_binary());
+    let status = status
+        .args(["status", "tide-random", "--kubeconfig"])
+        .arg(plane.kubeconfig(&plane.unaudited_token));
+    let told = String::from_utf8(status.output().unwrap().stdout).unwrap();
+    for words in [
+        "PersistentVolumeClaim/data, Secret/key, Secret/password will be disowned",
+        "deletion: Remove deletes nothing irreplaceable",
+    ] {
+        assert!(told.contains(words), "{told}");
+    }
     add_namespace(api, "tide-joins").await;
     let _controller = plane.controller().args(ARGS).start().await;
     // A status that names the new namespace is this controller's.
@@ -215,6 +226,16 @@ pub async fn upgrade(plane: &ControlPlane) {
     api.wait_absent(CONFIG_MAP, "tide-stays/held").await;
 
     detach(api).await;
+    // The key's block has a `deletion: Remove` that only the old CRD wrote.
+    set_label(api, HOME, "random", Value::Null).await;
+    for (kind, key) in IRREPLACEABLE {
+        api.wait_for(kind, key, |live| {
+            live["metadata"]["labels"][MANAGED_BY].is_null()
+        })
+        .await;
+    }
+    assert_eq!(irreplaceable(api).await, before);
+
     // With the resource's block gone, only the object's own marks know of its policy.
     let emptied = json!({"spec": {"resources": []}});
     api.patch(GLOBAL_TENANT_RESOURCE, "tide-orphan", &emptied)

@@ -258,6 +258,7 @@ impl Entry {
         let left = match outcome {
             Outcome::Written(left) => left,
             Outcome::Abandoned(left, _) => Some(left),
+            Outcome::SourceFound(_) => return,
             Outcome::Read(observed) => return self.sight.observe(&spec.id, observed),
             Outcome::Checked(observed, holds) => {
                 if let Some(item) = item {

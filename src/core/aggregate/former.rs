@@ -21,8 +21,6 @@ pub struct Former {
     pub generation: Option<i64>,
     /// The number of the plan that dropped the item.
     pub dropped_in: u32,
-    /// The stored status kept it for the prune limit alone, so no item that was failing then replaces it.
-    pub was_held: bool,
 }
 
 impl Former {
@@ -34,7 +32,6 @@ impl Former {
             origin: item.origin.clone(),
             generation: Some(generation),
             dropped_in,
-            was_held: false,
         }
     }
 
@@ -60,7 +57,6 @@ impl Former {
             origin: origin.as_str().into(),
             generation,
             dropped_in: 1,
-            was_held: false,
         }
     }
 }

@@ -10,6 +10,8 @@ use super::spec::ServiceAccount;
 pub const READY: &str = "Ready";
 pub const CORDONED: &str = "Cordoned";
 pub const PRUNE_HELD: &str = "PruneHeld";
+/// Its reason, while the prune limit holds any removal.
+pub const OVER_LIMIT: &str = "OverLimit";
 pub const NOTHING_SELECTED: &str = "NothingSelected";
 pub const PULL_SECRETS_ATTACHED: &str = "PullSecretsAttached";
 /// The reasons of `PullSecretsAttached` while it is true.

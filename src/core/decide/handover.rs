@@ -109,7 +109,7 @@ fn other_fields(written: &Value, is_pushed: bool) -> Value {
 }
 
 /// Adds to one `fieldsV1` tree the fields of another.
-fn unite(tree: &mut Value, fields: &Value) {
+pub(super) fn unite(tree: &mut Value, fields: &Value) {
     for (key, inner) in fields.as_object().into_iter().flatten() {
         match tree.get_mut(key) {
             Some(known) => unite(known, inner),

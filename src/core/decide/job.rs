@@ -22,7 +22,7 @@ pub struct Job {
     pub verify_namespace: bool,
     /// The tenant that a `TenantResource` is confined to.
     pub confined_to: Option<Name>,
-    /// The namespace and the resource no longer share a tenant. The account may have lost its
+    /// The namespace has left the tenant that the object was made for. The account may have lost its
     /// rights there, but what it put there must go.
     pub evicts: bool,
     /// Another item's template has written to the object, perhaps from a Secret.
@@ -42,12 +42,14 @@ pub enum Action {
     },
     Delete(Arc<Observed>),
     Disown(Arc<Observed>),
+    /// Finds out whether the source of this manager's copy exists.
+    FindSource(Box<str>),
 }
 
 impl Action {
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Read => "read",
+            Self::Read | Self::FindSource(_) => "read",
             Self::Check(..) => "check",
             Self::Apply(Apply {
                 guard: Guard::Absent,
@@ -96,6 +98,12 @@ pub enum TakeOver {
     },
     /// Takes the fields that we apply from the tool that restored the object.
     RestoredFields,
+    /// Takes the fields that we apply from the managers that no claim stands behind.
+    DisownedFields,
+    /// Disowns the fields of this manager, on an object that other items go on writing.
+    Leave(Box<str>),
+    /// Disowns the object for another resource, which withdraws our fields once it has written its own.
+    Vacate,
     /// Records the policy, where no apply is going to.
     Policy(marks::PolicyMarks),
 }
@@ -131,6 +139,8 @@ pub enum Outcome {
     Read(Option<Arc<Observed>>),
     /// What is there, and whether the condition holds for it.
     Checked(Option<Arc<Observed>>, bool),
+    /// Whether the source of the copy exists.
+    SourceFound(bool),
     Conflict(Conflict),
     Failed(JobError),
 }
@@ -161,11 +171,12 @@ impl From<Failure> for JobError {
 impl Job {
     pub fn purpose(&self) -> Purpose {
         match &self.action {
-            Action::Read => Purpose::Read,
+            Action::Read | Action::FindSource(_) => Purpose::Read,
             Action::Apply(Apply { item, .. }) | Action::Check(item, _) => Purpose::Apply {
                 token: item.token,
                 digest: item.content.digest,
             },
+            Action::TakeOver(TakeOver::Vacate) => Purpose::Disown,
             Action::TakeOver(_) => Purpose::TakeOver,
             Action::Withdraw { .. } | Action::Delete(_) => Purpose::Prune,
             Action::Disown(_) => Purpose::Disown,
@@ -183,7 +194,7 @@ impl Job {
                     .parts
                     .iter()
                     .any(|part| marks::is_generated(&part.manager)),
-                Action::Read | Action::TakeOver(_) => false,
+                Action::Read | Action::FindSource(_) | Action::TakeOver(_) => false,
             }
     }
 

@@ -6,15 +6,19 @@ pub mod job;
 mod ownership;
 pub mod patches;
 mod prune;
+mod release;
 mod rivalry;
 mod situation;
 mod step;
 #[cfg(test)]
 mod tests;
+mod verdict;
 mod wanted;
 
 pub use foreign::prove_source;
 pub use prune::{Keep, Prune, Wait};
-pub use situation::{Memory, NO_PART, Seen, Situation};
+pub use release::standing;
+pub use situation::{Memory, Seen, Situation};
 pub use step::{Step, decide};
+pub use verdict::{Disown, Hold, Leftover, NO_PART, Verdict, verdict};
 pub use wanted::{Conflict, Want, Wanted, applier, is_recreatable, is_replaceable};

@@ -43,7 +43,12 @@ pub(super) fn standing(situation: &Situation, observed: &Observed) -> Result<boo
     let created = match (observed.claim_of(&spec.id), memory) {
         _ if foreign::is_inherited(situation, observed) => true,
         (Some(claim), _) => claim.created,
-        (None, Memory::Claimed { uid, created }) if *uid == quick_hash(&observed.uid) => *created,
+        // An adopted object of which we hold nothing any more is its owner's again.
+        (None, Memory::Claimed { uid, created })
+            if *uid == quick_hash(&observed.uid) && (*created || has_our_manager) =>
+        {
+            *created
+        }
         _ if marked_created => true,
         (None, Memory::Listed { created }) if has_our_manager => *created,
         // With every mark and the entry gone, it may be one that we adopted and then disowned.
@@ -72,6 +77,9 @@ pub(super) fn take_over(
     if observed.legacy_label || observed.capsule_owner_reference && created {
         return Some(TakeOver::FromCapsule(Some(manager())));
     }
+    if let Some(inherit) = inherit_disowned(situation, observed) {
+        return Some(inherit);
+    }
     let restored = observed
         .restored
         .as_ref()
@@ -99,6 +107,15 @@ pub(super) fn take_over(
             .is_some_and(|part| part.digest.is_some())
     });
     applied.then_some(TakeOver::RestoredFields)
+}
+
+/// A disowned field that we have applied too is ours alone from then on, or it could never be removed.
+pub(super) fn inherit_disowned(situation: &Situation, observed: &Observed) -> Option<TakeOver> {
+    let owner = situation.spec.owner;
+    let mut disowned = observed.disowned_by_others(owner);
+    disowned
+        .any(|left| left.shared_with.contains(&owner))
+        .then_some(TakeOver::DisownedFields)
 }
 
 /// What a resource has not applied since its restore can be withdrawn only once it is a part again.
@@ -137,13 +154,19 @@ pub(super) fn proof(situation: &Situation, observed: &Observed) -> Option<bool> 
     } = situation;
     let created = match observed.claim_of(&spec.id) {
         // Our claim must come off what Capsule inherits, or the guard would lock Capsule out.
-        Some(claim) if situation.deleting && !situation.prune => claim.created,
+        Some(claim)
+            if situation.deleting && situation.leftovers.iter().all(|part| part.left.is_some()) =>
+        {
+            claim.created
+        }
         _ if is_capsules(situation, observed) => return None,
         Some(claim) => claim.created,
         // Capsule leaves no claim, so its marks count only on an object that the status lists.
         None if !matches!(memory, Memory::Listed { .. }) => return None,
         None if observed.legacy_label => true,
-        None if observed.managed_label && observed.parts_of(spec.owner).next().is_some() => {
+        None if observed.managed_label
+            && observed.parts_of(spec.owner).any(|part| !part.was_disowned) =>
+        {
             observed.created_label
         }
         None => return None,

@@ -6,14 +6,23 @@ use super::{handover, job::TakeOver};
 use crate::{
     api::GLOBAL_KIND,
     model::{
-        ResourceId, elements,
+        ResourceId,
+        disowned::is_disowned,
+        elements, is_path_segment,
         marks::{self, Manager, Owner},
-        observed::{Observed, refers_to},
+        observed::{Metadata, Observed, refers_to},
     },
 };
 
 const LABELS: &str = "/fieldsV1/f:metadata/f:labels";
 const ANNOTATIONS: &str = "/fieldsV1/f:metadata/f:annotations";
+
+/// The namespace and name of the source that `manager` has copied into `object`.
+pub fn source_of<'a>(object: &'a Value, manager: &str) -> Option<(&'a str, &'a str)> {
+    let record = object["metadata"]["annotations"][marks::item_key(manager)].as_str()?;
+    let (namespace, name) = record.splitn(3, ' ').nth(2)?.split_once('/')?;
+    (is_path_segment(namespace) && is_path_segment(name)).then_some((namespace, name))
+}
 
 /// Removes the marks of `resource`.
 pub fn disown(observed: &Observed, resource: &ResourceId) -> Value {
@@ -89,6 +98,64 @@ pub fn take_over(object: &Value, how: &TakeOver, resource: &ResourceId) -> Optio
                 (json!(manager), json!("Apply"), fields);
             entries.push(own);
         }
+        TakeOver::DisownedFields => {
+            let text = object.to_string();
+            let metadata = Metadata::of(&text).ok()?;
+            let claims = |owner| {
+                metadata
+                    .claims()
+                    .any(|claim| Owner::of(&claim.resource) == owner)
+            };
+            let own = before
+                .iter()
+                .filter(|entry| owner_of(entry) == Some(Owner::of(resource)));
+            for fields in own.map(|own| without_marks(&own["fieldsV1"], marks::MANAGED_BY)) {
+                let is_left = |entry: &&mut Value| {
+                    is_disowned(entry["manager"].as_str().unwrap_or_default(), &claims)
+                };
+                for left in entries.iter_mut().filter(is_left) {
+                    subtract(&mut left["fieldsV1"], &fields);
+                }
+            }
+        }
+        TakeOver::Vacate => {
+            let owner = Owner::of(resource);
+            for (at, entry) in entries
+                .iter_mut()
+                .filter(|entry| owner_of(entry) == Some(owner))
+                .enumerate()
+            {
+                let origin = format!("{}{at}", marks::VACATED_ORIGIN);
+                entry["manager"] = Manager {
+                    origin: &origin,
+                    ..Manager::parse(entry["manager"].as_str()?)?
+                }
+                .name()
+                .into();
+            }
+            let mut patch = disown(
+                &Observed::new(&Metadata::of(&object.to_string()).ok()?),
+                resource,
+            );
+            patch["managedFields"] = entries.into();
+            return Some(patch);
+        }
+        TakeOver::Leave(manager) => {
+            let mut named = |name: &str| {
+                entries
+                    .extract_if(.., |entry| entry["manager"] == name)
+                    .last()
+            };
+            let (mut left, earlier) = (named(manager)?, named(marks::DISOWNED_MANAGER));
+            // The label says that the object may be taken back without `adopt`.
+            let mut fields = without_marks(&left["fieldsV1"], marks::CREATED_BY);
+            earlier.inspect(|earlier| handover::unite(&mut fields, &earlier["fieldsV1"]));
+            (left["manager"], left["fieldsV1"]) = (marks::DISOWNED_MANAGER.into(), fields);
+            entries.push(left);
+            return Some(
+                json!({"managedFields": entries, "annotations": {marks::item_key(manager): null}}),
+            );
+        }
         TakeOver::RestoredFields => {
             for restorer in entries.iter_mut().filter(is_restorer) {
                 for own in before
@@ -101,6 +168,24 @@ pub fn take_over(object: &Value, how: &TakeOver, resource: &ResourceId) -> Optio
         }
     }
     (entries != before).then(|| json!({"managedFields": entries}))
+}
+
+/// A `fieldsV1` tree less our marks, but for the one that is `spared`.
+fn without_marks(tree: &Value, spared: &str) -> Value {
+    let mut marked = json!({});
+    for map in ["f:labels", "f:annotations"] {
+        let keys = tree["f:metadata"][map]
+            .as_object()
+            .into_iter()
+            .flat_map(Map::keys);
+        let is_mark = |key: &str| marks::is_mark(key) && key != spared;
+        for key in keys.filter(|key| key.strip_prefix("f:").is_some_and(is_mark)) {
+            marked["f:metadata"][map][key] = json!({});
+        }
+    }
+    let mut tree = tree.clone();
+    subtract(&mut tree, &marked);
+    tree
 }
 
 /// Removes from one `fieldsV1` tree the fields of another.

@@ -26,8 +26,10 @@ pub enum Wait {
     Recorded,
     /// The removals that are under way have to be counted against the prune limit.
     Limit,
-    /// The prune limit holds the removal, until it is approved or the others are fewer.
+    /// The removal is held, until it is approved or the reason for the hold is gone.
     Approval,
+    /// The resource is cordoned.
+    Uncordon,
 }
 
 /// Why an unwanted part stays, with no work under way that would end that.
@@ -43,12 +45,14 @@ pub enum Keep {
     Unusable,
     /// More would be removed than the prune limit allows.
     Limit,
+    /// A selector or a reference finds nothing, which is no order to delete.
+    NothingFound,
 }
 
-/// What becomes of a part that is no longer wanted. An object follows the greatest of its parts.
+/// Whether a part that no plan has is certain to be unwanted. An object follows the greatest of its parts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Prune {
-    /// The part goes whatever else happens: its namespace has left the tenant.
+    /// No failure speaks for the part: its namespace has left the tenant.
     Evict,
     Now,
     /// `Until` is the grace of a source that may come back.
@@ -87,7 +91,9 @@ impl fmt::Display for Wait {
             Self::Kind(kind) => write!(f, "waits for the list of {} objects", kind.kind),
             Self::Rival => f.write_str("waits for another resource to write it"),
             Self::Dependency(_) => f.write_str("waits for a dependency"),
-            Self::Limit | Self::Approval => f.write_str("waits for the prune limit"),
+            Self::Limit => f.write_str("waits for the prune limit"),
+            Self::Approval => f.write_str("waits for an approval"),
+            Self::Uncordon => f.write_str("waits for the cordon to be lifted"),
             Self::Recorded => f.write_str("waits for the resource's finalizer"),
         }
     }
@@ -103,6 +109,7 @@ impl fmt::Display for Keep {
             Self::MissingTenant => "it is kept because its Tenant does not exist",
             Self::Unusable => "it is kept because the resource cannot reach it",
             Self::Limit => "it is kept because the prune limit holds its removal",
+            Self::NothingFound => "it is kept because a selector or a reference finds nothing",
         })
     }
 }

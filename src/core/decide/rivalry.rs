@@ -59,7 +59,22 @@ pub(super) fn settle(
                 format_args!("conflict with {to} over {field}"),
             )
         };
-        let owner = Manager::parse(manager).map(|manager| manager.owner);
+        // What a tool has restored is the claimant's, until that has applied it again.
+        let restored = || {
+            let claimants = situation.rivals.iter().filter(|rival| {
+                observed
+                    .restorers(&rival.rank.id)
+                    .any(|restorer| restorer == manager)
+            });
+            let unapplied =
+                claimants.filter(|rival| observed.parts_of(rival.rank.owner).next().is_none());
+            unapplied
+                .min_by_key(|rival| rival.rank.order())
+                .map(|rival| rival.rank.owner)
+        };
+        let owner = Manager::parse(manager)
+            .map(|manager| manager.owner)
+            .or_else(restored);
         let token = quick_hash(manager.as_str());
         if owner == Some(spec.owner) {
             let is_earlier =
@@ -91,7 +106,8 @@ pub(super) fn settle(
                 .claims
                 .iter()
                 .any(|claim| Some(Owner::of(&claim.resource)) == owner)
-                || manager == marks::OWN_MANAGER
+                || manager.starts_with(marks::OWN_MANAGER)
+                || Manager::parse(manager).is_some_and(|manager| manager.is_vacated())
                 || observed
                     .restorers(&spec.id)
                     .any(|restorer| restorer == manager);

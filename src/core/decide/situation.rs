@@ -4,15 +4,17 @@ use std::collections::HashSet;
 
 use super::{
     prune::Prune,
+    verdict::Leftover,
     wanted::{Want, Wanted, applier},
 };
 use crate::{
-    model::{ObjectKey, marks::Owner, observed::Observed},
+    model::{
+        ObjectKey,
+        marks::Owner,
+        observed::{Observed, Part},
+    },
     plan::{CompiledSpec, Rank},
 };
-
-/// Stands for the token of an object that has no part of ours, such as a replica of Capsule 0.7.
-pub const NO_PART: u64 = 0;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Seen<'a> {
@@ -40,16 +42,17 @@ pub struct Situation<'a> {
     pub wanted: &'a [Wanted],
     pub seen: Seen<'a>,
     pub memory: Memory,
-    /// By token: the verdict on each unwanted part, and on each part that keeps its present source.
-    pub leftovers: &'a [(u64, Prune)],
+    /// One for each unwanted part. An unwanted object has at least one.
+    pub leftovers: &'a [Leftover],
+    /// By token: why a wanted part stays as it is for now, in case a source comes back.
+    pub postponed: &'a [(u64, Prune)],
     /// The other resources that want the object.
     pub rivals: &'a [Want],
     /// Whether every resource has planned the changes that led here.
     pub settled: bool,
-    /// Whether what is unwanted is removed, and not left in place.
-    pub prune: bool,
+
     pub deleting: bool,
-    /// A dependency has failed here, so nothing will be applied.
+    /// The resource is cordoned, or a dependency has failed here, so nothing will be applied.
     pub blocked: bool,
     /// Beside Capsule, the resources that it serves.
     pub capsule_owners: Option<&'a HashSet<Owner>>,
@@ -74,9 +77,10 @@ impl Situation<'_> {
             .rank_for(self.wanted.first().map(|wanted| &*wanted.item))
     }
 
-    pub(super) fn prune_of(&self, token: u64) -> Option<&Prune> {
-        let found = self.leftovers.iter().find(|(of, _)| *of == token);
-        found.map(|(_, prune)| prune)
+    pub(super) fn leftover(&self, part: &Part) -> Option<&Leftover> {
+        self.leftovers
+            .iter()
+            .find(|leftover| leftover.token == part.token)
     }
 
     /// The rivals that could take the object over. A tenant never inherits from the platform.

@@ -13,14 +13,11 @@ use super::{
     prune::{Prune, Wait},
     rivalry::{self, Settlement},
     situation::{Seen, Situation},
-    wanted::{Want, Wanted, is_recreatable},
+    verdict::Hold,
+    wanted::Wanted,
 };
 use crate::{
-    model::{
-        Failure, Reason, ResourceId,
-        marks::{self, Owner},
-        observed::{Observed, Part},
-    },
+    model::{Failure, Reason, ResourceId, marks, observed::Observed},
     plan::item::Guard,
 };
 
@@ -58,6 +55,8 @@ pub enum Step {
     Wait(Wait),
     /// A part, or the source that it came from, is unwanted but stays.
     Keep(Prune),
+    /// A part would be removed, but that waits for a person.
+    Hold(Hold),
     /// The object is unwanted, but stays for this resource, which cannot write it yet.
     KeepFor(ResourceId),
 }
@@ -149,18 +148,25 @@ impl Situation<'_> {
             Ok(foreign) => foreign.or_else(|| ownership::take_over(self, observed, created)),
             Err(failure) => return self.hold_still(observed, created, refuse(failure, true)),
         };
-        let step = if let Some(take_over) = take_over {
+        let step = if let Some(take_over) = take_over.clone().filter(|_| self.blocked) {
+            self.hold_still(observed, created, Step::TakeOver(take_over))
+        } else if let Some(take_over) = take_over {
             Step::TakeOver(take_over)
         } else if let Some((item, wanted)) =
             due().find(|(_, wanted)| !wanted.is_intact(spec, observed))
         {
-            if let Some(keeps_source) = self.prune_of(wanted.item.token) {
-                return Step::Keep(keeps_source.clone());
+            if let Some((_, why)) = self
+                .postponed
+                .iter()
+                .find(|(token, _)| *token == wanted.item.token)
+            {
+                return Step::Keep(why.clone());
             }
             // The apply would have replaced another tenant's part, which must not wait with it.
             let eviction = self.blocked.then(|| self.tidy(observed, created));
             eviction
                 .filter(|step| *step != Step::Rest)
+                .or_else(|| self.make_way(observed, wanted))
                 .unwrap_or_else(|| self.apply(observed, item, created))
         } else {
             self.tidy(observed, created)
@@ -183,7 +189,7 @@ impl Situation<'_> {
         let evicts = self
             .leftovers
             .iter()
-            .any(|(_, prune)| *prune == Prune::Evict);
+            .any(|leftover| leftover.prune == Prune::Evict);
         let eviction = evicts.then(|| self.tidy(observed, created));
         eviction
             .filter(|step| !matches!(step, Step::Rest | Step::Keep(_)))
@@ -224,186 +230,7 @@ impl Situation<'_> {
         }
     }
 
-    /// Withdraws what earlier items left on an object that is still wanted.
-    fn tidy(&self, observed: &Observed, created: bool) -> Step {
-        let spec = self.spec;
-        let intact = || {
-            self.appliers()
-                .map(|(_, wanted)| wanted.is_intact(spec, observed))
-        };
-        let in_place = intact().all(|intact| intact);
-        let is_live = |part: &Part| {
-            self.appliers()
-                .any(|(_, wanted)| wanted.item.token == part.token)
-        };
-        let withdraw = |part: &Part| Step::Withdraw {
-            manager: part.manager.clone(),
-            // An object that is still wanted is made anew only if it holds no data of its own.
-            if_invalid: if created && is_recreatable(self.key) {
-                Remedy::Delete
-            } else {
-                Remedy::Blank
-            },
-        };
-        let mut stays = None;
-        for part in observed
-            .parts_of(spec.owner)
-            .filter(|part| !is_live(part) && observed.claim_of(&spec.id).is_some())
-        {
-            let Some(prune) = self.prune_of(part.token) else {
-                continue;
-            };
-            // A part with the fields of a live one only had its item moved, and removes nothing.
-            let superseded = observed
-                .parts_of(spec.owner)
-                .any(|other| is_live(other) && other.fields == part.fields);
-            let goes = match prune {
-                Prune::Evict => true,
-                Prune::Blocked(_) => false,
-                Prune::Now => superseded || self.prune,
-                _ => superseded,
-            };
-            if *prune == Prune::Evict && !in_place && self.prune && !self.is_still_needed(part) {
-                let alone =
-                    created && observed.claims.len() == 1 && !observed.parts.iter().any(is_live);
-                return if alone {
-                    self.once_settled(true, Step::Delete)
-                } else {
-                    withdraw(part)
-                };
-            } else if in_place && goes {
-                return withdraw(part);
-            } else if in_place && self.prune {
-                stays = stays.max(Some(prune.clone()));
-            }
-        }
-        // What a tenant added must not loosen what the platform wants, as a second rule in a policy
-        // would. Fields that it added under Capsule have no claim, so its want counts too.
-        let enforces = spec.id.is_global() && intact().any(|intact| intact);
-        let claimants = observed.claims.iter().map(|claim| &claim.resource);
-        let intruder = claimants
-            .chain(self.rivals.iter().map(|rival| &rival.rank.id))
-            .filter(|other| enforces && !other.is_global())
-            .flat_map(|other| observed.parts_of(Owner::of(other)))
-            .next();
-        let restored = || {
-            let mut tenants = observed
-                .claims
-                .iter()
-                .filter(|claim| enforces && !claim.resource.is_global());
-            tenants
-                .find_map(|claim| ownership::restored_part(self.key, observed, claim))
-                .map(Step::TakeOver)
-        };
-        // A write that is skipped must still leave the policy that will decide the object's deletion.
-        let policy = || {
-            let wanted = self
-                .wanted
-                .iter()
-                .map(|wanted| spec.policy_of(&wanted.item).marks)
-                .reduce(marks::PolicyMarks::union)?;
-            let is_due = self.wanted.iter().all(|wanted| !wanted.backing_off)
-                && observed.claim_of(&spec.id).is_some();
-            (is_due && observed.policy_of(&spec.id) != wanted)
-                .then_some(Step::TakeOver(TakeOver::Policy(wanted)))
-        };
-        intruder
-            .map(withdraw)
-            .or_else(restored)
-            .or_else(policy)
-            .unwrap_or_else(|| stays.map_or(Step::Rest, Step::Keep))
-    }
-
-    /// Whether what a namespace's previous tenant left is wanted just as it is or, being
-    /// cluster-scoped, for another namespace.
-    fn is_still_needed(&self, part: &Part) -> bool {
-        let own = part.parsed().map_or("", |manager| manager.namespace);
-        self.wanted.iter().map(|wanted| &wanted.item).any(|item| {
-            part.digest == Some(item.content.digest)
-                || self.key.namespace.is_empty() && !marks::stands_for(own, &item.place)
-        })
-    }
-
-    /// The step for an object that is no longer wanted.
-    fn release(&self, observed: &Observed) -> Step {
-        let spec = self.spec;
-        let Some(created) = ownership::proof(self, observed).filter(|_| !observed.terminating)
-        else {
-            return Step::Forget;
-        };
-        let prune = self
-            .leftovers
-            .iter()
-            .map(|(_, prune)| prune)
-            .max()
-            .unwrap_or(&Prune::Now);
-        let shared = observed
-            .claims
-            .iter()
-            .any(|claim| claim.resource != spec.id);
-        let deletes = self.prune && created && !shared && *prune <= Prune::Now;
-        // Capsule's owner reference would let the garbage collector delete what we leave.
-        let drop_reference = Step::TakeOver(TakeOver::FromCapsule(None));
-        if !deletes && observed.capsule_owner_reference {
-            return drop_reference;
-        }
-        if *prune > Prune::Now {
-            return Step::Keep(prune.clone());
-        }
-        if !self.settled {
-            return Step::Wait(Wait::Barrier);
-        }
-        // The global resource removes a tenant's fields by finding its claim. We have no claim
-        // here, so we need not wait for that.
-        let outranked = self.global_owner().is_some();
-        if outranked && observed.claim_of(&spec.id).is_none() {
-            return Step::Forget;
-        }
-        // A resource that only keeps an object with no mark of its own is looking at an older
-        // version. It will let go, and a deletion that left the object to it would orphan it.
-        let may_take = |next: &&Want| {
-            !next.digests.is_empty()
-                || observed.legacy_label
-                || observed.parts_of(next.rank.owner).next().is_some()
-        };
-        let next_owners = || {
-            self.next_owners()
-                .filter(|next| outranked || deletes && may_take(next))
-        };
-        if next_owners().any(|next| !next.stalled) {
-            return Step::Wait(Wait::Rival);
-        }
-        match next_owners()
-            .next()
-            .filter(|_| *prune != Prune::Evict || !deletes)
-        {
-            Some(_) if self.deleting && outranked => Step::Forget,
-            Some(_) if self.deleting && observed.capsule_owner_reference => drop_reference,
-            Some(_) if self.deleting => Step::Disown,
-            Some(next) => Step::KeepFor(next.rank.id.clone()),
-            None if deletes => Step::Delete,
-            None => match observed.parts_of(spec.owner).next().filter(|_| self.prune) {
-                Some(_) if rivalry::next_owner_is_on_its_way(self, observed) => {
-                    Step::Wait(Wait::Rival)
-                }
-                Some(part) => Step::Withdraw {
-                    manager: part.manager.clone(),
-                    if_invalid: match (created, self.deleting) {
-                        (true, _) => Remedy::Delete,
-                        (false, true) => Remedy::BlankOrAbandon,
-                        (false, false) => Remedy::Blank,
-                    },
-                },
-                None => observed
-                    .claim_of(&spec.id)
-                    .filter(|_| self.prune)
-                    .and_then(|claim| ownership::restored_part(self.key, observed, claim))
-                    .map_or(Step::Disown, Step::TakeOver),
-            },
-        }
-    }
-
-    fn once_settled(&self, needed: bool, step: Step) -> Step {
+    pub(super) fn once_settled(&self, needed: bool, step: Step) -> Step {
         if needed && !self.settled {
             Step::Wait(Wait::Barrier)
         } else {

@@ -13,6 +13,7 @@ use crate::{
 struct Case {
     spec: CompiledSpec,
     wanted: Wanted,
+    leftover: Leftover,
 }
 
 impl Case {
@@ -27,6 +28,7 @@ impl Case {
             .clone();
         Self {
             spec,
+            leftover: Leftover::plain(item.token),
             wanted: Wanted::new(item),
         }
     }
@@ -44,12 +46,12 @@ impl Case {
             memory: Memory::Nothing,
             rivals: &[],
             settled: true,
-            prune: true,
+            postponed: &[],
             deleting: false,
             blocked: false,
             capsule_owners: None,
             now: jiff::Timestamp::UNIX_EPOCH,
-            leftovers: &[],
+            leftovers: std::slice::from_ref(&self.leftover),
         }
     }
 
@@ -145,9 +147,12 @@ fn a_delete_is_decided_exactly_when_every_part_of_its_proof_holds() {
                 std::slice::from_ref(&rival)
             },
             deleting: random.random(),
-            leftovers: &[(case.wanted.item.token, verdict)],
+            leftovers: &[Leftover {
+                prune: verdict,
+                left: (!prune).then_some(Disown::Policy),
+                ..case.leftover.clone()
+            }],
             settled,
-            prune,
             ..case.situation(Seen::Present(&seen))
         });
         let proven =
@@ -177,12 +182,13 @@ fn a_deletion_leaves_an_object_to_a_rival_that_keeps_it_only_if_that_has_a_part_
     };
     let mut object = case.replica(true);
     assert_eq!(step(&object), Step::Delete);
-    let part = other.replica(true)["metadata"]["managedFields"][0].clone();
+    let mut part = other.replica(true)["metadata"]["managedFields"][0].clone();
+    part["fieldsV1"] = json!({"f:metadata": {"f:labels": {"f:team": {}}}});
     object["metadata"]["managedFields"]
         .as_array_mut()
         .unwrap()
         .push(part);
-    assert_eq!(step(&object), Step::Disown);
+    assert_eq!(step(&object), Step::TakeOver(job::TakeOver::Vacate));
 }
 
 #[test]

@@ -168,6 +168,7 @@ pub fn is_replaceable(
             .claim_of(&spec.id)
             .is_some_and(|claim| claim.created)
         && is_recreatable(&item.key)
+        && !observed.has_fields_to_spare(spec.owner)
 }
 
 /// Whether objects of this kind hold nothing but what is applied to them.

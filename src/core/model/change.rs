@@ -36,6 +36,8 @@ pub enum Effect {
     /// It was deleted, or the resource's fields were withdrawn.
     Removed,
     Disowned,
+    /// It was disowned because it cannot be made again.
+    Spared,
     Failed,
 }
 

@@ -71,16 +71,17 @@ pub fn fields_of_body(path: u64, value: &Value) -> u64 {
 
 /// The counterpart of `fields_of_body` for the text of a `fieldsV1` tree. Marks are left out.
 /// Each event on a shared object has one for every sharer, so no tree is built.
-pub(super) fn fields_of_record(text: &str) -> u64 {
-    Below(0)
+/// `leaf` is told of each path in the sum.
+pub(super) fn fields_of_record(text: &str, leaf: &mut dyn FnMut(u64)) -> u64 {
+    Below(0, leaf)
         .deserialize(&mut serde_json::Deserializer::from_str(text))
         .unwrap_or_default()
 }
 
 /// Sums up a node of the record, which lies at this path.
-struct Below(u64);
+struct Below<'a>(u64, &'a mut dyn FnMut(u64));
 
-impl<'de> DeserializeSeed<'de> for Below {
+impl<'de> DeserializeSeed<'de> for Below<'_> {
     type Value = u64;
 
     fn deserialize<D: Deserializer<'de>>(self, node: D) -> Result<u64, D::Error> {
@@ -88,7 +89,7 @@ impl<'de> DeserializeSeed<'de> for Below {
     }
 }
 
-impl<'de> Visitor<'de> for Below {
+impl<'de> Visitor<'de> for Below<'_> {
     type Value = u64;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -106,9 +107,13 @@ impl<'de> Visitor<'de> for Below {
             if key == "." || marks::is_mark(name) {
                 children.next_value::<IgnoredAny>()?;
             } else {
-                sum =
-                    sum.wrapping_add(children.next_value_seed(Below(quick_hash((self.0, name))))?);
+                sum = sum.wrapping_add(
+                    children.next_value_seed(Below(quick_hash((self.0, name)), self.1))?,
+                );
             }
+        }
+        if is_leaf {
+            (self.1)(self.0);
         }
         Ok(if is_leaf { self.0 } else { sum })
     }
@@ -126,7 +131,7 @@ mod tests {
         let marks = json!({"f:labels": {"f:projectcapsule.dev/managed-by": {}}});
         let intact = json!({"f:data": {"f:a": {}, "f:b": {}}, "f:type": {}, "f:metadata": marks});
         let edited = json!({"f:data": {"f:a": {}}, "f:type": {}, "f:metadata": marks});
-        assert_eq!(fields_of_record(&intact.to_string()), body);
-        assert_ne!(fields_of_record(&edited.to_string()), body);
+        assert_eq!(fields_of_record(&intact.to_string(), &mut drop), body);
+        assert_ne!(fields_of_record(&edited.to_string(), &mut drop), body);
     }
 }

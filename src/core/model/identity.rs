@@ -66,6 +66,13 @@ impl GroupKind {
         *self.group == *group && *self.kind == *kind
     }
 
+    /// Whether deleting an object of this kind takes along data that no manifest has.
+    pub fn is_irreplaceable(&self) -> bool {
+        let core = ["PersistentVolumeClaim", "PersistentVolume", "Namespace"];
+        core.iter().any(|kind| self.is("", kind))
+            || self.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+
     pub fn is_secret(&self) -> bool {
         self.is("", "Secret")
     }

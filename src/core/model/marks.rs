@@ -24,6 +24,10 @@ pub const KINDS: &str = "tenant-replicator.dev/kinds";
 pub const ORPHAN: &str = "tenant-replicator.dev/orphan";
 /// On a resource: what counts against its prune limit, for the next process.
 pub const REMOVALS: &str = "tenant-replicator.dev/removals";
+/// On a resource: which of its selectors are not new, and which of those are expected to find something.
+pub const SELECTORS: &str = "tenant-replicator.dev/selectors";
+/// On a resource: its `deletion: Remove` may have been filled in by the CRD of release 0.2.0.
+pub const DEFAULTED: &str = "tenant-replicator.dev/defaulted-remove";
 /// On a resource, set by its user: the ID of a held prune that may go on.
 pub const APPROVE_PRUNE: &str = "tenant-replicator.dev/approve-prune";
 /// As `APPROVE_PRUNE`, but the replicas are disowned.
@@ -31,6 +35,10 @@ pub const APPROVE_KEEP: &str = "tenant-replicator.dev/approve-keep";
 /// The field manager of everything but the content of replicas.
 pub const OWN_MANAGER: &str = "tenant-replicator";
 
+/// Holds what an item has left on an object that its resource still writes.
+pub const DISOWNED_MANAGER: &str = "tenant-replicator-disowned";
+/// Leads the origin of a part that a deleted resource has left for the next owner to withdraw.
+pub const VACATED_ORIGIN: &str = "vacated-";
 const MAX_MANAGER_BYTES: usize = 128;
 
 /// Whether a label or annotation is a mark, and so no part of the content.
@@ -43,7 +51,7 @@ pub fn is_mark(key: &str) -> bool {
 }
 
 /// The hash that leads every field manager of a resource. Capsule uses the same one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Owner(u64);
 
 impl Owner {
@@ -89,6 +97,10 @@ impl<'a> Manager<'a> {
             tenant: parts.next()?,
             origin: parts.next()?,
         })
+    }
+
+    pub fn is_vacated(&self) -> bool {
+        self.origin.starts_with(VACATED_ORIGIN)
     }
 
     /// Hashes the namespace, then the tenant, only where the server would refuse the length.
@@ -146,16 +158,26 @@ pub fn item_key(manager: &str) -> String {
     format!("{ITEM_PREFIX}{}", token(manager))
 }
 
-/// What `policy` says of an object, for the guard, and for when its block is gone.
+/// What decides the fate of an item's fields, for the guard, and for when its block is gone.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PolicyMarks {
     pub orphan: bool,
     pub remove: bool,
     pub unprotected: bool,
+    /// The item's fields cannot be made again.
+    pub irreplaceable: bool,
+    /// The user has asked for the removal of something irreplaceable.
+    pub destroy: bool,
 }
 
 impl PolicyMarks {
-    const SUFFIXES: [&str; 3] = ["-orphan", "-remove", "-unprotected"];
+    const SUFFIXES: [&str; 5] = [
+        "-orphan",
+        "-remove",
+        "-unprotected",
+        "-irreplaceable",
+        "-destroy",
+    ];
 
     pub fn is_key(key: &str) -> bool {
         key.starts_with(ITEM_PREFIX) && Self::SUFFIXES.iter().any(|suffix| key.ends_with(suffix))
@@ -165,17 +187,25 @@ impl PolicyMarks {
     pub fn keys(self, resource: &ResourceId) -> impl Iterator<Item = (String, bool)> + use<> {
         let token = token(resource.as_str());
         let keys = Self::SUFFIXES.map(|suffix| format!("{ITEM_PREFIX}{token}{suffix}"));
-        keys.into_iter()
-            .zip([self.orphan, self.remove, self.unprotected])
+        keys.into_iter().zip([
+            self.orphan,
+            self.remove,
+            self.unprotected,
+            self.irreplaceable,
+            self.destroy,
+        ])
     }
 
     pub fn read(resource: &ResourceId, has: impl Fn(&str) -> bool) -> Self {
         let mut set = Self::default().keys(resource).map(|(key, _)| has(&key));
-        let [orphan, remove, unprotected] = [(); 3].map(|()| set.next() == Some(true));
+        let [orphan, remove, unprotected, irreplaceable, destroy] =
+            [(); 5].map(|()| set.next() == Some(true));
         Self {
             orphan,
             remove,
             unprotected,
+            irreplaceable,
+            destroy,
         }
     }
 
@@ -184,6 +214,8 @@ impl PolicyMarks {
             orphan: self.orphan || other.orphan,
             remove: self.remove || other.remove,
             unprotected: self.unprotected || other.unprotected,
+            irreplaceable: self.irreplaceable || other.irreplaceable,
+            destroy: self.destroy || other.destroy,
         }
     }
 

@@ -3,6 +3,7 @@
 mod change;
 pub mod cluster;
 mod digest;
+pub mod disowned;
 mod failure;
 mod identity;
 pub mod marks;

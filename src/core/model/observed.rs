@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::{
     Digest, Labels, ResourceId, Version,
     digest::fields_of_record,
+    disowned::{AllDisowned, Disowned},
     marks::{self, Claim, Manager, Owner, PolicyMarks},
     quick_hash,
     replicators::ForeignCopy,
@@ -32,6 +33,7 @@ pub struct Observed {
     pub restored: Option<Box<Restored>>,
     /// By claim, if any has a mark of `policy`.
     policies: Option<Box<Policies>>,
+    disowned: Option<Box<AllDisowned>>,
     /// Another replicator has written the object.
     pub foreign_copy: Option<Box<ForeignCopy>>,
 }
@@ -92,6 +94,11 @@ pub struct Part {
     /// The fields that the manager still owns. An edit takes a field from it, and so changes this.
     pub fields: u64,
     pub applied_at: Option<jiff::Timestamp>,
+    pub marks: PolicyMarks,
+    /// It has no field of its own left: other resources have taken them, or hold them too.
+    pub is_redundant: bool,
+    /// We applied it to an object that we had created, and have disowned it since.
+    pub was_disowned: bool,
 }
 
 impl Part {
@@ -176,6 +183,21 @@ pub fn refers_to(reference: &Value, kind: &str) -> bool {
     reference["kind"] == kind && group == Some(CAPSULE_GROUP)
 }
 
+/// `leaves` has each field of the parts that share an object, with the part's owner and token.
+fn note_redundant(parts: &mut [Part], mut leaves: Vec<(u64, Owner, u64)>) {
+    leaves.sort_unstable_by_key(|(leaf, ..)| *leaf);
+    let mut by_token = BTreeMap::new();
+    for holders in leaves.chunk_by(|one, other| one.0 == other.0) {
+        let is_shared = holders.iter().any(|(_, owner, _)| *owner != holders[0].1);
+        for (.., token) in holders {
+            *by_token.entry(*token).or_insert(true) &= is_shared;
+        }
+    }
+    for part in parts {
+        part.is_redundant |= by_token.get(&part.token) == Some(&true);
+    }
+}
+
 impl Observed {
     pub fn new(metadata: &Metadata) -> Self {
         let version = Version::parse(&metadata.resource_version);
@@ -195,8 +217,35 @@ impl Observed {
                 .fields_v1
                 .is_some_and(|fields| fields.get().contains("\"f:stringData\""))
         });
-        let claims: SmallVec<_> = metadata.claims().collect();
+        let claims: SmallVec<[Claim; 1]> = metadata.claims().collect();
+        let claimants: BTreeMap<_, _> = claims
+            .iter()
+            .map(|claim| (Owner::of(&claim.resource), &claim.resource))
+            .collect();
         let restored = Restored::of(metadata, &claims);
+        let has_policies = metadata
+            .annotations
+            .keys()
+            .any(|key| PolicyMarks::is_key(key));
+        // A mark that was patched in or restored is no part's, and so counts for all of them.
+        let marks_of = |part: &ManagedFields, owner: Owner| {
+            let holds = |entry: &ManagedFields, key: &str| {
+                entry
+                    .fields_v1
+                    .is_some_and(|fields| fields.get().contains(key))
+            };
+            let resource = claimants.get(&owner).filter(|_| has_policies)?;
+            Some(PolicyMarks::read(resource, |key| {
+                let mut parts = metadata
+                    .managed_fields
+                    .iter()
+                    .filter(|entry| is_part(entry));
+                metadata.annotations.contains_key(key)
+                    && (holds(part, key) || !parts.any(|other| holds(other, key)))
+            }))
+        };
+        // The fields of each part, apart from a Secret's type, which cannot be withdrawn.
+        let (mut leaves, of_type) = (Vec::new(), quick_hash((0_u64, "type")));
         let parts = metadata
             .managed_fields
             .iter()
@@ -207,13 +256,27 @@ impl Observed {
                 // A restored record tells of an apply before the backup, and not of this manager's.
                 let is_own = restored.is_none() || fields.contains(&format!("\"f:{key}\""));
                 let recorded = metadata.annotations.get(&key).filter(|_| is_own);
+                let manager = Manager::parse(&entry.manager)?;
+                let owner = manager.owner;
+                let was_disowned = recorded.is_none()
+                    && !manager.is_vacated()
+                    && fields.contains(marks::CREATED_BY);
+                let (token, mut is_redundant) = (quick_hash(&*entry.manager), true);
+                let is_shared = claims.len() > 1 && claimants.contains_key(&owner);
+                let fields = fields_of_record(fields, &mut |leaf| {
+                    is_redundant &= leaf == of_type;
+                    leaves.extend((is_shared && leaf != of_type).then_some((leaf, owner, token)));
+                });
                 Some(Part {
-                    owner: Manager::parse(&entry.manager)?.owner,
-                    token: quick_hash(&*entry.manager),
+                    owner,
+                    is_redundant,
+                    was_disowned,
+                    marks: marks_of(entry, owner).unwrap_or_default(),
+                    token,
                     digest: recorded.and_then(|value| Digest::parse(value.split(' ').next()?)),
                     provenance: recorded
                         .and_then(|value| Some(Part::provenance_of(value.split_once(' ')?.1))),
-                    fields: fields_of_record(fields).wrapping_add(if hidden_edits {
+                    fields: fields.wrapping_add(if hidden_edits {
                         quick_hash(&version)
                     } else {
                         0
@@ -223,23 +286,22 @@ impl Observed {
                 })
             });
 
-        let policies = metadata
-            .annotations
-            .keys()
-            .any(|key| PolicyMarks::is_key(key))
-            .then(|| {
-                let read = |claim: &Claim| {
-                    PolicyMarks::read(&claim.resource, |key| {
-                        metadata.annotations.contains_key(key)
-                    })
-                };
-                Box::new(Policies(claims.iter().map(read).collect()))
-            });
+        let mut parts: SmallVec<[Part; 1]> = parts.collect();
+        note_redundant(&mut parts, leaves);
+        let policies = has_policies.then(|| {
+            let read = |claim: &Claim| {
+                PolicyMarks::read(&claim.resource, |key| {
+                    metadata.annotations.contains_key(key)
+                })
+            };
+            Box::new(Policies(claims.iter().map(read).collect()))
+        });
         let editors = others().filter(|entry| entry.subresource != "status");
         Self {
             uid: metadata.uid.as_ref().into(),
-            parts: parts.collect(),
+            parts,
             policies,
+            disowned: AllDisowned::of(metadata, &|owner| claimants.contains_key(&owner)),
             restored,
             foreign_copy: ForeignCopy::of(metadata),
             version,
@@ -271,6 +333,20 @@ impl Observed {
             .find(|(claim, _)| claim.resource == *resource)
             .map(|(_, marks)| *marks)
             .unwrap_or_default()
+    }
+
+    /// What others than `owner` have left on it.
+    pub fn disowned_by_others(&self, owner: Owner) -> impl Iterator<Item = &Disowned> {
+        let all = self.disowned.iter().flat_map(|all| &all.0);
+        all.filter(move |left| left.owner != Some(owner))
+    }
+
+    /// Whether deleting it would lose fields that cannot be made again, or that were left on purpose.
+    pub fn has_fields_to_spare(&self, owner: Owner) -> bool {
+        self.parts
+            .iter()
+            .any(|part| part.marks.irreplaceable && !part.marks.destroy)
+            || self.disowned_by_others(owner).any(|left| left.has_content)
     }
 
     /// The managers that hold the claim of `resource`, because they restored the object.
@@ -320,6 +396,7 @@ impl Observed {
         self.uid == other.uid
             && self.restored == other.restored
             && self.policies == other.policies
+            && self.disowned == other.disowned
             && self.foreign_copy == other.foreign_copy
             && flags(self) == flags(other)
     }

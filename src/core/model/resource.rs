@@ -36,6 +36,8 @@ pub struct Resource {
     pub stored_attached: Attached,
     pub requested_at: Option<String>,
     pub stored_removals: Option<Box<str>>,
+    pub stored_selectors: Option<Arc<str>>,
+    pub stored_defaulted: bool,
     /// The IDs of the held prunes that its user has released.
     pub approved_prune: Option<Box<str>>,
     pub approved_keep: Option<Box<str>>,
@@ -165,6 +167,8 @@ impl Resource {
             metadata: metadata_for_templates(&metadata).to_string().into(),
             requested_at: annotation(marks::REQUESTED_AT).filter(|value| !value.is_empty()),
             stored_removals: annotation(marks::REMOVALS).map(Box::from),
+            stored_selectors: annotation(marks::SELECTORS).map(Arc::from),
+            stored_defaulted: annotation(marks::DEFAULTED).is_some(),
             approved_prune: annotation(marks::APPROVE_PRUNE).map(Box::from),
             approved_keep: annotation(marks::APPROVE_KEEP).map(Box::from),
             foreign_status: status_writers
@@ -187,6 +191,16 @@ impl Resource {
     pub fn stores_kind(&self, kind: &GroupKind) -> bool {
         let mut stored = self.stored_kinds.iter();
         stored.any(|name| kind.is(name.group(), &name.kind))
+    }
+
+    /// Whether its records are those of a release before 0.3.0.
+    pub fn predates_safe_defaults(&self) -> bool {
+        !self.stored_kinds.is_empty() && self.stored_selectors.is_none()
+    }
+
+    /// Whether a `deletion: Remove` in its spec may be one that nobody wrote.
+    pub fn may_be_defaulted(&self) -> bool {
+        self.stored_defaulted || self.predates_safe_defaults()
     }
 
     /// Whether it is being deleted with `--cascade=orphan`.

@@ -12,7 +12,7 @@ use super::{
     targets::Targets,
 };
 use crate::{
-    aggregate::{CacheEntry, Entry, Trouble},
+    aggregate::{CacheEntry, Trouble},
     api::spec::ServiceAccount,
     decide::Want,
     model::{
@@ -57,8 +57,12 @@ pub struct Context<S: ?Sized = dyn Surroundings> {
     pub kinds: BTreeMap<Arc<GroupKind>, TrackedKind>,
     /// Beside Capsule, the resources that it serves.
     pub capsule_owners: Option<Arc<HashSet<Owner>>>,
-    /// An earlier version of the resource was being deleted with `--cascade=orphan`.
+    /// An earlier version of the resource was being deleted with `--cascade=orphan`, or its CRD is.
     pub orphaned: bool,
+    /// It is not known yet whether the CRD is being deleted.
+    pub awaits_definition: bool,
+    /// Only some targets are planned, so nothing follows from a selector that finds nothing.
+    pub is_partial: bool,
     /// A dependency that is missing, or a cycle.
     pub dependency_problem: Option<Failure>,
     /// The budget of its tenant that the resource last ran into.
@@ -100,6 +104,8 @@ impl<S> Context<S> {
             kinds: BTreeMap::new(),
             capsule_owners: None,
             orphaned: false,
+            awaits_definition: false,
+            is_partial: false,
             dependency_problem: None,
             over_budget: None,
             erasing: Vec::new(),
@@ -141,22 +147,6 @@ impl<S: Surroundings + ?Sized> Context<S> {
         self.orphaned
             || self.resource.orphaning()
             || self.resource.deleting && self.capsule_has_the_name()
-    }
-
-    /// Whether the object is removed once it is unwanted, and not left in place.
-    pub fn prunes(&self, key: &ObjectKey, entry: &Entry) -> bool {
-        let (spec, observed) = (&self.spec, entry.sight.observed());
-        let marks = observed
-            .map(|observed| observed.policy_of(&spec.id))
-            .unwrap_or_default();
-        // A deletion can come before the policy of the last edit has been recorded on the object.
-        let mut parts = observed
-            .into_iter()
-            .flat_map(|observed| observed.parts_of(spec.owner));
-        let is_orphaned = self.resource.deleting
-            && !entry.is_wanted()
-            && parts.any(|part| spec.may_orphan(key, part));
-        marks.prunes(spec.prune) && !is_orphaned && !self.is_orphaning()
     }
 
     /// Whether pull secrets that are no longer wanted are left in place, as far as the spec tells.

@@ -2,15 +2,17 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::context::Context;
+use super::{context::Context, leftovers};
 use crate::{
     aggregate::{Entry, Lane},
     decide::{
         Memory, Step, Want, is_replaceable,
         job::{Action, Apply, Job, Outcome, Purpose},
     },
-    model::{Cause, Change, Effect, Failure, Name, ObjectKey, Reason, Trigger, marks},
-    plan::item::Guard,
+    model::{
+        Cause, Change, Effect, Failure, Name, ObjectKey, Reason, Trigger, marks, observed::Part,
+    },
+    plan::item::{COPY_ORIGIN, Guard},
 };
 
 /// After this many jobs, an object whose version keeps moving is guarded by its UID alone.
@@ -96,6 +98,17 @@ pub(super) fn effect(
     }
 }
 
+/// The parts that the resource has copied from a source.
+pub(super) fn copies<'e>(
+    cx: &Context,
+    entry: &'e Entry,
+) -> impl Iterator<Item = &'e Part> + use<'e> {
+    leftovers::parts(cx, entry).flatten().filter(|part| {
+        part.parsed()
+            .is_some_and(|manager| manager.origin == COPY_ORIGIN)
+    })
+}
+
 pub(super) fn job(cx: &Context, key: &ObjectKey, entry: &Entry, step: Step) -> Option<Job> {
     let Context { spec, cluster, .. } = cx;
     let observed = entry.sight.observed().cloned();
@@ -155,6 +168,7 @@ pub(super) fn job(cx: &Context, key: &ObjectKey, entry: &Entry, step: Step) -> O
             manager,
             if_invalid,
         },
+        Step::Hold(_) => Action::FindSource(copies(cx, entry).next()?.manager.clone()),
         Step::Delete => Action::Delete(observed?),
         Step::Disown => Action::Disown(observed?),
         _ => Action::Read,
@@ -191,7 +205,9 @@ pub(super) fn job(cx: &Context, key: &ObjectKey, entry: &Entry, step: Step) -> O
         evicts: !spec.id.is_global()
             && !entry.is_wanted()
             && entry.sight.is_claimed_by(&spec.id)
-            && outside,
+            && outside
+            || !matches!(action, Action::Apply(_) | Action::Check(..))
+                && leftovers::parts(cx, entry).any(|part| cx.is_reassigned(key, part)),
         holds_generated,
         action,
     })

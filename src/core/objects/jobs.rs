@@ -6,7 +6,7 @@ use super::{context::Context, draw, review::Notice, tracker::Objects};
 use crate::{
     aggregate::{Lane, State},
     decide::{
-        Wait,
+        Disown, Verdict, Wait,
         job::{Job, Outcome, Purpose},
     },
     model::{Cause, Change, Effect, ObjectKey, Trigger},
@@ -85,11 +85,17 @@ impl Objects {
         let Some((entry, _)) = self.states.entries.get_mut(key) else {
             return;
         };
-        if let Some(effect) = draw::effect(cx, entry, purpose, &outcome) {
+        if let Some(mut effect) = draw::effect(cx, entry, purpose, &outcome) {
             let notices = &mut self.states.notices;
             if effect == Effect::Removed && !entry.is_wanted() {
                 self.states.removals.note_removed(cx, key);
                 notices.push(Notice::Removed(key.clone(), cause.trigger));
+            }
+            if effect == Effect::Disowned
+                && cx.foresee(key, entry) == Verdict::Disown(Disown::Irreplaceable)
+            {
+                effect = Effect::Spared;
+                notices.push(Notice::Spared(key.clone()));
             }
             notices.push(Notice::Changed(
                 key.namespace.clone(),
@@ -102,6 +108,8 @@ impl Objects {
                 entry.cause = Some(cause);
                 self.states.notices.push(Notice::Failed(key.clone()));
             }
+            Outcome::SourceFound(exists) => draw::copies(cx, entry)
+                .for_each(|part| self.states.selectors.note_source(part, *exists)),
             Outcome::Abandoned(_, failure) => self
                 .states
                 .notices

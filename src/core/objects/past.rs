@@ -17,6 +17,8 @@ pub(super) struct Past {
     pub generation: Option<i64>,
     /// Replicas may have been written that the status does not list.
     pub has_gaps: bool,
+    /// It has no room for all entries, so no later status lists them either.
+    pub is_cut: bool,
     /// The objects that had failed.
     pub failed: HashSet<ObjectKey>,
     /// The objects that were waiting for their Tenant. No generation is known to have wanted them.
@@ -49,11 +51,12 @@ impl Past {
             .is_some_and(|cordoned| cordoned.status == Truth::True);
         let generation = Some(status.observed_generation.filter(|_| !frozen).unwrap_or(0))
             .filter(|_| !resource.is_older_than_itself(status));
-        let is_whole = generation == Some(resource.generation)
-            && status.processed_items.len() as i64 == status.size;
+        let is_cut = status.processed_items.len() as i64 != status.size;
+        let is_whole = generation == Some(resource.generation) && !is_cut;
         let mut past = Self {
             generation,
             has_gaps: !is_whole && !resource.finalizers.is_empty(),
+            is_cut,
             ..Self::default()
         };
         let mut listed = Vec::new();
@@ -71,11 +74,10 @@ impl Past {
             if item.truth() == Truth::Unknown && item.tenant.is_empty() {
                 past.awaiting.insert(key.clone());
             }
-            let generation = generation.filter(|_| item.truth() != Truth::Unknown);
-            let former = Former {
-                was_held: state.is_some_and(|state| Permit::is_all_that_is_said(&state.message)),
-                ..Former::listed(item, spec.owner, generation)
-            };
+            // Only what nothing else keeps is held.
+            let was_held = state.is_some_and(|state| Permit::is_all_that_is_said(&state.message));
+            let generation = generation.filter(|_| was_held || item.truth() != Truth::Unknown);
+            let former = Former::listed(item, spec.owner, generation);
             listed.push(Listed {
                 key,
                 type_name,

@@ -1,6 +1,6 @@
-//! What becomes of a part that is no longer wanted.
+//! Whether a part that no plan has is certain to be unwanted.
 //!
-//! The verdict follows from the present: the cluster, the plans, the marks on the object, and what
+//! The answer follows from the present: the cluster, the plans, the marks on the object, and what
 //! the status can store ([`Former`]). It never reads an earlier plan, so a restart cannot change it.
 //!
 //! 1. A part goes if its target is deselected or has moved, unless its Tenant may be yet to be
@@ -8,14 +8,22 @@
 //! 2. A copy goes if its source is gone and the grace is over.
 //! 3. Any other part goes if nothing that fails could have given it, or may replace it.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
-use super::{context::Context, past::Past, schedule::Entries, siblings::Siblings};
+use super::{
+    context::Context,
+    leftovers,
+    past::Past,
+    removals::{Permit, Removals},
+    schedule::Entries,
+    selectors::Selectors,
+    siblings::Siblings,
+};
 use crate::{
     aggregate::{Entry, Former, Trouble},
     api::spec::Scope,
-    decide::{NO_PART, Prune, Wait},
-    model::{Name, ObjectKey, marks, observed::Part},
+    decide::{Disown, Hold, Leftover, Prune, Wait},
+    model::{Name, ObjectKey, PruneLimit, marks, observed::Part},
     plan::{Home, Sought, TargetPlan, item::COPY_ORIGIN},
 };
 
@@ -24,12 +32,15 @@ pub(super) struct Pruning<'a> {
     pub past: &'a Past,
     pub entries: &'a Entries,
     pub siblings: &'a Siblings,
+    pub removals: &'a Removals,
+    pub selectors: &'a Selectors,
+    pub context_graces: &'a HashMap<Name, Instant>,
     pub key: &'a ObjectKey,
     pub entry: &'a Entry,
 }
 
 /// One unwanted part. An object of ours with no part, as after a restore, counts as one too.
-struct Leftover<'a> {
+struct Unwanted<'a> {
     part: Option<&'a Part>,
     former: Option<&'a Former>,
     /// The generation that last wanted it, if that is known.
@@ -42,34 +53,116 @@ impl Pruning<'_> {
         observed.flat_map(|observed| observed.parts_of(self.cx.spec.owner))
     }
 
-    /// The verdicts that `decide` needs, by token.
-    pub fn verdicts(&self) -> Vec<(u64, Prune)> {
-        let wanted = self.entry.wanted();
-        if wanted.is_empty() && self.parts().next().is_none() {
-            return vec![(NO_PART, self.verdict(None))];
-        }
-        let verdicts = self.parts().filter_map(|part| {
-            let verdict = match wanted.iter().find(|wanted| wanted.item.token == part.token) {
-                Some(wanted) if wanted.item.displaces(part) => {
-                    self.keeps_source(part, &wanted.item.target)?
-                }
-                Some(_) => return None,
-                None => self.verdict(Some(part)),
+    pub fn leftovers(&self) -> Vec<Leftover> {
+        let (cx, key, entry) = (self.cx, self.key, self.entry);
+        let is_unwanted = |part: &Option<&Part>| match part {
+            Some(part) => entry
+                .wanted()
+                .iter()
+                .all(|wanted| wanted.item.token != part.token),
+            None => !entry.is_wanted(),
+        };
+        let permit = self.removals.permit(key);
+        let leftover = |part| {
+            let mut leftover = Leftover {
+                prune: self.prune(part),
+                cordoned: cx.is_cordoned(),
+                ..cx.leftover(key, entry, part)
             };
-            Some((part.token, verdict))
+            leftover.reassigned &= leftover.prune == Prune::Evict;
+            if entry.is_wanted() {
+                // Taking an object back is no reason to remove what an earlier item has left in it.
+                if part.is_some_and(|part| part.was_disowned) {
+                    leftover.left = Some(Disown::Policy);
+                }
+                // Without a new owner, nothing is gained by removing a part before its successor is applied.
+                if leftover.prune == Prune::Evict && !cx.has_new_owner(key, part) {
+                    leftover.prune = Prune::Now;
+                }
+            } else if permit == Some(Permit::Keep) {
+                leftover.left = Some(Disown::Approval);
+            } else if leftover.prune <= Prune::Now
+                && leftover.left.is_none()
+                && permit != Some(Permit::Approved)
+            {
+                match self.hold(part, permit) {
+                    Some(held) => leftover.held = held,
+                    None => leftover.prune = Prune::Later(Wait::AllTargets),
+                }
+            }
+            leftover
+        };
+        leftovers::parts(cx, entry)
+            .filter(is_unwanted)
+            .map(leftover)
+            .collect()
+    }
+
+    /// `None` until every target is planned, where that matters.
+    fn hold(&self, part: Option<&Part>, permit: Option<Permit>) -> Option<Option<Hold>> {
+        let (cx, limit) = (self.cx, self.cx.prune_limit());
+        let nothing_found = match cx.resource.deleting || limit == Some(PruneLimit::Percent(100)) {
+            true => Some(None),
+            false => self.selectors.hold(
+                cx,
+                self.key,
+                part,
+                matches!(permit, Some(Permit::NothingFound(_))),
+            ),
+        };
+        let over_limit = limit
+            .filter(|_| permit != Some(Permit::WithinLimit))
+            .map(|_| Hold::Limit);
+        match nothing_found.map(|hold| hold.or(over_limit)) {
+            hold if hold == Some(None) || cx.may_hold(self.key, self.entry) => hold,
+            _ => Some(None),
+        }
+    }
+
+    /// By token, the wanted parts that stay as they are in case a source comes back.
+    pub fn postponed(&self) -> Vec<(u64, Prune)> {
+        let postponed = self.entry.wanted().iter().filter_map(|wanted| {
+            let item = &wanted.item;
+            let part = self.entry.sight.observed()?.part(item.token)?;
+            let why = match self.context_graces.get(&item.target) {
+                _ if item.displaces(part) => self.keeps_source(part, &item.target),
+                Some(until)
+                    if *until > self.cx.now.at
+                        && marks::is_generated(&item.origin)
+                        && part
+                            .digest
+                            .is_some_and(|digest| digest != item.content.digest) =>
+                {
+                    self.cx
+                        .spec
+                        .has_context(item.block as usize, None)
+                        .then_some(Prune::Later(Wait::Until(*until)))
+                }
+                _ => None,
+            };
+            Some((item.token, why?))
         });
-        verdicts.collect()
+        postponed.collect()
     }
 
     /// The plans that could change a verdict.
     pub fn plans_awaited(&self) -> Vec<Wait> {
         let parts = self.parts().map(Some).chain([None]);
-        let homes = parts.map(
-            |part| match self.cx.spec.home(&self.cx.cluster, self.key, part) {
-                Home::Target(name) => Wait::Target(name),
-                Home::Moved | Home::Unknown => Wait::AllTargets,
-            },
-        );
+        let Context { spec, cluster, .. } = self.cx;
+        let homes = parts
+            .flat_map(|part| match spec.home(cluster, self.key, part) {
+                Home::Target(name) => [Some(Wait::Target(name)), None],
+                // The Tenant that the label names may come to exist.
+                Home::Moved => [
+                    Some(Wait::AllTargets),
+                    cluster
+                        .tenant_of(&self.key.namespace)
+                        .cloned()
+                        .map(Wait::Tenant),
+                ],
+                Home::Unknown => [Some(Wait::AllTargets), None],
+            })
+            .flatten();
         homes.collect()
     }
 
@@ -90,7 +183,7 @@ impl Pruning<'_> {
             .map(|until| Prune::Later(Wait::Until(until)))
     }
 
-    fn verdict(&self, part: Option<&Part>) -> Prune {
+    fn prune(&self, part: Option<&Part>) -> Prune {
         let Context {
             spec,
             cluster,
@@ -107,13 +200,27 @@ impl Pruning<'_> {
                 .filter(|past| *past == spec.generation && !self.past.awaiting.contains(self.key)),
             |former| former.generation,
         );
-        let leftover = Leftover {
+        let leftover = Unwanted {
             part,
             former,
             generation,
         };
         let home = spec.home(cluster, self.key, part);
-        if resource.deleting {
+        if self.cx.is_reassigned(self.key, part) {
+            // The new tenant's plan may want the object as it is, or read it.
+            let name = &self.key.namespace;
+            let is_unplanned = targets.is_dirty(name)
+                || targets.plan(name).is_none()
+                    && !resource.deleting
+                    && spec.target(cluster, name).is_some();
+            return if is_unplanned {
+                Prune::Later(Wait::Target(name.clone()))
+            } else {
+                Prune::Evict
+            };
+        } else if resource.deleting && self.cx.awaits_definition {
+            return Prune::Later(Wait::Recorded);
+        } else if resource.deleting {
             return if home == Home::Moved {
                 Prune::Evict
             } else {
@@ -150,7 +257,7 @@ impl Pruning<'_> {
 
     /// A restore brings objects back in any order, so a missing Tenant or namespace that this
     /// resource never served may be yet to come.
-    fn awaits_restore(&self, leftover: &Leftover) -> Option<Prune> {
+    fn awaits_restore(&self, leftover: &Unwanted) -> Option<Prune> {
         let Context {
             spec,
             cluster,
@@ -186,7 +293,7 @@ impl Pruning<'_> {
     }
 
     /// A cluster-scoped object has the marks of one target, and any number of others may want it.
-    fn is_shared(&self, leftover: &Leftover) -> Option<Prune> {
+    fn is_shared(&self, leftover: &Unwanted) -> Option<Prune> {
         let Context { spec, targets, .. } = self.cx;
         if !self.key.namespace.is_empty() {
             return None;
@@ -203,11 +310,14 @@ impl Pruning<'_> {
             self.could_give(plan, &other.origin, other.generation)
                 .then_some(&plan.target.name)
         });
+        // Once a plan of this process has wanted the object, the status has told of it.
+        let is_inherited = leftover.former.is_none_or(|former| former.dropped_in == 1);
+        let has_gaps = self.past.has_gaps && (is_inherited || self.past.is_cut);
         let unlisted = || {
             targets
                 .never_rendered()
                 .next()
-                .filter(|_| self.past.has_gaps || leftover.generation.is_none())
+                .filter(|_| has_gaps || leftover.generation.is_none())
         };
         failing
             .next()
@@ -227,7 +337,7 @@ impl Pruning<'_> {
         }
     }
 
-    fn verdict_in(&self, plan: &TargetPlan, leftover: &Leftover) -> Prune {
+    fn verdict_in(&self, plan: &TargetPlan, leftover: &Unwanted) -> Prune {
         let origin = leftover
             .part
             .and_then(Part::parsed)
@@ -256,7 +366,7 @@ impl Pruning<'_> {
     }
 
     /// The status lists an item in place of the part that it was to replace, even if it never did.
-    fn successor_fails(&self, plan: &TargetPlan, leftover: &Leftover) -> bool {
+    fn successor_fails(&self, plan: &TargetPlan, leftover: &Unwanted) -> bool {
         let is_listed =
             leftover.part.is_none() || leftover.former.is_some() || self.entry.is_wanted();
         let mut successors = self.entry.formers.iter().filter(|former| {
@@ -274,7 +384,7 @@ impl Pruning<'_> {
     fn after_siblings(
         &self,
         plan: &TargetPlan,
-        leftover: &Leftover,
+        leftover: &Unwanted,
         source_is_gone: bool,
     ) -> Prune {
         // An edit changes an object's name or its kind. With both changed, it is another object.
@@ -288,7 +398,7 @@ impl Pruning<'_> {
             .map(|former| former.dropped_in)
             .max();
         let dropped_in = match leftover.former {
-            Some(former) if former.generation.is_none() && !former.was_held => 0,
+            Some(former) if former.generation.is_none() => 0,
             _ => latest.unwrap_or(1),
         };
         let last = |trouble, chosen: &dyn Fn(&ObjectKey, &Entry) -> bool| {

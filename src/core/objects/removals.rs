@@ -1,6 +1,8 @@
-//! The prune limit: which unwanted replicas may go now.
+//! Holds: which unwanted replicas may go now, and which wait for an approval.
 //!
-//! Removals are judged together, once every target is planned. If they and those of the last ten
+//! A removal is held because something finds nothing (see `selectors`), or by the prune limit.
+//!
+//! For the limit, removals are judged together, once every target is planned. If they and those of the last ten
 //! minutes are within the limit, all go. Otherwise none does, and time stands still for the hold:
 //! it ends only by an approval, or because fewer are unwanted.
 //!
@@ -11,17 +13,15 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use super::{context::Context, schedule::Entries};
+use super::{context::Context, schedule::Entries, selectors::Selectors};
 use crate::{
     aggregate::{Entry, State},
     api::{
         CAPSULE_GROUP,
-        spec::Scope,
-        status::{PRUNE_HELD, Status},
+        status::{OVER_LIMIT, PRUNE_HELD, Status},
     },
-    decide::{Keep, Memory},
-    model::{Name, ObjectKey, PruneLimit, ResourceId, marks, observed::Part, quick_hash},
-    plan::Home,
+    decide::{Keep, Memory, Seen, Wait},
+    model::{Name, ObjectKey, PruneLimit, ResourceId, quick_hash},
 };
 
 const WINDOW_SECONDS: i64 = 600;
@@ -35,6 +35,8 @@ const ID_FLAG: &str = " --id ";
 pub enum Permit {
     /// Not given yet. Replicas are numbered as they become unwanted.
     Awaited(u64),
+    /// Only an approval gives it, whatever the limit.
+    NothingFound(u64),
     WithinLimit,
     Approved,
     /// The replica is to be disowned.
@@ -46,8 +48,10 @@ pub struct Hold {
     pub count: usize,
     /// How many, and why. Empty while the hold is only known from the stored status.
     pub summary: String,
-    /// The summary, and the command that releases the hold.
+    /// The summary, and the commands that release the hold.
     pub message: String,
+    /// Some are held because a selector or a reference finds nothing.
+    pub finds_nothing: bool,
 }
 
 /// The annotation `marks::REMOVALS`.
@@ -66,6 +70,7 @@ struct Record {
 pub struct Removals {
     permits: BTreeMap<ObjectKey, Permit>,
     awaited: usize,
+    unfound: usize,
     within_limit: usize,
     last_number: u64,
     /// Each with the last number that it releases.
@@ -74,7 +79,15 @@ pub struct Removals {
     /// not raise a percentage.
     replicas: Option<usize>,
     record: Record,
+    /// The slot of each removal that counts, by namespace.
+    counted_in: BTreeMap<Name, Vec<i64>>,
+    /// Why the limit holds the awaited removals. Empty while that is only known from the stored status.
+    over_limit: Option<String>,
     hold: Option<Hold>,
+    /// `hold` tells of the permits as they are.
+    is_stated: bool,
+    /// The latest ID may not cover all that is held.
+    any_joined: bool,
     /// Since the last judgement, which was by this limit, no permit has changed.
     judged_by: Option<PruneLimit>,
     /// The number of awaited permits when their causes were last counted. `None` once one has joined.
@@ -89,14 +102,30 @@ impl Permit {
         match self {
             Self::Approved => Some("its removal is approved"),
             Self::Keep => Some("it is being disowned, as approved"),
-            Self::Awaited(_) | Self::WithinLimit => None,
+            Self::Awaited(_) | Self::NothingFound(_) | Self::WithinLimit => None,
+        }
+    }
+
+    /// Why a replica stays, if the permit is one that is held.
+    pub fn keep(self) -> Option<Keep> {
+        match self {
+            Self::Awaited(_) => Some(Keep::Limit),
+            Self::NothingFound(_) => Some(Keep::NothingFound),
+            _ => None,
         }
     }
 
     /// The permit that an entry of the status with this message had.
-    pub(super) fn listed(message: &str) -> Option<Self> {
+    pub fn listed(message: &str) -> Option<Self> {
         let mut approved = [Self::Approved, Self::Keep].into_iter();
-        let held = || (message == Keep::Limit.to_string()).then_some(Self::Awaited(0));
+        let held = || {
+            let mut holds = [Self::Awaited(0), Self::NothingFound(0)].into_iter();
+            holds.find(|permit| {
+                permit
+                    .keep()
+                    .is_some_and(|keep| message == keep.to_string())
+            })
+        };
         approved
             .find(|permit| permit.message().is_some_and(|own| message.ends_with(own)))
             .or_else(held)
@@ -138,54 +167,64 @@ pub fn approve_command(resource: &ResourceId) -> String {
 }
 
 /// Whether the removal of an unwanted object counts against a limit.
-pub(super) fn is_limited(cx: &Context, key: &ObjectKey, entry: &Entry) -> bool {
-    let Context { spec, cluster, .. } = cx;
-    // A namespace that is being deleted must not wait for the `TenantResource` in it.
-    let home_is_closed = || {
-        spec.id
-            .namespace()
-            .is_some_and(|home| cluster.open_namespace(home).is_none())
-    };
-    if cx.prune_limit().is_none() || !cx.prunes(key, entry) || home_is_closed() {
-        return false;
-    }
-    let Some(observed) = entry.sight.observed() else {
-        return entry.sight.memory() != Memory::Nothing;
-    };
-    let must_go = |part: &Part| {
-        let place = part.parsed().map(|manager| manager.namespace);
-        let place = place.filter(|place| {
-            spec.scope == Scope::Namespace && !place.is_empty() && !marks::is_shortened(place)
-        });
-        let is_deleted = key.namespace.is_empty()
-            && place.is_some_and(|place| cluster.open_namespace(place).is_none());
-        // A namespace that has only lost its label has no new owner to keep the replica from.
-        let has_new_owner = !spec.id.is_global() || cluster.tenant_of(&key.namespace).is_some();
-        is_deleted || has_new_owner && spec.home(cluster, key, Some(part)) == Home::Moved
-    };
-    let is_handed_over = |part: &Part| {
-        let mut twins = observed
-            .parts
-            .iter()
-            .filter(|other| other.owner != spec.owner && other.fields == part.fields);
-        twins.any(|twin| {
-            let rivals = cx.around.rivals(key);
-            rivals
-                .iter()
-                .any(|rival| rival.rank.owner == twin.owner && !rival.digests.is_empty())
-        })
-    };
-    let parts = || observed.parts_of(spec.owner);
-    !(parts().any(must_go) || parts().next().is_some() && parts().all(is_handed_over))
+fn is_limited(cx: &Context, key: &ObjectKey, entry: &Entry) -> bool {
+    let may_exist = entry.sight.observed().is_some() || entry.sight.memory() != Memory::Nothing;
+    cx.prune_limit().is_some()
+        && may_exist
+        && cx.foresee(key, entry).removes()
+        && cx.may_hold(key, entry)
 }
 
 impl Removals {
+    /// The reason of the condition `PruneHeld`.
+    pub fn reason(&self) -> &'static str {
+        if self.is_over_limit() {
+            OVER_LIMIT
+        } else {
+            "NothingFound"
+        }
+    }
+
     pub fn hold(&self) -> Option<&Hold> {
         self.hold.as_ref()
     }
 
     pub fn permit(&self, key: &ObjectKey) -> Option<Permit> {
         self.permits.get(key).copied()
+    }
+
+    /// The permit, if the status has to tell the next process of it.
+    pub fn reported(&self, key: &ObjectKey) -> Option<Permit> {
+        self.permit(key)
+            .filter(|permit| permit.message().is_some() || self.number_if_held(*permit).is_some())
+    }
+
+    fn number_if_held(&self, permit: Permit) -> Option<u64> {
+        match permit {
+            Permit::Awaited(number) if self.is_over_limit() => Some(number),
+            Permit::NothingFound(number) => Some(number),
+            _ => None,
+        }
+    }
+
+    pub(super) fn is_over_limit(&self) -> bool {
+        self.over_limit.is_some()
+    }
+
+    pub(super) fn counts(&self, namespace: &Name) -> bool {
+        self.counted_in.contains_key(namespace)
+    }
+
+    /// What was removed from a namespace just before its deletion would have gone anyway.
+    pub(super) fn discount(&mut self, namespace: &Name) {
+        for slot in self.counted_in.remove(namespace).unwrap_or_default() {
+            self.record
+                .before
+                .entry(slot)
+                .and_modify(|count| *count = count.saturating_sub(1));
+            self.judged_by = None;
+        }
+        self.record.before.retain(|_, count| *count > 0);
     }
 
     pub fn any_left(&self) -> bool {
@@ -214,12 +253,14 @@ impl Removals {
         for (permit, step) in [(permit, 1), (old, -1)] {
             let count = match permit {
                 Some(Permit::Awaited(_)) => &mut self.awaited,
+                Some(Permit::NothingFound(_)) => &mut self.unfound,
                 Some(Permit::WithinLimit) => &mut self.within_limit,
                 _ => continue,
             };
             *count = count.saturating_add_signed(step);
         }
         self.judged_by.take_if(|_| old != permit);
+        self.is_stated &= old == permit;
     }
 
     /// Follows an object into a new state.
@@ -227,21 +268,31 @@ impl Removals {
         if self.permits.is_empty() && entry.is_wanted() {
             return;
         }
-        let stays =
-            matches!(state, State::Kept(keep) if !matches!(keep, Keep::Grace | Keep::Limit));
+        let stays = matches!(state, State::Kept(keep) if !matches!(keep, Keep::Grace | Keep::Limit | Keep::NothingFound));
+        let is_undecided = matches!(state, State::Waiting(wait) if !matches!(wait, Wait::Limit | Wait::Dependency(_)));
         let permit = match self.permit(key) {
             _ if entry.is_wanted() || *state == State::Dormant => None,
             Some(Permit::Approved | Permit::Keep) => return,
+            // What the status has told stands until the object has been seen.
+            Some(_) if matches!(entry.sight.seen(), Seen::NeedsRead) => return,
+            Some(Permit::NothingFound(_))
+                if is_undecided || *state == State::Kept(Keep::NothingFound) =>
+            {
+                return;
+            }
+            _ if *state == State::Kept(Keep::NothingFound) => {
+                Some(Permit::NothingFound(self.next_number()))
+            }
             _ if stays || !is_limited(cx, key, entry) => None,
-            Some(_) => return,
-            None => Some(self.next_in_line()),
+            Some(Permit::Awaited(_) | Permit::WithinLimit) => return,
+            _ => Some(Permit::Awaited(self.next_number())),
         };
         self.set(key, permit);
     }
 
-    fn next_in_line(&mut self) -> Permit {
-        (self.last_number, self.counted) = (self.last_number + 1, None);
-        Permit::Awaited(self.last_number)
+    fn next_number(&mut self) -> u64 {
+        (self.last_number, self.counted, self.any_joined) = (self.last_number + 1, None, true);
+        self.last_number
     }
 
     pub(super) fn note_removed(&mut self, cx: &Context, key: &ObjectKey) {
@@ -250,6 +301,12 @@ impl Removals {
             let slot = (cx.now.time_of_day.as_second() / SLOT_SECONDS + 1) * SLOT_SECONDS;
             let count = self.record.before.entry(slot).or_default();
             *count = count.saturating_add(1);
+            if !key.namespace.is_empty() {
+                self.counted_in
+                    .entry(key.namespace.clone())
+                    .or_default()
+                    .push(slot);
+            }
         }
     }
 
@@ -273,7 +330,7 @@ impl Removals {
             .replicas
             .or(usize::try_from(status.size).ok().filter(|size| *size > 0));
         // A standby has judged without knowing what the leader removed.
-        let number = self.next_in_line();
+        let number = Permit::Awaited(self.next_number());
         self.reissue(|permit| (permit == Permit::WithinLimit).then_some(number));
         listed
             .iter()
@@ -286,7 +343,10 @@ impl Removals {
             count: hold_count(message),
             summary: String::new(),
             message: message.into(),
+            finds_nothing: self.unfound > 0,
         });
+        let reason = status.condition(PRUNE_HELD).map(|held| &*held.reason);
+        (self.over_limit, self.is_stated) = ((reason == Some(OVER_LIMIT)).then(String::new), false);
         let was_keeping = listed.iter().any(|(_, permit)| *permit == Permit::Keep)
             || id.is_some() && id == cx.resource.approved_keep.as_deref();
         self.keeps_the_rest = was_keeping && (status.processed_items.len() as i64) < status.size;
@@ -304,8 +364,15 @@ impl Removals {
     }
 
     fn release(&mut self, last: u64, permit: Permit) {
-        self.reissue(|old| {
-            matches!(old, Permit::Awaited(number) if number <= last).then_some(permit)
+        let is_over_limit = self.is_over_limit();
+        self.reissue(|old| match old {
+            Permit::Awaited(number) if is_over_limit || last == u64::MAX => {
+                (number <= last).then_some(permit)
+            }
+            Permit::NothingFound(number) if permit != Permit::WithinLimit => {
+                (number <= last).then_some(permit)
+            }
+            _ => None,
         });
     }
 
@@ -323,6 +390,7 @@ impl Removals {
             {
                 self.release(self.ids[at].1, permit);
                 self.ids.drain(..=at);
+                self.counted_in.clear();
                 // Someone has seen the earlier removals too.
                 (self.record.before, self.counted, self.judged_by, any) =
                     (BTreeMap::new(), None, None, true);
@@ -333,7 +401,12 @@ impl Removals {
 
     /// `is_due` is whether any removal waits for nothing else. Returns whether the objects that
     /// have been held must be looked at again.
-    pub(super) fn judge(&mut self, cx: &Context, entries: &Entries, is_due: bool) -> bool {
+    pub(super) fn judge(
+        &mut self,
+        cx: &Context,
+        (entries, selectors): (&Entries, &Selectors),
+        is_due: bool,
+    ) -> bool {
         // A cordon freezes the entries of the status, so they could not carry an approval over a restart.
         let mut released = !cx.is_cordoned() && self.follow_approval(cx);
         let knows_all = cx.targets.all_planned() && !cx.is_searching();
@@ -341,21 +414,45 @@ impl Removals {
             self.release(u64::MAX, Permit::Keep);
             released = true;
         }
+        released |= self.judge_limit(cx, entries, knows_all, is_due);
+        if self.unfound == 0 && !self.is_over_limit() {
+            self.hold = None;
+            self.ids.clear();
+        } else if !self.is_stated
+            && knows_all
+            && !cx.is_cordoned()
+            && self.over_limit.as_ref().is_none_or(|why| !why.is_empty())
+        {
+            self.state_hold(cx, entries, selectors);
+        }
+        released
+    }
+
+    /// Returns whether the awaited removals fit the limit.
+    fn judge_limit(
+        &mut self,
+        cx: &Context,
+        entries: &Entries,
+        knows_all: bool,
+        is_due: bool,
+    ) -> bool {
         if self.awaited == 0 {
-            self.end_hold();
+            self.end_limit();
             self.replicas = knows_all.then(|| entries.live()).or(self.replicas);
         }
         let is_news = self.judged_by != cx.prune_limit();
         let may_judge = knows_all
             && !cx.is_cordoned()
             && self.awaited > 0
-            && (is_due || self.hold.is_some() && is_news);
+            && (is_due || self.is_over_limit() && is_news);
         let Some(limit) = cx.prune_limit().filter(|_| may_judge) else {
-            return released;
+            return false;
         };
-        if self.hold.is_none() {
+        if !self.is_over_limit() {
             let since = cx.now.time_of_day.as_second() - WINDOW_SECONDS;
             self.record.before.retain(|slot, _| *slot > since);
+            self.counted_in
+                .retain(|_, slots| slots.iter().any(|slot| *slot > since));
         }
         let gone: usize = self
             .record
@@ -371,16 +468,71 @@ impl Removals {
         .max(going + gone);
         if going + gone <= limit.of(replicas) {
             self.release(u64::MAX, Permit::WithinLimit);
-            self.end_hold();
+            self.end_limit();
             return true;
         }
         self.keep_holding(cx, entries, limit, replicas, gone + self.within_limit);
-        released
+        false
     }
 
-    fn end_hold(&mut self) {
-        (self.hold, self.record.held_of, self.counted) = (None, None, None);
-        self.ids.clear();
+    fn end_limit(&mut self) {
+        self.is_stated &= self.over_limit.take().is_none();
+        (self.record.held_of, self.counted) = (None, None);
+    }
+
+    /// The hold's message has to be made again.
+    pub(super) fn restate(&mut self) {
+        self.is_stated = false;
+    }
+
+    fn state_hold(&mut self, cx: &Context, entries: &Entries, selectors: &Selectors) {
+        let limited = self
+            .over_limit
+            .as_ref()
+            .map(|summary| (self.awaited, summary.clone()));
+        let unfound = (self.unfound > 0).then(|| {
+            let summary = format!(
+                "{} of {} replicas would be removed, because {}",
+                self.unfound,
+                entries.live(),
+                selectors.why_held(cx)
+            );
+            (self.unfound, summary)
+        });
+        let (count, summary) = match (limited, unfound) {
+            (Some((some, first)), Some((more, second))) => (
+                some + more,
+                format!("{} replicas are held: {first}; {second}", some + more),
+            ),
+            (one, other) => one.or(other).unwrap_or_default(),
+        };
+        if std::mem::take(&mut self.any_joined) || self.ids.is_empty() {
+            self.renew_id(cx);
+        }
+        let (command, id) = (
+            approve_command(&cx.spec.id),
+            self.ids.back().map_or("", |(id, _)| id),
+        );
+        let (keep, remove) = (
+            format!("`{command} --keep{ID_FLAG}{id}`"),
+            format!("`{command}{ID_FLAG}{id}`"),
+        );
+        // A deletion cannot be taken back.
+        let ways = match cx.resource.deleting {
+            true => format!(
+                "to keep them, run {keep} and then apply the resource again, which takes them back; to remove them, run {remove}"
+            ),
+            false => format!(
+                "revert the change, go on with {remove}, or leave them in place with {keep}"
+            ),
+        };
+        self.hold = Some(Hold {
+            message: format!("{summary}; {ways}"),
+            finds_nothing: self.unfound > 0,
+            count,
+            summary,
+        });
+        self.is_stated = true;
     }
 
     fn keep_holding(
@@ -398,7 +550,7 @@ impl Removals {
         {
             self.counted = Some(self.awaited);
             cause = self.main_cause(cx, entries).or(cause);
-            self.renew_id(cx);
+            self.any_joined = true;
         }
         let (count, cause) = (self.awaited, cause.unwrap_or_default());
         let mut summary = format!("{count} of {replicas} replicas would be removed");
@@ -415,16 +567,7 @@ impl Removals {
         if !cause.is_empty() {
             summary += &format!("; cause: {cause}");
         }
-        let id = self.ids.back().map_or("", |(id, _)| id);
-        let message = format!(
-            "{summary}; revert the change, or go on with `{}{ID_FLAG}{id}`",
-            approve_command(&cx.spec.id)
-        );
-        self.hold = Some(Hold {
-            count,
-            summary,
-            message,
-        });
+        (self.over_limit, self.is_stated) = (Some(summary), false);
         self.record.held_of = Some((replicas as u32, cause));
         self.judged_by = Some(limit);
     }
@@ -440,11 +583,11 @@ impl Removals {
 
     /// An approval changes the resource's version, so no later hold gets an ID that was approved.
     fn renew_id(&mut self, cx: &Context) {
-        let last = self
-            .awaiting()
-            .map(|(_, number)| number)
-            .max()
-            .unwrap_or_default();
+        let numbers = self
+            .permits
+            .values()
+            .filter_map(|permit| self.number_if_held(*permit));
+        let last = numbers.max().unwrap_or_default();
         if self.ids.back().is_none_or(|(_, covered)| *covered < last) {
             let hash = quick_hash((&cx.resource.uid, &cx.resource.version, last));
             self.ids

@@ -48,6 +48,24 @@ pub(super) fn retarget(
     let grace_until = vanished_at
         .filter(|_| !edited && !retargeted)
         .map(|at| at + cx.source_grace);
+
+    // Context that is empty after a restart may have been caught between its delete and its create.
+    let may_have_vanished = |plan: &&TargetPlan| {
+        let mut blocks = plan.found_nothing.iter().map(|(block, _)| *block as usize);
+        old.is_none()
+            && past.generation == Some(cx.spec.generation)
+            && blocks.any(|block| cx.spec.has_context(block, Some(plan)))
+    };
+    let is_ahead = |until: &Instant| *until > cx.now.at;
+    let running = states.context_graces.remove(name).filter(is_ahead);
+    let context_grace =
+        grace_until.or_else(|| new.filter(may_have_vanished).and_then(|_| past.grace(cx)));
+    if let Some(until) = context_grace.filter(|until| is_ahead(until) && cx.spec.has_generators()) {
+        // It is not prolonged, or context that changes all the time would stop every update.
+        states
+            .context_graces
+            .insert(name.clone(), running.unwrap_or(until));
+    }
     for (key, [were, items]) in by_object([old, new]) {
         let (entry, booking) = states.entries.open(key);
         // The stored status speaks of the time just before the first plan, and of no later one.

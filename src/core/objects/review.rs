@@ -1,20 +1,18 @@
 //! Looks at one object: asks `decide` for its next step, and finds what that step must wait for.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use super::{
-    context::Context,
-    kinds::Search,
-    past::Past,
-    pruning::Pruning,
-    removals::{self, Permit, Removals},
-    schedule::Entries,
-    siblings::Siblings,
+    context::Context, kinds::Search, leftovers, past::Past, pruning::Pruning, removals::Removals,
+    schedule::Entries, selectors::Selectors, siblings::Siblings,
 };
 use crate::{
     aggregate::{Entry, State, Trouble},
-    decide::{Keep, Prune, Seen, Situation, Step, Wait, decide, job::JobError},
-    model::{Cause, Change, Effect, Failure, Name, ObjectKey, Reason, Trigger},
+    decide::{
+        Hold, Keep, Prune, Seen, Situation, Step, Wait, decide,
+        job::{JobError, TakeOver},
+    },
+    model::{Cause, Change, Effect, Failure, Name, ObjectKey, Reason, Trigger, observed::Part},
     plan::Home,
 };
 
@@ -24,6 +22,8 @@ pub enum Notice {
     Changed(Name, Effect, Arc<Cause>),
     /// The replica is gone from a namespace whose owner should hear of it.
     Removed(ObjectKey, Trigger),
+    /// The object is unwanted, and was disowned because it cannot be made again.
+    Spared(ObjectKey),
     /// The object has failed, and its namespace's owner should hear of it.
     Failed(ObjectKey),
     /// An object that had failed is in place, or no longer wanted.
@@ -49,6 +49,8 @@ pub(super) struct Review<'a> {
     pub past: &'a Past,
     pub siblings: &'a Siblings,
     pub removals: &'a Removals,
+    pub selectors: &'a Selectors,
+    pub context_graces: &'a HashMap<Name, Instant>,
     pub key: &'a ObjectKey,
     pub settled: bool,
     pub notices: &'a mut Vec<Notice>,
@@ -179,11 +181,14 @@ impl Review<'_> {
             cx,
             past: self.past,
             siblings: self.siblings,
+            removals: self.removals,
+            selectors: self.selectors,
+            context_graces: self.context_graces,
             entries,
             key,
             entry,
         };
-        let leftovers = pruning.verdicts();
+        let (leftovers, postponed) = (pruning.leftovers(), pruning.postponed());
         let step = decide(&Situation {
             spec: &cx.spec,
             key,
@@ -191,19 +196,26 @@ impl Review<'_> {
             seen: entry.sight.seen(),
             memory: entry.sight.memory(),
             leftovers: &leftovers,
+            postponed: &postponed,
             rivals: &cx.around.rivals(key),
             settled: self.settled,
-            prune: cx.prunes(key, entry) && self.removals.permit(key) != Some(Permit::Keep),
+
             deleting: cx.resource.deleting,
-            blocked: self.dependency_has_failed(),
+            blocked: cx.is_cordoned() || self.dependency_has_failed(),
             capsule_owners: cx.capsule_owners.as_deref(),
             now: cx.now.time_of_day,
         });
-        if matches!(step, Step::Keep(_)) {
+        // A removal that has to wait may become an eviction, or be wanted again.
+        if matches!(step, Step::Keep(_) | Step::Hold(_))
+            || cx.is_cordoned() && !leftovers.is_empty()
+        {
+            let prunes = leftovers
+                .iter()
+                .map(|leftover| &leftover.prune)
+                .chain(postponed.iter().map(|(_, prune)| prune));
             self.waits.extend(
-                leftovers
-                    .iter()
-                    .filter_map(|(_, prune)| prune.wait())
+                prunes
+                    .filter_map(Prune::wait)
                     .chain(pruning.plans_awaited()),
             );
         }
@@ -217,11 +229,11 @@ impl Review<'_> {
             Step::Wait(wait) => State::Waiting(wait),
             Step::Rest => self.rest(entry, State::Idle, None),
             Step::Keep(prune) => self.keep(entry, prune),
+            Step::Hold(why) if why != Hold::SourceUnknown && self.cx.account.is_ok() => {
+                self.hold(why, entry)
+            }
             Step::KeepFor(rival) => {
-                // The status tells of this as a failure of the present generation, and memory must not know more.
-                for former in &mut entry.formers {
-                    former.generation = Some(self.cx.spec.generation);
-                }
+                self.date_formers(entry);
                 let why = format!(
                     "{} is kept for {rival}, which wants it but cannot apply it yet",
                     self.key
@@ -255,12 +267,18 @@ impl Review<'_> {
                 None => return self.check_input(step, entry).map(Next::Take),
             },
         };
-        // Two blocked rivals would wake each other for ever if each wait at the barrier unblocked one.
-        if (entry.state(), &state) == (&State::Blocked, &State::Waiting(Wait::Barrier))
-            && self.dependency_has_failed()
-        {
+        // Rivals hear that a resource is stalled, and then wait at the barrier. Two stalled ones would
+        // wake each other for ever if that wait changed what the other hears.
+        if state == State::Waiting(Wait::Barrier) {
+            let stalled = match entry.state() {
+                State::Blocked if self.dependency_has_failed() => Some(self.blocked()),
+                State::Kept(Keep::Unusable) if self.cx.account.is_err() => {
+                    Some(State::Kept(Keep::Unusable))
+                }
+                _ => None,
+            };
             self.waits.push(Wait::Barrier);
-            return Some(Next::Be(self.blocked()));
+            return Some(Next::Be(stalled.unwrap_or(state)));
         }
         Some(Next::Be(state))
     }
@@ -329,7 +347,6 @@ impl Review<'_> {
         };
         // The status can only say "this generation" or "unknown", and memory must not know more.
         for former in entry.formers.iter_mut().filter(|_| keep != Keep::Grace) {
-            former.was_held = false;
             former.generation.take_if(|generation| {
                 *generation != self.cx.spec.generation || keep == Keep::Replacement
             });
@@ -340,9 +357,20 @@ impl Review<'_> {
     /// What keeps a step from being taken.
     fn obstacle(&mut self, step: &Step, entry: &mut Entry) -> Option<State> {
         let (cx, key) = (self.cx, self.key);
-        if cx.account.is_err() {
+        let is_reassigned = |part: Option<&Part>| cx.is_reassigned(key, part);
+        // Another tenant's namespace loses the part whatever the account or the cordon.
+        let is_forced = self.evicts(step, entry, is_reassigned)
+            || *step == Step::Read && leftovers::parts(cx, entry).any(is_reassigned);
+        // Rivals wait for an unwanted object until we know whether it is ours.
+        let only_looks = match step {
+            Step::Read => cx.is_preview || !entry.is_wanted(),
+            step => cx.is_preview && matches!(step, Step::Check(_)),
+        };
+        if cx.account.is_err() && !is_forced {
             return Some(State::Kept(Keep::Unusable));
-        } else if *step == Step::Read {
+        } else if cx.is_cordoned() && !is_forced && !only_looks {
+            return Some(State::Waiting(Wait::Uncordon));
+        } else if matches!(step, Step::Read | Step::Hold(_)) {
             return None;
         }
         // Nothing is written from a plan whose input is known to have changed.
@@ -357,18 +385,15 @@ impl Review<'_> {
             );
             return Some(State::Waiting(Wait::Target(target.clone())));
         }
-        if matches!(step, Step::Delete | Step::Withdraw { .. }) && self.lacks_permit(entry) {
-            if self.removals.hold().is_none() {
-                return Some(State::Waiting(Wait::Limit));
-            }
-            self.waits.push(Wait::Approval);
-            return Some(self.rest(entry, State::Kept(Keep::Limit), None));
-        }
+
         let selected = entry.is_wanted() || cx.targets.plan(&key.namespace).is_some();
         if selected
             && !cx.spec.depends_on.is_empty()
             && !cx.resource.deleting
-            && !self.evicts(step, entry)
+            && *step != Step::TakeOver(TakeOver::DisownedFields)
+            && !self.evicts(step, entry, |part| {
+                cx.spec.home(&cx.cluster, key, part) == Home::Moved
+            })
         {
             // A leftover waits for no dependency once its target is deselected.
             self.waits
@@ -388,25 +413,44 @@ impl Review<'_> {
         (unrecorded && !cx.is_preview).then_some(State::Waiting(Wait::Recorded))
     }
 
-    fn lacks_permit(&self, entry: &Entry) -> bool {
-        !entry.is_wanted()
-            && matches!(
-                self.removals.permit(self.key),
-                None | Some(Permit::Awaited(_))
-            )
-            && removals::is_limited(self.cx, self.key, entry)
+    /// Whether the step takes away a part that `is_foreign`.
+    fn evicts(
+        &self,
+        step: &Step,
+        entry: &Entry,
+        is_foreign: impl Fn(Option<&Part>) -> bool,
+    ) -> bool {
+        let mut parts = leftovers::parts(self.cx, entry);
+        match step {
+            Step::Delete => parts.any(is_foreign),
+            Step::Withdraw { manager, .. } => parts
+                .any(|part| part.is_some_and(|part| part.manager == *manager) && is_foreign(part)),
+            // These come just before a removal.
+            Step::TakeOver(TakeOver::DisownedFields | TakeOver::FromCapsule(None)) => {
+                parts.any(is_foreign)
+            }
+            _ => false,
+        }
     }
 
-    /// Whether the step takes away what another tenant left behind. That waits for no dependency.
-    fn evicts(&self, step: &Step, entry: &Entry) -> bool {
-        let Context { spec, cluster, .. } = self.cx;
-        let mut parts = entry
-            .sight
-            .observed()
-            .into_iter()
-            .flat_map(|observed| observed.parts_of(spec.owner));
-        matches!(step, Step::Delete | Step::Withdraw { .. })
-            && parts.any(|part| spec.home(cluster, self.key, Some(part)) == Home::Moved)
+    /// The state of an object whose removal waits for a person.
+    fn hold(&mut self, why: Hold, entry: &mut Entry) -> State {
+        let keep = match why {
+            Hold::Cordon => return State::Waiting(Wait::Uncordon),
+            Hold::Limit if !self.removals.is_over_limit() => return State::Waiting(Wait::Limit),
+            Hold::Limit => Keep::Limit,
+            Hold::NothingFound | Hold::SourceUnknown => Keep::NothingFound,
+        };
+        self.waits.push(Wait::Approval);
+        self.date_formers(entry);
+        self.rest(entry, State::Kept(keep), None)
+    }
+
+    /// For an object that could go. The status tells of it as of this generation, and memory must not know more.
+    fn date_formers(&self, entry: &mut Entry) {
+        for former in &mut entry.formers {
+            former.generation = Some(self.cx.spec.generation);
+        }
     }
 
     /// Output that was rendered from the object itself is applied to that very version, or an

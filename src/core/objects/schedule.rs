@@ -68,8 +68,8 @@ impl Schedule {
         if let Wait::Tenant(name) = &wait {
             self.awaited_tenants.push(name.clone());
         }
-        // A change among rivals names its object.
-        if wait != Wait::Rival {
+        // A change among rivals names its object, and an edit has every object looked at.
+        if !matches!(wait, Wait::Rival | Wait::Uncordon) {
             self.waits.insert((wait, Some(key.clone())));
         }
     }

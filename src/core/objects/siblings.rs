@@ -18,7 +18,14 @@ use crate::{
 pub(super) struct Siblings(RefCell<HashMap<Name, BTreeSet<ObjectKey>>>);
 
 fn is_missing(cx: &Context, entry: &Entry) -> bool {
-    entry.trouble().is_some() && !entry.sight.is_claimed_by(&cx.spec.id)
+    trouble_of(entry).is_some() && !entry.sight.is_claimed_by(&cx.spec.id)
+}
+
+/// An object whose condition is false replaces nothing, any more than one that fails.
+fn trouble_of(entry: &Entry) -> Option<Trouble> {
+    entry
+        .trouble()
+        .or(entry.is_skipped().then_some(Trouble::Failed))
 }
 
 impl Siblings {
@@ -63,7 +70,8 @@ impl Siblings {
                 keys.filter(|key| missing(key).is_some()).cloned().collect()
             });
         let fits = |key: &&ObjectKey| {
-            missing(key).is_some_and(|entry| entry.trouble() == Some(trouble) && chosen(key, entry))
+            missing(key)
+                .is_some_and(|entry| trouble_of(entry) == Some(trouble) && chosen(key, entry))
         };
         keys.iter().rev().find(fits).cloned()
     }

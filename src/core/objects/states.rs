@@ -1,6 +1,6 @@
 //! Gives an object its state, and keeps the line, the waits and other resources in step with that.
 
-use std::{num::NonZeroU64, sync::Arc};
+use std::{collections::HashMap, num::NonZeroU64, sync::Arc, time::Instant};
 
 use super::{
     attachments::Attachments,
@@ -8,12 +8,13 @@ use super::{
     removals::Removals,
     review::Notice,
     schedule::{Booking, Entries, Schedule},
+    selectors::Selectors,
     siblings::Siblings,
 };
 use crate::{
     aggregate::{Entry, Place, State, Trouble},
     decide::{Keep, Seen, Wait, Want},
-    model::{Cause, Effect, ObjectKey, quick_hash},
+    model::{Cause, Effect, Name, ObjectKey, quick_hash},
 };
 
 /// Stands for the hash of `Interest::Listens`.
@@ -25,6 +26,9 @@ pub(super) struct States {
     pub schedule: Schedule,
     pub siblings: Siblings,
     pub removals: Removals,
+    pub selectors: Selectors,
+    /// By target: until when its generated objects wait for context that has vanished.
+    pub context_graces: HashMap<Name, Instant>,
     pub attachments: Attachments,
     pub notices: Vec<Notice>,
     pub changed: bool,
@@ -55,7 +59,8 @@ impl States {
         let listens = !entry.is_wanted()
             && matches!(
                 state,
-                State::Waiting(Wait::Rival) | State::Kept(Keep::Rival)
+                State::Waiting(Wait::Rival)
+                    | State::Kept(Keep::Rival | Keep::Limit | Keep::NothingFound)
             );
         if listens && !std::mem::replace(&mut booking.listens, true) {
             // The rivals may have changed between our look at them and our listening.
@@ -137,7 +142,7 @@ fn interest(cx: &Context, entry: &Entry, state: &State, booking: &Booking) -> In
     let awaits_read = matches!(entry.sight.seen(), Seen::NeedsRead)
         && booking.published.is_some_and(|told| told != LISTENS);
     let may_be_wanted = awaits_read
-        || matches!(state, State::Kept(keep) if !matches!(keep, Keep::Rival | Keep::Replacement));
+        || matches!(state, State::Kept(keep) if matches!(keep, Keep::Grace | Keep::RenderFailure | Keep::MissingTenant | Keep::Unusable));
     if !entry.is_wanted() && !may_be_wanted {
         return if booking.listens {
             Interest::Listens

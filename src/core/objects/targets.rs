@@ -171,6 +171,11 @@ impl Targets {
         self.in_epoch
     }
 
+    /// Changes with every plan.
+    pub(super) fn made(&self) -> u32 {
+        self.made
+    }
+
     /// The number of targets that have a plan.
     pub fn planned(&self) -> usize {
         self.plans.len() + self.forecasts.len()

@@ -28,6 +28,11 @@ fn failing() -> Value {
     json!({"generators": [{"template": "{{ fail \"no\" }}"}]})
 }
 
+/// No removal is held, so that only failures can keep a replica.
+fn spec(blocks: &Value) -> Value {
+    json!({"resources": blocks, "pruneLimit": "100%"})
+}
+
 /// Makes a change to a settled resource three times: with no restart, with one before the change
 /// is seen, and with one after. Each must leave the replicas `expected`.
 #[track_caller]
@@ -38,7 +43,7 @@ fn assert_ends_with(
     expected: &[&str],
 ) {
     for restart in [None, Some("before"), Some("after")] {
-        let mut rig = Rig::new(with_source(), json!({"resources": blocks}));
+        let mut rig = Rig::new(with_source(), spec(&blocks));
         rig.refused = refused.to_vec();
         rig.settle();
         change(&mut rig);
@@ -53,7 +58,7 @@ fn assert_ends_with(
 }
 
 fn edit(blocks: Value) -> impl Fn(&mut Rig) {
-    move |rig| rig.edit(json!({"resources": blocks}))
+    move |rig| rig.edit(spec(&blocks))
 }
 
 #[test]

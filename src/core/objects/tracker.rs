@@ -11,13 +11,16 @@ use super::{
     retarget::retarget,
     review::{Next, Notice, Review},
     schedule::Entries,
+    selectors::Selectors,
     states::States,
     targets::Replanned,
 };
 use crate::{
     aggregate::{CacheEntry, Entry, State, Trouble},
     decide::{Memory, Step, Wait},
-    model::{Cause, GroupKind, Name, ObjectKey, cluster::Member, observed::Observed},
+    model::{
+        Cause, Failure, GroupKind, Name, ObjectKey, Reason, cluster::Member, observed::Observed,
+    },
 };
 
 /// Methods that take in news only note which objects it concerns. `review_due` looks at those.
@@ -37,6 +40,18 @@ impl Objects {
 
     pub fn removals(&self) -> &Removals {
         &self.states.removals
+    }
+
+    pub fn selectors(&self) -> &Selectors {
+        &self.states.selectors
+    }
+
+    /// What is wrong because a selector or a reference finds nothing.
+    pub fn problem(&self, cx: &Context) -> Option<Failure> {
+        let hold = self.removals().hold().filter(|hold| hold.finds_nothing);
+        let held = hold.map(|hold| Failure::new(Reason::Kept, &hold.message));
+        held.or_else(|| self.selectors().problem().cloned())
+            .filter(|_| !cx.resource.deleting)
     }
 
     /// Whether any object has a step ahead that nothing is known to stop.
@@ -64,7 +79,9 @@ impl Objects {
 
     pub fn depends_on(&self, member: &Member) -> bool {
         match member {
-            Member::Namespace(name) => self.states.entries.keys_in(name).next().is_some(),
+            Member::Namespace(name) => {
+                self.states.entries.keys_in(name).next().is_some() || self.removals().counts(name)
+            }
             Member::Tenant(name) => self.states.schedule.is_awaited(&Wait::Tenant(name.clone())),
         }
     }
@@ -237,7 +254,13 @@ impl Objects {
         }
     }
 
-    pub fn namespace_changed(&mut self, namespace: &Name) {
+    pub fn namespace_changed(&mut self, cx: &Context, namespace: &Name) {
+        if cx.cluster.open_namespace(namespace).is_none() {
+            self.states.removals.discount(namespace);
+        }
+        if cx.spec.id.namespace() == Some(namespace) {
+            self.wake(&Wait::Approval);
+        }
         let keys: Vec<_> = self.states.entries.keys_in(namespace).cloned().collect();
         keys.into_iter().for_each(|key| self.reconsider(key));
     }
@@ -329,6 +352,11 @@ impl Objects {
 
     /// Looks at every object that has news, or whose time has come.
     pub fn review_due(&mut self, cx: &Context) {
+        if self.states.selectors.follow(cx) {
+            self.states.changed = true;
+            self.states.removals.restate();
+            self.wake(&Wait::Approval);
+        }
         while let Some(at) = self.next_timer().filter(|at| *at <= cx.now.at) {
             self.wake(&Wait::Until(at));
         }
@@ -350,15 +378,17 @@ impl Objects {
             removals,
             entries,
             schedule,
+            selectors,
             changed,
             ..
         } = &mut self.states;
         let (before, is_due) = (removals.hold().cloned(), schedule.is_awaited(&Wait::Limit));
-        let released = removals.judge(cx, entries, is_due);
-        if released || before.is_some() && removals.hold().is_none() {
+        let was_over_limit = removals.is_over_limit();
+        let released = removals.judge(cx, (entries, selectors), is_due);
+        if released || was_over_limit && !removals.is_over_limit() {
             schedule.wake(&Wait::Approval);
         }
-        if is_due && (released || removals.hold().is_some() || !removals.any_awaited()) {
+        if is_due && (released || removals.is_over_limit() || !removals.any_awaited()) {
             schedule.wake(&Wait::Limit);
         }
         *changed |= before.as_ref() != removals.hold();
@@ -378,6 +408,8 @@ impl Objects {
             past: &self.past,
             siblings: &self.states.siblings,
             removals: &self.states.removals,
+            selectors: &self.states.selectors,
+            context_graces: &self.states.context_graces,
             key,
             settled,
             notices: &mut self.states.notices,

@@ -48,6 +48,8 @@ pub struct CompiledSpec {
     pub prune: bool,
     pub prune_limit: Option<PruneLimit>,
     pub cordoned: bool,
+    /// Some block has `deletion: Remove`.
+    pub says_remove: bool,
     pub resync: Option<Duration>,
     pub depends_on: Vec<ResourceId>,
     pub service_account: Option<ServiceAccount>,
@@ -140,10 +142,14 @@ impl CompiledSpec {
         // The text is held as read, parsed and ready to send. A template's tree is far larger.
         let mut bytes = 3 * resource.spec_bytes() + 16 * templates.map(String::len).sum::<usize>();
         let settings = spec.map(|spec| spec.settings).unwrap_or_default();
-        let blocks: Vec<_> = blocks
+        let mut blocks: Vec<_> = blocks
             .enumerate()
             .map(|(index, block)| Block::compile(index, block, (scope, settings), &mut problems))
             .collect();
+        let says_remove = blocks.iter().any(|block| block.policy.marks.destroy);
+        for block in &mut blocks {
+            block.policy.marks.destroy &= !resource.may_be_defaulted();
+        }
         let patterns = blocks
             .iter()
             .filter_map(|block| block.attach.as_ref()?.accounts.as_ref());
@@ -184,6 +190,7 @@ impl CompiledSpec {
             service_account: spec.and_then(|spec| spec.service_account.clone()),
             id,
             owner,
+            says_remove,
             scope,
             settings,
             problems,

@@ -1,13 +1,13 @@
-//! Why a resource selects nothing. That is no failure, but it is what a typo looks like.
+//! Whether a resource's selectors and references find anything. Finding nothing is what a typo looks like.
 
 use std::collections::BTreeMap;
 
 use arcstr::ArcStr;
 
-use super::{compiled::CompiledSpec, target_plan::TargetPlan};
+use super::{compiled::CompiledSpec, reference::Reference, target_plan::TargetPlan};
 use crate::{
     api::spec::Scope,
-    model::{Failure, Reason, cluster::Cluster},
+    model::{Failure, ObjectKey, Reason, cluster::Cluster},
 };
 
 const REFERENCES_TOLD: usize = 5;
@@ -19,7 +19,116 @@ pub struct NothingSelected {
     pub message: ArcStr,
 }
 
+/// A part of a spec that selects something.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Selecting {
+    /// `tenantSelector` and `namespaces` together.
+    Targets,
+    /// The `namespaceSelector` of this block.
+    Block(usize),
+    /// A block, and a position in its `namespacedItems`.
+    Reference(usize, usize),
+}
+
+fn finds_nothing(reference: &Reference) -> String {
+    format!("{} finds nothing: it looks for {reference}", reference.path)
+}
+
 impl CompiledSpec {
+    /// Each with what it asks for. One that selects everything is left out.
+    pub fn selectors(&self) -> impl Iterator<Item = (Selecting, String)> {
+        let tenants = self
+            .tenant_selector()
+            .map_or("", |selector| selector.as_str());
+        let namespaces = self
+            .namespaces
+            .as_ref()
+            .map(ToString::to_string)
+            .unwrap_or_default();
+        let targets = (!tenants.is_empty() || !namespaces.is_empty()).then(|| {
+            (
+                Selecting::Targets,
+                format!("targets {tenants} {namespaces}"),
+            )
+        });
+        let of_blocks = self.blocks.iter().flat_map(|block| {
+            let selector = block
+                .namespace_selector
+                .as_ref()
+                .filter(|selector| selector.written().is_some());
+            let own = selector.map(|selector| {
+                (
+                    Selecting::Block(block.index),
+                    format!("block {}", selector.as_str()),
+                )
+            });
+            let copies = block.copies.iter().enumerate();
+            own.into_iter().chain(copies.map(|(at, reference)| {
+                (Selecting::Reference(block.index, at), reference.criteria())
+            }))
+        });
+        targets.into_iter().chain(of_blocks)
+    }
+
+    /// For each target that it applies to, whether it finds anything. `None` where that cannot be told.
+    pub fn findings<'a>(
+        &'a self,
+        selecting: Selecting,
+        plans: impl Iterator<Item = &'a TargetPlan>,
+    ) -> impl Iterator<Item = Option<bool>> {
+        plans.filter_map(move |plan| match selecting {
+            Selecting::Targets => Some(Some(true)),
+            Selecting::Block(block) => self.reaches(block, plan).then_some(Some(true)),
+            Selecting::Reference(block, at) => self.reaches(block, plan).then(|| {
+                let missed = plan.found_nothing.contains(&(block as u32, at as u32));
+                (missed || !plan.incomplete.contains(&block)).then_some(!missed)
+            }),
+        })
+    }
+
+    pub fn reaches(&self, block: usize, plan: &TargetPlan) -> bool {
+        self.blocks
+            .get(block)
+            .is_some_and(|block| block.reaches(&plan.target))
+    }
+
+    /// Whether a reference is for the kind of `key` and, if it names its source, whether that gives `key`.
+    pub fn copies_kind(
+        &self,
+        (block, at): (usize, usize),
+        key: &ObjectKey,
+    ) -> Option<Option<bool>> {
+        let reference = self.blocks.get(block)?.copies.get(at)?;
+        (reference.type_name.group_kind() == *key.group_kind)
+            .then(|| reference.is_by_name().then(|| reference.may_give(key)))
+    }
+
+    /// Whether the block has a context and, with `plan`, whether some of that is empty there.
+    pub fn has_context(&self, block: usize, empty_in: Option<&TargetPlan>) -> bool {
+        self.blocks.get(block).is_some_and(|block| {
+            let is_context = |(index, at): &(u32, u32)| {
+                *index as usize == block.index && *at as usize >= block.copies.len()
+            };
+            !block.context.is_empty()
+                && empty_in.is_none_or(|plan| plan.found_nothing.iter().any(is_context))
+        })
+    }
+
+    /// For one that finds nothing.
+    pub fn why_empty(&self, selecting: Selecting, cluster: &Cluster) -> String {
+        match selecting {
+            Selecting::Targets => self.why_no_target(cluster).1,
+            Selecting::Block(index) => format!(
+                "spec.resources[{index}].namespaceSelector \"{}\" matches no namespace of a selected Tenant",
+                self.blocks[index]
+                    .namespace_selector
+                    .as_ref()
+                    .map_or("", |selector| selector.as_str())
+            ),
+            Selecting::Reference(block, at) => finds_nothing(&self.blocks[block].copies[at]),
+        }
+    }
+
     /// `plans` are those of every target.
     pub fn nothing_selected<'a>(
         &self,
@@ -78,13 +187,13 @@ impl CompiledSpec {
         {
             return ("NoNamespace", "no selected Tenant has a namespace".into());
         }
-        let selectors = self.blocks.iter().take(REFERENCES_TOLD).filter_map(|block| {
-            Some(format!(
-                "spec.resources[{}].namespaceSelector \"{}\" matches no namespace of a selected Tenant",
-                block.index,
-                block.namespace_selector.as_ref()?.as_str()
-            ))
-        });
+        let blocks = self
+            .blocks
+            .iter()
+            .filter(|block| block.namespace_selector.is_some());
+        let selectors = blocks
+            .take(REFERENCES_TOLD)
+            .map(|block| self.why_empty(Selecting::Block(block.index), cluster));
         ("NoNamespace", selectors.collect::<Vec<_>>().join("\n"))
     }
 
@@ -112,10 +221,7 @@ impl CompiledSpec {
                     .references()
                     .nth(position as usize)
                     .filter(|_| misses == *reached)?;
-                Some(format!(
-                    "{} finds nothing: it looks for {reference}",
-                    reference.path
-                ))
+                Some(finds_nothing(reference))
             });
         let lines: Vec<_> = idle.take(REFERENCES_TOLD).collect();
         (!lines.is_empty()).then(|| lines.join("\n"))

@@ -24,6 +24,7 @@ pub struct Generator {
     pub index: usize,
     pub path: String,
     pub template: Template,
+    pub text: Box<str>,
     /// Whether its text names these. What they stand for is costly to supply or to follow.
     pub reads_status: bool,
     pub reads_replications: bool,
@@ -63,6 +64,7 @@ impl Generator {
                 index,
                 path,
                 template,
+                text: text.into(),
                 reads_status: reads_status(text),
                 reads_replications: text.contains("replications"),
                 reads_tenant: text.contains(".tenant"),

@@ -19,6 +19,7 @@ use super::{
     prepared::{PreparedObject, json, members},
     shape,
     source::Source,
+    storage,
 };
 use crate::api::spec::Key;
 use crate::model::{
@@ -61,6 +62,7 @@ pub struct Content {
     pub fields: u64,
     /// Whether a Secret went into it, or it is one.
     pub secret: bool,
+    pub marks: PolicyMarks,
     /// The source that it was copied from.
     source: Option<Box<str>>,
     labels: Box<str>,
@@ -171,8 +173,9 @@ impl Drop for Content {
 pub(super) struct Finish {
     pub labels: Labels,
     pub annotations: Labels,
-    /// The annotations that record its policy.
-    pub marks: Vec<String>,
+    /// What its policy says, and the resource whose marks record that.
+    pub marks: PolicyMarks,
+    pub resource: Option<ResourceId>,
     pub secret: bool,
     /// The object holds the output of a random or key-making function.
     pub random: bool,
@@ -181,11 +184,6 @@ pub(super) struct Finish {
 impl Block {
     /// Its `additionalMetadata`, for one target.
     pub fn finish(&self, resource: &ResourceId, target: Placeholders) -> Finish {
-        let marks = self.policy.marks;
-        let keys = (marks != PolicyMarks::default())
-            .then(|| marks.keys(resource))
-            .into_iter()
-            .flatten();
         let fill = |map: &Labels| {
             map.iter()
                 .map(|(key, value)| (target.fill(key).into(), target.fill(value).into()))
@@ -194,10 +192,8 @@ impl Block {
         Finish {
             labels: fill(&self.additional_metadata.labels),
             annotations: fill(&self.additional_metadata.annotations),
-            marks: keys
-                .filter(|(_, is_set)| *is_set)
-                .map(|(key, _)| key)
-                .collect(),
+            marks: self.policy.marks,
+            resource: Some(resource.clone()),
             secret: false,
             random: false,
         }
@@ -272,7 +268,20 @@ impl Contents {
             .filter(|(_, map)| !map.is_empty())
             .map(|(key, map)| fields_of_body(0, &json!({"metadata": {key: map}})));
         let fields = metadata_fields.fold(prepared.payload_fields, u64::wrapping_add);
-        annotations.extend(finish.marks.iter().map(|key| (key.clone(), "true".into())));
+        let irreplaceable = finish.random || storage::is_asked_for(&kind.group_kind, prepared);
+        let marks = PolicyMarks {
+            irreplaceable,
+            destroy: finish.marks.destroy && (irreplaceable || kind.group_kind.is_irreplaceable()),
+            ..finish.marks
+        };
+        let resource = finish
+            .resource
+            .iter()
+            .filter(|_| marks != PolicyMarks::default());
+        let keys = resource
+            .flat_map(|resource| marks.keys(resource))
+            .filter(|(_, is_set)| *is_set);
+        annotations.extend(keys.map(|(key, _)| (key, "true".into())));
         let finalizers = if prepared.finalizers.is_empty() {
             String::new()
         } else {
@@ -298,6 +307,7 @@ impl Contents {
             bytes_alive: self.bytes_alive.clone(),
             digest,
             fields,
+            marks,
             source,
         });
         if self

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{compiled::CompiledSpec, item::Item, rank::Rank};
 use crate::{
     api::spec::{self, Creation, Deletion, Settings},
-    model::{Failure, ObjectKey, Reason, marks::PolicyMarks, observed::Part, quick_hash},
+    model::{Failure, Reason, marks::PolicyMarks, quick_hash},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -54,6 +54,8 @@ impl Policy {
                 orphan: policy.deletion == Some(Deletion::Orphan),
                 remove: policy.deletion != Some(Deletion::Orphan),
                 unprotected: !policy.protect,
+                irreplaceable: false,
+                destroy: policy.deletion == Some(Deletion::Remove),
             },
             condition: condition.transpose()?,
         })
@@ -119,6 +121,13 @@ impl CompiledSpec {
         quick_hash((self.rank.force, self.cordoned, self.prune, own))
     }
 
+    /// Whether any block leaves its objects in place once they are unwanted.
+    pub fn leaves_any(&self) -> bool {
+        self.blocks
+            .iter()
+            .any(|block| !block.policy.marks.prunes(self.prune))
+    }
+
     pub fn has_conditions(&self) -> bool {
         self.blocks
             .iter()
@@ -131,20 +140,5 @@ impl CompiledSpec {
             .map(|block| block.policy.marks.prunes(self.prune))
             .max()
             .unwrap_or(self.prune)
-    }
-
-    /// Whether a block with `deletion: Orphan` may be the one that gives `part`.
-    pub fn may_orphan(&self, key: &ObjectKey, part: &Part) -> bool {
-        let block = part
-            .parsed()
-            .and_then(|manager| manager.origin.split_once('/')?.0.parse::<usize>().ok());
-        let mut orphaning = self.blocks.iter().filter(|block| block.policy.marks.orphan);
-        orphaning.any(|orphaning| match block {
-            Some(block) => orphaning.index == block,
-            None => orphaning
-                .copies
-                .iter()
-                .any(|reference| reference.may_give(key)),
-        })
     }
 }

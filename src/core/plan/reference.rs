@@ -129,6 +129,22 @@ impl Reference {
             && name.is_none_or(|name| varies(name) || **name == *key.name)
     }
 
+    /// Whether its copy has one name in every target.
+    pub fn has_one_name(&self) -> bool {
+        let name = self.target_name.as_ref().or(self.name.as_ref());
+        name.is_some_and(|name| !varies(name))
+    }
+
+    /// All that decides which sources it finds.
+    pub fn criteria(&self) -> String {
+        super::json(&(
+            &self.type_name.kind,
+            &self.namespace,
+            &self.name,
+            &self.selector,
+        ))
+    }
+
     /// The name of the copy of `source`.
     pub fn name_of_copy(&self, target: Placeholders, source: &Name) -> Result<Name, Failure> {
         match name_for(self.target_name.as_deref(), target) {

@@ -87,6 +87,7 @@ impl Facts<'_> {
         let mut problems: BTreeSet<_> = cx
             .problems()
             .chain(self.refusal.clone())
+            .chain(self.objects.problem(cx))
             .chain(self.objects.attachments().problems().iter().cloned())
             .map(|failure| (Name::default(), failure))
             .collect();
@@ -239,18 +240,19 @@ impl Facts<'_> {
             true => condition(CORDONED, Truth::True, "Cordoned", "is cordoned"),
             false => condition(CORDONED, Truth::False, "Active", "not cordoned"),
         };
-        let clashes: BTreeSet<_> = cx
+        let (clashes, withheld): (BTreeSet<_>, _) = cx
             .targets
             .plans()
             .flat_map(|plan| &plan.clashes)
             .cloned()
-            .collect();
+            .partition(|cause| cause.reason == Reason::SourceClash);
         let polled = (self.polled)()
             .into_iter()
             .chain(cx.kinds.values().filter_map(TrackedKind::why_polled))
             .collect();
         let notices = [
             ("SourceClash", "SameName", clashes),
+            ("SourceWithheld", "NoNamespace", withheld),
             ("Polling", "WatchRefused", polled),
         ];
         let notices = notices
@@ -275,9 +277,14 @@ impl Facts<'_> {
                 .condition(PRUNE_HELD)
                 .filter(|_| self.objects.removals().any_left())
                 .cloned(),
-            false => {
-                hold.map(|hold| condition(PRUNE_HELD, Truth::True, "OverLimit", &hold.message))
-            }
+            false => hold.map(|hold| {
+                condition(
+                    PRUNE_HELD,
+                    Truth::True,
+                    self.objects.removals().reason(),
+                    &hold.message,
+                )
+            }),
         };
         let nothing_selected = match self.nothing_selected() {
             Some(why) => {

@@ -40,7 +40,7 @@ struct Burst {
     /// Hashes of every subject.
     subjects: BTreeSet<u64>,
     /// By `Effect`.
-    counts: [i64; 5],
+    counts: [i64; 6],
     /// Each with whether it lost a replica.
     namespaces: Vec<(Name, bool)>,
     /// When its first and its last change were seen.
@@ -74,20 +74,25 @@ impl Burst {
 
     /// `None` for a start that only meets the failures that were there before it.
     fn entry(&self) -> Option<Arc<HistoryEntry>> {
-        let [created, updated, removed, disowned, failed] = self.counts;
+        let [created, updated, removed, disowned, spared, failed] = self.counts;
+        let disowned = disowned + spared;
         if self.subject == START && created + updated + removed + disowned == 0 {
             return None;
         }
         let mut namespaces = self.namespaces.clone();
         namespaces.sort_by(|a, b| (!a.1, &a.0).cmp(&(!b.1, &b.0)));
         let took = self.written.1.saturating_duration_since(self.seen.0);
+        let cause = match self.subjects.len() - 1 {
+            0 => self.subject.to_string(),
+            CAUSES.. => format!("{} and {CAUSES} or more others", self.subject),
+            others => format!("{} and {others} more", self.subject),
+        };
         Some(Arc::new(HistoryEntry {
             time: format!("{:.3}", self.time),
             trigger: self.trigger.label().into(),
-            cause: match self.subjects.len() - 1 {
-                0 => self.subject.to_string(),
-                CAUSES.. => format!("{} and {CAUSES} or more others", self.subject),
-                others => format!("{} and {others} more", self.subject),
+            cause: match spared {
+                0 => cause,
+                _ => format!("{cause}; what cannot be made again is not deleted"),
             },
             namespaces: namespaces
                 .iter()
@@ -120,7 +125,7 @@ impl Journal {
                 time: now.time_of_day,
                 subject: cause.subject.clone(),
                 subjects: BTreeSet::new(),
-                counts: [0; 5],
+                counts: [0; 6],
                 namespaces: Vec::new(),
                 seen: (cause.at, cause.at),
                 written: (now.at, now.at),
@@ -129,7 +134,9 @@ impl Journal {
         });
         let burst = &mut self.open[at];
         // Whoever reads the record of a removal wants its cause, and not that of a write beside it.
-        let is_first_removal = effect == Effect::Removed && burst.counts[effect as usize] == 0;
+        let is_first_removal =
+            matches!(effect, Effect::Removed | Effect::Disowned | Effect::Spared)
+                && burst.counts[effect as usize] == 0;
         if is_first_removal || burst.subject == START {
             burst.subject = cause.subject.clone();
         }

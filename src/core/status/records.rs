@@ -33,8 +33,11 @@ impl Patch {
             .split(',');
         let removals = self.metadata["annotations"][marks::REMOVALS].as_str();
         let attached = self.metadata["annotations"][marks::ATTACHED].as_str();
+        let selectors = self.metadata["annotations"][marks::SELECTORS].as_str();
         (!sets_finalizer || resource.has_finalizer(marks::FINALIZER))
             && attached.is_none_or(|attached| resource.stored_attached == Attached::parse(attached))
+            && selectors
+                .is_none_or(|selectors| resource.stored_selectors.as_deref() == Some(selectors))
             && removals.is_none_or(|removals| resource.stored_removals.as_deref() == Some(removals))
             && kinds
                 .filter_map(TypeName::parse)
@@ -78,10 +81,11 @@ pub fn metadata_patch(
             .into();
     }
 
-    let in_use = cx
-        .kinds
-        .iter()
-        .filter(|(kind, tracked)| !idle || entries.has_kind(kind) || !tracked.is_searched());
+    // A restore brings one kind after another, and what waits for its Tenant is a sign of one.
+    let may_drop_kinds = idle && entries.kept() == 0;
+    let in_use = cx.kinds.iter().filter(|(kind, tracked)| {
+        !may_drop_kinds || entries.has_kind(kind) || !tracked.is_searched()
+    });
     let kinds: BTreeSet<_> = in_use.map(|(_, tracked)| &tracked.name).collect();
     // A deletion applies nothing, so it has no kinds to record or to stop relying on.
     if acts && !resource.deleting && (idle || !is_clear) {
@@ -90,6 +94,24 @@ pub fn metadata_patch(
             metadata["annotations"][marks::KINDS] = Some(names.join(","))
                 .filter(|names| !names.is_empty())
                 .into();
+        }
+        let is_at_rest = || {
+            idle && entries
+                .iter()
+                .all(|(_, entry)| entry.is_wanted() || *entry.state() == State::Dormant)
+        };
+        let selectors = match kinds.is_empty() {
+            true => Some(None),
+            false => objects.selectors().record(cx, is_at_rest).map(Some),
+        };
+        if let Some(selectors) =
+            selectors.filter(|selectors| *selectors != resource.stored_selectors.as_deref())
+        {
+            metadata["annotations"][marks::SELECTORS] = selectors.into();
+        }
+        let is_defaulted = cx.spec.says_remove && resource.may_be_defaulted();
+        if is_defaulted != resource.stored_defaulted && cx.spec.knows_its_targets() {
+            metadata["annotations"][marks::DEFAULTED] = is_defaulted.then_some("true").into();
         }
         erases.extend(
             resource

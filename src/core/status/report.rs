@@ -47,7 +47,7 @@ pub struct Replicas {
     pub failed: usize,
     /// Work that nobody does: the resource is cordoned, or holds still.
     pub paused: usize,
-    /// Removals that the prune limit holds.
+    /// Removals that wait for an approval.
     pub held: usize,
     /// Unwanted, and kept for another reason.
     pub kept: usize,
@@ -88,6 +88,7 @@ impl Facts<'_> {
         let of_resource = cx
             .problems()
             .chain(self.refusal.clone())
+            .chain(self.objects.problem(cx))
             .chain(attachments.problems().iter().cloned());
         let mut failures: Vec<_> = of_resource
             .map(|cause| failure(&Name::default(), cause.message))
@@ -190,7 +191,7 @@ impl Facts<'_> {
                     let since = entry.cause.as_ref().map(|cause| cause.at);
                     report.oldest_pending = report.oldest_pending.into_iter().chain(since).min();
                 }
-                (None, State::Kept(Keep::Limit)) => replicas.held += 1,
+                (None, State::Kept(Keep::Limit | Keep::NothingFound)) => replicas.held += 1,
                 (None, State::Kept(_)) if !entry.is_wanted() => replicas.kept += 1,
                 (None, _) => continue,
             }

@@ -56,9 +56,7 @@ pub(super) fn rows_of<'a>(
         truth: Truth::True,
         kept: None,
         skipped: false,
-        permit: removals
-            .permit(key)
-            .filter(|permit| permit.message().is_some() || removals.hold().is_some()),
+        permit: removals.reported(key),
         version: "",
         namespace: &key.namespace,
         tenant: "",
@@ -134,13 +132,10 @@ fn leftover_rows<'a>(cx: &'a Context, entry: &'a Entry, blank: Row<'a>) -> Vec<R
         let is_current = former.is_some_and(|former| former.generation == Some(spec.generation));
         let failure = entry.own_failure().filter(|_| !entry.is_wanted());
         // A removal that still waits for something else is held with the others.
-        let kept = if matches!(blank.permit, Some(Permit::Awaited(_)))
-            && kept.is_none_or(|keep| keep == Keep::Grace)
-        {
-            Some(Keep::Limit)
-        } else {
-            kept
-        };
+        let held = blank.permit.and_then(Permit::keep);
+        let kept = held
+            .filter(|_| kept.is_none_or(|keep| keep == Keep::Grace))
+            .or(kept);
         let truth = match kept {
             None if failure.is_none() && blank.permit.and_then(Permit::message).is_some() => {
                 Truth::Unknown

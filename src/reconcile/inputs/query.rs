@@ -4,13 +4,15 @@ use std::{sync::Arc, time::Instant};
 
 use crate::{
     budget::Charge,
-    model::{Failure, Reason, Sieve},
+    model::{Failure, Name, Reason, Sieve},
     plan::{
         Lookup,
         source::{self, Query, Sources},
     },
     watch::{Health, source_read, sources::SourceWatch},
 };
+
+const VANISHED_KEPT: usize = 16;
 
 pub(super) struct Answer {
     pub result: Lookup<Sources>,
@@ -29,7 +31,8 @@ pub(super) struct QueryState {
     pub read_at: Option<Instant>,
     /// When the watch last showed something other than what was read.
     pub outdated_at: Option<Instant>,
-    pub vanished_at: Option<Instant>,
+    /// The namespaces and names of the last sources that have vanished and not come back, oldest first.
+    pub vanished: Vec<(Name, Name, Instant)>,
     /// A target waits for the watch's first list. A later target may see that list before its
     /// message arrives, and the message would then seem to bring no news.
     pub awaited: bool,
@@ -41,12 +44,23 @@ pub(super) struct QueryState {
 impl QueryState {
     /// Returns whether that is a change.
     pub fn set(&mut self, result: Lookup<Sources>) -> bool {
-        if let (Lookup::Ready(old), Lookup::Ready(new)) = (&self.result, &result)
-            && old
-                .iter()
-                .any(|source| source::find(new, &source.namespace, &source.name).is_none())
-        {
-            self.vanished_at = Some(crate::clock::now());
+        if let Lookup::Ready(new) = &result {
+            let lacks =
+                |namespace: &Name, name: &Name| source::find(new, namespace, name).is_none();
+            let old = self.result.ready().into_iter().flat_map(|old| old.iter());
+            let gone = old.filter(|source| lacks(&source.namespace, &source.name));
+            self.vanished
+                .retain(|(namespace, name, _)| lacks(namespace, name));
+            self.vanished.extend(gone.map(|source| {
+                (
+                    source.namespace.clone(),
+                    source.name.clone(),
+                    crate::clock::now(),
+                )
+            }));
+            self.vanished
+                .drain(..self.vanished.len().saturating_sub(VANISHED_KEPT));
+            self.vanished.shrink_to_fit();
         }
         let changed = !same(&self.result, &result);
         self.result = result;

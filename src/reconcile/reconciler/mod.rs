@@ -38,10 +38,11 @@ use crate::{
     decide::Wait,
     engine::Engine,
     index::{Call, Handle, Message},
-    model::{Change, Effect, Name, Trigger, cluster::Member},
+    model::{Change, Effect, Kind, Name, Trigger, cluster::Member},
     objects::{Context, DependencyState, Interest, Notice, Objects, PodInputs, Surroundings},
     plan::is_forecast,
     status::{Epoch, Facts, START},
+    watch::definition,
 };
 
 pub(super) struct Reconciler {
@@ -63,6 +64,7 @@ pub(super) struct Reconciler {
     spending: Spending,
     tasks: JoinSet<Done>,
     may_write: bool,
+    asked_for_definition: bool,
     /// The resource asks for something else than `cx.spec` says.
     edit: Option<Change>,
     /// A cycle may have come or gone, or a dependency.
@@ -80,6 +82,8 @@ enum Done {
     Reply(Box<Reply>),
     AllPlanned,
     CaughtUp,
+    /// Whether the CRD is being deleted.
+    Definition(bool),
 }
 
 impl Reconciler {
@@ -105,6 +109,7 @@ impl Reconciler {
         let cx = Context {
             source_grace: engine.settings.source_grace,
             default_prune_limit: engine.settings.prune_limit,
+            awaits_definition: true,
             pods: PodInputs {
                 has_policies: engine.settings.pull_secret_policy.is_some(),
                 ..PodInputs::default()
@@ -137,6 +142,7 @@ impl Reconciler {
             tasks: JoinSet::new(),
 
             may_write: false,
+            asked_for_definition: false,
             engine,
             handle,
             cx,
@@ -299,6 +305,7 @@ impl Reconciler {
                 Notice::Removed(key, trigger) => {
                     self.events.tell_of_removal(&self.cx, &key, trigger)
                 }
+                Notice::Spared(key) => self.events.tell_of_disowning(&self.cx, &key),
                 Notice::Failed(key) => self.events.tell_of_object(&self.cx, &self.objects, &key),
                 Notice::Recovered(key) => {
                     self.events
@@ -322,21 +329,30 @@ impl Reconciler {
         // Planning takes time, and each job is checked against its namespace as it is now.
         self.look_around();
         let now = self.cx.now.at;
-        if self.may_write && !self.cx.is_cordoned() {
+        if self.may_write {
             while let Some((cause, job)) = self.dispatch.next_job(&self.cx, &mut self.objects) {
                 self.writer.answer(cause);
                 self.tasks
                     .spawn(job.map(|finished| Done::Job(Box::new(finished))));
             }
+        } else {
+            self.dispatch.leave_line();
+        }
+        if self.may_write && !self.cx.is_cordoned() {
             while let Some(job) = self.attaching.next_job(&self.cx, &mut self.objects) {
                 self.tasks
                     .spawn(job.map(|attached| Done::Attached(Box::new(attached))));
             }
-            self.follow_notices();
-            self.follow_members();
         } else {
-            self.dispatch.leave_line();
             self.attaching.pause();
+        }
+        self.follow_notices();
+        self.follow_members();
+        if self.cx.resource.deleting && !std::mem::replace(&mut self.asked_for_definition, true) {
+            let (api, kind) = (self.engine.api.clone(), Kind::of_resource(&self.handle.id));
+            self.tasks.spawn(async move {
+                Done::Definition(definition::is_being_deleted(&api, &kind).await)
+            });
         }
         self.inputs.retry_due(now);
         while let Some(read) = self.inputs.next_read() {
@@ -388,6 +404,7 @@ impl Reconciler {
         let (cx, objects) = (&mut self.cx, &mut self.objects);
         let failing = objects.entries().total(Trouble::Failed) > 0
             || cx.problems().next().is_some()
+            || objects.problem(cx).is_some()
             || self.writer.refusal().is_some();
         let searching = !self.catch_up.is_done() || cx.is_searching();
         let knows_its_work = !searching && objects.attachments().is_settled();

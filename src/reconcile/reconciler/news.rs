@@ -1,6 +1,6 @@
 //! Takes in messages and the outcomes of tasks. It only notes what they concern.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
 
 use super::{Done, Reconciler};
 use crate::{
@@ -145,6 +145,12 @@ impl Reconciler {
                 self.resource_changed(latest, &self.own_change());
             }
             Done::AllPlanned => self.objects.complete_round(),
+            Done::Definition(is_going) => {
+                self.handle.orphaning.fetch_or(is_going, Ordering::Relaxed);
+                (self.cx.orphaned, self.cx.awaits_definition) =
+                    (self.cx.orphaned || is_going, false);
+                self.objects.wake(&Wait::Recorded);
+            }
             Done::CaughtUp => self.catch_up.finish(),
         }
     }
@@ -165,7 +171,7 @@ impl Reconciler {
                 .consulting(name)
                 .into_iter()
                 .for_each(|target| self.cx.mark(target, change));
-            self.objects.namespace_changed(name);
+            self.objects.namespace_changed(&self.cx, name);
         }
     }
 

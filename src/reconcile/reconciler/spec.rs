@@ -25,8 +25,10 @@ impl Reconciler {
             self.objects.wake(&Wait::Recorded);
         }
         let requested = new.requested_at.is_some() && new.requested_at != old.requested_at;
+        let is_confirmed =
+            self.cx.spec.says_remove && new.may_be_defaulted() != old.may_be_defaulted();
         let is_relabelled = self.cx.spec.reads_own_metadata() && new.metadata() != old.metadata();
-        if !new.asks_the_same(&old) || requested || is_relabelled {
+        if !new.asks_the_same(&old) || requested || is_relabelled || is_confirmed {
             let first = self.edit.take().unwrap_or_else(|| change.clone());
             self.edit = Some(first.about(new.as_cause()));
         }

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::sim::{
     features::Feature,
-    history::{Block, Change, Content, Fault, Id, Item, Key, Kind, Namespace, Spec, Step},
+    history::{Block, Change, Content, Fault, Id, Item, KEY, Key, Kind, Namespace, Spec, Step},
 };
 
 impl Generator {
@@ -43,8 +43,7 @@ impl Generator {
             return Some(Item::Generate(key.kind, key.name));
         }
         let copies = [Item::Copy(key.kind, key.name), Item::CopyShared(key.kind)];
-        self.uses(Feature::Copies, 100)
-            .then(|| self.random.pick(&copies))
+        (key.name != KEY && self.uses(Feature::Copies, 100)).then(|| self.random.pick(&copies))
     }
 
     /// One resource takes up an object, and another drops it straight afterwards.

@@ -3,7 +3,7 @@
 use super::{Generator, PLANS, STAGES};
 use crate::sim::{
     features::Feature,
-    history::{Block, Change, Content, Deletion, Id, Item, Kind, Name, Policy, Spec},
+    history::{Block, Change, Content, Deletion, Id, Item, KEY, Kind, Name, Policy, Spec},
 };
 
 pub(super) const GLOBALS: [Name; 3] = ["a", "b", "c"];
@@ -16,7 +16,7 @@ impl Generator {
     pub(super) fn subject(&mut self) -> (Kind, Name) {
         let meeting = self
             .some_replica()
-            .filter(|key| matches!(key.kind, Kind::Secret | Kind::ConfigMap));
+            .filter(|key| matches!(key.kind, Kind::Secret | Kind::ConfigMap) && key.name != KEY);
         if let Some(key) = meeting.filter(|_| self.random.percent(30)) {
             return (key.kind, key.name);
         } else if self.uses(Feature::TypedSecrets, 45) {
@@ -49,8 +49,9 @@ impl Generator {
         if self.uses(Feature::WriteBack, 25) {
             return Item::AttachPullSecret;
         } else if self.uses(Feature::Irreplaceable, 35) {
-            let label = Content::Label(self.random.pick(&[1, 1, 2]));
-            return Item::Raw(Kind::PersistentVolumeClaim, "data", label);
+            let version = self.random.pick(&[1, 1, 2]);
+            let claim = Item::Raw(Kind::PersistentVolumeClaim, "data", Content::Label(version));
+            return self.random.pick(&[claim, Item::Password(version)]);
         } else if self.uses(Feature::ClusterScoped, 25) {
             return match self.uses(Feature::Generators, 60) {
                 true => Item::Generate(Kind::ClusterRole, "viewer"),
@@ -196,6 +197,13 @@ pub(super) fn put(id: Id, mut spec: Spec) -> Change {
         .any(|block| block.item == Item::AttachPullSecret)
     {
         (spec.adopt, spec.force) = (true, true);
+    }
+    // A random field keeps its first value whoever wrote it, so any other writer would race with it.
+    for block in &mut spec.blocks {
+        if let Item::Raw(_, KEY, content @ (Content::Value(_) | Content::Both(_))) = &mut block.item
+        {
+            *content = Content::Extra(2);
+        }
     }
     // The model knows one way to refuse a TenantResource a cluster-scoped kind.
     for block in spec.blocks.iter_mut().filter(|_| !id.is_global()) {

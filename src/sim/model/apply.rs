@@ -8,7 +8,7 @@ use super::{
 };
 use crate::sim::{
     fields::{FREE_KEYS, Fields, TYPE, secret_type},
-    history::{Id, Key},
+    history::{Id, Item, Key},
 };
 
 impl Round<'_> {
@@ -162,7 +162,7 @@ impl Round<'_> {
             part.claim == Claim::Held
                 && part.fields == want.fields
                 && part.origin == want.origin
-                && part.is_marked_like(key, want.block.policy)
+                && part.was_written_like(key, want.block)
                 && same_place
         })
     }
@@ -188,6 +188,10 @@ impl Round<'_> {
             });
             part.targets.extend(&wish.wants[&key].targets);
             (part.unapplied, part.approval) = (false, None);
+            (part.policy, part.is_random) = (
+                part.applied_by.policy,
+                matches!(part.applied_by.item, Item::Password(_)),
+            );
         }
     }
 
@@ -269,7 +273,9 @@ impl Round<'_> {
                 .get(name)
                 .is_some_and(|target| !target.failing.is_empty())
         };
-        let disowned = !self.world.resources[&id].spec.prunes(part.policy)
+        let disowned = (part.is_random
+            || part.claim == Claim::Disowned && !part.vacated
+            || !self.world.resources[&id].spec.prunes(part.policy))
             && !part.fields.keys().eq(want.fields.keys());
         let may_fail = |other: &Key| {
             other.namespace == key.namespace
@@ -342,10 +348,24 @@ impl Round<'_> {
         for (name, value) in &fields {
             object.take(name, Some(value));
         }
+        let fails = |name: &_| {
+            self.wishes[&id]
+                .targets
+                .get(name)
+                .is_some_and(|target| !target.failing.is_empty())
+        };
+        let mut targets = object
+            .parts
+            .get(&id)
+            .map(|old| old.targets.clone())
+            .unwrap_or_default();
+        targets.retain(|name, _| fails(name));
+        targets.extend(&want.targets);
         let part = Part {
+            applied: want.fields.clone(),
             fields,
             claim,
-            targets: want.targets.clone(),
+            targets,
             origin: want.origin,
             block: want.block,
             blocks: self.world.resources[&id].spec.blocks.clone(),
@@ -357,12 +377,18 @@ impl Round<'_> {
             kept: None,
             policy: want.block.policy,
             approval: None,
+            vacated: false,
+            applied_by: want.block,
+            is_random: matches!(want.block.item, Item::Password(_)),
             lost_its_source: false,
             generation: self.world.resources[&id].generation,
             restored: false,
             unapplied: false,
         };
         object.parts.insert(id, part);
+        object
+            .parts
+            .retain(|_, part| !part.vacated || claim != Claim::Held);
         object.inherit_disowned();
     }
 }

@@ -4,12 +4,15 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Claim, Keep, Part, Undecided,
+    Keep, Part, Undecided,
     settle::Round,
     undecided_if,
     wish::{Origin, Wish},
 };
-use crate::sim::history::{Block, Id, Item, Key, Kind, Name, Spec};
+use crate::sim::{
+    fields::TYPE,
+    history::{Block, Id, Item, Key, Kind, Name, Spec},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Selector {
@@ -101,14 +104,29 @@ impl Round<'_> {
         {
             return Ok(None);
         }
+        // What a deleted namespace leaves behind goes with it.
+        let deleted = part
+            .targets
+            .keys()
+            .filter(|name| !self.world.namespaces.contains_key(*name))
+            .count();
+        if deleted == part.targets.len() {
+            return Ok(None);
+        }
         let object = &self.world.objects[&key];
         let others = || object.claimants().filter(|(other, _)| *other != id);
-        let is_twin = |(other, twin): (Id, &Part)| {
-            twin.claim == Claim::Held
-                && twin.fields == part.fields
-                && self.wishes[&other].wants.contains_key(&key)
-        };
-        if others().any(is_twin) || part.fields.is_empty() && others().next().is_some() {
+        let is_shared = |name| others().any(|(_, other)| other.fields.contains_key(name));
+        let is_redundant = part
+            .fields
+            .keys()
+            .all(|name| *name == TYPE || is_shared(*name));
+        let is_wanted = others().all(|(other, part)| {
+            self.wishes[&other]
+                .wants
+                .get(&key)
+                .is_some_and(|want| part.is_as_wanted(key, want))
+        });
+        if is_redundant && is_wanted && others().next().is_some() {
             return Ok(None);
         }
         let limit = self.world.resources[&id]
@@ -122,6 +140,10 @@ impl Round<'_> {
         undecided_if(
             hold.is_some() && part.unapplied,
             "nothing says who held which field",
+        )?;
+        undecided_if(
+            hold.is_some() && deleted > 0,
+            "it matters which target a cluster-scoped object was applied for",
         )?;
         Ok(hold)
     }

@@ -84,6 +84,12 @@ pub struct Part {
     /// The policy that is recorded on the object.
     policy: Option<Policy>,
     approval: Option<Approval>,
+    /// It is disowned only until the next owner has written the object.
+    vacated: bool,
+    /// Its fields before anyone took any.
+    applied: Fields,
+    applied_by: Block,
+    is_random: bool,
     /// It has been held because its source was deleted.
     lost_its_source: bool,
     /// It came from a backup, and its Tenant has not been seen since.
@@ -120,7 +126,9 @@ impl Part {
     }
 
     fn has_data(&self) -> bool {
-        self.fields.keys().any(|name| !LABELS.contains(name))
+        self.fields
+            .keys()
+            .any(|name| !LABELS.contains(name) && *name != TYPE)
     }
 
     fn has_label(&self) -> bool {

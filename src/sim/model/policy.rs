@@ -1,8 +1,13 @@
 //! What `policy`, `pruningOnDelete` and the kind of an object say of a part.
 
-use super::{Claim, Part, Undecided, settle::Round, undecided_if, wish::Origin};
+use super::{
+    Claim, Part, Undecided,
+    settle::Round,
+    undecided_if,
+    wish::{Origin, Want},
+};
 use crate::sim::history::{
-    ACCOUNT, Approval, Block, Deletion, Id, Item, Key, Kind, Name, Policy, Spec,
+    ACCOUNT, Approval, Block, Deletion, Id, Item, KEY, Key, Kind, Name, Policy, Spec,
 };
 
 impl Spec {
@@ -13,21 +18,37 @@ impl Spec {
     }
 }
 
+impl Block {
+    pub(super) fn is_made_once(&self) -> bool {
+        self.policy.is_some_and(|policy| policy.once)
+    }
+}
+
 fn destroys(policy: Option<Policy>) -> bool {
     policy.is_some_and(|policy| policy.deletion == Some(Deletion::Remove))
 }
 
 impl Part {
-    /// Whether `policy` would leave the marks that the object has.
-    pub(super) fn is_marked_like(&self, key: Key, policy: Option<Policy>) -> bool {
-        let marks = |policy: Option<Policy>| {
+    /// Whether `block` would leave the marks that the part was applied with.
+    pub(super) fn was_written_like(&self, key: Key, block: Block) -> bool {
+        let marks = |Block { policy, item, .. }| {
+            let is_random = matches!(item, Item::Password(_));
             let orphans = policy.map(|policy| policy.deletion == Some(Deletion::Orphan));
             (
                 orphans,
-                key.kind == Kind::PersistentVolumeClaim && destroys(policy),
+                is_random,
+                (is_random || key.kind == Kind::PersistentVolumeClaim) && destroys(policy),
             )
         };
-        marks(self.policy) == marks(policy)
+        marks(self.applied_by) == marks(block)
+    }
+
+    /// Whether it was applied just as it is wanted now, for whichever tenant.
+    pub(super) fn is_as_wanted(&self, key: Key, want: &Want) -> bool {
+        want.fields == self.applied
+            && want.block.item.is_copy() == (self.origin == Origin::Copy)
+            && self.was_written_like(key, want.block)
+            && !(self.is_random && want.block.is_made_once())
     }
 
     /// Whether the block at `index` names the object. `Some(false)` if only its output could tell.
@@ -48,6 +69,7 @@ impl Part {
             Item::AttachPullSecret => {
                 generates(Kind::ServiceAccount, "").filter(|_| key.name == ACCOUNT)
             }
+            Item::Password(_) => generates(Kind::Secret, KEY),
             Item::Fail => None,
         }
     }
@@ -112,9 +134,10 @@ impl Round<'_> {
     pub(super) fn is_spared(&self, id: Id, key: Key, part: &Part) -> Result<bool, Undecided> {
         let object = &self.world.objects[&key];
         let is_last = object.created && object.claimants().all(|(other, _)| other == id);
-        Ok(key.kind == Kind::PersistentVolumeClaim
-            && is_last
-            && !self.allows(id, key, part, destroys)?)
+        Ok(
+            (key.kind == Kind::PersistentVolumeClaim && is_last || part.is_random)
+                && !self.allows(id, key, part, destroys)?,
+        )
     }
 
     /// Whether the part is left in place once it is unwanted.
@@ -126,10 +149,7 @@ impl Round<'_> {
     }
 
     pub(super) fn is_made_once(&self, id: Id, key: Key) -> bool {
-        self.wishes[&id].wants[&key]
-            .block
-            .policy
-            .is_some_and(|policy| policy.once)
+        self.wishes[&id].wants[&key].block.is_made_once()
     }
 
     /// Whether the condition is false. The policy is recorded all the same.
@@ -161,7 +181,10 @@ impl Round<'_> {
             part.origin != want.origin || key.namespace.is_empty(),
             "an earlier item's part may stay beside the new one",
         )?;
-        part.policy = want.block.policy;
+        (part.policy, part.is_random) = (
+            want.block.policy,
+            matches!(want.block.item, Item::Password(_)),
+        );
         Ok(true)
     }
 }

@@ -93,6 +93,7 @@ impl Round<'_> {
                 .any(|wish| wish.wants.contains_key(&key));
             undecided_if(
                 part.kept == Some(Keep::NextOwnerCannotWrite)
+                    || part.is_held() && !self.has_lost_its_source(id, key, part)
                     || part.kept == Some(Keep::Stopped) && awaited,
                 "a part that could have gone meets a new failure",
             )?;
@@ -186,6 +187,8 @@ impl Round<'_> {
             {
                 self.check_order(key, id, other)?;
             }
+        }
+        for (_, id, key) in leaving {
             if let Some(keep) = self.remove(id, key)? {
                 kept.insert((id, key), keep);
             }
@@ -203,10 +206,10 @@ impl Round<'_> {
             .keys()
             .any(|name| others.fields.contains_key(name));
         let mixed = self.disowns(id, key, own)? && !self.disowns(other, key, others)?;
-        let holds = self.hold(id, key, own)?.is_some() != self.hold(other, key, others)?.is_some();
+
         let is_spared = key.kind == Kind::PersistentVolumeClaim;
         undecided_if(
-            mixed && (shares || !own.has_data()) || is_spared || holds && own.fields.is_empty(),
+            mixed && (shares || !own.has_data()) || is_spared,
             "it matters who leaves an object last",
         )
     }
@@ -238,16 +241,13 @@ impl Round<'_> {
                 stopped && key.namespace.is_empty() && !resource.spec.cordoned,
                 "a cluster-scoped object may need no write",
             )?;
-            if !moved
-                || self.is_spared(id, key, part)?
-                || want.block.policy.is_some_and(|policy| policy.once) && want.fields == part.fields
-            {
-                undecided_if(moved, "another tenant's part is wanted as it is")?;
+            // What the new tenant would get just as it is need not go first.
+            if !moved || part.is_as_wanted(key, want) || self.is_spared(id, key, part)? {
                 return Ok(Fate::Wanted);
             }
             undecided_if(
-                want.fields == part.fields,
-                "another tenant's part is wanted as it is",
+                part.unapplied,
+                "nothing says for which tenant a restored object was made",
             )?;
             return Ok(Fate::Goes);
         } else if let Some(keep) = self.held.get(&(id, key)) {
@@ -313,7 +313,7 @@ impl Round<'_> {
         let mut disowned = object
             .parts
             .values()
-            .filter(|part| part.claim == Claim::Disowned);
+            .filter(|part| part.claim == Claim::Disowned && !part.vacated);
         let is_ours_to_delete = object.created && !disowned.any(Part::has_data);
         let deletes = is_ours_to_delete && others.is_empty();
         let hold = self.hold(id, key, part)?;
@@ -323,7 +323,8 @@ impl Round<'_> {
             && self.wishes.keys().any(|other| {
                 *other != id && other.is_global() == id.is_global() && self.wants(*other, key)
             });
-        let disowns = self.disowns(id, key, part)? || awaited && resource.deleting;
+        let is_left = self.disowns(id, key, part)?;
+        let disowns = is_left || awaited && resource.deleting;
         if awaited && !disowns {
             return Ok(Some(Keep::NextOwnerCannotWrite));
         }
@@ -346,12 +347,22 @@ impl Round<'_> {
                     claim: Claim::Disowned,
                     kept: None,
                     approval: None,
+                    vacated: !is_left && !part.unapplied,
                     lost_its_source: false,
                     ..part
                 },
             )
         }));
         object.inherit_disowned();
+        // A withdrawal waits for the best rival alone. If that has no data, the Secret may be made anew.
+        let mut rivals = self
+            .wishes
+            .iter()
+            .filter(|(other, _)| **other != id)
+            .filter_map(|(_, wish)| wish.wants.get(&key));
+        if typed.is_some() && rivals.any(|want| !want.fields.contains_key(TYPE)) {
+            self.trail.deleted.insert(key);
+        }
         let content = object.content();
         let lacking = typed
             .iter()

@@ -8,7 +8,7 @@ use std::{
 use super::{Claim, Keep, Undecided, World, undecided_if, wish::Wish};
 use crate::sim::{
     fields::Fields,
-    history::{Id, Key, Name},
+    history::{Id, KEY, Key, Name},
 };
 
 const MAX_ROUNDS: usize = 10;
@@ -166,7 +166,8 @@ impl Round<'_> {
         for key in wish.wants.keys().copied().collect::<Vec<_>>() {
             match self.apply(id, key)? {
                 Some(failure) => drop(outcome.failed.insert(key, failure)),
-                None if self.is_made_once(id, key) => {}
+                // What these hold is not for the resource alone to say.
+                None if self.is_made_once(id, key) || key.name == KEY => {}
                 None => drop(
                     outcome
                         .in_place
@@ -182,6 +183,14 @@ impl Round<'_> {
         let Some(dependency) = self.world.dependency(id) else {
             return Ok(false);
         };
+        let further = self
+            .world
+            .dependency(dependency)
+            .and_then(|other| self.world.resources.get(&other));
+        undecided_if(
+            further.is_some_and(|other| other.deleting),
+            "a dependency is in place until its own dependency is gone",
+        )?;
         if self.world.is_stopped_everywhere(id) || self.world.is_stopped_everywhere(dependency) {
             return Ok(true);
         }
@@ -284,6 +293,14 @@ impl Round<'_> {
                 }),
                 "a dependant stops itself by defeating its dependency",
             )?;
+            // A dependency whose deletion is held stops only the work that there is.
+            let lingers = self.world.dependency(*id).is_some_and(|dependency| {
+                self.world
+                    .resources
+                    .get(&dependency)
+                    .is_some_and(|other| other.deleting)
+                    && kept.keys().any(|(keeper, _)| *keeper == dependency)
+            });
             let outcome = self.outcomes.entry(*id).or_default();
             let ready = outcome.failed.is_empty()
                 && outcome.unrendered.is_empty()
@@ -291,7 +308,7 @@ impl Round<'_> {
                     .iter()
                     .all(|((keeper, _), keep)| keeper != id || *keep == Keep::OverLimit)
                 && !self.wishes[id].finds_nothing()
-                && !self.world.is_stopped_everywhere(*id)
+                && (lingers || !self.world.is_stopped_everywhere(*id))
                 && (id.is_global() || self.world.own_tenant(*id).is_some());
             outcome.ready = (!resource.spec.cordoned && !resource.deleting).then_some(ready);
         }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, btree_map::Entry};
 
 use super::{Object, Resource, Undecided, World, undecided_if};
 use crate::sim::{
-    fields::{Fields, PULL_SECRETS, SHARE, fields},
-    history::{ACCOUNT, Block, Content, Id, Item, Key, Kind, Name, SETTINGS},
+    fields::{Fields, PULL_SECRETS, RANDOM, SHARE, fields},
+    history::{ACCOUNT, Block, Content, Id, Item, KEY, Key, Kind, Name, SETTINGS},
 };
 
 #[derive(Default)]
@@ -90,7 +90,7 @@ impl World {
                 .enumerate()
                 .filter(|(_, block)| reaches(block))
             {
-                let output = self.render(id, block.item, name, tenant)?;
+                let output = self.render(id, block, name, tenant)?;
                 blocks.push((
                     *block,
                     output.as_ref().is_some_and(|output| !output.is_empty()),
@@ -132,14 +132,22 @@ impl World {
     fn render(
         &self,
         id: Id,
-        item: Item,
+        block: &Block,
         target: Name,
         tenant: Name,
     ) -> Result<Option<Vec<(Key, Fields)>>, Undecided> {
         let home = id.source_namespace();
         let mut output = Vec::new();
-        match item {
+        match block.item {
             Item::Fail => return Ok(None),
+            Item::Password(version) => {
+                let key = Kind::Secret.at(target, KEY);
+                let live = self.objects.get(&key).filter(|_| !block.is_made_once());
+                let value = live.and_then(|live| live.content().remove("value"));
+                let mut fields = fields(key, Content::Extra(version), "");
+                fields.insert("value", value.unwrap_or(RANDOM.into()));
+                output.push((key, fields));
+            }
             Item::Raw(Kind::ClusterRole, ..) if !id.is_global() => return Ok(None),
             Item::Raw(kind, name, content) => {
                 let key = kind.at(target, name);
@@ -148,7 +156,7 @@ impl World {
             Item::Copy(kind, name) | Item::CopyRequired(kind, name) => {
                 match self.objects.get(&kind.at(home, name)) {
                     Some(source) => output.push((kind.at(target, name), copy(source)?)),
-                    None if matches!(item, Item::Copy(..)) => {}
+                    None if matches!(block.item, Item::Copy(..)) => {}
                     None => return Ok(None),
                 }
             }

@@ -104,6 +104,8 @@ fn play(seed: u64) -> Option<String> {
         seed,
         workers: random.pick(&[1, 2, 8]),
         standby: random.percent(12),
+        // Holds are the main model's business.
+        prune_limit: "100%",
         pull_secret_policy: random.percent(65).then_some(admission::POLICY),
         ..Options::default()
     };

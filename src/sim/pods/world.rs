@@ -86,6 +86,7 @@ impl Spec {
         resource["spec"] = json!({
             "resources": [block],
             "resyncPeriod": "24h",
+
             "tenantSelector": self.plan.map(|plan| json!({"matchLabels": {"plan": plan}})),
             "namespaces": self.by_name.then(|| json!({"names": ["app-*"], "except": ["*-test"]})),
         });
@@ -416,7 +417,10 @@ impl World {
                 .namespaces
                 .iter()
                 .filter_map(|(name, namespace)| self.secret(spec, name, namespace));
-            let reason = spec.attach.map(|_| match given.next() {
+            let first = given.next();
+            let copies_nothing =
+                first == Some(None) && matches!(spec.secret, Secret::Copied | Secret::Renamed);
+            let reason = spec.attach.map(|_| match first {
                 Some(None) => "NoPullSecret",
                 _ if self.admits() => "Admission",
                 _ => "ServiceAccounts",
@@ -430,7 +434,10 @@ impl World {
             same(
                 format_args!("{name} with {}", resource["status"]["conditions"]),
                 found,
-                (Some(reason != Some("NoPullSecret")), reason),
+                (
+                    Some(reason != Some("NoPullSecret") && !copies_nothing),
+                    reason,
+                ),
             )?;
         }
         Ok(())

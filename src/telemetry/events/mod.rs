@@ -21,6 +21,7 @@ pub const REPLICATION_FAILED: &str = "ReplicationFailed";
 pub const REPLICATION_RECOVERED: &str = "ReplicationRecovered";
 pub const REPLICAS_CHANGED: &str = "ReplicasChanged";
 pub const REPLICA_REMOVED: &str = "ReplicaRemoved";
+pub const REPLICA_DISOWNED: &str = "ReplicaDisowned";
 /// Enough for one failure in each of a few thousand namespaces.
 const QUEUE: usize = 4096;
 /// The pause after each request, which is the limit for the whole process.
@@ -60,7 +61,7 @@ impl Sender {
         match (self, notice.reason) {
             (Self::Tenant, _) => 0,
             (_, REPLICAS_CHANGED) => 1,
-            (_, REPLICA_REMOVED) => 2,
+            (_, REPLICA_REMOVED | REPLICA_DISOWNED) => 2,
             _ => 3 + usize::from(notice.related.is_some()),
         }
     }

@@ -95,7 +95,7 @@ function drawTiles({ replicas, latency: { overall }, oldestPendingSeconds: oldes
   const { ready, pending, failed, paused, held, kept } = replicas;
   // A resource that is too broken to have targets has no replica that could fail.
   tile("failed", count(failed || failing), !failing ? "none" : `${failed ? "in " : ""}${counted(failing, "resource")}`, failed || failing ? "bad" : "");
-  tile("held", count(held + paused), nonzero({ "held by a prune limit": held, paused }) || "none", held + paused ? "busy" : "");
+  tile("held", count(held + paused), nonzero({ "wait for an approval": held, paused }) || "none", held + paused ? "busy" : "");
   tile("pending", count(pending), !pending ? "nothing waiting" : oldest ? `oldest ${duration(oldest)}` : "under way", pending ? "busy" : "");
   tile("ready", count(ready), kept ? `and ${count(kept)} unwanted, but kept` : "replicas");
   tile("p99", overall ? duration(overall.p99) : "–", overall ? `median ${duration(overall.p50)}` : "no writes");
@@ -132,7 +132,7 @@ function drawResources({ resources, matching }) {
   update("resources", resources.map((it) => {
     const { ready, ...others } = it.replicas;
     const notices = [it.pruneHeld, it.nothingSelected].filter((text) => text !== null);
-    const messages = it.message === "reconciled" && notices.length ? notices : [it.message, ...notices];
+    const messages = it.message === "reconciled" && notices.length ? notices : [...new Set([it.message, ...notices])];
     return html("tr", { "data-key": it.name },
       cell(html("strong", {}, it.name), html("small", {}, it.kind)),
       cell(html("span", { class: `badge ${STATES[it.state].tone}` }, STATES[it.state].label)),

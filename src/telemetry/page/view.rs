@@ -270,11 +270,16 @@ impl State {
         match resource {
             ResourceReport { cordoned: true, .. } => Self::Cordoned,
             ResourceReport { yields: true, .. } => Self::Paused,
-            _ if resource.ready == Some(false) || resource.replicas.failed > 0 => Self::Failing,
+            // A hold may be all that keeps the resource from being ready.
             ResourceReport {
-                prune_held: Some(_),
+                prune_held: Some(held),
                 ..
-            } => Self::Held,
+            } if resource.replicas.failed == 0
+                && (resource.ready != Some(false) || resource.message == *held) =>
+            {
+                Self::Held
+            }
+            _ if resource.ready == Some(false) || resource.replicas.failed > 0 => Self::Failing,
             _ if is_unfinished && engine.holding.is_some() => Self::Paused,
             _ if is_unfinished => Self::Working,
             ResourceReport {

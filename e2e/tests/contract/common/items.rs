@@ -152,9 +152,11 @@ async fn a_copy_loses_the_label_that_selected_it_and_keeps_the_others() {
 async fn a_missing_named_source_is_an_error_only_if_it_is_not_optional() {
     let case = Case::global("optional").await;
     let mut block = copy_of(CONFIG_MAP, &case.source("late"));
+    case.apply(&config_map(&case.source("early"), &[])).await;
+    let beside_another = json!([block, copy_of(CONFIG_MAP, &case.source("early"))]);
     assert_eq!(
-        case.ready(&case.resource(json!([block]))).await["status"]["size"],
-        0
+        case.ready(&case.resource(beside_another)).await["status"]["size"],
+        3
     );
 
     block["namespacedItems"][0]["optional"] = false.into();

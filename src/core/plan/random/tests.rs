@@ -4,7 +4,7 @@ use data_encoding::BASE64;
 use serde_json::{Value, json};
 
 use crate::{
-    model::{Kind, TypeName},
+    model::{Kind, ResourceId, TypeName, marks::Claim},
     plan::{
         CompiledSpec, Inputs, Lookup, Planner, StripKeys, TargetPlan,
         source::{Query, Source, Sources},
@@ -169,15 +169,30 @@ fn no_stand_in_is_stored() {
     assert!(first[1].starts_with("-----BEGIN EC PRIVATE KEY"));
 }
 
-/// Replicas that an earlier release wrote in one render have this digest.
 #[test]
-fn a_kept_value_gives_the_digest_of_a_template_that_spells_it_out() {
+fn a_kept_value_gives_the_body_of_a_template_that_spells_it_out_and_a_mark() {
     let mut scene = Scene::new();
     let with = |value| secret("a", &[&format!("password: {value}"), "user: u"]);
     let spelt = scene.plan(&generating(&with("stored")));
     scene.apply(&with("stored"));
     let kept = scene.plan(&generating(&with("{{ randAlpha 9 }}")));
-    assert_eq!(kept.items[0].content.digest, spelt.items[0].content.digest);
+    let [kept_data, spelt_data] = [&kept, &spelt].map(|plan| {
+        let claim = Claim {
+            resource: ResourceId::new("group", None, "a"),
+            created: true,
+        };
+        let body: Value =
+            serde_json::from_slice(&plan.items[0].body("manager", &claim, None)).unwrap();
+        (
+            body["data"].clone(),
+            plan.items[0].content.marks.irreplaceable,
+        )
+    });
+    assert_eq!(
+        (&kept_data.0, kept_data.1, spelt_data.1),
+        (&spelt_data.0, true, false)
+    );
+    assert!(kept_data.0["password"].is_string());
     assert!(kept.version_read(&kept.items[0].key).unwrap().is_some());
     assert!(spelt.read_back.is_empty());
 }

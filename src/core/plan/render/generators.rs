@@ -108,7 +108,22 @@ impl<'a> Render<'a> {
             for (document, Made { object, random }) in made.into_iter().enumerate() {
                 let origin =
                     format!("{}/generator-{}-{document}", block.index, generator.index).into();
-                finish.random = random;
+                // A template that carries its own earlier output over draws nothing, and still holds a key.
+                let rewrites = |object: &Value| {
+                    let mut read = self
+                        .context
+                        .iter()
+                        .filter(|(kind, ..)| object["kind"] == *kind.kind)
+                        .flat_map(|(_, sources, _)| sources.iter());
+                    read.any(|source| {
+                        object["metadata"]["name"] == *source.name
+                            && source.is_created_by(&self.spec.id)
+                    })
+                };
+                finish.random = random
+                    || sees_own
+                        && generator.template.draws()
+                        && object.as_ref().is_ok_and(rewrites);
                 let added = object
                     .map_err(Into::into)
                     .and_then(|object| self.add_value(block, &origin, object, &finish));

@@ -238,7 +238,7 @@ impl InputCache {
         Some(Answer {
             result: state.result.clone(),
             outdated: !from_watch && state.outdated_at > state.read_at,
-            vanished_at: state.vanished_at,
+            vanished_at: state.vanished.last().map(|(.., at)| *at),
         })
     }
 
@@ -293,7 +293,7 @@ impl InputCache {
                 result: Lookup::Pending,
                 read_at: None,
                 outdated_at: None,
-                vanished_at: None,
+                vanished: Vec::new(),
                 awaited: false,
                 failures: 0,
                 charge: None,

@@ -1,0 +1,167 @@
+//! Gathers what the spec, the marks and the cluster say of an unwanted part, for its verdict.
+
+use super::context::Context;
+use crate::{
+    aggregate::Entry,
+    api::spec::Scope,
+    decide::{Disown, Leftover, NO_PART, Prune, Verdict, Want, standing, verdict},
+    model::{ObjectKey, ResourceId, marks, observed::Part},
+    plan::Home,
+};
+
+/// The resource's parts. An object with none, as after a restore, counts as one.
+pub(super) fn parts<'e>(
+    cx: &Context,
+    entry: &'e Entry,
+) -> impl Iterator<Item = Option<&'e Part>> + use<'e> {
+    let (observed, owner) = (entry.sight.observed(), cx.spec.owner);
+    let mut parts = observed
+        .into_iter()
+        .flat_map(move |observed| observed.parts_of(owner))
+        .peekable();
+    let none = parts.peek().is_none().then_some(None);
+    parts.map(Some).chain(none)
+}
+
+impl Context {
+    /// Whether the namespace that a part was made for has gone to another Tenant, one that exists.
+    pub(super) fn has_new_owner(&self, key: &ObjectKey, part: Option<&Part>) -> bool {
+        let Self { spec, cluster, .. } = self;
+        part.and_then(Part::parsed).is_some_and(|manager| {
+            let place = if key.namespace.is_empty() {
+                manager.namespace
+            } else {
+                &key.namespace
+            };
+            let is_another = |tenant: &&_| !marks::stands_for(manager.tenant, tenant);
+            cluster
+                .tenant_of(place)
+                .filter(|tenant| is_another(&tenant.as_str()))
+                .is_some_and(|tenant| cluster.tenants.contains_key(tenant))
+                && spec.home(cluster, key, part) == Home::Moved
+        })
+    }
+
+    /// Whether the part is in a namespace that has a new owner.
+    pub(super) fn is_reassigned(&self, key: &ObjectKey, part: Option<&Part>) -> bool {
+        !key.namespace.is_empty() && self.has_new_owner(key, part)
+    }
+
+    /// As if nothing kept or held the part.
+    pub(super) fn leftover(&self, key: &ObjectKey, entry: &Entry, part: Option<&Part>) -> Leftover {
+        let spec = &self.spec;
+        let of_object = || {
+            entry
+                .sight
+                .observed()
+                .map(|observed| observed.policy_of(&spec.id))
+        };
+        let marks = part
+            .map(|part| part.marks)
+            .or_else(of_object)
+            .unwrap_or_default();
+        let allowed = |allows: &dyn Fn(marks::PolicyMarks) -> bool| {
+            let plan = match spec.home(&self.cluster, key, part) {
+                Home::Target(name) => self.targets.plan(&name),
+                Home::Moved | Home::Unknown => self.targets.plan(&key.namespace),
+            };
+            let wants = |block| {
+                entry
+                    .wanted()
+                    .iter()
+                    .any(|wanted| wanted.item.block as usize == block)
+            };
+            allows(marks)
+                && !spec.forbids(key, part, (plan.map(|plan| &plan.target), wants), allows)
+        };
+        let by_policy = || (!allowed(&|marks| marks.prunes(spec.prune))).then_some(Disown::Policy);
+        Leftover {
+            token: part.map_or(NO_PART, |part| part.token),
+            prune: Prune::Now,
+            reassigned: self.is_reassigned(key, part),
+            irreplaceable: marks.irreplaceable,
+            destroys: marks.destroy && allowed(&|marks| marks.destroy),
+            left: self
+                .is_orphaning()
+                .then_some(Disown::Orphaning)
+                .or_else(by_policy),
+            cordoned: false,
+            held: None,
+        }
+    }
+
+    /// What becomes of an unwanted object once nothing keeps or holds it: the most that any part asks.
+    pub fn foresee(&self, key: &ObjectKey, entry: &Entry) -> Verdict {
+        let Some(observed) = entry.sight.observed() else {
+            return self
+                .leftover(key, entry, None)
+                .left
+                .map_or(Verdict::Delete, Verdict::Disown);
+        };
+        let created = observed
+            .claim_of(&self.spec.id)
+            .map_or(observed.created_label || observed.legacy_label, |claim| {
+                claim.created
+            });
+        let object = standing(&self.spec, key, observed, created);
+        let verdicts =
+            parts(self, entry).map(|part| verdict(&self.leftover(key, entry, part), object));
+        verdicts
+            .reduce(|one, other| if one.removes() { one } else { other })
+            .unwrap_or(Verdict::Delete)
+    }
+
+    /// Whether an unwanted object's removal may be made to wait for an approval.
+    pub(super) fn may_hold(&self, key: &ObjectKey, entry: &Entry) -> bool {
+        let Self { spec, cluster, .. } = self;
+        // A namespace that is being deleted must not wait for the `TenantResource` in it.
+        if spec
+            .id
+            .namespace()
+            .is_some_and(|home| cluster.open_namespace(home).is_none())
+        {
+            return false;
+        }
+        let Some(observed) = entry.sight.observed() else {
+            return true;
+        };
+        let must_go = |part: &Part| {
+            let place = part.parsed().map(|manager| manager.namespace);
+            let place = place.filter(|place| {
+                spec.scope == Scope::Namespace && !place.is_empty() && !marks::is_shortened(place)
+            });
+            let is_deleted = key.namespace.is_empty()
+                && place.is_some_and(|place| cluster.open_namespace(place).is_none());
+            let is_outside =
+                !spec.id.is_global() && spec.home(cluster, key, Some(part)) == Home::Moved;
+            is_deleted || is_outside || self.is_reassigned(key, Some(part))
+        };
+        // Nothing is lost with a part whose fields are those of resources that still want them.
+        let is_handed_over = |part: &Part| {
+            part.is_redundant && {
+                let rivals = self.around.rivals(key);
+                let wants = |id: &ResourceId| {
+                    let stands_by = |rival: &Want| {
+                        let mut parts = observed.parts_of(rival.rank.owner);
+                        parts.all(|part| {
+                            part.digest
+                                .is_some_and(|digest| rival.digests.contains(&digest))
+                        })
+                    };
+                    rivals
+                        .iter()
+                        .any(|rival| rival.rank.id == *id && stands_by(rival))
+                };
+                let mut others = observed
+                    .claims
+                    .iter()
+                    .map(|claim| &claim.resource)
+                    .filter(|id| **id != spec.id)
+                    .peekable();
+                others.peek().is_some() && others.all(wants)
+            }
+        };
+        let parts = || observed.parts_of(spec.owner);
+        parts().next().is_none() || !parts().all(|part| must_go(part) || is_handed_over(part))
+    }
+}
