@@ -12,7 +12,10 @@ use super::group::{Group, plain};
 use super::resource::{Id, MIGRATING, Pair, Resource};
 use super::step::{Route, Step};
 use super::{checks, entries, say, spec};
-use crate::model::{cluster::LAST_APPLIED, marks::REQUESTED_AT};
+use crate::model::{
+    cluster::LAST_APPLIED,
+    marks::{DEFAULTED, REQUESTED_AT},
+};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -197,6 +200,10 @@ impl Mover {
         annotations.retain(|key, _| {
             !key.starts_with("tenant-replicator.dev/") && key != REQUESTED_AT && key != LAST_APPLIED
         });
+        // The copy has no other way to know that nobody wrote its `deletion: Remove`.
+        if old.may_be_defaulted() {
+            annotations.insert(DEFAULTED.to_owned(), "true".to_owned());
+        }
         annotations.insert(MIGRATING.to_owned(), Value::from(overridden).to_string());
         let metadata = &old.0.metadata;
         Resource(DynamicObject {

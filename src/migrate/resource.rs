@@ -11,7 +11,10 @@ use crate::api::{
     GLOBAL_KIND, TENANT_KIND,
     status::{NEVER_OBSERVED, READY},
 };
-use crate::model::{elements, marks::REQUESTED_AT};
+use crate::model::{
+    elements,
+    marks::{self, REQUESTED_AT},
+};
 
 /// Present while a move is under way. Its value is a JSON object with the
 /// original values of the spec fields that the move has overridden.
@@ -76,6 +79,12 @@ impl Resource {
 
     pub fn is_cordoned(&self) -> bool {
         self.spec()["cordoned"] == true
+    }
+
+    /// Whether the CRD of a release before 0.3.0 may have filled in a `deletion: Remove`.
+    pub fn may_be_defaulted(&self) -> bool {
+        self.has_annotation(marks::DEFAULTED)
+            || self.has_annotation(marks::KINDS) && !self.has_annotation(marks::SELECTORS)
     }
 
     pub fn has_annotation(&self, key: &str) -> bool {

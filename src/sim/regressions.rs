@@ -37,6 +37,10 @@ const ORPHAN: Option<Policy> = Some(Policy {
     deletion: Some(Deletion::Orphan),
     once: false,
 });
+const ONCE: Option<Policy> = Some(Policy {
+    deletion: None,
+    once: true,
+});
 const GENERATED: Item = Generate(ConfigMap, "app");
 
 /// The steps, from a cluster in which the gold Tenant `solar` has `n1` and `n2`.
@@ -283,6 +287,17 @@ history!(a_target_that_never_rendered_keeps_nothing_that_came_after_the_restart:
 history!(plan_shows_the_repair_that_a_cordon_has_put_off:
     put(A, &[Raw(ClusterRole, "viewer", Label(1))]), Rest, cordoned(A, &[GENERATED]), Rest,
     Edit(ClusterRole.at("", "viewer"), Value(9)), Rest, put(A, &[Raw(ClusterRole, "viewer", Label(1))]));
+
+history!(a_replica_that_is_restored_before_its_namespace_is_seen_keeps_the_other_kinds_on_record:
+    put(A, &[APP, Raw(Secret, "app", Value(1))]), Rest, restore(&[Resources, Namespaces], true), Rest,
+    put(A, &[Raw(ConfigMap, "db", Value(1))]), PutTenant("solar", "gold"));
+history!(a_false_condition_leaves_no_work_for_a_failing_dependency_to_stop:
+    put_with(A, &[CopyRequired(ConfigMap, "app")], |spec| spec.plan = Some("none")), put(B, &[Raw(Secret, "app", Value(1))]), Rest,
+    put_with(B, &[Raw(Secret, "app", Value(3))], |spec| (spec.blocks[0].policy, spec.depends_on) = (ONCE, Some(A.name))), Rest,
+    put(A, &[CopyRequired(ConfigMap, "app")]));
+history!(what_was_disowned_waits_for_no_tenant_when_it_is_taken_back:
+    put_with(A, &[Generate(ClusterRole, "viewer")], |spec| spec.blocks[0].policy = ORPHAN), place("n2", "tide", "dev"), Rest,
+    DeleteTenant("solar"), Rest, put(A, &[Raw(ClusterRole, "viewer", Label(2))]), place("n2", "wind", "dev"));
 
 /// Few seeds bring the news between a plan and the draw of its jobs, so this tries several moments.
 #[test]

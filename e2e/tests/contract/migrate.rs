@@ -117,6 +117,26 @@ async fn a_namespace_selects_its_tenant_resources_only_and_a_second_run_does_not
     assert!(migrate(plane, &args).await.contains("Nothing to move"));
 }
 
+#[tokio::test]
+async fn a_remove_that_nobody_wrote_is_not_trusted_after_a_move() {
+    const DEFAULTED: &str = "tenant-replicator.dev/defaulted-remove";
+    let Some(plane) = plane().await else { return };
+    let case = Case::seen_on(plane, "defaulted", true).await;
+    let block = merged(
+        raw_map("settings", &[]),
+        json!({"policy": {"deletion": "Remove"}}),
+    );
+    let marked = json!({"metadata": {"annotations": {DEFAULTED: "true"}}});
+    let live = case
+        .ready(&merged(case.resource(json!([block])), marked))
+        .await;
+    migrate(plane, &["--apply", "defaulted-main"]).await;
+    let moved = case
+        .read(Kind::of(&in_our_group(&live)), "defaulted-main")
+        .await;
+    assert_eq!(moved["metadata"]["annotations"][DEFAULTED], "true");
+}
+
 /// A token that may read, and make only the first `writes` kinds of write that a move needs.
 async fn token_for(case: &Case, back: bool, writes: usize) -> String {
     let (capsule, ours) = ("capsule.clastix.io", OUR_GROUP);

@@ -233,3 +233,52 @@ async fn a_last_source_that_is_unlabelled_is_pruned_and_one_that_is_deleted_is_h
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_typo_is_held_though_a_replace_drops_the_annotations() {
+    let case = Case::global("replaced").await;
+    let resource = case.settings_resource("main", &[("a", "1")]);
+    case.ready(&resource).await;
+    let typo = json!({"tenantSelector": {"matchLabels": {"team": "replaecd"}}});
+    let (kind, key) = (Kind::of(&resource), key_of(&resource));
+    // The second one comes during the hold.
+    for period in ["1h", "2h"] {
+        let spec = merged(typo.clone(), json!({"resyncPeriod": period}));
+        eventually("the replace to succeed", async || {
+            let version = &case.read(kind, &key).await["metadata"]["resourceVersion"];
+            let version = json!({"metadata": {"resourceVersion": version}});
+            let body = merged(with_spec(resource.clone(), spec.clone()), version);
+            case.request("PUT", &kind.path(&key), Some((e2e::client::JSON, &body)))
+                .await
+        })
+        .await;
+        case.wait_failed(&resource, "tenant-replicator approve")
+            .await;
+        case.wait_data_everywhere("settings", json!({"a": "1"}))
+            .await;
+    }
+}
+
+#[tokio::test]
+async fn a_password_that_leaves_a_shared_secret_is_reported_as_disowned() {
+    let case = Case::global("spared-key").await;
+    let plain = raw_items(&[secret("login", &[("user", "app")])]);
+    let password = generated(
+        "{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: '{{ randAlphaNum 24 }}'}}",
+    );
+    case.ready(&case.resource(json!([plain, password]))).await;
+    let before = case.read(SECRET, &case.key(0, "login")).await;
+    let resource = case.resource(json!([plain]));
+    case.ready(&resource).await;
+    case.wait_until(&resource, |live| {
+        let mut history = elements(&live["status"]["history"]).iter();
+        history.any(|entry| {
+            entry["disowned"] == 3 && entry["cause"].to_string().contains("cannot be made again")
+        })
+    })
+    .await;
+    assert_eq!(
+        case.read(SECRET, &case.key(0, "login")).await["data"],
+        before["data"]
+    );
+}

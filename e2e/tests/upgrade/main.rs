@@ -46,6 +46,18 @@ async fn an_upgrade_changes_no_random_value_and_loses_no_hold() {
     assert_ne!(upgrades, 0);
 }
 
+#[tokio::test]
+async fn what_an_earlier_release_left_unmarked_outlasts_its_resource() {
+    let mut deletions = 0;
+    for recording in Recording::all() {
+        if let Some(plane) = recording.restore_memory().await {
+            memory::delete_while_cordoned(&plane).await;
+            deletions += 1;
+        }
+    }
+    assert_ne!(deletions, 0);
+}
+
 async fn install_current_crds(plane: &ControlPlane) {
     let folders = crd_folders(&tools::repository("crds"));
     let crds: Vec<_> = folders.iter().flat_map(|f| read_manifests(f)).collect();

@@ -246,6 +246,23 @@ pub async fn upgrade(plane: &ControlPlane) {
     .await;
 }
 
+/// A cordon keeps the new controller from marking what cannot be made again.
+pub async fn delete_while_cordoned(plane: &ControlPlane) {
+    let api = &plane.admin;
+    let before = irreplaceable(api).await;
+    let cordon = json!({"spec": {"cordoned": true}});
+    api.patch(GLOBAL_TENANT_RESOURCE, "tide-random", &cordon)
+        .await;
+    let _controller = plane.controller().args(ARGS).start().await;
+    api.wait_for(GLOBAL_TENANT_RESOURCE, "tide-random", |live| {
+        condition(live, "Cordoned")["status"] == "True"
+    })
+    .await;
+    api.delete(GLOBAL_TENANT_RESOURCE, "tide-random").await;
+    api.wait_absent(GLOBAL_TENANT_RESOURCE, "tide-random").await;
+    assert_eq!(irreplaceable(api).await, before);
+}
+
 /// Both routes still serve a pod, and end with their resources.
 async fn detach(api: &Client) {
     let containers = json!({"spec": {"containers": [{"name": "app", "image": "app"}]}});

@@ -23,6 +23,7 @@ pub struct Ledger<T> {
     dormant: usize,
     kept: usize,
     left_in_epoch: usize,
+    has_closed: bool,
     /// The places whose trouble may have changed since `take_moved`.
     moved: Vec<Name>,
     /// The namespaces of the entries that were opened since `take_namespaces`.
@@ -79,6 +80,7 @@ impl<T: Default> Ledger<T> {
         self.set_state(key, State::Dormant, Place::Nowhere);
         let row = self.rows.remove(key)?;
         self.dormant -= 1;
+        self.has_closed = true;
         self.by_kind
             .entry(key.group_kind.clone())
             .and_modify(|count| *count -= 1);
@@ -116,9 +118,9 @@ impl<T: Default> Ledger<T> {
         self.kept
     }
 
-    /// Whether there has ever been an entry.
+    /// Whether there has ever been an entry, apart from those whose namespace may be yet to be seen.
     pub fn was_used(&self) -> bool {
-        !self.by_kind.is_empty()
+        self.has_closed || self.live() > 0
     }
 
     pub fn has_kind(&self, kind: &GroupKind) -> bool {

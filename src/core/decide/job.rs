@@ -177,6 +177,7 @@ impl Job {
                 digest: item.content.digest,
             },
             Action::TakeOver(TakeOver::Vacate) => Purpose::Disown,
+            Action::TakeOver(TakeOver::Leave(_)) => Purpose::Disown,
             Action::TakeOver(_) => Purpose::TakeOver,
             Action::Withdraw { .. } | Action::Delete(_) => Purpose::Prune,
             Action::Disown(_) => Purpose::Disown,

@@ -101,11 +101,11 @@ pub fn take_over(object: &Value, how: &TakeOver, resource: &ResourceId) -> Optio
         TakeOver::DisownedFields => {
             let text = object.to_string();
             let metadata = Metadata::of(&text).ok()?;
-            let claims = |owner| {
-                metadata
-                    .claims()
-                    .any(|claim| Owner::of(&claim.resource) == owner)
-            };
+            let claimants: Vec<_> = metadata
+                .claims()
+                .map(|claim| Owner::of(&claim.resource))
+                .collect();
+            let claims = |owner| claimants.contains(&owner);
             let own = before
                 .iter()
                 .filter(|entry| owner_of(entry) == Some(Owner::of(resource)));

@@ -125,7 +125,7 @@ impl Situation<'_> {
                 .fold(marks, PolicyMarks::union);
             let is_due = self.wanted.iter().all(|wanted| !wanted.backing_off)
                 && observed.claim_of(&spec.id).is_some();
-            (is_due && !self.blocked && observed.policy_of(&spec.id) != wanted)
+            (is_due && observed.policy_of(&spec.id) != wanted)
                 .then_some(Step::TakeOver(TakeOver::Policy(wanted)))
         };
         intruder
@@ -199,7 +199,7 @@ impl Situation<'_> {
                 manager: observed.part(leftover.token)?.manager.clone(),
                 if_invalid: match (created, self.deleting) {
                     (true, _) if !is_spared => Remedy::Delete,
-                    (false, false) => Remedy::Blank,
+                    (_, false) if !created || leftover.reassigned => Remedy::Blank,
                     _ => Remedy::BlankOrAbandon,
                 },
             })

@@ -165,7 +165,7 @@ impl Situation<'_> {
             // The apply would have replaced another tenant's part, which must not wait with it.
             let eviction = self.blocked.then(|| self.tidy(observed, created));
             eviction
-                .filter(|step| *step != Step::Rest)
+                .filter(|step| !matches!(step, Step::Rest | Step::TakeOver(TakeOver::Policy(_))))
                 .or_else(|| self.make_way(observed, wanted))
                 .unwrap_or_else(|| self.apply(observed, item, created))
         } else {
@@ -192,7 +192,12 @@ impl Situation<'_> {
             .any(|leftover| leftover.prune == Prune::Evict);
         let eviction = evicts.then(|| self.tidy(observed, created));
         eviction
-            .filter(|step| !matches!(step, Step::Rest | Step::Keep(_)))
+            .filter(|step| {
+                !matches!(
+                    step,
+                    Step::Rest | Step::Keep(_) | Step::TakeOver(TakeOver::Policy(_))
+                )
+            })
             .unwrap_or(refusal)
     }
 

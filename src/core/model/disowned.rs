@@ -1,5 +1,7 @@
 //! Fields that an item once applied, and that no claim stands behind any longer.
 
+use std::cell::LazyCell;
+
 use serde_json::{Value, value::RawValue};
 
 use super::{
@@ -28,19 +30,25 @@ impl AllDisowned {
             serde_json::from_str(entry.fields_v1.map_or("{}", RawValue::get)).unwrap_or_default()
         };
         let entries = || metadata.managed_fields.iter();
+        let claimed = LazyCell::new(|| {
+            let claimed = |entry| {
+                Some((
+                    owner_of(entry).filter(|owner| claims(*owner))?,
+                    fields_of(entry),
+                ))
+            };
+            entries().filter_map(claimed).collect::<Vec<_>>()
+        });
         let disowned = entries()
             .filter(|entry| is_disowned(&entry.manager, claims))
             .map(|entry| {
                 let fields = fields_of(entry);
-                let sharing = |other| {
-                    owner_of(other)
-                        .filter(|owner| claims(*owner) && overlap(&fields, &fields_of(other)))
-                };
+                let sharing = claimed.iter().filter(|(_, other)| overlap(&fields, other));
                 let mut roots = fields.as_object().into_iter().flatten();
                 Disowned {
                     owner: owner_of(entry),
                     has_content: roots.any(|(key, _)| key != "f:metadata" && key != "f:type"),
-                    shared_with: entries().filter_map(sharing).collect(),
+                    shared_with: sharing.map(|(owner, _)| *owner).collect(),
                 }
             });
         let disowned: Vec<_> = disowned.collect();

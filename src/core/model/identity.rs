@@ -73,6 +73,11 @@ impl GroupKind {
             || self.is("apiextensions.k8s.io", "CustomResourceDefinition")
     }
 
+    /// Kubernetes' own groups have no dot, or end in `.k8s.io`.
+    pub fn is_custom(&self) -> bool {
+        self.group.contains('.') && !self.group.ends_with(".k8s.io")
+    }
+
     pub fn is_secret(&self) -> bool {
         self.is("", "Secret")
     }

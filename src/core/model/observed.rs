@@ -97,6 +97,8 @@ pub struct Part {
     pub marks: PolicyMarks,
     /// It has no field of its own left: other resources have taken them, or hold them too.
     pub is_redundant: bool,
+    /// It holds no field at all, as after a lost conflict.
+    pub is_empty: bool,
     /// We applied it to an object that we had created, and have disowned it since.
     pub was_disowned: bool,
 }
@@ -261,15 +263,16 @@ impl Observed {
                 let was_disowned = recorded.is_none()
                     && !manager.is_vacated()
                     && fields.contains(marks::CREATED_BY);
-                let (token, mut is_redundant) = (quick_hash(&*entry.manager), true);
+                let (token, mut is_empty) = (quick_hash(&*entry.manager), true);
                 let is_shared = claims.len() > 1 && claimants.contains_key(&owner);
                 let fields = fields_of_record(fields, &mut |leaf| {
-                    is_redundant &= leaf == of_type;
+                    is_empty &= leaf == of_type;
                     leaves.extend((is_shared && leaf != of_type).then_some((leaf, owner, token)));
                 });
                 Some(Part {
                     owner,
-                    is_redundant,
+                    is_redundant: is_empty,
+                    is_empty,
                     was_disowned,
                     marks: marks_of(entry, owner).unwrap_or_default(),
                     token,

@@ -6,7 +6,7 @@ use super::{context::Context, draw, review::Notice, tracker::Objects};
 use crate::{
     aggregate::{Lane, State},
     decide::{
-        Disown, Verdict, Wait,
+        Wait,
         job::{Job, Outcome, Purpose},
     },
     model::{Cause, Change, Effect, ObjectKey, Trigger},
@@ -91,9 +91,7 @@ impl Objects {
                 self.states.removals.note_removed(cx, key);
                 notices.push(Notice::Removed(key.clone(), cause.trigger));
             }
-            if effect == Effect::Disowned
-                && cx.foresee(key, entry) == Verdict::Disown(Disown::Irreplaceable)
-            {
+            if effect == Effect::Disowned && cx.spares(key, entry) {
                 effect = Effect::Spared;
                 notices.push(Notice::Spared(key.clone()));
             }

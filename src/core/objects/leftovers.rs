@@ -74,12 +74,17 @@ impl Context {
             allows(marks)
                 && !spec.forbids(key, part, (plan.map(|plan| &plan.target), wants), allows)
         };
+        // Neither Capsule nor a release before 0.3.0 marked what cannot be made again.
+        let is_unmarked = entry.sight.observed().is_some_and(|observed| {
+            self.resource.predates_safe_defaults() || observed.claim_of(&spec.id).is_none()
+        });
         let by_policy = || (!allowed(&|marks| marks.prunes(spec.prune))).then_some(Disown::Policy);
         Leftover {
             token: part.map_or(NO_PART, |part| part.token),
             prune: Prune::Now,
             reassigned: self.is_reassigned(key, part),
-            irreplaceable: marks.irreplaceable,
+            irreplaceable: marks.irreplaceable
+                || is_unmarked && spec.may_be_irreplaceable(key, part),
             destroys: marks.destroy && allowed(&|marks| marks.destroy),
             left: self
                 .is_orphaning()
@@ -109,6 +114,23 @@ impl Context {
         verdicts
             .reduce(|one, other| if one.removes() { one } else { other })
             .unwrap_or(Verdict::Delete)
+    }
+
+    /// Whether what is disowned of an object is so because it cannot be made again.
+    pub(super) fn spares(&self, key: &ObjectKey, entry: &Entry) -> bool {
+        let is_spared = |part: &Part| {
+            let leftover = self.leftover(key, entry, Some(part));
+            entry
+                .wanted()
+                .iter()
+                .all(|wanted| wanted.item.token != part.token)
+                && leftover.irreplaceable
+                && !leftover.destroys
+                && leftover.left.is_none()
+        };
+        parts(self, entry).flatten().any(is_spared)
+            || !entry.is_wanted()
+                && self.foresee(key, entry) == Verdict::Disown(Disown::Irreplaceable)
     }
 
     /// Whether an unwanted object's removal may be made to wait for an approval.
@@ -158,7 +180,11 @@ impl Context {
                     .map(|claim| &claim.resource)
                     .filter(|id| **id != spec.id)
                     .peekable();
-                others.peek().is_some() && others.all(wants)
+                let holds_nothing = |id| {
+                    let mut parts = observed.parts_of(marks::Owner::of(id)).peekable();
+                    parts.peek().is_some() && parts.all(|part| part.is_empty)
+                };
+                others.peek().is_some() && others.all(|id| holds_nothing(id) || wants(id))
             }
         };
         let parts = || observed.parts_of(spec.owner);

@@ -74,6 +74,9 @@ impl Pruning<'_> {
                 // Taking an object back is no reason to remove what an earlier item has left in it.
                 if part.is_some_and(|part| part.was_disowned) {
                     leftover.left = Some(Disown::Policy);
+                    if matches!(leftover.prune, Prune::AfterTenant(_)) {
+                        leftover.prune = Prune::Now;
+                    }
                 }
                 // Without a new owner, nothing is gained by removing a part before its successor is applied.
                 if leftover.prune == Prune::Evict && !cx.has_new_owner(key, part) {

@@ -401,8 +401,11 @@ impl Review<'_> {
             match cx.unready_dependency(key) {
                 _ if !self.settled => return Some(State::Waiting(Wait::Barrier)),
                 Some((_, Trouble::Pending)) => return Some(State::Waiting(self.dependency())),
-                Some((_, Trouble::Failed)) => return Some(self.blocked()),
-                None => {}
+                // A condition that is false leaves no work for the dependency to stop.
+                Some((_, Trouble::Failed)) if !matches!(step, Step::Check(_)) => {
+                    return Some(self.blocked());
+                }
+                _ => {}
             }
         }
         let unrecorded = match step {

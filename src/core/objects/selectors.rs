@@ -119,10 +119,13 @@ impl Selectors {
                 .map(|word| (word.trim_start_matches('!'), !word.starts_with('!')))
                 .collect()
         });
+        // `kubectl replace` drops the annotation in the very edit that may bring a typo.
+        let is_lost = stored.is_none() && spec.generation > 1 && resource.status().size > 0;
         for selector in &mut self.all {
-            selector.expected = stored
-                .as_ref()
-                .map_or(Some(true), |stored| stored.get(&*selector.id).copied());
+            selector.expected = match &stored {
+                Some(stored) => stored.get(&*selector.id).copied(),
+                None => (!is_lost).then_some(true),
+            };
             if planned.is_some() && spec.knows_its_targets() {
                 selector.found = if selector.is_reference() {
                     Found::Unused

@@ -5,7 +5,7 @@ use super::{
     block::{Block, RawBody},
     compiled::CompiledSpec,
     item::COPY_ORIGIN,
-    placeholders,
+    placeholders, storage,
     target::Target,
 };
 use crate::model::{
@@ -31,6 +31,18 @@ impl Block {
         origin
             .split_once('/')
             .is_some_and(|(block, _)| block.parse() == Ok(self.index))
+    }
+
+    fn may_ask_for_storage(&self, key: &ObjectKey) -> bool {
+        let raw = self.raw_items.iter().any(|item| match &item.body {
+            RawBody::Fixed(object) => storage::is_asked_for(&object.type_name.group_kind(), object),
+            RawBody::WithPlaceholders(object) => storage::names_it(object),
+        });
+        raw || self.copies.iter().any(|reference| reference.may_give(key))
+            || self
+                .generators
+                .iter()
+                .any(|generator| storage::is_mentioned(&generator.text))
     }
 
     fn gives(&self, key: &ObjectKey, origin: &str) -> Option<Gives> {
@@ -70,6 +82,28 @@ impl Block {
 }
 
 impl CompiledSpec {
+    /// For a part with no mark to go by. What the spec no longer tells of gets the benefit of the doubt.
+    pub fn may_be_irreplaceable(&self, key: &ObjectKey, part: Option<&Part>) -> bool {
+        let origin = origin_of(part);
+        let (is_custom, is_generated) = (key.group_kind.is_custom(), marks::is_generated(origin));
+        let mut givers = self
+            .blocks
+            .iter()
+            .filter(|block| block.gives(key, origin).is_some())
+            .peekable();
+        if givers.peek().is_none() {
+            return is_custom || is_generated && key.group_kind.is_secret();
+        }
+        givers.any(|block| {
+            is_generated
+                && block
+                    .generators
+                    .iter()
+                    .any(|generator| generator.template.draws())
+                || is_custom && block.may_ask_for_storage(key)
+        })
+    }
+
     pub fn may_give(&self, block: usize, key: &ObjectKey, part: Option<&Part>) -> bool {
         self.blocks
             .get(block)

@@ -9,20 +9,21 @@ use crate::model::GroupKind;
 const WORDS: [&str; 4] = ["storage", "volumeclaim", "persistence", "persistentvolume"];
 
 pub(super) fn is_asked_for(kind: &GroupKind, object: &PreparedObject) -> bool {
-    // The group of a custom kind has a dot.
-    kind.group.contains('.') && {
+    kind.is_custom() && {
         let members = object.payload.strip_suffix(b",").unwrap_or_default();
         serde_json::from_slice(&[b"{", members, b"}"].concat())
             .is_ok_and(|fields| names_it(&fields))
     }
 }
 
-fn names_it(value: &Value) -> bool {
+pub(super) fn is_mentioned(text: &str) -> bool {
+    let text = text.to_lowercase();
+    WORDS.iter().any(|word| text.contains(word))
+}
+
+pub(super) fn names_it(value: &Value) -> bool {
     // A key such as `ephemeral-storage` or `requests.storage` names a quantity, and is no field.
-    let is_such_a_field = |key: &str| {
-        let key = key.to_lowercase();
-        !key.contains(['-', '.', '/']) && WORDS.iter().any(|word| key.contains(word))
-    };
+    let is_such_a_field = |key: &str| !key.contains(['-', '.', '/']) && is_mentioned(key);
     match value {
         Value::Object(fields) => fields
             .iter()

@@ -102,6 +102,10 @@ pub fn metadata_patch(
         };
         let selectors = match kinds.is_empty() {
             true => Some(None),
+            // The annotation also says that the replicas have this release's marks.
+            false if resource.predates_safe_defaults() && (cx.is_cordoned() || !is_at_rest()) => {
+                None
+            }
             false => objects.selectors().record(cx, is_at_rest).map(Some),
         };
         if let Some(selectors) =

@@ -43,7 +43,15 @@ impl Round<'_> {
             self.note_targets(id, key);
             return Ok(None);
         }
-        if self.world.resources[&id].spec.cordoned || self.waits(id, key.namespace)? {
+        // A condition is only read, so a dependency holds it up only if a mark is to be written.
+        let block = self.wishes[&id].wants[&key].block;
+        let only_reads = block.is_made_once()
+            && self
+                .part(id, key)
+                .is_some_and(|part| part.records(key, block));
+        if self.world.resources[&id].spec.cordoned
+            || !only_reads && self.waits(id, key.namespace)?
+        {
             return Ok(Some(Failure::Stopped));
         }
         if self.is_skipped(id, key)? {

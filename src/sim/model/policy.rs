@@ -28,19 +28,25 @@ fn destroys(policy: Option<Policy>) -> bool {
     policy.is_some_and(|policy| policy.deletion == Some(Deletion::Remove))
 }
 
+fn marks(key: Key, policy: Option<Policy>, is_random: bool) -> (Option<bool>, bool, bool) {
+    let orphans = policy.map(|policy| policy.deletion == Some(Deletion::Orphan));
+    let is_irreplaceable = is_random || key.kind == Kind::PersistentVolumeClaim;
+    (orphans, is_random, is_irreplaceable && destroys(policy))
+}
+
+fn marks_of(key: Key, block: Block) -> (Option<bool>, bool, bool) {
+    marks(key, block.policy, matches!(block.item, Item::Password(_)))
+}
+
 impl Part {
     /// Whether `block` would leave the marks that the part was applied with.
     pub(super) fn was_written_like(&self, key: Key, block: Block) -> bool {
-        let marks = |Block { policy, item, .. }| {
-            let is_random = matches!(item, Item::Password(_));
-            let orphans = policy.map(|policy| policy.deletion == Some(Deletion::Orphan));
-            (
-                orphans,
-                is_random,
-                (is_random || key.kind == Kind::PersistentVolumeClaim) && destroys(policy),
-            )
-        };
-        marks(self.applied_by) == marks(block)
+        marks_of(key, self.applied_by) == marks_of(key, block)
+    }
+
+    /// Whether it has the marks of `block` now.
+    pub(super) fn records(&self, key: Key, block: Block) -> bool {
+        marks(key, self.policy, self.is_random) == marks_of(key, block)
     }
 
     /// Whether it was applied just as it is wanted now, for whichever tenant.

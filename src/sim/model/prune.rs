@@ -302,7 +302,9 @@ impl Round<'_> {
                 && others.iter().all(|(holder, _)| holder != other)
         };
         undecided_if(
-            key.kind == Kind::ServiceAccount && self.wishes.keys().any(is_next),
+            key.kind == Kind::ServiceAccount
+                && (self.wishes.keys().any(is_next)
+                    || self.is_reassigned(key, part) && !others.is_empty()),
             "a write-back may or may not still find the entries that are withdrawn",
         )?;
 

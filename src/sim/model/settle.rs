@@ -124,9 +124,25 @@ impl World {
                 .get(&other)
                 .is_none_or(|resource| resource.deleting)
         };
-        let chain = std::iter::successors(self.dependency(id), |other| self.dependency(*other));
-        self.dependency(id).is_some_and(missing)
-            || chain.take(self.resources.len()).any(|other| other == id)
+        self.dependency(id).is_some_and(missing) || self.dependencies(id).any(|other| other == id)
+    }
+
+    /// Its dependency, that one's, and so on.
+    fn dependencies(&self, id: Id) -> impl Iterator<Item = Id> {
+        std::iter::successors(self.dependency(id), |other| self.dependency(*other))
+            .take(self.resources.len())
+    }
+
+    /// Whether the specs name each other in a circle, counting those that are being deleted.
+    fn is_in_cycle(&self, id: Id) -> bool {
+        let named = |id: &Id| {
+            Some(Id {
+                name: self.resources.get(id)?.spec.depends_on?,
+                ..*id
+            })
+        };
+        let mut chain = std::iter::successors(named(&id), named).take(self.resources.len());
+        chain.any(|other| other == id)
     }
 }
 
@@ -134,9 +150,22 @@ impl Round<'_> {
     fn apply_all(&mut self) -> Result<(), Undecided> {
         let mut ranked: Vec<Id> = self.wishes.keys().copied().collect();
         ranked.sort_by_key(|id| self.world.rank(*id));
+        // A dependency goes before its dependant, which goes before those that it outranks.
+        let mut order = Vec::new();
+        for id in ranked {
+            let chain = self
+                .world
+                .dependencies(id)
+                .filter(|other| self.wishes.contains_key(other));
+            for id in chain.collect::<Vec<_>>().into_iter().rev().chain([id]) {
+                if !order.contains(&id) {
+                    order.push(id);
+                }
+            }
+        }
         for _ in 0..MAX_ROUNDS {
             let before = self.outcomes.clone();
-            for &id in &ranked {
+            for &id in &order {
                 let unplanned = |dependency| !self.outcomes.contains_key(&dependency);
                 if !self.world.dependency(id).is_some_and(unplanned)
                     || self.world.is_stopped_everywhere(id)
@@ -146,7 +175,7 @@ impl Round<'_> {
                 }
             }
             // One pass is enough where no resource can affect another.
-            if self.outcomes == before || ranked.len() == 1 {
+            if self.outcomes == before || order.len() == 1 {
                 return Ok(());
             }
         }
@@ -266,6 +295,11 @@ impl Round<'_> {
                     part.beside = beside
                         .map(|other| (*other, outcome.is_listed_as_failed(other)))
                         .collect();
+                } else {
+                    // Only the status tells a later process that a failure is an old one.
+                    for (other, failed) in &mut part.beside {
+                        *failed &= outcome.failed.get(other) != Some(&Failure::Stopped);
+                    }
                 }
             }
         }
@@ -309,6 +343,7 @@ impl Round<'_> {
                     .all(|((keeper, _), keep)| keeper != id || *keep == Keep::OverLimit)
                 && !self.wishes[id].finds_nothing()
                 && (lingers || !self.world.is_stopped_everywhere(*id))
+                && !self.world.is_in_cycle(*id)
                 && (id.is_global() || self.world.own_tenant(*id).is_some());
             outcome.ready = (!resource.spec.cordoned && !resource.deleting).then_some(ready);
         }
