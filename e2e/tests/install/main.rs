@@ -11,6 +11,7 @@ mod orphaning;
 mod owners;
 mod recipes;
 mod releases;
+mod removing;
 mod reporting;
 mod rights;
 mod routes;
