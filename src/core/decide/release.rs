@@ -253,7 +253,7 @@ impl Situation<'_> {
         let has_part = observed.parts_of(spec.owner).next().is_some();
         match next_owners()
             .next()
-            .filter(|_| prune != Some(&Prune::Evict) || !deletes)
+            .filter(|_| prune != Some(&Prune::Evict) || !deletes || self.key.namespace.is_empty())
         {
             Some(_) if self.deleting && outranked => Step::Forget,
             Some(_) if self.deleting && observed.capsule_owner_reference => drop_reference,

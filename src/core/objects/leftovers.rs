@@ -166,8 +166,10 @@ impl Context {
                     let stands_by = |rival: &Want| {
                         let mut parts = observed.parts_of(rival.rank.owner);
                         parts.all(|part| {
-                            part.digest
-                                .is_some_and(|digest| rival.digests.contains(&digest))
+                            part.is_empty
+                                || part
+                                    .digest
+                                    .is_some_and(|digest| rival.digests.contains(&digest))
                         })
                     };
                     rivals
@@ -180,11 +182,7 @@ impl Context {
                     .map(|claim| &claim.resource)
                     .filter(|id| **id != spec.id)
                     .peekable();
-                let holds_nothing = |id| {
-                    let mut parts = observed.parts_of(marks::Owner::of(id)).peekable();
-                    parts.peek().is_some() && parts.all(|part| part.is_empty)
-                };
-                others.peek().is_some() && others.all(|id| holds_nothing(id) || wants(id))
+                others.peek().is_some() && others.all(wants)
             }
         };
         let parts = || observed.parts_of(spec.owner);

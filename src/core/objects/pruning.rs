@@ -278,7 +278,12 @@ impl Pruning<'_> {
         let place = manager.map_or(&*self.key.namespace, |manager| manager.namespace);
         let tenant = match (manager, cluster.tenant_of(place)) {
             (Some(manager), _) if spec.scope == Scope::Tenant => manager.tenant,
-            (Some(manager), Some(tenant)) if !marks::stands_for(manager.tenant, tenant) => {
+            // With both Tenants missing, the move may be older than the backup.
+            (Some(manager), Some(tenant))
+                if !marks::stands_for(manager.tenant, tenant)
+                    && (cluster.tenants.contains_key(manager.tenant)
+                        || resource.has_served(manager.tenant)) =>
+            {
                 return None;
             }
             (_, Some(tenant)) => tenant,

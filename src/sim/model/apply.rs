@@ -43,19 +43,20 @@ impl Round<'_> {
             self.note_targets(id, key);
             return Ok(None);
         }
-        // A condition is only read, so a dependency holds it up only if a mark is to be written.
-        let block = self.wishes[&id].wants[&key].block;
-        let only_reads = block.is_made_once()
-            && self
-                .part(id, key)
-                .is_some_and(|part| part.records(key, block));
-        if self.world.resources[&id].spec.cordoned
-            || !only_reads && self.waits(id, key.namespace)?
-        {
+        if self.world.resources[&id].spec.cordoned {
             return Ok(Some(Failure::Stopped));
         }
-        if self.is_skipped(id, key)? {
+        // A condition is only read, so a dependency holds up just the mark or the apply that follows.
+        let (block, waits) = (
+            self.wishes[&id].wants[&key].block,
+            self.waits(id, key.namespace)?,
+        );
+        let own = self.part(id, key).filter(|part| part.claim == Claim::Held);
+        let needs_a_mark = own.is_some_and(|part| !part.records(key, block));
+        if !(waits && needs_a_mark) && self.is_skipped(id, key)? {
             return Ok(None);
+        } else if waits {
+            return Ok(Some(Failure::Stopped));
         }
         self.take_over(id, key)?;
         if self.world.refused.contains(&key) || self.is_refused_by_owner(id, key)? {

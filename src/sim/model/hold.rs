@@ -121,11 +121,9 @@ impl Round<'_> {
             .keys()
             .all(|name| *name == TYPE || is_shared(*name));
         let is_wanted = others().all(|(other, part)| {
-            part.fields.keys().all(|name| *name == TYPE)
-                || self.wishes[&other]
-                    .wants
-                    .get(&key)
-                    .is_some_and(|want| part.is_as_wanted(key, want))
+            self.wishes[&other].wants.get(&key).is_some_and(|want| {
+                part.is_as_wanted(key, want) || part.fields.keys().all(|name| *name == TYPE)
+            })
         });
         if is_redundant && is_wanted && others().next().is_some() {
             return Ok(None);
@@ -183,6 +181,13 @@ impl Round<'_> {
                     .world
                     .objects
                     .contains_key(&kind.at(id.source_namespace(), key.name));
+            undecided_if(
+                name.is_none()
+                    && is_gone
+                    && !part.lost_its_source
+                    && part.kept == Some(Keep::Stopped),
+                "nothing watches a source once it has lost its label",
+            )?;
             holds |= known
                 .get(&sources)
                 .is_none_or(|expected| *expected && name.map_or(is_gone, |name| name == key.name));

@@ -133,11 +133,16 @@ impl World {
             .take(self.resources.len())
     }
 
-    /// Whether the specs name each other in a circle, counting those that are being deleted.
-    fn is_in_cycle(&self, id: Id) -> bool {
+    /// Whether the specs name each other in a circle, counting those whose deletion `lingers`.
+    fn is_in_cycle(&self, id: Id, lingers: impl Fn(Id) -> bool) -> bool {
         let named = |id: &Id| {
             Some(Id {
-                name: self.resources.get(id)?.spec.depends_on?,
+                name: self
+                    .resources
+                    .get(id)
+                    .filter(|resource| !resource.deleting || lingers(*id))?
+                    .spec
+                    .depends_on?,
                 ..*id
             })
         };
@@ -304,6 +309,7 @@ impl Round<'_> {
             }
         }
         self.remember_selectors(kept);
+        let keeps = |id| kept.keys().any(|(keeper, _)| *keeper == id);
         for (id, resource) in &self.world.resources {
             let cordoned = |other| {
                 self.world
@@ -333,7 +339,7 @@ impl Round<'_> {
                     .resources
                     .get(&dependency)
                     .is_some_and(|other| other.deleting)
-                    && kept.keys().any(|(keeper, _)| *keeper == dependency)
+                    && keeps(dependency)
             });
             let outcome = self.outcomes.entry(*id).or_default();
             let ready = outcome.failed.is_empty()
@@ -343,13 +349,13 @@ impl Round<'_> {
                     .all(|((keeper, _), keep)| keeper != id || *keep == Keep::OverLimit)
                 && !self.wishes[id].finds_nothing()
                 && (lingers || !self.world.is_stopped_everywhere(*id))
-                && !self.world.is_in_cycle(*id)
+                && !self.world.is_in_cycle(*id, keeps)
                 && (id.is_global() || self.world.own_tenant(*id).is_some());
             outcome.ready = (!resource.spec.cordoned && !resource.deleting).then_some(ready);
         }
-        self.world.resources.retain(|id, resource| {
-            !resource.deleting || kept.keys().any(|(keeper, _)| keeper == id)
-        });
+        self.world
+            .resources
+            .retain(|id, resource| !resource.deleting || keeps(*id));
         self.outcomes
             .retain(|id, _| self.world.resources.contains_key(id));
         Ok(self.outcomes)
