@@ -158,7 +158,7 @@ async fn a_namespace_that_changes_tenant_loses_its_replicas_whatever_the_resourc
 
 #[tokio::test]
 async fn disowned_fields_stay_until_another_resource_sets_them() {
-    let case = Case::global("inherit").await;
+    let case = Case::global("left-fields").await;
     let orphan = under(
         json!({"deletion": "Orphan"}),
         raw_map("settings", &[("a", "1"), ("b", "1")]),
