@@ -41,6 +41,7 @@ const ONCE: Option<Policy> = Some(Policy {
     deletion: None,
     once: true,
 });
+const VIEWER: Item = Raw(ClusterRole, "viewer", Label(1));
 const GENERATED: Item = Generate(ConfigMap, "app");
 
 /// The steps, from a cluster in which the gold Tenant `solar` has `n1` and `n2`.
@@ -298,6 +299,37 @@ history!(a_false_condition_leaves_no_work_for_a_failing_dependency_to_stop:
 history!(what_was_disowned_waits_for_no_tenant_when_it_is_taken_back:
     put_with(A, &[Generate(ClusterRole, "viewer")], |spec| spec.blocks[0].policy = ORPHAN), place("n2", "tide", "dev"), Rest,
     DeleteTenant("solar"), Rest, put(A, &[Raw(ClusterRole, "viewer", Label(2))]), place("n2", "wind", "dev"));
+
+history!(a_cluster_scoped_object_is_kept_for_its_next_owner_when_a_namespace_moves:
+    place("n2", "tide", "dev"), put_with(B, &[VIEWER], |spec| spec.plan = Some("gold")), cordoned(A, &[VIEWER]), Rest,
+    place("n1", "wind", "dev"));
+history!(what_a_policy_would_leave_is_taken_from_a_tenant_that_comes_after_its_label:
+    put_with(A, &[APP], |spec| (spec.disowns, spec.plan) = (true, Some("gold"))), Rest,
+    place("n1", "tide", "dev"), Rest, PutTenant("tide", "basic"));
+history!(what_was_made_once_before_a_move_is_claimed_after_a_restore:
+    put_with(A, &[APP], |spec| spec.blocks[0].policy = Some(Policy { once: true, ..ORPHAN.unwrap() })), Rest,
+    place("n1", "wind", "dev"), Rest, restore(&[Resources, Namespaces, Tenants], true));
+
+#[test]
+fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {
+    let adopting = |id, item, policy| {
+        put_with(id, &[item], |spec| {
+            (spec.adopt, spec.blocks[0].policy) = (true, policy)
+        })
+    };
+    for pause in (0..40).step_by(4) {
+        let steps = vec![
+            Create(ConfigMap.at("n1", "app"), Extra(1)).into(),
+            adopting(A, Raw(ConfigMap, "app", Label(1)), None).into(),
+            adopting(B, APP, ORPHAN).into(),
+            Rest,
+            put(B, &[Raw(Secret, "app", Value(1))]).into(),
+            Pause(pause).into(),
+            Kill.into(),
+        ];
+        check(false, steps);
+    }
+}
 
 /// Few seeds bring the news between a plan and the draw of its jobs, so this tries several moments.
 #[test]

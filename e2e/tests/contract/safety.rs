@@ -27,7 +27,7 @@ async fn wait_disowned(case: &Case, kind: Kind<'_>, key: &str) -> Value {
 
 #[tokio::test]
 async fn what_cannot_be_made_again_is_disowned_and_taken_back_and_only_remove_deletes_it() {
-    let case = Case::global("spared").await;
+    let case = Case::global("irreplaceable").await;
     case.apply(&open_crd(DATABASE)).await;
     let database = |name, spec| object(DATABASE, name, json!({"spec": spec}));
     let password = "{apiVersion: v1, kind: Secret, metadata: {name: password}, stringData: {value: '{{ randAlphaNum 24 }}'}}";

@@ -164,7 +164,9 @@ pub(super) fn proof(situation: &Situation, observed: &Observed) -> Option<bool> 
         // Capsule leaves no claim, so its marks count only on an object that the status lists.
         None if !matches!(memory, Memory::Listed { .. }) => return None,
         None if observed.legacy_label => true,
+        // On an adopted object that another resource claims, what we have disowned looks the same.
         None if observed.managed_label
+            && (observed.created_label || observed.claims.is_empty())
             && observed.parts_of(spec.owner).any(|part| !part.was_disowned) =>
         {
             observed.created_label

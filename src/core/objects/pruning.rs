@@ -82,6 +82,12 @@ impl Pruning<'_> {
                 if leftover.prune == Prune::Evict && !cx.has_new_owner(key, part) {
                     leftover.prune = Prune::Now;
                 }
+            } else if let Some(tenant) = self
+                .next_tenant(part)
+                .filter(|_| leftover.left == Some(Disown::Policy) && leftover.prune == Prune::Evict)
+            {
+                // Once disowned, the part could not be taken from that Tenant.
+                leftover.prune = Prune::AfterTenant(tenant.clone());
             } else if permit == Some(Permit::Keep) {
                 leftover.left = Some(Disown::Approval);
             } else if leftover.prune <= Prune::Now
@@ -99,6 +105,20 @@ impl Pruning<'_> {
             .filter(is_unwanted)
             .map(leftover)
             .collect()
+    }
+
+    /// The Tenant that the part's namespace has been labelled for, if it is another and does not exist yet.
+    fn next_tenant(&self, part: Option<&Part>) -> Option<&Name> {
+        let Context {
+            cluster, resource, ..
+        } = self.cx;
+        let (made_for, tenant) = (
+            part?.parsed()?.tenant,
+            cluster.tenant_of(&self.key.namespace)?,
+        );
+        let is_awaited =
+            !marks::stands_for(made_for, tenant) && !cluster.tenants.contains_key(tenant);
+        (is_awaited && !resource.deleting).then_some(tenant)
     }
 
     /// `None` until every target is planned, where that matters.
@@ -278,12 +298,7 @@ impl Pruning<'_> {
         let place = manager.map_or(&*self.key.namespace, |manager| manager.namespace);
         let tenant = match (manager, cluster.tenant_of(place)) {
             (Some(manager), _) if spec.scope == Scope::Tenant => manager.tenant,
-            // With both Tenants missing, the move may be older than the backup.
-            (Some(manager), Some(tenant))
-                if !marks::stands_for(manager.tenant, tenant)
-                    && (cluster.tenants.contains_key(manager.tenant)
-                        || resource.has_served(manager.tenant)) =>
-            {
+            (Some(manager), Some(tenant)) if !marks::stands_for(manager.tenant, tenant) => {
                 return None;
             }
             (_, Some(tenant)) => tenant,

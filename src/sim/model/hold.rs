@@ -121,9 +121,9 @@ impl Round<'_> {
             .keys()
             .all(|name| *name == TYPE || is_shared(*name));
         let is_wanted = others().all(|(other, part)| {
-            self.wishes[&other].wants.get(&key).is_some_and(|want| {
-                part.is_as_wanted(key, want) || part.fields.keys().all(|name| *name == TYPE)
-            })
+            let want = self.wishes[&other].wants.get(&key);
+            want.is_some_and(|want| part.is_as_wanted(key, want))
+                || self.wants(other, key) && part.fields.keys().all(|name| *name == TYPE)
         });
         if is_redundant && is_wanted && others().next().is_some() {
             return Ok(None);

@@ -146,11 +146,20 @@ impl Round<'_> {
         )
     }
 
+    pub(super) fn is_left_by_policy(
+        &self,
+        id: Id,
+        key: Key,
+        part: &Part,
+    ) -> Result<bool, Undecided> {
+        let spec = &self.world.resources[&id].spec;
+        Ok(!self.allows(id, key, part, |policy| spec.prunes(policy))?)
+    }
+
     /// Whether the part is left in place once it is unwanted.
     pub(super) fn disowns(&self, id: Id, key: Key, part: &Part) -> Result<bool, Undecided> {
-        let spec = &self.world.resources[&id].spec;
-        let is_left = part.approval == Some(Approval::Keep)
-            || !self.allows(id, key, part, |policy| spec.prunes(policy))?;
+        let is_left =
+            part.approval == Some(Approval::Keep) || self.is_left_by_policy(id, key, part)?;
         Ok(is_left && !self.is_reassigned(key, part) || self.is_spared(id, key, part)?)
     }
 

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::sim::{
     fields::{TYPE, secret_type},
-    history::{Id, Item, Key, Kind},
+    history::{Id, Item, Key, Kind, Name},
 };
 
 impl Round<'_> {
@@ -60,7 +60,7 @@ impl Round<'_> {
     /// The reasons to stay that do not depend on how other objects fare.
     fn why_held(&self, id: Id, key: Key, part: &Part) -> Result<Option<Keep>, Undecided> {
         let resource = &self.world.resources[&id];
-        let missing = |tenant| !self.world.tenants.contains_key(tenant);
+        let missing = |tenant: &Name| !self.world.tenants.contains_key(tenant);
         if part.restored && part.targets.values().any(missing) {
             let unchanged = |(namespace, tenant)| {
                 missing(tenant) && self.world.tenant_of(namespace) == Some(*tenant)
@@ -73,6 +73,14 @@ impl Round<'_> {
                 !plain || resource.deleting || self.has_moved(id, key, part),
                 "a missing Tenant meets a reason to go",
             )?;
+            return Ok(Some(Keep::TenantNotRestored));
+        }
+        let owners = part
+            .targets
+            .get(key.namespace)
+            .zip(self.world.tenant_of(key.namespace));
+        let awaits_next = owners.is_some_and(|(old, new)| *old != new && missing(&new));
+        if awaits_next && !resource.deleting && self.is_left_by_policy(id, key, part)? {
             return Ok(Some(Keep::TenantNotRestored));
         }
         let mut targets = self.wishes[&id].targets.values();
@@ -208,8 +216,13 @@ impl Round<'_> {
         let mixed = self.disowns(id, key, own)? && !self.disowns(other, key, others)?;
 
         let is_spared = key.kind == Kind::PersistentVolumeClaim;
+        // The last one's fields are kept for a next owner that cannot write.
+        let is_awaited = self
+            .outcomes
+            .values()
+            .any(|outcome| outcome.failed.contains_key(&key));
         undecided_if(
-            mixed && (shares || !own.has_data()) || is_spared,
+            mixed && (shares || !own.has_data()) || is_spared || is_awaited,
             "it matters who leaves an object last",
         )
     }

@@ -77,6 +77,27 @@ pub(super) struct Round<'a> {
 
 impl World {
     pub fn settle(&mut self, trail: &mut Trail) -> Result<BTreeMap<Id, Outcome>, Undecided> {
+        let any_depends = self
+            .resources
+            .keys()
+            .any(|id| self.dependency(*id).is_some());
+        let other = any_depends.then(|| self.clone());
+        let outcomes = self.settle_with(true, trail)?;
+        if let Some(mut other) = other {
+            other.settle_with(false, trail)?;
+            undecided_if(
+                other.objects != self.objects,
+                "a rival may write while a dependant waits",
+            )?;
+        }
+        Ok(outcomes)
+    }
+
+    fn settle_with(
+        &mut self,
+        quick_dependencies: bool,
+        trail: &mut Trail,
+    ) -> Result<BTreeMap<Id, Outcome>, Undecided> {
         for _ in 0..MAX_ROUNDS {
             let before = self.objects.clone();
             let wishes = self
@@ -92,7 +113,7 @@ impl World {
                 held: BTreeMap::new(),
             };
             round.find_held()?;
-            round.apply_all()?;
+            round.apply_all(quick_dependencies)?;
             let kept = round.prune()?;
             if round.world.objects == before {
                 return round.finish(&kept);
@@ -152,16 +173,16 @@ impl World {
 }
 
 impl Round<'_> {
-    fn apply_all(&mut self) -> Result<(), Undecided> {
+    /// With `quick_dependencies`, a dependant writes before those that it outranks.
+    fn apply_all(&mut self, quick_dependencies: bool) -> Result<(), Undecided> {
         let mut ranked: Vec<Id> = self.wishes.keys().copied().collect();
         ranked.sort_by_key(|id| self.world.rank(*id));
-        // A dependency goes before its dependant, which goes before those that it outranks.
         let mut order = Vec::new();
         for id in ranked {
             let chain = self
                 .world
                 .dependencies(id)
-                .filter(|other| self.wishes.contains_key(other));
+                .filter(|other| quick_dependencies && self.wishes.contains_key(other));
             for id in chain.collect::<Vec<_>>().into_iter().rev().chain([id]) {
                 if !order.contains(&id) {
                     order.push(id);
