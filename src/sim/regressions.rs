@@ -306,6 +306,9 @@ history!(a_cluster_scoped_object_is_kept_for_its_next_owner_when_a_namespace_mov
 history!(what_a_policy_would_leave_is_taken_from_a_tenant_that_comes_after_its_label:
     put_with(A, &[APP], |spec| (spec.disowns, spec.plan) = (true, Some("gold"))), Rest,
     place("n1", "tide", "dev"), Rest, PutTenant("tide", "basic"));
+history!(what_was_made_once_and_restored_without_managers_goes_with_its_tenant:
+    put_with(A, &[APP], |spec| (spec.blocks[0].policy, spec.plan) = (Some(Policy { once: true, ..ORPHAN.unwrap() }), Some("gold"))), Rest,
+    restore(&[Tenants, Namespaces, Resources], false), Rest, place("n1", "wind", "dev"));
 history!(what_was_made_once_before_a_move_is_claimed_after_a_restore:
     put_with(A, &[APP], |spec| spec.blocks[0].policy = Some(Policy { once: true, ..ORPHAN.unwrap() })), Rest,
     place("n1", "wind", "dev"), Rest, restore(&[Resources, Namespaces, Tenants], true));

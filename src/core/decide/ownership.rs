@@ -6,11 +6,14 @@ use super::{
     situation::{Memory, Situation},
     wanted::{Wanted, is_recreatable},
 };
-use crate::model::{
-    Failure, ObjectKey, Reason,
-    marks::{Claim, Manager, Owner},
-    observed::Observed,
-    quick_hash,
+use crate::{
+    model::{
+        Failure, ObjectKey, Reason,
+        marks::{Claim, Manager, Owner},
+        observed::Observed,
+        quick_hash,
+    },
+    plan::Item,
 };
 
 /// For an object that we want: whether it counts as created, or why it is not ours to touch.
@@ -119,11 +122,12 @@ pub(super) fn inherit_disowned(situation: &Situation, observed: &Observed) -> Op
 }
 
 /// What a resource has not applied since its restore can be withdrawn only once it is a part again.
-/// `None` if `claim` was not restored, or has a part.
+/// That is `item`'s part, if one wants the object. `None` if `claim` was not restored, or has a part.
 pub(super) fn restored_part(
     key: &ObjectKey,
     observed: &Observed,
     claim: &Claim,
+    item: Option<&Item>,
 ) -> Option<TakeOver> {
     let (holders, owner) = (
         &observed.restored.as_ref()?.holders,
@@ -134,15 +138,15 @@ pub(super) fn restored_part(
     let was_alone = holders
         .iter()
         .all(|(_, claimant)| *claimant == claim.resource);
+    let unknown = Manager {
+        owner,
+        namespace: &key.namespace,
+        tenant: "",
+        origin: "restored",
+    };
     has_no_part.then(|| TakeOver::RestoredPart {
         claimant: claim.resource.clone(),
-        manager: Manager {
-            owner,
-            namespace: &key.namespace,
-            tenant: "",
-            origin: "restored",
-        }
-        .name(),
+        manager: item.map_or_else(|| unknown.name(), |item| item.manager(owner)),
         with_keys: was_alone && claim.created && is_recreatable(key),
     })
 }

@@ -113,8 +113,21 @@ impl Situation<'_> {
                 .iter()
                 .filter(|claim| enforces && !claim.resource.is_global());
             tenants
-                .find_map(|claim| ownership::restored_part(self.key, observed, claim))
+                .find_map(|claim| ownership::restored_part(self.key, observed, claim, None))
                 .map(Step::TakeOver)
+        };
+        // No apply follows a restore while a condition is false, and only a part names its tenant.
+        let skipped = || {
+            let (_, wanted) = self
+                .appliers()
+                .find(|(_, wanted)| !self.blocked && !wanted.backing_off && wanted.skipped)?;
+            ownership::restored_part(
+                self.key,
+                observed,
+                observed.claim_of(&spec.id)?,
+                Some(&wanted.item),
+            )
+            .map(Step::TakeOver)
         };
         // A write that is skipped must still leave the policy that will decide the object's deletion.
         let policy = || {
@@ -132,6 +145,7 @@ impl Situation<'_> {
             .or_else(|| observed.parts.iter().find(is_vacated))
             .map(withdraw)
             .or_else(restored)
+            .or_else(skipped)
             .or_else(policy)
             .unwrap_or_else(|| stays.map_or(Step::Rest, Step::Keep))
     }
@@ -268,7 +282,7 @@ impl Situation<'_> {
             None if has_part => hold.or_else(|| withdraw(|_| true)).unwrap_or(Step::Disown),
             None => observed
                 .claim_of(&spec.id)
-                .and_then(|claim| ownership::restored_part(self.key, observed, claim))
+                .and_then(|claim| ownership::restored_part(self.key, observed, claim, None))
                 .map_or(Step::Disown, Step::TakeOver),
         }
     }
