@@ -126,8 +126,7 @@ fn with_a_limit(history: impl AsyncFn(&mut Simulation)) {
             sim.start();
             sim.until(|sim| sim.ready(RESOURCE) == Some(true)).await;
             history(sim).await;
-            let violation = sim.network.lock().monitor.violation.take();
-            assert!(violation.is_none(), "{violation:?}");
+            sim.assert_no_violation();
         });
     }
 }

@@ -104,8 +104,7 @@ fn with_neighbours(seeds: u64, history: impl AsyncFn(&mut Simulation)) {
                 sim.until(|sim| resources.iter().all(|id| sim.ready(*id) == Some(true)))
                     .await;
                 history(sim).await;
-                let violation = sim.network.lock().monitor.violation.take();
-                assert!(violation.is_none(), "{violation:?}");
+                sim.assert_no_violation();
             },
         );
     }

@@ -67,8 +67,7 @@ fn in_one_namespace(history: impl AsyncFn(&mut Simulation)) {
             async |sim| {
                 one_namespace(sim).await;
                 history(sim).await;
-                let violation = sim.network.lock().monitor.violation.take();
-                assert!(violation.is_none(), "{violation:?}");
+                sim.assert_no_violation();
             },
         );
     }

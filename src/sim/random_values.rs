@@ -70,8 +70,7 @@ fn in_one_namespace(history: impl AsyncFn(&mut Simulation)) {
             sim.start();
             history(sim).await;
             assert_eq!(sim.ready(RESOURCE), Some(true));
-            let violation = sim.network.lock().monitor.violation.take();
-            assert!(violation.is_none(), "{violation:?}");
+            sim.assert_no_violation();
         });
     }
 }

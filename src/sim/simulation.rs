@@ -78,6 +78,13 @@ pub fn simulate<T>(options: Options, history: impl AsyncFnOnce(&mut Simulation) 
 }
 
 impl Simulation {
+    /// For a written-out history, whose requests the invariants have watched.
+    #[track_caller]
+    pub fn assert_no_violation(&self) {
+        let violation = self.network.lock().monitor.violation.take();
+        assert!(violation.is_none(), "{violation:?}");
+    }
+
     fn create_own_namespace(&self, name: &'static str) {
         self.network.lock().put(manifests::namespace(
             name,

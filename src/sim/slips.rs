@@ -84,8 +84,7 @@ fn in_one_namespace(history: impl AsyncFn(&mut Simulation)) {
                 }
                 sim.start();
                 history(sim).await;
-                let violation = sim.network.lock().monitor.violation.take();
-                assert!(violation.is_none(), "{violation:?}");
+                sim.assert_no_violation();
             },
         );
     }

@@ -159,8 +159,7 @@ fn with_copies(seed: u64, history: impl AsyncFnOnce(&mut Simulation)) {
         sim.start();
         sleep(Duration::from_secs(2)).await;
         history(sim).await;
-        let violation = sim.network.lock().monitor.violation.take();
-        assert!(violation.is_none(), "{violation:?}");
+        sim.assert_no_violation();
     });
 }
 

@@ -72,8 +72,7 @@ fn with_a_copy(standby: bool, history: impl AsyncFn(&mut Simulation)) {
                 // Each seed meets the Lease's timers at another point.
                 sleep(seconds(3) + Duration::from_millis(seed * 450)).await;
                 history(sim).await;
-                let violation = sim.network.lock().monitor.violation.take();
-                assert!(violation.is_none(), "{violation:?}");
+                sim.assert_no_violation();
             },
         );
     }
