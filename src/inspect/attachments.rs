@@ -281,10 +281,7 @@ impl<'a> Attachments<'a> {
                 })?
                 .unwrap_or_default();
         }
-        let (matcher, leaves) = (
-            Matcher::new(&spec.rules),
-            cx.resource.deleting && cx.leaves_pull_secrets(),
-        );
+        let (matcher, leaves) = (Matcher::new(&spec.rules), cx.leaves_pull_secrets());
         let line = |secret: &str, accounts: Option<&str>| match accounts {
             Some(accounts) => format!("{secret}, for new pods whose account matches {accounts}"),
             None => format!("{secret}, for new pods"),

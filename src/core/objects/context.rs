@@ -149,9 +149,9 @@ impl<S: Surroundings + ?Sized> Context<S> {
             || self.resource.deleting && self.capsule_has_the_name()
     }
 
-    /// Whether pull secrets that are no longer wanted are left in place, as far as the spec tells.
+    /// Whether the resource is being deleted, and leaves its pull secrets in place.
     pub fn leaves_pull_secrets(&self) -> bool {
-        self.is_orphaning() || !self.spec.prunes_pull_secrets()
+        self.resource.deleting && (self.is_orphaning() || !self.spec.prunes_pull_secrets())
     }
 
     /// Whether a replica of this kind would be found after a crash, and pruned with its resource.

@@ -24,7 +24,10 @@ use crate::{
     api::spec::Scope,
     decide::{Disown, Hold, Leftover, Prune, Wait},
     model::{Name, ObjectKey, PruneLimit, marks, observed::Part},
-    plan::{Home, Sought, TargetPlan, item::COPY_ORIGIN},
+    plan::{
+        Home, Sought, TargetPlan,
+        item::{COPY_ORIGIN, block_of, origin_of},
+    },
 };
 
 pub(super) struct Pruning<'a> {
@@ -350,10 +353,7 @@ impl Pruning<'_> {
 
     /// Whether something that fails to render could give the item. After an edit, any block could.
     fn could_give(&self, plan: &TargetPlan, origin: &str, generation: Option<i64>) -> bool {
-        let block = origin
-            .split_once('/')
-            .and_then(|(block, _)| block.parse().ok());
-        match block {
+        match block_of(origin) {
             _ if generation != Some(self.cx.spec.generation) => !plan.is_complete(),
             Some(block) => plan.incomplete.contains(&block),
             None => !plan.unread.is_empty(),
@@ -361,10 +361,7 @@ impl Pruning<'_> {
     }
 
     fn verdict_in(&self, plan: &TargetPlan, leftover: &Unwanted) -> Prune {
-        let origin = leftover
-            .part
-            .and_then(Part::parsed)
-            .map_or(COPY_ORIGIN, |manager| manager.origin);
+        let origin = origin_of(leftover.part);
         let copy = leftover.part.filter(|_| origin == COPY_ORIGIN);
         // A selector may have been edited, so the source is only known to be gone where it was not.
         let source_is_gone = match copy

@@ -15,7 +15,10 @@ use super::context::Context;
 use crate::{
     decide::Hold,
     model::{Digest, Failure, Name, ObjectKey, Reason, observed::Part},
-    plan::{CompiledSpec, Selecting, TargetPlan, item::COPY_ORIGIN},
+    plan::{
+        CompiledSpec, Selecting, TargetPlan,
+        item::{COPY_ORIGIN, origin_of},
+    },
 };
 
 /// Leads the cause in Ready, by which commands that see one namespace know it.
@@ -235,9 +238,7 @@ impl Selectors {
         if cx.is_partial {
             return Some(was_held.then_some(Hold::NothingFound));
         }
-        let is_copy = part
-            .and_then(Part::parsed)
-            .is_none_or(|manager| manager.origin == COPY_ORIGIN);
+        let is_copy = origin_of(part) == COPY_ORIGIN;
         // A source that is there, and may not be copied here, has not gone missing.
         let is_withheld = |plan: &&TargetPlan| {
             part.and_then(|part| part.provenance)

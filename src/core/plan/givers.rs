@@ -4,7 +4,7 @@
 use super::{
     block::{Block, RawBody},
     compiled::CompiledSpec,
-    item::COPY_ORIGIN,
+    item::{COPY_ORIGIN, block_of, origin_of},
     placeholders, storage,
     target::Target,
 };
@@ -21,16 +21,9 @@ enum Gives {
     Surely,
 }
 
-fn origin_of(part: Option<&Part>) -> &str {
-    part.and_then(Part::parsed)
-        .map_or(COPY_ORIGIN, |manager| manager.origin)
-}
-
 impl Block {
     fn has_made(&self, origin: &str) -> bool {
-        origin
-            .split_once('/')
-            .is_some_and(|(block, _)| block.parse() == Ok(self.index))
+        block_of(origin) == Some(self.index)
     }
 
     fn may_ask_for_storage(&self, key: &ObjectKey) -> bool {

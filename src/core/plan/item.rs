@@ -33,6 +33,17 @@ use crate::model::{
 
 /// The origin of every copy.
 pub const COPY_ORIGIN: &str = "replica";
+
+/// An object with no part, as after a restore, counts as a copy.
+pub fn origin_of(part: Option<&Part>) -> &str {
+    part.and_then(Part::parsed)
+        .map_or(COPY_ORIGIN, |manager| manager.origin)
+}
+
+/// The position of the block that an origin names. A copy's names none.
+pub fn block_of(origin: &str) -> Option<usize> {
+    origin.split_once('/')?.0.parse().ok()
+}
 const RESERVED_LABELS: [&str; 2] = [marks::LEGACY, "capsule.clastix.io/managed-by"];
 
 #[derive(Debug)]

@@ -58,7 +58,7 @@ pub(super) struct RulesWork {
 
 /// A deletion that leaves the Secrets leaves their rules too, so that pods still start.
 fn leaves_rules(cx: &Context) -> bool {
-    cx.resource.deleting && (cx.leaves_pull_secrets() || cx.resource.approved_keep.is_some())
+    cx.leaves_pull_secrets() || cx.resource.deleting && cx.resource.approved_keep.is_some()
 }
 
 fn kept<'a>(cx: &'a Context, entries: &'a Entries) -> impl Iterator<Item = Kept<'a>> {

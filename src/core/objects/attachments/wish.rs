@@ -63,7 +63,7 @@ pub fn wish(cx: &Context, entries: &Entries, route: Route, account: &Account) ->
             _ if is_unsure => &mut wish.keep,
             Some(entry) if entry.is_wanted() => continue,
             Some(_) => &mut wish.keep,
-            None if resource.deleting && cx.leaves_pull_secrets() => &mut wish.leave,
+            None if cx.leaves_pull_secrets() => &mut wish.leave,
             None => &mut wish.leave_if_disowned,
         };
         list.push(name.clone());
