@@ -38,11 +38,11 @@ for template in "$config"/chart/templates/*.yaml; do
   fi
 done
 
-# The optional policies, whose components fill in the mode.
+# The optional policy, which is the same in both modes.
 helm template tenant-replicator "$config/chart" --namespace tenant-replicator --kube-version 1.33.0 \
-  --set pullSecrets.mutatingPolicy=v1,pullSecrets.refusingPolicy=true --output-dir "$rendered/optional" >/dev/null
+  --set pullSecrets.mutatingPolicy=v1 --output-dir "$rendered/optional" >/dev/null
 copy optional mutating-policy.yaml mutating-policy
-copy optional refusing-policy.yaml refusing-policy
+
 
 {
   printf '%s\n' 'apiVersion: monitoring.coreos.com/v1' 'kind: PrometheusRule' \

@@ -7,5 +7,6 @@ resources:
   - kinds-rbac.yaml
   - flow-control.yaml
   - replica-guard.yaml
+  - refusing-policy.yaml
   - service.yaml
   - disruption-budget.yaml

@@ -44,6 +44,7 @@ spec:
             - run
             - --leader-elect
             - --api-group=tenant-replicator.dev
+            - --pull-secret-policy=tenant-replicator-attach
           env:
             - name: NAMESPACE
               valueFrom:

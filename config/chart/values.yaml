@@ -60,7 +60,7 @@ serviceAccount:
 # finds the current ones. Write only what you want to differ.
 rbac: {}
   # The kinds that can be read and replicated, in place of the usual ones. An aggregated ClusterRole
-  # can add more. Without the mutating policy, attachPullSecrets needs serviceaccounts among them.
+  # can add more. attachPullSecrets needs serviceaccounts among them.
   # kinds: [{apiGroups: [""], resources: [secrets, serviceaccounts]}]
   #
   # The ClusterRoles that a replicated RoleBinding may refer to, in place of view, edit and admin.
@@ -85,13 +85,14 @@ guard: {}
 
 # The admission policies behind attachPullSecrets.
 pullSecrets: {}
-  # Gives pods their pull secrets as they are created. Without it, they go on ServiceAccounts.
+  # Gives a pod the pull secrets that its ServiceAccount cannot, as it is created.
   # auto, the default: where the cluster serves MutatingAdmissionPolicy. true: always, as v1 unless
   # only v1beta1 is known to be served. v1 or v1beta1: always, in that version. false: never.
   # mutatingPolicy: v1
   #
-  # Refuses a pod whose account has no pull secret yet, so that its controller tries again. Off by default.
-  # refusingPolicy: true
+  # Refuses a pod whose account has no pull secret yet, so that its controller tries again.
+  # auto, the default: where the mutating policy is not installed. true: always. false: never.
+  # refusingPolicy: false
 
 flowControl:
   enabled: true

@@ -6,7 +6,7 @@ components:
 patches:
   - target:
       kind: MutatingAdmissionPolicy(Binding)?
-      name: tenant-replicator-pull-secrets
+      name: tenant-replicator-attach
     patch: |-
       - op: replace
         path: /apiVersion

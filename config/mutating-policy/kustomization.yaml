@@ -3,9 +3,16 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
   - mutating-policy.yaml
-components:
-  - ../attachments
 patches:
+  # It has nothing left to refuse.
+  - target:
+      kind: ValidatingAdmissionPolicy(Binding)?
+      name: tenant-replicator-await-attach
+    patch: |-
+      $patch: delete
+      kind: Any
+      metadata:
+        name: any
   # The controller looks this API up once, so its pods must roll when it comes or changes.
   - patch: |-
       apiVersion: apps/v1

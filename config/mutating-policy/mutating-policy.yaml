@@ -2,61 +2,73 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicy
 metadata:
-  name: tenant-replicator-pull-secrets
+  name: tenant-replicator-attach
   labels:
     app.kubernetes.io/name: tenant-replicator
     app.kubernetes.io/instance: "tenant-replicator"
 spec:
   failurePolicy: Ignore
-  reinvocationPolicy: Never
+  # A webhook may give the pod another account.
+  reinvocationPolicy: IfNeeded
   paramKind:
-    apiVersion: tenant-replicator.dev/v1beta2
-    kind: PullSecretAttachment
+    apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRole
   matchConstraints:
     resourceRules:
       - apiGroups: [""]
         apiVersions: [v1]
         operations: [CREATE]
         resources: [pods]
-      - apiGroups: [tenant-replicator.dev]
-        apiVersions: ["*"]
-        operations: [UPDATE]
-        resources: [pullsecretattachments]
   matchConditions:
     - name: not-a-mirror-pod
       expression: >-
         !('kubernetes.io/config.mirror' in object.metadata.?annotations.orValue({}))
-    # The controller learns which rules are in force from a dry run on their attachment.
-    - name: pod-or-probe
-      expression: >-
-        request.resource.resource == 'pods' ? size(params.spec.?rules.orValue([])) > 0 :
-        request.?dryRun.orValue(false) && object.metadata.name == params.metadata.name
   variables:
+    - name: keys
+      expression: dyn(params.rules[0].?resourceNames.orValue([]))
+    - name: lengths
+      expression: dyn(params.rules[1].?resourceNames.orValue([]))
+    - name: bounds
+      expression: dyn(params.rules[2].?resourceNames.orValue([]))
+    - name: index
+      expression: dyn(params.rules[3].?resourceNames.orValue([]))
+    - name: filed
+      expression: dyn(params.rules[4].?resourceNames.orValue([]))
     - name: labels
       expression: namespaceObject.metadata.?labels.orValue({})
     - name: tenant
       expression: variables.labels[?'capsule.clastix.io/tenant'].orValue('')
     - name: account
       expression: object.spec.?serviceAccountName.orValue('default')
-    # The lists come last, since they are searched from end to end.
+    - name: facts
+      expression: >-
+        ('@tenant' in variables.keys ? ['@tenant=' + variables.tenant] : []) +
+        ('@namespace' in variables.keys ? ['@namespace=' + request.namespace] : []) +
+        ('@account' in variables.keys ? ['@account=' + request.namespace + '/' + variables.account] : []) +
+        variables.labels.map(key, key in variables.keys, key + '=' + variables.labels[key]) +
+        variables.labels.map(key, '?' + key in variables.keys, '?' + key + '=') +
+        variables.lengths.map(length, int(length) <= size(request.namespace),
+        '@first' + length + '=' + request.namespace.substring(0, int(length)))
+    # Lists are joined and split, because CEL's flatten is not in every supported version.
+    - name: sets
+      expression: >-
+        (['0'] + variables.facts
+        .map(fact, variables.index[size(variables.bounds.filter(bound, bound <= fact))].split(' ' + fact + ':', 2))
+        .map(halves, size(halves) == 2, halves[1].split(' ', 2)[0])).join(',').split(',')
     - name: rules
       expression: >-
-        params.spec.?rules.orValue([]).filter(rule,
-        (!has(rule.accountsMatching) || variables.account.matches(rule.accountsMatching)) &&
-        (!has(rule.namespacesMatching) || request.namespace.matches(rule.namespacesMatching)) &&
-        (!has(rule.exceptNamespacesMatching) || !request.namespace.matches(rule.exceptNamespacesMatching)) &&
-        (!has(rule.labels) || rule.labels.all(term,
-        (term.operator in ['In', 'Exists']) == (term.key in variables.labels &&
-        (term.operator in ['Exists', 'DoesNotExist'] || variables.labels[term.key] in term.values)))) &&
-        (!has(rule.tenants) || variables.tenant in rule.tenants) &&
-        (!has(rule.namespaces) || request.namespace in rule.namespaces) &&
-        (!has(rule.exceptNamespaces) || !(request.namespace in rule.exceptNamespaces)))
+        variables.sets.map(set, int(set) < size(variables.filed), variables.filed[int(set)])
+        .join('\n').split('\n').map(line, line != '', line.split(' ')).filter(rule,
+        (rule[2] == '' || rule[2].split(',').all(set, set in variables.sets)) &&
+        (rule[3] == '' || !rule[3].split(',').exists(set, set in variables.sets)) &&
+        (rule[4] == '' || variables.account.matches(rule[4])) &&
+        (rule[5] == '' || request.namespace.matches(rule[5])) &&
+        (rule[6] == '' || !request.namespace.matches(rule[6])))
     - name: present
       expression: object.spec.?imagePullSecrets.orValue([]).map(entry, entry.?name.orValue(''))
-    # Joined and split, because CEL's flatten is not in every supported version.
     - name: missing
       expression: >-
-        variables.rules.map(rule, rule.secrets.join(',')).join(',')
+        variables.rules.map(rule, rule[1]).join(',')
         .replace('{{tenant.name}}', variables.tenant).replace('{{namespace}}', request.namespace)
         .split(',').filter(name, name != '' && !(name in variables.present))
     - name: added
@@ -66,25 +78,19 @@ spec:
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
-          request.resource.resource != 'pods' ?
-          (has(object.metadata.annotations) ? [] : [JSONPatch{op: 'add', path: '/metadata/annotations', value: {}}]) +
-          [JSONPatch{op: 'add', path: '/metadata/annotations/tenant-replicator.dev~1revision-in-force',
-          value: params.spec.?revision.orValue('')}] :
-          size(variables.added) == 0 ? [] :
+          size(variables.missing) == 0 ? [] :
           size(variables.present) == 0 ? [JSONPatch{op: 'add', path: '/spec/imagePullSecrets', value: variables.added}] :
           variables.added.map(entry, JSONPatch{op: 'add', path: '/spec/imagePullSecrets/-', value: entry})
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicyBinding
 metadata:
-  name: tenant-replicator-pull-secrets
+  name: tenant-replicator-attach
   labels:
     app.kubernetes.io/name: tenant-replicator
     app.kubernetes.io/instance: "tenant-replicator"
 spec:
-  policyName: tenant-replicator-pull-secrets
+  policyName: tenant-replicator-attach
   paramRef:
-    selector:
-      matchLabels:
-        tenant-replicator.dev/api-group: capsule.clastix.io
+    name: tenant-replicator-attach-rules
     parameterNotFoundAction: Allow

@@ -1,7 +1,4 @@
-# Refuses a pod whose account has no pull secret yet, so that its controller tries again.
+# Changes nothing: the refusing policy is part of every installation that lacks the mutating one.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
-resources:
-  - refusing-policy.yaml
-components:
-  - ../attachments
+resources: []

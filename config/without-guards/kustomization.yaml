@@ -5,7 +5,7 @@ kind: Component
 patches:
   - target:
       kind: ValidatingAdmissionPolicy(Binding)?|ClusterRole
-      name: tenant-replicator-(replicas|tenant-label|orphaning|fields|override)
+      name: tenant-replicator-(replicas|tenant-label|orphaning|fields|await-attach|override)
     patch: |-
       $patch: delete
       kind: Any

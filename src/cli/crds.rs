@@ -26,20 +26,18 @@ pub struct Args {
 
 pub fn run(group: &str, args: Args) -> anyhow::Result<()> {
     if let Some(folder) = args.write {
-        write(&folder, &of_mode(CAPSULE_GROUP))?;
+        write(&folder, &crd::resources(CAPSULE_GROUP))?;
         write(&folder.join("standalone"), &[crd::standalone_tenant()])?;
-        return write(&folder.join("beside-capsule"), &of_mode(BESIDE_GROUP));
+        return write(
+            &folder.join("beside-capsule"),
+            &crd::resources(BESIDE_GROUP),
+        );
     }
     let tenant = args.standalone.then(crd::standalone_tenant);
-    for definition in of_mode(group).into_iter().chain(tenant) {
+    for definition in crd::resources(group).into_iter().chain(tenant) {
         write!(std::io::stdout(), "---\n{}", yaml::to_string(&definition))?;
     }
     Ok(())
-}
-
-fn of_mode(group: &str) -> [Value; 3] {
-    let [global, local] = crd::resources(group);
-    [global, local, crd::attachment()]
 }
 
 fn write(folder: &Path, definitions: &[Value]) -> anyhow::Result<()> {

@@ -8,9 +8,9 @@
 //! | [`api`], [`model`] | What is a resource, a mark, a failure? |
 //! | [`plan`] | What should exist in one target? |
 //! | [`decide`] | What is the next step for one object? |
-//! | [`attach`] | How do pods come to use the pull secrets of a plan? |
 //! | [`aggregate`] | What is known of each object, once outcomes are merged? |
 //! | [`objects`] | Which object can take its step now, and what do the others wait for? |
+//! | [`attach`] | How do pods come to use the pull secrets of a plan? |
 //! | [`status`] | What does the resource itself record? |
 
 pub mod aggregate;

@@ -1,5 +1,7 @@
 //! Starts the controller, and holds what its tasks share.
 
+mod admission;
+pub mod attacher;
 mod blindness;
 pub mod preflight;
 mod probe;
@@ -30,8 +32,12 @@ use crate::{
         events::{Events, Notice, Sender},
     },
     watch::{
-        Feeds, accounts::AccountWatches, capsule::DefaultAccounts, cluster::LiveCluster,
-        replicas::ReplicaWatches, sources::SourceWatches,
+        Feeds,
+        accounts::{AccountWatch, AccountWatches},
+        capsule::DefaultAccounts,
+        cluster::LiveCluster,
+        replicas::ReplicaWatches,
+        sources::SourceWatches,
     },
     worker::{Pool, Rights},
 };
@@ -64,9 +70,10 @@ pub struct Engine {
     pub feeds: Feeds,
     pub index: Arc<Index>,
     pub cluster: Arc<LiveCluster>,
-    pub accounts: AccountWatches,
+    accounts: AccountWatches,
+    pub attacher: attacher::Mailbox,
     /// The kinds of the mutating policy and its binding, if the controller has one and they are served.
-    pub policy_kinds: Option<[Arc<Kind>; 2]>,
+    policy_kinds: Option<[Arc<Kind>; 2]>,
     pub sources: SourceWatches,
     pub replicas: ReplicaWatches,
     pub pool: Pool,
@@ -89,6 +96,13 @@ impl Engine {
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         // Boxed, because each wrapper would hold its own copy, for every resource.
         tokio::spawn(self.ended.clone().run_until_cancelled_owned(Box::pin(task)));
+    }
+
+    /// The watch runs for as long as anyone holds it.
+    pub fn watch_accounts(&self) -> Arc<AccountWatch> {
+        let mailbox = self.attacher.clone();
+        let tell_attacher = move |key| mailbox.send(attacher::Mail::Account(key));
+        self.accounts.get(&self.feeds, &self.index, tell_attacher)
     }
 
     pub fn resource_kind(&self, id: &ResourceId) -> &Kind {

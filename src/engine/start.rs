@@ -17,7 +17,9 @@ use tokio_util::{
     task::AbortOnDropHandle,
 };
 
-use super::{Engine, Settings, preflight, probe::EngineProbe, provisioner, watches::watch_all};
+use super::{
+    Engine, Settings, attacher, preflight, probe::EngineProbe, provisioner, watches::watch_all,
+};
 use crate::{
     api::CAPSULE_GROUP,
     budget::Budgets,
@@ -92,14 +94,17 @@ impl Running {
     pub async fn start(engine: Arc<Engine>) -> anyhow::Result<Self> {
         let _tasks = engine.ended.clone().drop_guard();
         let (gate, index) = (engine.gate.clone(), engine.index.clone());
+        let mailbox = engine.attacher.clone();
         engine.spawn(async move {
             loop {
                 let changed = gate.changed();
                 index.directory.broadcast([Message::Gate]);
+                mailbox.send(attacher::Mail::Gate);
                 changed.await;
             }
         });
         let _watches = watch_all(&engine).await?;
+        engine.spawn(attacher::run(engine.clone()));
         let election = (engine.settings.lease_namespace.as_ref())
             .map(|namespace| campaign(&engine, namespace));
         tracing::info!(
@@ -158,6 +163,7 @@ impl Engine {
             index: Arc::default(),
             cluster: Default::default(),
             accounts: Default::default(),
+            attacher: Default::default(),
             policy_kinds,
             sources: Default::default(),
             replicas: Default::default(),

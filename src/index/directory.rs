@@ -31,6 +31,8 @@ pub struct Handle {
     /// Latched, because the garbage collector soon removes the finalizer that says so.
     pub orphaning: AtomicBool,
     pub gone: CancellationToken,
+    /// It attaches pull secrets, or has some to detach.
+    pub follows_accounts: AtomicBool,
     pub dependency_state: ArcSwap<DependencyState>,
     pub report: ArcSwap<ResourceReport>,
     /// Since when the reconciler has been working without a pause.
@@ -56,6 +58,7 @@ impl Handle {
             orphaning: resource.orphaning().into(),
             resource: ArcSwap::new(resource),
             gone: CancellationToken::new(),
+            follows_accounts: false.into(),
             dependency_state: ArcSwap::from_pointee(DependencyState::everywhere(
                 Trouble::Pending,
                 depends_on,
@@ -78,14 +81,10 @@ impl Handle {
 
     /// Where it waits for the pool.
     pub fn queue(&self, urgent: bool) -> Queue {
-        match self.tab.budget() {
-            Some(budget) => Queue::Tenant {
-                name: budget.tenant.clone(),
-                urgent,
-            },
-            None if urgent => Queue::Urgent,
-            None => Queue::Bulk,
-        }
+        Queue::of(
+            self.tab.budget().map(|budget| budget.tenant.clone()),
+            urgent,
+        )
     }
 
     /// A `TenantResource` swaps a change's ticket for one of its tenant, so that nobody else waits for its plans.

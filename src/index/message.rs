@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    attach::AccountKey,
+    attach::{AccountKey, Answer},
     model::{Change, GroupKind, Name, ObjectKey},
     objects::Moved,
     plan::source::{Selection, Source},
@@ -42,6 +42,7 @@ pub enum Message {
     Replica(ObjectKey),
     /// A ServiceAccount changed. With `None`, any may have.
     Account(Option<AccountKey>),
+    Attacher(Answer),
     /// The replica watch of a kind was listed again, or failed.
     Replicas(Arc<GroupKind>),
     /// Another resource's want of this object changed.
@@ -67,6 +68,7 @@ impl Message {
             | Self::Settings(change) => Some(change),
             Self::Replica(_)
             | Self::Account(_)
+            | Self::Attacher(_)
             | Self::Replicas(_)
             | Self::Rival(_)
             | Self::Turn(_)

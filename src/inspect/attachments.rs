@@ -5,22 +5,16 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde_json::Value;
 
 use super::{
-    connection::Unreadable,
     files::stored,
     outcome::{Action, Effect, Finding, Obstacle},
     work::{View, Work},
     world::World,
 };
 use crate::{
-    api::{
-        attachment::{self, AttachmentSpec},
-        status::{BY_ADMISSION, ON_ACCOUNTS, PULL_SECRETS_ATTACHED, Truth},
-    },
-    attach::{Account, Accounts, Matcher, account_kind},
-    client::{ApiError, Call, Collection},
-    model::{Failure, Kind, Name, NamePatterns, ObjectKey, Reason, TypeName, marks},
-    objects::{Route, idle_block, wish},
-    worker::attach::attachment_kind,
+    api::status::{BY_ADMISSION, ON_ACCOUNTS, PULL_SECRETS_ATTACHED, Truth},
+    attach::{Account, Accounts, Table, account_kind, idle_block, wish},
+    client::Collection,
+    model::{Failure, Kind, Name, ObjectKey, Reason, TypeName},
 };
 
 pub struct Attachments<'a> {
@@ -103,24 +97,17 @@ impl<'a> Attachments<'a> {
             cx.spec.attaches() && !cx.resource.deleting,
             cx.resource.stored_attached,
         );
-        if !attaches && !stored.accounts && !stored.admission {
+        if !attaches && !stored.accounts {
             return Ok(found);
         }
         let status = cx.resource.status();
         let condition = status.condition(PULL_SECRETS_ATTACHED);
-        let route = match condition.map(|condition| condition.reason.as_str()) {
-            Some(BY_ADMISSION) => Route::Admission,
-            Some(ON_ACCOUNTS) => Route::Accounts,
-            _ if stored.accounts && !stored.admission || !cx.spec.id.is_global() => Route::Accounts,
-            _ if self.has_policy().await => Route::Admission,
-            _ => Route::Accounts,
+        let is_admitted = match condition.map(|condition| condition.reason.as_str()) {
+            Some(BY_ADMISSION) => true,
+            Some(ON_ACCOUNTS) => false,
+            _ => cx.spec.id.is_global() && self.has_policy().await,
         };
-        if route == Route::Accounts || stored.accounts {
-            found.findings.extend(self.on_accounts(work, route).await?);
-        }
-        if route == Route::Admission {
-            found.findings.extend(self.at_admission(work).await?);
-        }
+        found.findings = self.on_accounts(work, is_admitted).await?;
         // What the controller has failed at is not merely pending.
         let failed = condition
             .filter(|condition| condition.status == Truth::False && work.view != View::Plan);
@@ -157,7 +144,7 @@ impl<'a> Attachments<'a> {
         Ok(found)
     }
 
-    /// Whether a resource that has not reported its route would take admission.
+    /// Whether a mutating policy reads a table of rules.
     async fn has_policy(&self) -> bool {
         let Some(connection) = self.world.connection else {
             return false;
@@ -174,9 +161,9 @@ impl<'a> Attachments<'a> {
         {
             Ok(policies) => policies
                 .iter()
-                .any(|policy| policy["spec"]["paramKind"]["kind"] == attachment::KIND),
+                .any(|policy| policy["spec"]["paramKind"]["kind"] == *Table::kind().name.kind),
             Err(_) => {
-                self.world.note("you may not list admission policies, so pull secrets are assumed to go on ServiceAccounts");
+                self.world.note("you may not list admission policies, so pods are assumed to get pull secrets from their accounts only");
                 false
             }
         }
@@ -205,7 +192,11 @@ impl<'a> Attachments<'a> {
         Ok(self.accounts.insert(accounts).clone())
     }
 
-    async fn on_accounts(&mut self, work: &Work, route: Route) -> anyhow::Result<Vec<Finding>> {
+    async fn on_accounts(
+        &mut self,
+        work: &Work,
+        is_admitted: bool,
+    ) -> anyhow::Result<Vec<Finding>> {
         let (cx, mut accounts) = (&work.cx, self.accounts().await?);
         let planned = || {
             cx.targets
@@ -227,100 +218,24 @@ impl<'a> Attachments<'a> {
         let kind = account_kind();
         let findings = keys.into_iter().filter_map(|key| {
             let account = accounts.get(key)?;
-            let mut wish = wish(cx, work.objects.entries(), route, account)?;
-            let is_disowned = |name: &&Name| work.is_disowned(&key.0, name);
-            wish.leave.extend(
-                wish.leave_if_disowned
-                    .iter()
-                    .filter(is_disowned)
-                    .cloned()
-                    .collect::<Vec<_>>(),
-            );
-            let edit = account.edit(&cx.spec.id, &wish);
-            let after = edit
-                .as_ref()
-                .ok()
-                .and_then(Option::as_ref)
-                .map_or(&account.pull_secrets, |edit| &edit.pull_secrets);
-            let lines = [&account.pull_secrets, after].map(|names| {
+            let mut wish = wish(cx, work.objects.entries(), account, |key| {
+                !work.is_disowned(key)
+            })?;
+            wish.leave = std::mem::take(&mut wish.remove_unless_disowned);
+            let mut edited = Account::clone(account);
+            edited.grant(&cx.spec.id, &wish);
+            let refusal = edited
+                .refusal(&wish)
+                .filter(|_| !is_admitted || account.is_strict);
+            let lines = [&account.pull_secrets, &edited.pull_secrets].map(|names| {
                 names
                     .iter()
                     .map(|name| format!("imagePullSecrets: {name}"))
                     .collect()
             });
             let mut finding = finding(work, &kind, (&key.0, &key.1), lines, !wish.add.is_empty());
-            finding.obstacle = edit.err().map(Obstacle::Refused).or(finding.obstacle);
+            finding.obstacle = refusal.map(Obstacle::Refused).or(finding.obstacle);
             (finding.wanted || !finding.effects.is_empty() || finding.obstacle.is_some())
-                .then_some(finding)
-        });
-        Ok(findings.collect())
-    }
-
-    async fn at_admission(&self, work: &Work) -> anyhow::Result<Vec<Finding>> {
-        let (cx, kind, name) = (
-            &work.cx,
-            attachment_kind(),
-            Name::from(marks::attachment_name(&work.cx.spec.id)),
-        );
-        let mut spec = AttachmentSpec::default();
-        if let Some(connection) = self.world.connection {
-            let found = connection.api.find(Call::get(&kind, "", &name)).await;
-            let parse = |text: String| {
-                serde_json::from_str::<Value>(&text)
-                    .and_then(|mut object| serde_json::from_value(object["spec"].take()))
-            };
-            let found =
-                found.and_then(|found| found.map(parse).transpose().map_err(ApiError::unreadable));
-            spec = found
-                .map_err(|error| {
-                    Unreadable(
-                        error
-                            .failure(false)
-                            .within(format_args!("cannot read {}", kind.plural)),
-                    )
-                })?
-                .unwrap_or_default();
-        }
-        let (matcher, leaves) = (Matcher::new(&spec.rules), cx.leaves_pull_secrets());
-        let line = |secret: &str, accounts: Option<&str>| match accounts {
-            Some(accounts) => format!("{secret}, for new pods whose account matches {accounts}"),
-            None => format!("{secret}, for new pods"),
-        };
-        let names = cx
-            .cluster
-            .namespace_names()
-            .filter(|name| !leaves && self.focus.is_none_or(|focus| ***name == *focus));
-        let findings = names.filter_map(|namespace| {
-            let (plan, given) = (
-                cx.targets.plan(namespace),
-                matcher.secrets_in(cx.cluster.open_namespace(namespace)?),
-            );
-            let mut wanted = Vec::new();
-            for own in plan.iter().flat_map(|plan| &plan.pull_secrets) {
-                let accounts = cx
-                    .spec
-                    .attach_of(own.block)?
-                    .accounts
-                    .as_ref()
-                    .map(NamePatterns::as_regex);
-                wanted.extend(own.names.iter().map(|secret| line(secret, accounts)));
-            }
-            // What is kept, or may only have failed to render, goes on being given.
-            let stays = |secret: &str| {
-                work.keeps_secret(namespace, secret)
-                    || plan.is_some_and(|plan| !plan.is_complete())
-                    || !cx.spec.knows_its_targets()
-            };
-            let before = given
-                .iter()
-                .map(|(secret, accounts)| (line(secret, *accounts), stays(secret)));
-            let before = before
-                .filter(|(line, stays)| !stays || wanted.contains(line))
-                .map(|(line, _)| line)
-                .collect();
-            let is_wanted = !wanted.is_empty();
-            let finding = finding(work, &kind, (namespace, &name), [before, wanted], is_wanted);
-            (is_wanted || !finding.effects.is_empty() || finding.obstacle.is_some())
                 .then_some(finding)
         });
         Ok(findings.collect())
@@ -328,27 +243,8 @@ impl<'a> Attachments<'a> {
 }
 
 impl Work {
-    fn secret(namespace: &Name, name: &str) -> ObjectKey {
-        let group_kind = Arc::new(TypeName::new("v1", "Secret").group_kind());
-        ObjectKey {
-            namespace: namespace.clone(),
-            group_kind,
-            name: name.into(),
-        }
-    }
-
-    fn is_disowned(&self, namespace: &Name, secret: &str) -> bool {
-        let observed = self
-            .cx
-            .around
-            .shared
-            .store
-            .observed(&Self::secret(namespace, secret));
+    fn is_disowned(&self, secret: &ObjectKey) -> bool {
+        let observed = self.cx.around.shared.store.observed(secret);
         observed.is_some_and(|observed| observed.created_label && !observed.managed_label)
-    }
-
-    fn keeps_secret(&self, namespace: &Name, secret: &str) -> bool {
-        let entry = self.objects.entries().get(&Self::secret(namespace, secret));
-        entry.is_some_and(|entry| !entry.is_wanted())
     }
 }

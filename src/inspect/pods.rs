@@ -130,9 +130,10 @@ impl Stuck {
             .list(&named, Account::decode)
             .await
             .unwrap_or_default();
-        let records = accounts.iter().flat_map(|account| &account.records);
-        records
-            .filter_map(|(resource, secrets)| self.group(resource, secrets.iter(), false))
-            .collect()
+        let groups = accounts.iter().flat_map(|account| {
+            let group = |resource| self.group(resource, account.held_by(resource).iter(), false);
+            account.holders().filter_map(group)
+        });
+        groups.collect()
     }
 }

@@ -10,9 +10,10 @@ use super::{
 };
 use crate::{
     api::status::{CORDONED, NOTHING_SELECTED, PRUNE_HELD, ProcessedItem, READY, Status, Truth},
+    attach::ATTACHING,
     client::Collection,
     model::{Failure, GroupKind, Name, ObjectKey, Reason, ResourceId, resource::Resource},
-    objects::{ATTACHING, NOTHING_TO_COPY, Permit, hold_count},
+    objects::{NOTHING_TO_COPY, Permit, hold_count},
     watch::capsule::resources_in,
 };
 

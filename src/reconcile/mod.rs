@@ -11,7 +11,7 @@
 //! | `live` | shows the core what other resources want, and tells them what this one does |
 //! | `catch_up` | finds out when the watches have reached the resource's point in time |
 //! | `dispatch` | draws jobs as the pool has room |
-//! | `attaching` | watches accounts and admission policies, and starts the writes that attach pull secrets |
+//! | `attaching` | asks the attacher for what pods need to use the pull secrets |
 //! | `status_writer` | writes the finalizer, the kinds and the status |
 //! | `conditions` | logs a condition that has changed, and gives it an Event |
 //! | `events` | tells tenants why an object is missing, or was removed |

@@ -10,6 +10,7 @@ use super::{
     spending::{OBJECT_BYTES, Spending},
 };
 use crate::{
+    attach::Attachment,
     clock,
     model::{Change, Name, Trigger},
     objects::{Context, Objects},
@@ -105,19 +106,24 @@ impl Planning {
     }
 
     /// An estimate of the resource's memory, apart from its spec and its sources.
-    pub fn bytes(&self, cx: &Context<Live>, objects: &Objects, inputs: &InputCache) -> usize {
+    pub fn bytes(
+        &self,
+        cx: &Context<Live>,
+        objects: &Objects,
+        attachment: &Attachment,
+        inputs: &InputCache,
+    ) -> usize {
         self.planner.bytes()
             + inputs.bytes()
             + OBJECT_BYTES
-                * (objects.entries().live()
-                    + (cx.targets.planned() + objects.attachments().size()) / 4)
+                * (objects.entries().live() + (cx.targets.planned() + attachment.size()) / 4)
     }
 
     /// Returns the targets that have come or gone, or of which the status has something else to say.
     pub fn slice(
         &mut self,
         cx: &mut Context<Live>,
-        objects: &mut Objects,
+        (objects, attachment): (&mut Objects, &mut Attachment),
         inputs: &mut InputCache,
         spending: &mut Spending,
     ) -> Vec<Name> {
@@ -153,8 +159,10 @@ impl Planning {
                     break;
                 }
             }
-            changed.extend(plan.and_then(|plan| self.take_in(cx, objects, name, plan, usage)));
-            spending.hold(self.bytes(cx, objects, inputs));
+            changed.extend(
+                plan.and_then(|plan| self.take_in(cx, (objects, attachment), name, plan, usage)),
+            );
+            spending.hold(self.bytes(cx, objects, attachment, inputs));
         }
         if cx.targets.all_planned() {
             self.needs_long_turn = false;
@@ -166,7 +174,7 @@ impl Planning {
     fn take_in(
         &mut self,
         cx: &mut Context<Live>,
-        objects: &mut Objects,
+        (objects, attachment): (&mut Objects, &mut Attachment),
         name: Name,
         plan: Option<TargetPlan>,
         usage: Usage,
@@ -178,6 +186,7 @@ impl Planning {
         }
         let replanned = cx.targets.finish(&cx.spec, &name, plan)?;
         objects.retarget(cx, &replanned, usage.vanished_at);
+        attachment.replanned(cx, &replanned);
         if usage.outdated {
             cx.mark(
                 name.clone(),

@@ -226,6 +226,7 @@ impl StatusWriter {
             metadata_patch(
                 cx,
                 facts.objects,
+                facts.attachment.record(),
                 !busy,
                 observed && self.verdict() == Some(false),
             )

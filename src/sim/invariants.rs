@@ -17,6 +17,7 @@ use super::{
     observe::{
         Observed, claims, elements, is_replicated, is_resource, is_strangers, ready, spell, text,
     },
+    pods::admission::TABLE,
     request::{Process, Request},
 };
 
@@ -116,7 +117,8 @@ impl Monitor {
                     self.leader = Some(process);
                     Ok(())
                 }
-                "Event" | "PullSecretAttachment" => check_secrecy(change, ""),
+                "Event" => check_secrecy(change, ""),
+                _ if change.key.name == TABLE => check_secrecy(change, ""),
                 kind if is_resource(kind) => {
                     check_secrecy(change, "/status").and_then(|()| self.check_ready(change, server))
                 }

@@ -28,7 +28,7 @@ pub fn api_version(kind: &str) -> &'static str {
     match kind {
         "Tenant" | "TenantResource" | "GlobalTenantResource" => "capsule.clastix.io/v1beta2",
         "ClusterRole" => "rbac.authorization.k8s.io/v1",
-        "PullSecretAttachment" => "tenant-replicator.dev/v1beta2",
+
         "MutatingAdmissionPolicy" | "MutatingAdmissionPolicyBinding" => {
             "admissionregistration.k8s.io/v1"
         }

@@ -59,8 +59,7 @@ pub struct Faults {
     pub killed: BTreeSet<Process>,
     /// This process reaches everything but the Lease.
     pub no_lease: Option<Process>,
-    /// The mutating policy is there, and does nothing.
-    pub inert_policy: bool,
+
     pub slow_reads: Duration,
     pub lost_replies: u32,
     pub errors: u32,
@@ -137,10 +136,7 @@ impl Cluster {
                     request.body["data"]
                 ),
             ),
-            false => {
-                let reply = self.handle(&request.http);
-                self.echo(request, reply)
-            }
+            false => self.handle(&request.http),
         }
     }
 

@@ -40,7 +40,7 @@ pub enum Health {
 }
 
 impl Health {
-    fn after(&self, error: &ApiError, secret: bool, started: Instant) -> Self {
+    pub fn after(&self, error: &ApiError, secret: bool, started: Instant) -> Self {
         match (error.code, self) {
             (403 | 405, _) => Self::Denied(error.failure(secret)),
             (404, _) => Self::Gone,

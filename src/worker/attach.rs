@@ -1,31 +1,20 @@
-//! The writes by which pods get their pull secrets: to a ServiceAccount, or to a resource's rules.
+//! The writes by which pods get their pull secrets: to a ServiceAccount, or to the policy's table.
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
-
 use crate::{
-    api::{BESIDE_GROUP, VERSION, attachment},
-    attach::{Account, Wish, account_kind},
+    attach::{
+        Account, AccountJob, AccountOutcome, Table, TableJob, account_kind, former_collection,
+    },
     client::{Api, ApiError, Call, Patch},
     decide::job::JobError,
-    model::{Kind, ResourceId, Version, is_path_segment, marks, observed::Metadata},
-    objects::{AccountJob, AccountOutcome, RulesJob},
+    model::{Kind, Name, Version, is_path_segment, marks, observed::Metadata},
 };
 
 /// A platform's own controller writes a new account a few times in a row.
 const TRIES: usize = 5;
 /// An account's owner can forge a long record, and must not get a request for each name in it.
 const SECRETS_READ: usize = 16;
-
-pub fn attachment_kind() -> Arc<Kind> {
-    Kind::new(
-        &format!("{BESIDE_GROUP}/{VERSION}"),
-        attachment::KIND,
-        "pullsecretattachments",
-        false,
-    )
-}
 
 fn job_error(error: &ApiError) -> JobError {
     JobError {
@@ -37,13 +26,22 @@ fn job_error(error: &ApiError) -> JobError {
     }
 }
 
-/// `api` impersonates the resource's account, if it has one.
-pub async fn edit_account(job: &AccountJob, api: Api) -> AccountOutcome {
-    let mut result = try_edit(job, &api).await;
-    if job.evicts && matches!(&result, Err(error) if error.code == 403) {
-        result = try_edit(job, &api.acting_as(None)).await;
+/// `api` is the controller's own.
+pub async fn edit_account(job: &AccountJob, api: &Api) -> AccountOutcome {
+    let api = api
+        .acting_as(None)
+        .for_tenant(job.actor.tenant.is_some())
+        .with_secrets(false);
+    let mut result = try_edit(job, &api.acting_as(job.actor.account.clone())).await;
+    if job.actor.evicts && matches!(&result, Err(error) if error.code == 403) {
+        result = try_edit(job, &api).await;
     }
-    result.unwrap_or_else(|error| AccountOutcome::Failed(job_error(&error)))
+    let (namespace, account) = (&*job.account.key.0, &*job.account.key.1);
+    result.unwrap_or_else(|error| {
+        let error = job_error(&error);
+        tracing::debug!(namespace, account, cause = %error.failure, "attaching failed");
+        AccountOutcome::Failed(error)
+    })
 }
 
 async fn try_edit(job: &AccountJob, api: &Api) -> Result<AccountOutcome, ApiError> {
@@ -59,16 +57,25 @@ async fn try_edit(job: &AccountJob, api: &Api) -> Result<AccountOutcome, ApiErro
             .map(decode)
             .transpose()
     };
-    let Some(wish) = &job.wish else {
+    if job.wishes.is_empty() {
         return read().await.map(AccountOutcome::Read);
-    };
-    let wish = sparing_disowned(wish, namespace, api).await?;
+    }
+    let mut wishes = job.wishes.clone();
+    for (_, wish) in &mut wishes {
+        wish.leave = disowned(&wish.remove_unless_disowned, namespace, api).await?;
+        wish.remove_unless_disowned
+            .retain(|name| !wish.leave.contains(name));
+    }
     let (mut account, mut tries) = (job.account.clone(), 1);
     loop {
-        let Ok(Some(edit)) = account.edit(&job.resource, &wish) else {
+        let mut edited = Account::clone(&account);
+        wishes
+            .iter()
+            .for_each(|(resource, wish)| edited.grant(resource, wish));
+        if edited.same_state(&account) {
             return Ok(AccountOutcome::Read(Some(account)));
-        };
-        let patch = account.patch(&job.resource, &edit).to_string().into();
+        }
+        let patch = account.patch_to(&edited).to_string().into();
         match api
             .send(Call::patch(&kind, namespace, name, Patch::Merge, patch))
             .await
@@ -76,19 +83,17 @@ async fn try_edit(job: &AccountJob, api: &Api) -> Result<AccountOutcome, ApiErro
             Err(error) if error.is_guard_failure(&kind, name) && tries < TRIES => tries += 1,
             reply => return reply.and_then(decode).map(AccountOutcome::Written),
         }
-        // The wish was made for the entries that were recorded then.
         account = match read().await? {
-            Some(now) if now.record_of(&job.resource) == account.record_of(&job.resource) => now,
+            Some(now) if now.uid == account.uid => now,
             now => return Ok(AccountOutcome::Read(now)),
         };
     }
 }
 
-/// A replica that was disowned stays in use, so its entry stays too.
-async fn sparing_disowned(wish: &Wish, namespace: &str, api: &Api) -> Result<Wish, ApiError> {
-    let (kind, mut sparing) = (Kind::new("v1", "Secret", "secrets", true), wish.clone());
-    for name in wish
-        .leave_if_disowned
+/// A replica that was disowned stays in use, so its name stays too.
+async fn disowned(secrets: &[Name], namespace: &str, api: &Api) -> Result<Vec<Name>, ApiError> {
+    let (kind, mut disowned) = (Kind::secret(), Vec::new());
+    for name in secrets
         .iter()
         .filter(|name| is_path_segment(name))
         .take(SECRETS_READ)
@@ -101,58 +106,34 @@ async fn sparing_disowned(wish: &Wish, namespace: &str, api: &Api) -> Result<Wis
         };
         let metadata = Metadata::of(&secret).map_err(ApiError::unreadable)?;
         if metadata.has_mark(marks::CREATED_BY) && !metadata.has_mark(marks::MANAGED_BY) {
-            sparing.leave.push(name.clone());
+            disowned.push(name.clone());
         }
     }
-    Ok(sparing)
+    Ok(disowned)
 }
 
-/// `api` is the controller's own. For `RulesJob::Confirm`, returns the policy's echo.
-pub async fn keep_rules(
-    job: &RulesJob,
-    resource: &ResourceId,
-    api: &Api,
-) -> Result<Option<String>, JobError> {
-    let (kind, name) = (attachment_kind(), marks::attachment_name(resource));
+/// `name` is the table's.
+pub async fn keep_table(job: &TableJob, name: &str, api: &Api) -> Result<(), JobError> {
+    let (kind, name) = match job {
+        TableJob::Write(_) => (Table::kind(), name),
+        TableJob::DeleteFormer(name) => (former_collection("").0, &**name),
+    };
     let result = match job {
-        RulesJob::Write(spec) => {
-            let metadata =
-                json!({"name": name, "labels": {attachment::GROUP_LABEL: resource.group()}});
-            let body = json!({"apiVersion": kind.name.api_version, "kind": kind.name.kind, "metadata": metadata, "spec": spec});
-            let call = Call::apply(
-                &kind,
-                "",
-                &name,
-                marks::OWN_MANAGER,
-                crate::plan::json(&body).into(),
-            );
+        TableJob::Write(Some(table)) => {
+            let body = crate::plan::json(&table.manifest(name)).into();
+            let call = Call::apply(&kind, "", name, marks::OWN_MANAGER, body);
             api.send(call.with("force", "true").metadata_only())
                 .await
-                .map(|_| None)
+                .map(drop)
         }
-        RulesJob::Delete => delete(&kind, &name, api).await.map(|()| None),
-        RulesJob::Confirm(_) => {
-            let patch = json!({"metadata": {"annotations": {attachment::ECHO: null}}});
-            let call = Call::patch(&kind, "", &name, Patch::Merge, patch.to_string().into());
-            api.send(call.with("dryRun", "All").metadata_only())
-                .await
-                .and_then(|reply| {
-                    let reply: Value =
-                        serde_json::from_str(&reply).map_err(ApiError::unreadable)?;
-                    Ok(reply["metadata"]["annotations"][attachment::ECHO]
-                        .as_str()
-                        .map(str::to_owned))
-                })
-        }
+        _ => delete(&kind, name, api).await,
     };
     result.map_err(|error| {
-        let error = job_error(&error);
-        JobError {
-            failure: error
-                .failure
-                .within(format_args!("cannot write {} {name}", attachment::KIND)),
-            ..error
-        }
+        let mut error = job_error(&error);
+        error.failure = error
+            .failure
+            .within(format_args!("cannot write {} {name}", kind.name.kind));
+        error
     })
 }
 

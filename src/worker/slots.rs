@@ -27,6 +27,17 @@ pub enum Queue {
     },
 }
 
+impl Queue {
+    /// `tenant` is `None` for the platform.
+    pub fn of(tenant: Option<Name>, urgent: bool) -> Self {
+        match tenant {
+            Some(name) => Self::Tenant { name, urgent },
+            None if urgent => Self::Urgent,
+            None => Self::Bulk,
+        }
+    }
+}
+
 /// `W` is a waiter.
 pub(super) struct Slots<W> {
     pub size: usize,

@@ -12,23 +12,24 @@
 {{- with $version }}admissionregistration.k8s.io/{{ . }}{{ end -}}
 {{- end -}}
 
-{{/* Not empty if a policy that reads PullSecretAttachments is installed. */}}
-{{- define "replicator.needsAttachments" -}}
-{{- if or (include "replicator.mutatingApiVersion" .) (include "replicator.settings" . | fromYaml).pullSecrets.refusingPolicy }}true{{ end -}}
+{{/* Not empty if the refusing policy is installed. By default it stands in for the mutating one. */}}
+{{- define "replicator.refusesEarlyPods" -}}
+{{- $wanted := toString (include "replicator.settings" . | fromYaml).pullSecrets.refusingPolicy -}}
+{{- $needed := and (include "replicator.servesPolicies" .) (not (include "replicator.mutatingApiVersion" .)) -}}
+{{- if or (eq $wanted "true") (and (eq $wanted "auto") $needed) }}true{{ end -}}
 {{- end -}}
 
-{{- define "replicator.attachmentKind" -}}
+{{/* src/core/attach/table.rs says why the rules are kept in a ClusterRole, and how. */}}
+{{- define "replicator.tableKind" -}}
 paramKind:
-  apiVersion: tenant-replicator.dev/v1beta2
-  kind: PullSecretAttachment
+  apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRole
 {{- end -}}
 
-{{/* A policy runs once for each attachment of this installation, and not at all without one. */}}
-{{- define "replicator.attachmentRef" -}}
+{{/* While no resource attaches, there is no table and the policy does not run. */}}
+{{- define "replicator.tableRef" -}}
 paramRef:
-  selector:
-    matchLabels:
-      tenant-replicator.dev/api-group: {{ include "replicator.apiGroup" . }}
+  name: {{ include "replicator.name" . }}-attach-rules
   parameterNotFoundAction: Allow
 {{- end -}}
 
@@ -44,31 +45,45 @@ The variables that end in `missing`: the names that the rules give a pod and tha
 They cannot be match conditions, where namespaceObject is null.
 */}}
 {{- define "replicator.missingPullSecrets" -}}
+{{- range $at, $list := list "keys" "lengths" "bounds" "index" "filed" -}}
+- name: {{ $list }}
+  expression: dyn(params.rules[{{ $at }}].?resourceNames.orValue([]))
+{{ end -}}
 - name: labels
   expression: namespaceObject.metadata.?labels.orValue({})
 - name: tenant
   expression: variables.labels[?'capsule.clastix.io/tenant'].orValue('')
 - name: account
   expression: object.spec.?serviceAccountName.orValue('default')
-# The lists come last, since they are searched from end to end.
+- name: facts
+  expression: >-
+    ('@tenant' in variables.keys ? ['@tenant=' + variables.tenant] : []) +
+    ('@namespace' in variables.keys ? ['@namespace=' + request.namespace] : []) +
+    ('@account' in variables.keys ? ['@account=' + request.namespace + '/' + variables.account] : []) +
+    variables.labels.map(key, key in variables.keys, key + '=' + variables.labels[key]) +
+    variables.labels.map(key, '?' + key in variables.keys, '?' + key + '=') +
+    variables.lengths.map(length, int(length) <= size(request.namespace),
+    '@first' + length + '=' + request.namespace.substring(0, int(length)))
+# Lists are joined and split, because CEL's flatten is not in every supported version.
+- name: sets
+  expression: >-
+    (['0'] + variables.facts
+    .map(fact, variables.index[size(variables.bounds.filter(bound, bound <= fact))].split(' ' + fact + ':', 2))
+    .map(halves, size(halves) == 2, halves[1].split(' ', 2)[0])).join(',').split(',')
 - name: rules
   expression: >-
-    params.spec.?rules.orValue([]).filter(rule,
-    (!has(rule.accountsMatching) || variables.account.matches(rule.accountsMatching)) &&
-    (!has(rule.namespacesMatching) || request.namespace.matches(rule.namespacesMatching)) &&
-    (!has(rule.exceptNamespacesMatching) || !request.namespace.matches(rule.exceptNamespacesMatching)) &&
-    (!has(rule.labels) || rule.labels.all(term,
-    (term.operator in ['In', 'Exists']) == (term.key in variables.labels &&
-    (term.operator in ['Exists', 'DoesNotExist'] || variables.labels[term.key] in term.values)))) &&
-    (!has(rule.tenants) || variables.tenant in rule.tenants) &&
-    (!has(rule.namespaces) || request.namespace in rule.namespaces) &&
-    (!has(rule.exceptNamespaces) || !(request.namespace in rule.exceptNamespaces)))
+    variables.sets.map(set, int(set) < size(variables.filed), variables.filed[int(set)])
+    .join('\n').split('\n').map(line, line != '', line.split(' ')).filter(rule,
+    (rule[2] == '' || rule[2].split(',').all(set, set in variables.sets)) &&
+    (rule[3] == '' || !rule[3].split(',').exists(set, set in variables.sets)) &&
+    (rule[4] == '' || variables.account.matches(rule[4])) &&
+    (rule[5] == '' || request.namespace.matches(rule[5])) &&
+    (rule[6] == '' || !request.namespace.matches(rule[6])))
 - name: present
   expression: object.spec.?imagePullSecrets.orValue([]).map(entry, entry.?name.orValue(''))
-# Joined and split, because CEL's flatten is not in every supported version.
 - name: missing
   expression: >-
-    variables.rules.map(rule, rule.secrets.join(',')).join(',')
+    variables.rules.map(rule, rule[1]).join(',')
     .replace('{{ "{{tenant.name}}" }}', variables.tenant).replace('{{ "{{namespace}}" }}', request.namespace)
     .split(',').filter(name, name != '' && !(name in variables.present))
 {{- end -}}

@@ -10,7 +10,7 @@ guard:
   fields: true
 pullSecrets:
   mutatingPolicy: auto
-  refusingPolicy: false
+  refusingPolicy: auto
 rbac:
   kinds:
     - apiGroups: [""]

@@ -12,7 +12,7 @@
 {{- $settings = append $settings (printf "%sguard.%s=false" $prefix $guard) -}}
 {{- end -}}
 {{- end -}}
-{{- if (include "replicator.settings" . | fromYaml).pullSecrets.refusingPolicy -}}
+{{- if include "replicator.refusesEarlyPods" . -}}
 {{- $settings = append $settings (printf "%spullSecrets.refusingPolicy=false" $prefix) -}}
 {{- end -}}
 {{- if and $settings (not $served) -}}

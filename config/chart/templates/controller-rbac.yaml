@@ -48,13 +48,44 @@ rules:
     resources: [globaltenantresources, tenantresources]
     verbs: [list, watch]
   {{- end }}
+  # To carry release 0.2's rules over.
+  - apiGroups: [tenant-replicator.dev]
+    resources: [pullsecretattachments]
+    verbs: [get, list, delete]
+  # The table that the pull secret policies read. The policies themselves are only watched.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [{{ include "replicator.name" . }}-attach-rules]
+    verbs: [get, list, watch, create, patch, delete]
+  # No API has this group. Kubernetes lets one write into a role only what one's own roles have.
+  - apiGroups: [pull-secrets.tenant-replicator.dev]
+    resources: [keys, lengths, bounds, index, rules]
+    verbs: [read]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  {{- if include "replicator.inPlace" . }}
+  # To notice a running Capsule, and hold still.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [42c733ea.clastix.capsule.io]
+    verbs: [list, watch]
+  {{- else }}
+  # To leave a resource alone while Capsule has one of the same name.
+  - apiGroups: [capsule.clastix.io]
+    resources: [globaltenantresources, tenantresources]
+    verbs: [list, watch]
+  {{- end }}
   # The parameters of the pull secret policies. The policies themselves are only watched.
   - apiGroups: [tenant-replicator.dev]
     resources: [pullsecretattachments]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings]
-    resourceNames: [{{ include "replicator.name" . }}-pull-secrets]
+    resourceNames: [{{ include "replicator.name" . }}-attach]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [events]

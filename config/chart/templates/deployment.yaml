@@ -31,9 +31,7 @@ spec:
             {{- if kindIs "string" $limit | ternary $limit (not (kindIs "invalid" $limit)) }}
             - --prune-limit={{ kindIs "string" $limit | ternary $limit (int $limit) }}
             {{- end }}
-            {{- if include "replicator.needsAttachments" . }}
-            - --pull-secret-policy={{ include "replicator.name" . }}-pull-secrets
-            {{- end }}
+            - --pull-secret-policy={{ include "replicator.name" . }}-attach
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}

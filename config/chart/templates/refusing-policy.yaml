@@ -1,11 +1,11 @@
-{{- if (include "replicator.settings" . | fromYaml).pullSecrets.refusingPolicy -}}
+{{- if include "replicator.refusesEarlyPods" . -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
-{{ include "replicator.clusterMetadata" (list . "-early-pods") }}
+{{ include "replicator.clusterMetadata" (list . "-await-attach") }}
 spec:
-  # With Fail, a missing CRD would stop every pod of the cluster.
+  # With Fail, a damaged table would stop every pod of the cluster.
   failurePolicy: Ignore
-  {{- include "replicator.attachmentKind" . | nindent 2 }}
+  {{- include "replicator.tableKind" . | nindent 2 }}
   matchConstraints:
     resourceRules:
       - apiGroups: [""]
@@ -30,10 +30,11 @@ spec:
     - expression: size(variables.missing) == 0
       messageExpression: >-
         'the ServiceAccount ' + variables.account + ' does not name the pull secret ' + variables.missing[0] +
-        ' of GlobalTenantResource/' + params.spec.resource + ' yet, and a pod admitted now would never get it.' +
-        ' A Deployment, Job or other controller tries again by itself; create a bare pod again in a moment'
+        ' yet, and a pod admitted now would never get it. A Deployment, Job or other controller tries again by' +
+        ' itself; create a bare pod again in a moment. If this goes on, tenant-replicator is down, or' +
+        ' GlobalTenantResource/' + variables.rules.map(rule, rule[0]).join(' or ') + ' is cordoned'
       reason: Forbidden
 ---
-{{ include "replicator.policyBinding" (list . "-early-pods") }}
-  {{- include "replicator.attachmentRef" . | nindent 2 }}
+{{ include "replicator.policyBinding" (list . "-await-attach") }}
+  {{- include "replicator.tableRef" . | nindent 2 }}
 {{- end }}

@@ -11,11 +11,10 @@ pub struct Kind {
 }
 
 const CAPSULE: &str = "capsule.clastix.io/v1beta2";
-const OWN: &str = "tenant-replicator.dev/v1beta2";
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
-pub static KINDS: [Kind; 16] = [
+pub static KINDS: [Kind; 15] = [
     Kind::new("v1", "ConfigMap", "configmaps")
         .short("cm")
         .fields("data binaryData immutable"),
@@ -43,9 +42,6 @@ pub static KINDS: [Kind; 16] = [
         .short("tnt")
         .cluster_scoped(),
     Kind::new(CAPSULE, "TenantResource", "tenantresources").short("tr"),
-    Kind::new(OWN, "PullSecretAttachment", "pullsecretattachments")
-        .short("psa")
-        .cluster_scoped(),
     // Always empty: the custom kinds here need none.
     Kind::new(
         "apiextensions.k8s.io/v1",
@@ -103,7 +99,7 @@ impl Kind {
     }
 
     pub fn is_custom(&self) -> bool {
-        matches!(self.api_version, CAPSULE | OWN)
+        self.api_version == CAPSULE
     }
 
     pub fn has_field(&self, name: &str) -> bool {

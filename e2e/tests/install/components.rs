@@ -7,7 +7,7 @@ use e2e::prelude::*;
 
 use crate::support::*;
 
-const POLICY: &str = "tenant-replicator-pull-secrets";
+const POLICY: &str = "tenant-replicator-attach";
 const GROUP: &str = "admissionregistration.k8s.io";
 
 fn charted(helm: &Path, flags: &str) -> Vec<Value> {
@@ -53,8 +53,11 @@ fn the_chart_installs_the_mutating_policy_in_the_version_that_is_served_or_asked
         let rolled_by = &pod["metadata"]["annotations"]["tenant-replicator.dev/mutating-policy"];
         assert_eq!(*rolled_by, expected, "{flags}");
         let flag = json!(format!("--pull-secret-policy={POLICY}"));
-        let passed = elements(&pod["spec"]["containers"][0]["args"]).contains(&flag);
-        assert_eq!(passed, !expected.is_null(), "{flags}");
+        assert!(elements(&pod["spec"]["containers"][0]["args"]).contains(&flag));
+        let refuses = objects
+            .iter()
+            .any(|it| key_of(it) == format!("{NAME}-await-attach"));
+        assert_eq!(refuses, expected.is_null(), "{flags}");
     }
 }
 
@@ -67,28 +70,18 @@ fn the_components_install_what_the_chart_does_in_either_mode() {
         ("default", "in-place"),
         ("beside-capsule", "beside-capsule"),
     ] {
-        for (components, mutating, refusing) in [
-            (&["mutating-policy"][..], "v1", false),
-            (&["refusing-policy"], "false", true),
-            (
-                &["mutating-policy-v1beta1", "refusing-policy"],
-                "v1beta1",
-                true,
-            ),
+        for (components, mutating) in [
+            (&["mutating-policy"][..], "v1"),
+            (&["refusing-policy"], "false"),
+            (&["mutating-policy-v1beta1", "refusing-policy"], "v1beta1"),
         ] {
             let kustomized = kustomized(overlay(folder, components).path());
-
-            let values = format!(
-                "--set mode={mode},pullSecrets.mutatingPolicy={mutating},pullSecrets.refusingPolicy={refusing}"
+            let values = format!("--set mode={mode},pullSecrets.mutatingPolicy={mutating}");
+            assert_eq!(
+                kustomized,
+                charted(&helm, &values),
+                "{mode} with {components:?}"
             );
-            let mut charted = charted(&helm, &values);
-            // The components give the flag as a variable.
-            let container = &mut pod_of(&mut charted)["spec"]["containers"][0];
-            let flag = container["args"].as_array_mut().unwrap().pop().unwrap();
-            assert_eq!(flag, format!("--pull-secret-policy={POLICY}"));
-            let variable = json!({"name": "TENANT_REPLICATOR_PULL_SECRET_POLICY", "value": POLICY});
-            container["env"].as_array_mut().unwrap().insert(0, variable);
-            assert_eq!(kustomized, charted, "{mode} with {components:?}");
         }
     }
 }

@@ -96,7 +96,7 @@ async fn a_changed_safe_default_reaches_an_upgrade_that_reuses_values() {
         .args(["-type", "f", "-exec", "sed", "-i"]);
     for (now, before) in [
         ("orphaning: true", "orphaning: false"),
-        ("refusingPolicy: false", "refusingPolicy: true"),
+        ("refusingPolicy: auto", "refusingPolicy: false"),
         ("view, edit, admin", "view, cluster-admin"),
     ] {
         edit.arg(format!("-es/{now}/{before}/"));

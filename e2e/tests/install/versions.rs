@@ -42,7 +42,7 @@ fn the_chart_names_each_value_that_needs_a_missing_api() {
     }
     let oldest = sorted(&output(&mut template("--kube-version 1.30.0-gke.1")));
     let guards = oldest.iter().filter(|it| it["kind"] == POLICY.name);
-    assert_eq!(guards.count(), 4);
+    assert_eq!(guards.count(), 5);
 }
 
 #[test]

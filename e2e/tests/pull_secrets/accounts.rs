@@ -1,4 +1,4 @@
-//! The route through ServiceAccounts.
+//! The entries on ServiceAccounts.
 
 use e2e::prelude::*;
 use futures::future::join_all;
@@ -7,7 +7,7 @@ use crate::cli;
 use crate::install::SHIPPED_USER;
 use crate::support::*;
 
-const ROUTE: &str = "ServiceAccounts";
+const REASON: &str = "ServiceAccounts";
 
 async fn wait_unattached(api: &Client, resource: &Value, reason: &str) -> Value {
     api.wait_for(Kind::of(resource), &key_of(resource), |live| {
@@ -28,7 +28,7 @@ async fn present_and_future_accounts_are_served_with_one_request_each() {
     let resource = tenant_with_source(api, "solar", 1).await;
     api.create(&account("solar-0/old", &["theirs"])).await;
     let mark = cluster.audit().mark();
-    attach(api, &resource, ROUTE).await;
+    attach(api, &resource, REASON).await;
     let old = api.get(SERVICE_ACCOUNT, "solar-0/old").await.unwrap();
     assert_eq!(names(&old), ["theirs", "regcred"]);
     assert_eq!(records(&old), 1);
@@ -69,7 +69,7 @@ async fn only_matching_accounts_are_served_and_a_new_pattern_moves_the_entry() {
     ] {
         let block = attaching_to(&[pattern], copy_of(SECRET, "picky-system/regcred"));
         let resource = with_spec(resource.clone(), json!({"resources": [block]}));
-        attach(api, &resource, ROUTE).await;
+        attach(api, &resource, REASON).await;
         wait_listing(api, served, &["regcred"]).await;
         assert_eq!(records(&wait_listing(api, left, &[]).await), 0);
     }
@@ -86,7 +86,7 @@ async fn only_what_was_added_leaves_with_the_selection_or_the_resource() {
     let resource = tenant_with_source(api, "leave", 2).await;
     api.create(&account("leave-0/had-it", &["regcred"])).await;
     api.create(&account("leave-0/web", &["before"])).await;
-    attach(api, &resource, ROUTE).await;
+    attach(api, &resource, REASON).await;
     let append = json!([{"op": "add", "path": "/imagePullSecrets/-", "value": {"name": "after"}}]);
     let web = api.patch(SERVICE_ACCOUNT, "leave-0/web", &append).await;
     assert_eq!(names(&web), ["before", "regcred", "after"]);
@@ -115,7 +115,7 @@ async fn edits_and_deletions_that_race_with_the_controller_stand() {
     };
     let api = &cluster.admin;
     let resource = tenant_with_source(api, "race", 1).await;
-    attach(api, &resource, ROUTE).await;
+    attach(api, &resource, REASON).await;
     let keys = |prefix| (0..10).map(move |index| format!("race-0/{prefix}-{index}"));
     let edit = async |key: String| {
         api.create(&account(&key, &["first"])).await;
@@ -158,8 +158,8 @@ async fn a_name_that_two_resources_attach_is_listed_once_until_both_are_gone() {
     let first = tenant_with_source(api, "twice", 1).await;
     let second = cli::named(first.clone(), "twice-again");
     let listed = async || names(&api.get(SERVICE_ACCOUNT, "twice-0/default").await.unwrap());
-    attach(api, &first, ROUTE).await;
-    attach(api, &second, ROUTE).await;
+    attach(api, &first, REASON).await;
+    attach(api, &second, REASON).await;
     assert_eq!(listed().await, ["regcred"]);
 
     let mut changes = api.watch(&SERVICE_ACCOUNT.within("twice-0")).await;
@@ -196,16 +196,16 @@ async fn a_tenant_resource_uses_accounts_with_its_own_accounts_rights() {
 
     api.apply_all(&rights(&["secrets", "serviceaccounts"]))
         .await;
-    attach(api, &resource, ROUTE).await;
+    attach(api, &resource, REASON).await;
     wait_listing(api, "own-0/default", &["regcred"]).await;
     remove(api, &resource).await;
     wait_listing(api, "own-0/default", &[]).await;
 }
 
 #[tokio::test]
-async fn a_block_without_a_pull_secret_says_so_on_either_route() {
-    for (cluster, route) in [
-        (accounts_cluster().await, ROUTE),
+async fn a_block_without_a_pull_secret_says_so() {
+    for (cluster, reason) in [
+        (accounts_cluster().await, REASON),
         (admission_cluster().await, "Admission"),
     ] {
         let Some(cluster) = cluster else { return };
@@ -220,10 +220,36 @@ async fn a_block_without_a_pull_secret_says_so_on_either_route() {
         assert_eq!(admit(api, &pod("plain-0/default", &[])).await, NONE);
 
         let sound = attaching(raw_items(&[pull_secret("regcred")]));
-        attach(api, &giving(sound), route).await;
+        attach(api, &giving(sound), reason).await;
         api.apply(&giving(opaque)).await;
         let live = api.wait_ready(&resource).await;
         assert_eq!(*condition(&live, ATTACHED), Value::Null);
         wait_admitted_with(api, &pod("plain-0/default", &[]), &[]).await;
+    }
+}
+
+#[tokio::test]
+async fn a_name_whose_secret_was_left_behind_goes_once_that_secret_is_pruned() {
+    let Some(cluster) = accounts_cluster().await else {
+        return;
+    };
+    let api = &cluster.admin;
+    let first = tenant_with_source(api, "back", 1).await;
+    // By the same resource, as in the runbook's recovery, and by one of another name.
+    for heir in [first.clone(), cli::named(first.clone(), "back-again")] {
+        attach(api, &first, REASON).await;
+        let path = GLOBAL_TENANT_RESOURCE.path("back") + "?propagationPolicy=Orphan";
+        api.request("DELETE", &path, None).await.unwrap();
+        api.wait_absent(GLOBAL_TENANT_RESOURCE, "back").await;
+        wait_listing(api, "back-0/default", &["regcred"]).await;
+        // Nobody serves new accounts now, so their pods must not wait.
+        api.apply(&account("back-0/late", &[])).await;
+        wait_admitted_with(api, &pod("back-0/late", &[]), &[]).await;
+        api.delete(SERVICE_ACCOUNT, "back-0/late").await;
+
+        attach(api, &heir, REASON).await;
+        remove(api, &heir).await;
+        assert_eq!(api.get(SECRET, "back-0/regcred").await, None);
+        assert_eq!(records(&wait_listing(api, "back-0/default", &[]).await), 0);
     }
 }

@@ -1,27 +1,21 @@
-//! The admission route, with the controller keeping the policy's parameters.
+//! What admission adds to accounts, with the controller keeping the policy's table.
 
 use e2e::prelude::*;
 
 use crate::install::{NAME, SHIPPED_USER, assert_refused, run, start_as_deployed};
 use crate::support::*;
 
-const ROUTE: &str = "Admission";
-
-async fn attachments_of(api: &Client, resource: &str) -> Vec<Value> {
-    let mut all = api.list(&ATTACHMENT.all()).await;
-    all.retain(|it| it["spec"]["resource"] == resource);
-    all
-}
+const REASON: &str = "Admission";
 
 #[tokio::test]
-async fn once_ready_every_pod_gets_the_secret_beside_its_own_and_no_account_is_written() {
+async fn once_ready_every_pod_gets_the_secret_beside_its_own() {
     let Some(cluster) = admission_cluster().await else {
         return;
     };
     let api = &cluster.admin;
     let resource = tenant_with_source(api, "solar", 1).await;
-    let helms = api.create(&account("solar-0/helm", &["theirs"])).await;
-    attach(api, &resource, ROUTE).await;
+    api.create(&account("solar-0/helm", &["theirs"])).await;
+    attach(api, &resource, REASON).await;
 
     for (account, own, expected) in [
         ("solar-0/default", &[][..], &["regcred"][..]),
@@ -31,19 +25,19 @@ async fn once_ready_every_pod_gets_the_secret_beside_its_own_and_no_account_is_w
     ] {
         assert_eq!(admit(api, &pod(account, own)).await, expected);
     }
-    assert_eq!(api.get(SERVICE_ACCOUNT, "solar-0/helm").await, Some(helms));
+    // Knative and Tekton read this list before there is a pod.
+    wait_listing(api, "solar-0/helm", &["theirs", "regcred"]).await;
     let requests = cluster
         .audit()
         .of_user_since(SHIPPED_USER, Default::default());
     assert!(!requests.on("secrets").writes().is_empty());
-    let in_solar = requests.matching(|it| it.namespace.starts_with("solar-"));
-    assert_eq!(in_solar.on("serviceaccounts").writes().len(), 0);
+
     let refused = requests.matching(|it| it.code == 403 && it.impersonated.is_empty());
     assert!(refused.is_empty(), "{refused:?}");
 
-    assert_eq!(attachments_of(api, "solar").await.len(), 1);
     remove(api, &resource).await;
-    assert_eq!(attachments_of(api, "solar").await.len(), 0);
+    let table = api.get(CLUSTER_ROLE, TABLE).await.unwrap();
+    assert!(!table.to_string().contains("solar"), "{table}");
     wait_admitted_with(api, &pod("solar-0/default", &[]), &[]).await;
 }
 
@@ -53,13 +47,13 @@ async fn a_pod_created_with_its_namespace_gets_the_secret_even_in_a_tenants_firs
         return;
     };
     let api = &cluster.admin;
-    attach(api, &tenant_with_source(api, "fresh", 0).await, ROUTE).await;
+    attach(api, &tenant_with_source(api, "fresh", 0).await, REASON).await;
     let tenant = api.get(TENANT, "fresh").await.unwrap();
     for index in 0..5 {
         let (name, key) = (format!("fresh-{index}"), format!("fresh-{index}/web"));
         api.apply_all(&[tenant_namespace(&name, &tenant), account(&key, &[])])
             .await;
-        assert_eq!(admit(api, &pod(&key, &[])).await, ["regcred"]);
+        assert_eq!(admission_adds(api, &key).await, ["regcred"]);
     }
 }
 
@@ -84,13 +78,13 @@ async fn pods_follow_the_selectors_and_account_patterns_of_each_block() {
         raw_items(&[pull_secret("unattached")]),
     ]);
     let resource = with_spec(resource, json!({"resources": blocks}));
-    attach(api, &resource, ROUTE).await;
+    attach(api, &resource, REASON).await;
     for (account, expected) in [
         ("picky-0/default", &[][..]),
         ("picky-0/builder-1", &["picky-push"]),
         ("picky-1/default", &["regcred"]),
     ] {
-        assert_eq!(admit(api, &pod(account, &[])).await, expected, "{account}");
+        assert_eq!(admission_adds(api, account).await, expected, "{account}");
     }
 
     api.patch(
@@ -113,7 +107,7 @@ async fn namespaces_without_a_tenant_are_selected_by_name() {
         json!({"namespaces": {"names": ["loose-*"], "except": ["*-test"]}, "resources": [block]});
     let resource = object(GLOBAL_TENANT_RESOURCE, "loose", json!({"spec": spec}));
     api.apply(&namespace("loose-old")).await;
-    attach(api, &resource, ROUTE).await;
+    attach(api, &resource, REASON).await;
     for (name, expected) in [
         ("loose-new", &["regcred"][..]),
         ("loose-test", &[]),
@@ -121,7 +115,7 @@ async fn namespaces_without_a_tenant_are_selected_by_name() {
     ] {
         let key = format!("{name}/web");
         api.apply_all(&[namespace(name), account(&key, &[])]).await;
-        assert_eq!(admit(api, &pod(&key, &[])).await, expected, "{name}");
+        assert_eq!(admission_adds(api, &key).await, expected, "{name}");
     }
 }
 
@@ -135,25 +129,9 @@ async fn a_generated_pull_secret_is_attached_and_the_blocks_other_objects_are_no
     let made = pull_secret("pull-{{ .namespace.metadata.name }}");
     let template = format!("{made}\n---\n{}", secret("opaque", &[]));
     let block = attaching(json!({"generators": [{"template": template}]}));
-    attach(api, &global_resource("made", json!([block])), ROUTE).await;
-    let admitted = admit(api, &pod("made-0/default", &[])).await;
+    attach(api, &global_resource("made", json!([block])), REASON).await;
+    let admitted = admission_adds(api, "made-0/default").await;
     assert_eq!(admitted, ["pull-made-0"]);
-}
-
-#[tokio::test]
-async fn a_deleted_or_edited_attachment_is_put_right() {
-    let Some(cluster) = admission_cluster().await else {
-        return;
-    };
-    let api = &cluster.admin;
-    attach(api, &tenant_with_source(api, "mend", 1).await, ROUTE).await;
-    let before = attachments_of(api, "mend").await.remove(0);
-    let (name, restored) = (key_of(&before), |it: &Value| it["spec"] == before["spec"]);
-    api.patch(ATTACHMENT, &name, &json!({"spec": {"rules": []}}))
-        .await;
-    api.wait_for(ATTACHMENT, &name, restored).await;
-    api.delete(ATTACHMENT, &name).await;
-    api.wait_for(ATTACHMENT, &name, restored).await;
 }
 
 #[tokio::test]
@@ -162,7 +140,7 @@ async fn the_controller_cannot_write_the_policy() {
         return;
     };
     let shipped = cluster.admin.impersonating(SHIPPED_USER, &[]);
-    let name = format!("{NAME}-pull-secrets");
+    let name = format!("{NAME}-attach");
     let policy = Kind::new(MUTATING_BINDING.api_version, "MutatingAdmissionPolicy");
     for kind in [policy, MUTATING_BINDING] {
         assert_refused(
@@ -173,11 +151,20 @@ async fn the_controller_cannot_write_the_policy() {
         let another = object(kind, "another", json!({}));
         assert_refused(shipped.try_create(&another).await, "cannot create");
     }
+    assert_refused(
+        shipped.try_patch(CLUSTER_ROLE, "view", &json!({})).await,
+        "cannot patch",
+    );
+    let all = json!({"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]});
+    assert_refused(
+        shipped.try_patch(CLUSTER_ROLE, TABLE, &all).await,
+        "not currently held",
+    );
 }
 
 /// On an installation of its own, in the other API group, since it stops things.
 #[tokio::test]
-async fn the_policy_works_without_the_controller_and_accounts_stand_in_for_the_policy() {
+async fn the_policy_works_without_the_controller_and_accounts_work_without_the_policy() {
     let Some(cluster) = admission_cluster().await else {
         return;
     };
@@ -188,7 +175,7 @@ async fn the_policy_works_without_the_controller_and_accounts_stand_in_for_the_p
     );
     let deployment = format!("spare/spare-{NAME}");
     let mut controller = start_as_deployed(&cluster, &deployment).await;
-    let group = json!({"apiVersion": ATTACHMENT.api_version});
+    let group = json!({"apiVersion": "tenant-replicator.dev/v1beta2"});
     let resource = merged(tenant_with_source(api, "lone", 1).await, group);
     // The first installation's guard does not know this controller.
     let user = format!("system:serviceaccount:spare:spare-{NAME}");
@@ -198,36 +185,46 @@ async fn the_policy_works_without_the_controller_and_accounts_stand_in_for_the_p
         &user,
     ))
     .await;
-    attach(api, &resource, ROUTE).await;
+    attach(api, &resource, REASON).await;
 
+    wait_admitted_with(api, &pod("lone-0/default", &["own"]), &["own", "regcred"]).await;
     assert!(controller.terminate().await.success());
     api.add_namespace("lone-late", "lone").await;
-    assert_eq!(
-        admit(api, &pod("lone-late/default", &[])).await,
-        ["regcred"]
-    );
+    assert_eq!(admission_adds(api, "lone-late/default").await, ["regcred"]);
     let _controller = start_as_deployed(&cluster, &deployment).await;
     api.wait_present(SECRET, "lone-late/regcred").await;
 
-    let wait_route = async |route: &str| {
+    let wait_reason = async |reason: &str| {
         api.wait_for(Kind::of(&resource), "lone", |it| {
             let attached = condition(it, ATTACHED);
-            attached["status"] == "True" && attached["reason"] == route
+            attached["status"] == "True" && attached["reason"] == reason
         })
         .await
     };
-    let name = format!("spare-{NAME}-pull-secrets");
+    let name = format!("spare-{NAME}-attach");
     for kind in ["MutatingAdmissionPolicy", MUTATING_BINDING.name] {
         let kind = Kind::new(MUTATING_BINDING.api_version, kind);
         let spec = api.get(kind, &name).await.unwrap()["spec"].take();
         api.delete(kind, &name).await;
-        wait_route("ServiceAccounts").await;
-        wait_listing(api, "lone-0/default", &["regcred"]).await;
+        wait_reason("ServiceAccounts").await;
+        wait_admitted_with(api, &pod("lone-0/default", &["own"]), &["own"]).await;
+        assert_eq!(admit(api, &pod("lone-0/default", &[])).await, ["regcred"]);
 
         api.create(&object(kind, &name, json!({"spec": spec})))
             .await;
-        wait_route(ROUTE).await;
-        assert_eq!(records(&wait_listing(api, "lone-0/default", &[]).await), 0);
+        wait_reason(REASON).await;
+
         wait_admitted_with(api, &pod("lone-0/default", &["own"]), &["own", "regcred"]).await;
     }
+
+    // Here no other test's pods depend on the table.
+    let table = format!("spare-{TABLE}");
+    let before = api.get(CLUSTER_ROLE, &table).await.unwrap();
+    let restored = |it: &Value| it["rules"] == before["rules"];
+    api.patch(CLUSTER_ROLE, &table, &json!({"rules": []})).await;
+    api.wait_for(CLUSTER_ROLE, &table, restored).await;
+    api.delete(CLUSTER_ROLE, &table).await;
+    api.wait_for(CLUSTER_ROLE, &table, restored).await;
+    remove(api, &resource).await;
+    api.wait_absent(CLUSTER_ROLE, &table).await;
 }

@@ -7,8 +7,8 @@ use crate::cli::User;
 use crate::install::role_binding;
 use crate::support::*;
 
-/// `holder` is the kind that the route writes.
-async fn follow_an_attachment(cluster: Shared, route: &str, holder: &str) {
+async fn follow_an_attachment(cluster: Shared, reason: &str) {
+    let holder = SERVICE_ACCOUNT.name;
     let (api, user) = (&cluster.admin, User::admin(&cluster));
     let resource = tenant_with_source(api, "told", 1).await;
     let block = copy_of(SECRET, "told-system/regcred");
@@ -30,7 +30,7 @@ async fn follow_an_attachment(cluster: Shared, route: &str, holder: &str) {
         .says(&["held", holder, "cordoned"]);
     user.run("status told").await.says(&["1 of 2 in place"]);
 
-    attach(api, &resource, route).await;
+    attach(api, &resource, reason).await;
     user.run(wait).await.exits(0);
     user.run("status told")
         .await
@@ -59,14 +59,14 @@ async fn follow_an_attachment(cluster: Shared, route: &str, holder: &str) {
 #[tokio::test]
 async fn the_commands_follow_an_attachment_at_admission() {
     if let Some(cluster) = admission_cluster().await {
-        follow_an_attachment(cluster, "Admission", ATTACHMENT.name).await;
+        follow_an_attachment(cluster, "Admission").await;
     }
 }
 
 #[tokio::test]
 async fn the_commands_follow_an_attachment_on_accounts() {
     if let Some(cluster) = accounts_cluster().await {
-        follow_an_attachment(cluster, "ServiceAccounts", SERVICE_ACCOUNT.name).await;
+        follow_an_attachment(cluster, "ServiceAccounts").await;
     }
 }
 

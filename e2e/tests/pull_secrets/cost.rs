@@ -1,66 +1,129 @@
-//! What the mutating policy adds to creating a pod.
-
-use std::time::Instant;
+//! What attaching costs in requests, and what others' accounts and patterns can make it cost.
 
 use e2e::prelude::*;
 
+use crate::install::SHIPPED_USER;
 use crate::support::*;
 
-const ROUNDS: usize = 500;
-
-/// Each case has a binding of its own, chosen by a label of the pod, so that the cases can take turns.
 #[tokio::test]
-#[ignore = "a measurement"]
-async fn measure_pod_creation_against_a_pod_that_no_binding_selects() {
-    let Some(cluster) = admission_cluster().await else {
+async fn twenty_resources_reach_a_new_account_in_two_requests_and_leave_without_a_read() {
+    let Some(cluster) = accounts_cluster().await else {
         return;
     };
     let api = &cluster.admin;
-    api.add_tenant("cost", 1).await;
-    // The match comes last, which is the worst case.
-    let rule = |field: &str, count, last: &str| {
-        let others = (1..count).map(|index| format!("another-{index:05}"));
-        let list: Vec<_> = others.chain([last.to_owned()]).collect();
-        json!([{"secrets": ["regcred"], field: list}])
+    api.add_tenant("many", 1).await;
+    let resources = (0..20).map(|at| {
+        let block = attaching(raw_items(&[pull_secret(&format!("many-{at}"))]));
+        crate::cli::named(
+            global_resource("many", json!([block])),
+            &format!("many-{at}"),
+        )
+    });
+    let resources: Vec<_> = resources.collect();
+    api.apply_all(&resources).await;
+    for resource in &resources {
+        api.wait_ready(resource).await;
+    }
+    let history = async || api.wait_ready(&resources[0]).await["status"]["history"].take();
+    let (before, mark) = (history().await, cluster.audit().mark());
+    api.create(&account("many-0/new", &[])).await;
+    api.wait_for(SERVICE_ACCOUNT, "many-0/new", |it| names(it).len() == 20)
+        .await;
+    let sent = |kind| {
+        let requests = cluster.audit().of_user_since(SHIPPED_USER, mark);
+        requests.on(kind).matching(|it| it.namespace == "many-0")
     };
-    let cases = [
-        ("no-policy", vec![]),
-        ("1-tenant", vec![rule("tenants", 1, "cost")]),
-        ("10000-tenants", vec![rule("tenants", 10_000, "cost")]),
-        (
-            "10000-namespaces",
-            vec![rule("namespaces", 10_000, "cost-0")],
-        ),
-        ("10-resources", vec![rule("tenants", 1, "cost"); 10]),
-    ];
-    let pod_of = |case| labelled(pod("cost-0/default", &[]), json!({"case": case}));
-    for (case, attachments) in &cases[1..] {
-        let pods = json!({"matchResources": {"objectSelector": {"matchLabels": {"case": case}}}});
-        api.apply(&with_spec(binding_for(api, case).await, pods))
-            .await;
-        for (index, rules) in attachments.iter().enumerate() {
-            let name = format!("{case}-{index}");
-            api.create(&handwritten(&name, case, rules.clone())).await;
-        }
-        wait_admitted_with(api, &pod_of(*case), &["regcred"]).await;
-    }
+    eventually("the audit log", async || {
+        !sent("serviceaccounts").is_empty()
+    })
+    .await;
+    consistently(Duration::from_secs(2), "two requests", async || {
+        assert_eq!(history().await, before);
+        sent("serviceaccounts")
+            .matching(|it| it.name == "new")
+            .len()
+            <= 2
+    })
+    .await;
 
-    let mut times = vec![Vec::new(); cases.len()];
-    for round in 0..ROUNDS {
-        for index in (0..cases.len()).map(|turn| (round + turn) % cases.len()) {
-            let (case, attachments) = &cases[index];
-            let name = json!({"metadata": {"name": format!("{case}-{round}")}});
-            let pod = merged(pod_of(*case), name);
-            let start = Instant::now();
-            let created = api.create(&pod).await;
-            times[index].push(start.elapsed());
-            assert_eq!(names(&created["spec"]).is_empty(), attachments.is_empty());
-        }
+    for resource in &resources {
+        remove(api, resource).await;
     }
-    times.iter_mut().for_each(|times| times.sort());
-    for ((case, _), of_case) in cases.iter().zip(&times) {
-        let median = of_case[ROUNDS / 2];
-        let ratio = median.div_duration_f64(times[0][ROUNDS / 2]);
-        println!("{case:18} median {median:8.2?}  {ratio:.2} times");
-    }
+    assert_eq!(records(&wait_listing(api, "many-0/new", &[]).await), 0);
+    let secrets = sent("secrets");
+    assert_eq!(
+        (secrets.len(), secrets.writes().len()),
+        (20, 20),
+        "{secrets:?}"
+    );
+}
+
+#[tokio::test]
+async fn an_account_outside_the_selected_namespaces_holds_nothing_up() {
+    let Some(cluster) = accounts_cluster().await else {
+        return;
+    };
+    let api = &cluster.admin;
+    let resource = tenant_with_source(api, "forged", 1).await;
+    attach(api, &resource, "ServiceAccounts").await;
+    let served = api.get(SERVICE_ACCOUNT, "forged-0/default").await.unwrap();
+    let record = json!({"metadata": {"annotations": served["metadata"]["annotations"]}});
+    let copying = |name, entries: &[&str]| {
+        merged(
+            account(&format!("forged-system/{name}"), entries),
+            record.clone(),
+        )
+    };
+    let huge = api.create(&copying("huge", &["regcred"; 50_000])).await;
+    let webhook =
+        e2e::webhook::Webhook::install_for(SERVICE_ACCOUNT, &cluster, "forged-system", |request| {
+            match request["operation"] == "UPDATE" {
+                true => e2e::webhook::Verdict::Refuse("frozen".into()),
+                false => e2e::webhook::Verdict::Allow,
+            }
+        })
+        .await;
+    api.create(&copying("frozen", &["regcred"])).await;
+    consistently(Duration::from_secs(2), "Ready", async || {
+        let live = api.get(GLOBAL_TENANT_RESOURCE, "forged").await.unwrap();
+        condition(&live, "Ready")["status"] == "True"
+    })
+    .await;
+    remove(api, &resource).await;
+    assert_eq!(
+        api.get(SERVICE_ACCOUNT, "forged-system/huge").await,
+        Some(huge)
+    );
+    webhook.remove(api).await;
+}
+
+#[tokio::test]
+async fn a_tenants_patterns_and_accounts_stop_neither_the_platform_nor_the_probe() {
+    let plane = ControlPlane::start().await;
+    let (api, controller) = (&plane.admin, plane.controller().start().await);
+    api.add_tenant("slow", 1).await;
+    let long = |at| account(&format!("slow-0/{}-{at}", "a".repeat(240)), &[]);
+    api.create_all((0..700).map(long)).await;
+    let slow = |at| format!("/(.*a){{{}}}b/", 240 + at % 10);
+    let block = |at| {
+        attaching_to(
+            &[&slow(at), &slow(at + 1), &slow(at + 2)],
+            raw_items(&[pull_secret("regcred")]),
+        )
+    };
+    let hostile = |name, blocks| tenant_resource(name, (0..blocks).map(block).collect());
+    api.create(&hostile("slow-0/slow", 40)).await;
+    let large = hostile("slow-0/large", 1000);
+    api.create(&large).await;
+    api.wait_failed(&large, "--tenant-memory").await;
+
+    api.add_tenant("prompt", 1).await;
+    let resource = global_resource(
+        "prompt",
+        json!([attaching(raw_items(&[pull_secret("regcred")]))]),
+    );
+    attach(api, &resource, "ServiceAccounts").await;
+    api.create(&account("prompt-0/new", &[])).await;
+    wait_listing(api, "prompt-0/new", &["regcred"]).await;
+    assert_eq!(controller.get("/healthz").await.unwrap().0, 200);
 }

@@ -1,9 +1,10 @@
-//! `attachPullSecrets` on both routes, with the chart's policies and rights on a real API server.
+//! `attachPullSecrets` , with the chart's policies and rights on a real API server.
 
 mod accounts;
 mod admission;
 mod commands;
 mod cost;
+mod declared;
 mod openshift;
 mod policy;
 mod refusing;

@@ -1,189 +1,203 @@
-//! The mutating policy alone, with handwritten attachments.
+//! How the mutating policy reads the table. Each pod names a Secret of its own, so that nothing
+//! comes from its account.
 
-use e2e::client::MERGE_PATCH;
 use e2e::prelude::*;
+use e2e::webhook::{Verdict, Webhook};
 
+use crate::install::{NAME, run, start_as_deployed};
 use crate::support::*;
 
-const GROUP: &str = "handwritten";
-const ECHO: &str = "tenant-replicator.dev/revision-in-force";
-
-async fn echo(api: &Client, name: &str, query: &str) -> Result<Value, ApiError> {
-    let path = ATTACHMENT.path(name) + query;
-    let reply = api
-        .request("PATCH", &path, Some((MERGE_PATCH, &json!({}))))
-        .await?;
-    Ok(reply["metadata"]["annotations"][ECHO].clone())
-}
-
-/// Stores an attachment, and waits until the policy has it.
-async fn enforce(api: &Client, attachment: &Value) {
-    api.apply(&binding_for(api, GROUP).await).await;
-    api.apply(attachment).await;
-    eventually("the echo of the revision", async || {
-        match echo(api, &key_of(attachment), "?dryRun=All").await {
-            Ok(revision) if revision == attachment["spec"]["revision"] => Ok(()),
-            other => Err(other),
-        }
-    })
-    .await;
+/// Attaches a Secret of its own name in the namespaces that `selection` selects.
+fn selecting(name: &str, selection: Value) -> Value {
+    let block = attaching(raw_items(&[pull_secret(name)]));
+    let spec = json!({"namespaces": selection, "resources": [block]});
+    object(GLOBAL_TENANT_RESOURCE, name, json!({"spec": spec}))
 }
 
 #[tokio::test]
-async fn a_pod_gets_the_secrets_of_each_rule_whose_every_field_it_meets() {
+async fn a_pod_gets_the_secret_of_each_resource_that_would_select_its_new_namespace() {
     let Some(cluster) = admission_cluster().await else {
         return;
     };
     let api = &cluster.admin;
-    let labels = json!({TENANT_LABEL: "rule", "stage": "prod"});
-    api.apply_all(&[
-        labelled(namespace("rule-a"), labels),
-        namespace("rule-b"),
-        account("rule-a/builder-1", &[]),
-    ])
-    .await;
     let term =
         |operator, values: &[&str]| json!({"key": "stage", "operator": operator, "values": values});
-    // Whether a rule holds for `rule-a/builder-1`, and for `rule-b/default`.
+    let terms = |terms: &[Value]| json!({"selector": {"matchExpressions": terms}});
+    // Whether it selects `rule-a1`, whose stage is prod, and `rule-b22`, which has no stage.
     let cases = [
         (json!({}), [true, true]),
-        (json!({"accountsMatching": "^builder-.*$"}), [true, false]),
-        (json!({"tenants": ["other", "rule"]}), [true, false]),
-        (json!({"tenants": [""]}), [false, true]),
-        (json!({"tenants": []}), [false, false]),
-        (json!({"namespaces": ["rule-b"]}), [false, true]),
-        (json!({"namespaces": []}), [false, false]),
-        (json!({"exceptNamespaces": ["rule-b"]}), [true, false]),
-        (json!({"namespacesMatching": "^rule-a$"}), [true, false]),
-        (json!({"exceptNamespacesMatching": "^.*-a$"}), [false, true]),
-        (json!({"labels": []}), [true, true]),
-        (json!({"labels": [term("In", &["prod"])]}), [true, false]),
-        (json!({"labels": [term("In", &["test"])]}), [false, false]),
-        (json!({"labels": [term("NotIn", &["prod"])]}), [false, true]),
-        (json!({"labels": [term("NotIn", &["test"])]}), [true, true]),
-        (json!({"labels": [term("Exists", &[])]}), [true, false]),
+        (json!({"names": ["rule-b22"]}), [false, true]),
+        (json!({"names": ["rule-a1", "rule-b*"]}), [true, true]),
+        (json!({"names": ["*e-a?"]}), [true, false]),
+        (json!({"names": ["rule-is-far-longer-*"]}), [false, false]),
         (
-            json!({"labels": [term("DoesNotExist", &[])]}),
-            [false, true],
+            json!({"names": ["/rule-.[0-9]{2, 3}/", "rule-a1"]}),
+            [true, true],
         ),
+        (json!({"names": ["/rule-a[0-9]++/"]}), [true, false]),
+        (json!({"names": ["/rule-[a-z&&[^a]].*/"]}), [false, true]),
+        (json!({"except": ["rule-b22"]}), [true, false]),
+        (json!({"except": ["*1"]}), [false, true]),
+        (terms(&[term("In", &["prod"])]), [true, false]),
+        (terms(&[term("In", &["test"])]), [false, false]),
+        (terms(&[term("NotIn", &["prod"])]), [false, true]),
+        (terms(&[term("NotIn", &["test"])]), [true, true]),
+        (terms(&[term("Exists", &[])]), [true, false]),
+        (terms(&[term("DoesNotExist", &[])]), [false, true]),
         (
-            json!({"labels": [term("Exists", &[]), term("NotIn", &["prod"])]}),
+            terms(&[term("Exists", &[]), term("NotIn", &["prod"])]),
             [false, false],
         ),
         (
-            json!({"tenants": ["rule"], "namespaces": ["rule-b"]}),
+            terms(&[term("In", &["prod", "a"]), term("In", &["a", "b"])]),
             [false, false],
         ),
     ];
-    let rules = cases.iter().enumerate().map(|(index, (fields, _))| {
-        let rule = json!({"secrets": [format!("case-{index}")], "namespacesMatching": "^rule-.$"});
-        merged(rule, fields.clone())
-    });
-    enforce(api, &handwritten("rules", GROUP, rules.collect())).await;
-
-    for (side, account) in ["rule-a/builder-1", "rule-b/default"].iter().enumerate() {
-        let met = (0..cases.len()).filter(|&index| cases[index].1[side]);
-        let expected: Vec<_> = met.map(|index| format!("case-{index}")).collect();
-        assert_eq!(admit(api, &pod(account, &[])).await, expected, "{account}");
+    let name = |at| format!("case-{at:02}");
+    for (at, (fields, _)) in cases.iter().enumerate() {
+        let selection = merged(json!({"names": ["rule-*"]}), fields.clone());
+        attach(api, &selecting(&name(at), selection), "Admission").await;
     }
-    assert_eq!(admit(api, &pod("default/default", &[])).await, NONE);
+
+    let prod = labelled(namespace("rule-a1"), json!({"stage": "prod"}));
+    for (side, new) in [prod, namespace("rule-b22")].iter().enumerate() {
+        api.apply(new).await;
+        let met = (0..cases.len()).filter(|&at| cases[at].1[side]);
+        let expected: Vec<_> = met.map(name).collect();
+        assert_eq!(
+            admission_adds(api, &format!("{}/default", key_of(new))).await,
+            expected
+        );
+        for secret in expected {
+            api.wait_present(SECRET, &format!("{}/{secret}", key_of(new)))
+                .await;
+        }
+    }
+    assert_eq!(admission_adds(api, "default/default").await, NONE);
+    assert_eq!(admit(api, &mirror_pod("rule-a1")).await, NONE);
 }
 
 #[tokio::test]
-async fn names_are_filled_and_added_once_after_the_pods_or_the_accounts_own() {
+async fn a_name_that_a_pod_has_or_that_two_rules_give_is_added_once() {
     let Some(cluster) = admission_cluster().await else {
         return;
     };
     let api = &cluster.admin;
     api.add_tenant("fill", 1).await;
-    api.apply(&account("fill-0/helm", &["theirs"])).await;
-    let rule = |secrets: &[&str]| json!({"secrets": secrets, "tenants": ["fill"]});
-    let rules = json!([
-        rule(&["a", "{{tenant.name}}.{{namespace}}", "a"]),
-        rule(&[]),
-        rule(&["fill.fill-0"])
+    let block = |name| attaching(raw_items(&[pull_secret(name)]));
+    let blocks = json!([
+        block("{{tenant.name}}-{{namespace}}"),
+        block("a"),
+        attaching_to(&["default"], raw_items(&[pull_secret("a")]))
     ]);
-    enforce(api, &handwritten("fill", GROUP, rules)).await;
-    enforce(api, &handwritten("fill-too", GROUP, json!([rule(&["a"])]))).await;
-
-    for (account, own, expected) in [
-        ("fill-0/default", &[][..], &["a", "fill.fill-0"][..]),
-        ("fill-0/helm", &[], &["theirs", "a", "fill.fill-0"]),
-        ("fill-0/helm", &["own"], &["own", "a", "fill.fill-0"]),
-        ("fill-0/default", &["fill.fill-0"], &["fill.fill-0", "a"]),
-        (
-            "fill-0/default",
-            &["fill.fill-0", "a"],
-            &["fill.fill-0", "a"],
-        ),
-    ] {
-        assert_eq!(admit(api, &pod(account, own)).await, expected);
-    }
-    assert_eq!(admit(api, &mirror_pod("fill-0")).await, NONE);
+    attach(api, &global_resource("fill", blocks), "Admission").await;
+    assert_eq!(
+        admission_adds(api, "fill-0/default").await,
+        ["a", "fill-fill-0"]
+    );
+    let admitted = admit(api, &pod("fill-0/default", &["fill-fill-0"])).await;
+    assert_eq!(admitted, ["fill-fill-0", "a"]);
 }
 
 #[tokio::test]
-async fn a_broken_or_empty_attachment_blocks_no_pod_and_no_other_attachment() {
+async fn ten_thousand_long_names_are_served_and_a_resource_past_the_limit_harms_no_other() {
     let Some(cluster) = admission_cluster().await else {
         return;
     };
     let api = &cluster.admin;
-    api.apply(&namespace("broken")).await;
-    let rules = |secret, accounts| json!([{"secrets": [secret], "namespaces": ["broken"], "accountsMatching": accounts}]);
-    for (name, rules) in [
-        ("broken", rules("never", "(")),
-        ("broken-empty", json!([])),
-        ("broken-absent", Value::Null),
-        ("broken-sound", rules("sound", "^.*$")),
-    ] {
-        enforce(api, &handwritten(name, GROUP, rules)).await;
+    let long = |at: usize| format!("long-{at:058}");
+    let listing =
+        |name, count| selecting(name, json!({"names": Vec::from_iter((0..count).map(long))}));
+    let (fitting, too_long) = (listing("long", 10_000), listing("longer", 15_000));
+    for (resource, reason) in [(&fitting, "Admission"), (&too_long, "ServiceAccounts")] {
+        api.create(resource).await;
+        let live = api.wait_ready(resource).await;
+        let attached = condition(&live, ATTACHED);
+        assert_eq!(attached["reason"], reason);
+        let says_why = attached["message"]
+            .to_string()
+            .contains("would pass its limits");
+        assert_eq!(says_why, reason != "Admission");
     }
-    assert_eq!(admit(api, &pod("broken/default", &[])).await, ["sound"]);
+    for (at, expected) in [
+        (0, &["long"][..]),
+        (4321, &["long"]),
+        (9999, &["long"]),
+        (10_000, &[]),
+    ] {
+        api.apply(&namespace(&long(at))).await;
+        assert_eq!(
+            admission_adds(api, &format!("{}/default", long(at))).await,
+            expected
+        );
+    }
+    wait_listing(api, &format!("{}/default", long(10_000)), &["longer"]).await;
+    remove(api, &too_long).await;
+    remove(api, &fitting).await;
 }
 
 #[tokio::test]
-async fn only_a_dry_run_echoes_the_revision() {
+async fn a_pod_whose_account_a_webhook_sets_gets_that_accounts_secret() {
     let Some(cluster) = admission_cluster().await else {
         return;
     };
     let api = &cluster.admin;
-    let first = handwritten("echo", GROUP, json!([]));
-    enforce(api, &first).await;
-    let edit =
-        json!({"metadata": {"annotations": {"note": "kept"}}, "spec": {"revision": "second"}});
-    enforce(api, &merged(first, edit)).await;
-    assert_eq!(echo(api, "echo", "").await.unwrap(), Value::Null);
+    api.add_tenant("hook", 1).await;
+    api.create(&account("hook-0/builder", &[])).await;
+    let block = attaching_to(&["builder"], raw_items(&[pull_secret("push")]));
+    attach(api, &global_resource("hook", json!([block])), "Admission").await;
+    let set = |field| json!({"op": "add", "path": format!("/spec/{field}"), "value": "builder"});
+    let patch = json!([set("serviceAccountName"), set("serviceAccount")]);
+    let webhook = Webhook::install_for(POD, &cluster, "hook-0", move |_| {
+        Verdict::Mutate(patch.clone())
+    })
+    .await;
+    assert_eq!(admission_adds(api, "hook-0/default").await, ["push"]);
+    webhook.remove(api).await;
+}
 
-    api.apply(&handwritten("unbound", "another-group", json!([])))
+#[tokio::test]
+async fn the_policy_works_at_once_after_a_restart_and_follows_the_table_after_a_reinstall() {
+    if tools::find_or_skip("helm").is_none() {
+        return;
+    }
+    let mut plane = ControlPlane::builder()
+        .with_mutating_policies()
+        .start()
         .await;
-    let unbound = echo(api, "unbound", "?dryRun=All").await;
-    assert_eq!(unbound.unwrap(), Value::Null);
-}
+    let install = format!("helm install {NAME} config/chart -n {NAME} --create-namespace");
+    run(&plane, &install);
+    let api = plane.admin.clone();
+    api.apply_all(&[namespace("again"), account("again/default", &[])])
+        .await;
+    let controller = start_as_deployed(&plane, &format!("{NAME}/{NAME}")).await;
+    attach(
+        &api,
+        &selecting("first", json!({"names": ["again"]})),
+        "Admission",
+    )
+    .await;
+    let own = pod("again/default", &["own"]);
+    wait_admitted_with(&api, &own, &["own", "first"]).await;
+    drop(controller);
+    for _ in 0..3 {
+        plane.restart_apiserver().await;
+        assert_eq!(admit(&api, &own).await, ["own", "first"]);
+    }
 
-#[tokio::test]
-async fn a_hundred_rules_with_a_hundred_thousand_names_fit_the_cost_limit() {
-    let Some(cluster) = admission_cluster().await else {
-        return;
-    };
-    let api = &cluster.admin;
-    api.add_tenant("long", 1).await;
-    let ending_in = |last: &str| -> Vec<_> {
-        let others = (1..10_000).map(|index| format!("n{index}"));
-        others.chain([last.to_owned()]).collect()
-    };
-    let expected: Vec<_> = (0..100).map(|index| format!("secret-{index}")).collect();
-    let rules = expected.iter().enumerate().map(|(index, secret)| {
-        let rule = json!({"secrets": [secret], "namespacesMatching": "^long-.*$"});
-        match index {
-            0..5 => merged(rule, json!({"tenants": ending_in("long")})),
-            5..10 => merged(rule, json!({"namespaces": ending_in("long-0")})),
-            _ => rule,
-        }
-    });
-    let attachment = handwritten("long", GROUP, rules.collect());
-    api.apply(&binding_for(api, GROUP).await).await;
-    api.create(&attachment).await;
-    let expected: Vec<_> = expected.iter().map(String::as_str).collect();
-    wait_admitted_with(api, &pod("long-0/default", &[]), &expected).await;
-    api.delete(ATTACHMENT, "long").await;
+    let binding = format!("{NAME}-attach");
+    api.delete(MUTATING_BINDING, &binding).await;
+    wait_admitted_with(&api, &own, &["own"]).await;
+    run(
+        &plane,
+        &format!("helm upgrade {NAME} config/chart -n {NAME}"),
+    );
+    let _controller = start_as_deployed(&plane, &format!("{NAME}/{NAME}")).await;
+    attach(
+        &api,
+        &selecting("second", json!({"names": ["again"]})),
+        "Admission",
+    )
+    .await;
+    wait_admitted_with(&api, &own, &["own", "first", "second"]).await;
 }

@@ -6,12 +6,12 @@ use tokio::sync::OnceCell;
 use crate::install::{NAME, run, start_as_deployed, text};
 
 pub const POD: Kind = Kind::new("v1", "Pod");
-pub const ATTACHMENT: Kind = Kind::new("tenant-replicator.dev/v1beta2", "PullSecretAttachment");
+pub const TABLE: &str = "tenant-replicator-attach-rules";
 pub const MUTATING_BINDING: Kind = Kind::new(
     "admissionregistration.k8s.io/v1beta1",
     "MutatingAdmissionPolicyBinding",
 );
-pub const GROUP_LABEL: &str = "tenant-replicator.dev/api-group";
+
 pub const ATTACHED: &str = "PullSecretsAttached";
 pub const NONE: [&str; 0] = [];
 
@@ -25,20 +25,18 @@ pub async fn admission_cluster() -> Option<Shared> {
         let builder = ControlPlane::builder().with_mutating_policies();
         builder.crds(&crds).start().await
     };
-    charted(&CLUSTER, start, "").await
+    charted(&CLUSTER, start).await
 }
 
-/// The chart with the refusing policy, where MutatingAdmissionPolicy is not served.
+/// The same where MutatingAdmissionPolicy is not served.
 pub async fn accounts_cluster() -> Option<Shared> {
     static CLUSTER: Cluster = OnceCell::const_new();
-    let values = "--set pullSecrets.refusingPolicy=true";
-    charted(&CLUSTER, ControlPlane::start, values).await
+    charted(&CLUSTER, ControlPlane::start).await
 }
 
 async fn charted(
     cell: &'static Cluster,
     start: impl AsyncFnOnce() -> ControlPlane,
-    values: &str,
 ) -> Option<Shared> {
     tools::find_or_skip("kube-controller-manager")?;
     tools::find_or_skip("helm")?;
@@ -46,12 +44,37 @@ async fn charted(
         let mut plane = start().await;
         plane.start_controller_manager();
         let line = format!("helm install {NAME} config/chart -n {NAME} --create-namespace");
-        run(&plane, &format!("{line} {values}"));
+        run(&plane, &line);
         let controller = start_as_deployed(&plane, &format!("{NAME}/{NAME}")).await;
+        wait_for_policy(&plane.admin).await;
         (plane, controller)
     };
     let (plane, controller) = cell.get_or_init(install).await;
     Some(Shared { plane, controller })
+}
+
+/// The API server takes a moment to follow a new policy. A cordoned resource serves no new account.
+async fn wait_for_policy(api: &Client) {
+    let resource = tenant_with_source(api, "probe", 1).await;
+    apply_ready(api, &resource, 1).await;
+    cordon(api, "probe", true).await;
+    api.create(&account("probe-0/late", &[])).await;
+    eventually("the policy to act", async || {
+        match try_admit(api, &pod("probe-0/late", &[])).await {
+            Ok(names) => !names.is_empty(),
+            Err(error) => error.message.contains("does not name the pull secret"),
+        }
+    })
+    .await;
+}
+
+pub async fn cordon(api: &Client, name: &str, cordoned: bool) {
+    let patch = json!({"spec": {"cordoned": cordoned}});
+    let edited = api.patch(GLOBAL_TENANT_RESOURCE, name, &patch).await;
+    api.wait_for(GLOBAL_TENANT_RESOURCE, name, |it| {
+        it["status"]["observedGeneration"] == edited["metadata"]["generation"]
+    })
+    .await;
 }
 
 pub fn pull_secret(key: &str) -> Value {
@@ -81,13 +104,13 @@ pub async fn tenant_with_source(api: &Client, name: &str, count: usize) -> Value
     global_resource(name, json!([attaching(copy_of(SECRET, &source))]))
 }
 
-/// Applies a resource, and waits until it is ready by this route.
-pub async fn attach(api: &Client, resource: &Value, route: &str) {
+/// Applies a resource, and waits until it is ready and gives this reason.
+pub async fn attach(api: &Client, resource: &Value, reason: &str) {
     api.apply(resource).await;
     let live = api.wait_ready(resource).await;
     let attached = condition(&live, ATTACHED);
     assert!(
-        attached["status"] == "True" && attached["reason"] == route,
+        attached["status"] == "True" && attached["reason"] == reason,
         "{attached}"
     );
 }
@@ -103,8 +126,11 @@ pub fn references(names: &[&str]) -> Value {
 }
 
 pub fn account(key: &str, names: &[&str]) -> Value {
-    let list = json!({"imagePullSecrets": references(names)});
-    object(SERVICE_ACCOUNT, key, list)
+    let list = (!names.is_empty()).then(|| references(names));
+    merged(
+        object(SERVICE_ACCOUNT, key, json!({})),
+        json!({"imagePullSecrets": list}),
+    )
 }
 
 /// A pod of the account `namespace/name`, which names `own` itself.
@@ -152,6 +178,13 @@ pub async fn admit(api: &Client, pod: &Value) -> Vec<String> {
     answer.await.unwrap()
 }
 
+/// What the mutating policy gives a pod that takes nothing from its account, sorted.
+pub async fn admission_adds(api: &Client, account: &str) -> Vec<String> {
+    let mut added = admit(api, &pod(account, &["own"])).await.split_off(1);
+    added.sort();
+    added
+}
+
 pub async fn wait_admitted_with(api: &Client, pod: &Value, expected: &[&str]) {
     eventually(
         &format!("a pod with {expected:?}"),
@@ -174,22 +207,4 @@ pub fn records(account: &Value) -> usize {
     (annotations.into_iter().flatten())
         .filter(|(key, _)| key.starts_with("pull-secrets.tenant-replicator.dev/"))
         .count()
-}
-
-/// An attachment that no controller takes for its own.
-pub fn handwritten(name: &str, group: &str, rules: Value) -> Value {
-    let spec = json!({"spec": {"resource": name, "revision": "first", "rules": rules}});
-    labelled(object(ATTACHMENT, name, spec), json!({GROUP_LABEL: group}))
-}
-
-/// A copy of the chart's binding of the mutating policy, for the attachments of `group`.
-pub async fn binding_for(api: &Client, group: &str) -> Value {
-    let shipped = format!("{NAME}-pull-secrets");
-    let spec = api.get(MUTATING_BINDING, &shipped).await.unwrap()["spec"].take();
-    let selector = json!({"paramRef": {"selector": {"matchLabels": {GROUP_LABEL: group}}}});
-    object(
-        MUTATING_BINDING,
-        group,
-        json!({"spec": merged(spec, selector)}),
-    )
 }

@@ -2,9 +2,14 @@
 //! and rotates and prunes as if it had written all of it.
 
 mod memory;
+mod pods;
 mod recording;
 mod scene;
 mod steps;
+
+#[expect(dead_code, reason = "the rest serves the tests of the installation")]
+#[path = "../install/support.rs"]
+mod install;
 
 use e2e::prelude::*;
 use futures::future::join_all;

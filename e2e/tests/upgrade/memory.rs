@@ -9,10 +9,10 @@ use crate::scene::Scene;
 
 pub const SCENE: Scene = Scene::in_place("tide");
 const CLAIM: Kind = Kind::new("v1", "PersistentVolumeClaim");
-const ATTACHMENT: Kind = Kind::new("tenant-replicator.dev/v1beta2", "PullSecretAttachment");
+
 /// The kinds that the recording has, after those of every scene.
-pub const KINDS: [Kind; 2] = [CLAIM, ATTACHMENT];
-const ARGS: [&str; 2] = ["--pull-secret-policy", "tenant-replicator-pull-secrets"];
+pub const KINDS: [Kind; 2] = [CLAIM, CLUSTER_ROLE];
+const ARGS: [&str; 2] = ["--pull-secret-policy", "tenant-replicator-attach"];
 const HOME: &str = "tide-stays";
 const APPROVAL: &str = "tenant-replicator.dev/approve-prune";
 
@@ -62,7 +62,7 @@ fn orphaning() -> Value {
     )
 }
 
-/// A global resource attaches at admission, and a TenantResource through the accounts.
+/// Admission serves global resources only.
 fn attaching() -> [(Value, &'static str); 2] {
     let block = |name| {
         let mut item = SCENE.pull_secret(name, "first");
@@ -77,7 +77,7 @@ fn attaching() -> [(Value, &'static str); 2] {
 }
 
 /// The mutating policy belongs to the installation, so it is always the present one.
-pub async fn install_policy(api: &Client) {
+async fn install_policy(api: &Client) {
     let version = json!({"apiVersion": "admissionregistration.k8s.io/v1beta1"});
     for object in read_manifests(&tools::repository(
         "config/mutating-policy/mutating-policy.yaml",
@@ -181,6 +181,7 @@ async fn irreplaceable(api: &Client) -> Vec<Value> {
 
 pub async fn upgrade(plane: &ControlPlane) {
     let api = &plane.admin;
+    install_policy(api).await;
     let before = irreplaceable(api).await;
     let held = api.get(GLOBAL_TENANT_RESOURCE, "tide-held").await.unwrap();
     let id = hold_id(&held).expect("a hold is recorded");
@@ -263,7 +264,7 @@ pub async fn delete_while_cordoned(plane: &ControlPlane) {
     assert_eq!(irreplaceable(api).await, before);
 }
 
-/// Both routes still serve a pod, and end with their resources.
+/// A pod still gets both names, until their resources go.
 async fn detach(api: &Client) {
     let containers = json!({"spec": {"containers": [{"name": "app", "image": "app"}]}});
     let pod = object(Kind::new("v1", "Pod"), "tide-stays/app", containers);

@@ -56,9 +56,12 @@ impl Recording {
     /// The same for [`memory`], if the release has such a recording.
     pub async fn restore_memory(&self) -> Option<ControlPlane> {
         self.0.join(MEMORY).exists().then_some(())?;
-        let plane = self.restore_file(MEMORY, &[memory::SCENE]).await;
-        memory::install_policy(&plane.admin).await;
-        Some(plane)
+        Some(self.restore_file(MEMORY, &[memory::SCENE]).await)
+    }
+
+    /// The release's own mutating policy, if a later one has to take over from it.
+    pub fn former_policy(&self) -> Option<String> {
+        fs::read_to_string(self.0.join("mutating-policy.yaml")).ok()
     }
 
     async fn restore_file(&self, file: &str, scenes: &[Scene]) -> ControlPlane {
@@ -125,7 +128,7 @@ async fn stored_objects(api: &Client, scene: Scene, more: &[Kind<'static>]) -> S
         for key in listed
             .iter()
             .map(key_of)
-            .filter(|key| key.contains(scene.tenant))
+            .filter(|key| key.contains(scene.tenant) || key.ends_with("-attach-rules"))
         {
             // The items of a list do not name their kind.
             lines += &format!("{}\n", portable(api.get(kind, &key).await.unwrap()));

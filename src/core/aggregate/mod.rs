@@ -11,6 +11,6 @@ mod state;
 pub use entry::Entry;
 pub use former::Former;
 pub use ledger::{Ledger, Place};
-pub(crate) use retry::Retry;
+pub(crate) use retry::{FIGHT_GAP, Retry};
 pub use sight::{CacheEntry, Sight};
 pub use state::{Lane, State, Trouble};

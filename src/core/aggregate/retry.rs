@@ -12,7 +12,7 @@ const MAX_BACK_OFF: Duration = Duration::from_secs(60);
 const PATIENCE: u8 = 3;
 /// This many repairs, each undone within `FIGHT_GAP`, are a fight.
 const FIGHT_ROUNDS: u8 = 10;
-const FIGHT_GAP: Duration = Duration::from_secs(10);
+pub(crate) const FIGHT_GAP: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Default)]
 pub(crate) struct Retry {
@@ -40,12 +40,6 @@ impl Retry {
     /// The gap to the next repair counts from the end of this one.
     pub fn note_write(&mut self, now: Now) {
         self.repaired_at = self.repaired_at.and(Some(now.at));
-    }
-
-    /// Whether another repair would count towards a fight.
-    pub fn remembers_a_repair(&self, now: Now) -> bool {
-        self.repaired_at
-            .is_some_and(|at| now.at.duration_since(at) < FIGHT_GAP)
     }
 
     /// Counts a repair that is about to be made. In a fight, it schedules that for later and says why.

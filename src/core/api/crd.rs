@@ -5,8 +5,7 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Value, json};
 
 use super::{
-    BESIDE_GROUP, CAPSULE_GROUP, GLOBAL_KIND, TENANT_KIND, VERSION,
-    attachment::{self, AttachmentSpec},
+    CAPSULE_GROUP, GLOBAL_KIND, TENANT_KIND, VERSION,
     spec::Spec,
     status::{CORDONED, NEVER_OBSERVED, PRUNE_HELD, READY, Status},
 };
@@ -14,28 +13,6 @@ use super::{
 /// Both resource kinds in `group`.
 pub fn resources(group: &str) -> [Value; 2] {
     [resource(group, true), resource(group, false)]
-}
-
-/// The parameter of the admission policies for pull secrets. Both modes share it.
-pub fn attachment() -> Value {
-    let schema = json!({
-        "description": "The pull secrets that admission gives pods. The controller keeps it current.",
-        "type": "object",
-        "required": ["spec"],
-        "properties": {"spec": schema_of::<AttachmentSpec>()},
-    });
-    let columns = vec![
-        json!({"name": "Resource", "type": "string", "jsonPath": ".spec.resource"}),
-        json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}),
-    ];
-    definition(
-        BESIDE_GROUP,
-        attachment::KIND,
-        "psa",
-        "Cluster",
-        schema,
-        columns,
-    )
 }
 
 /// A Tenant for clusters without Capsule. It keeps unknown fields, so Capsule's manifests apply.

@@ -1,6 +1,5 @@
 //! The resources that users write, and the CRDs generated from them.
 
-pub mod attachment;
 pub mod crd;
 pub mod spec;
 pub mod status;

@@ -1,13 +1,13 @@
 //! A ServiceAccount's pull secrets, and the edit that adds or removes ours.
 //!
 //! The API server treats the list as one value, so it cannot say who added an entry. Each resource
-//! records its own entries in an annotation, in the same write.
+//! records its own entries in an annotation, in the same write: `<resource> <name>,<name>,~<name>`.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use imbl::{OrdMap, OrdSet};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use crate::model::{
     Failure, Kind, Name, Reason, ResourceId, Version,
@@ -15,8 +15,13 @@ use crate::model::{
     observed::Metadata,
 };
 
-/// An account's owner can write its records too, and must not make them costly to read.
-const MAX_RECORDED: usize = 1000;
+/// We add nothing past this many entries in the list and the records together.
+const MAX_ENTRIES: usize = 1000;
+/// An account's owner can write both. Past these limits, neither is kept in memory.
+const MAX_ENTRIES_READ: usize = 1200;
+const MAX_BYTES_READ: usize = 128 * 1024;
+/// Leads a recorded name that stays on the account because its Secret was disowned.
+const LEFT: char = '~';
 
 /// A namespace and a name.
 pub type AccountKey = (Name, Name);
@@ -25,36 +30,124 @@ pub fn account_kind() -> Arc<Kind> {
     Kind::new("v1", "ServiceAccount", "serviceaccounts", true)
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Account {
     pub key: AccountKey,
     pub uid: Box<str>,
     pub version: Version,
     pub pull_secrets: Vec<Name>,
-    /// The entries that each resource has added.
-    pub records: Vec<(ResourceId, Vec<Name>)>,
-    /// The manager, other than ours, that has written the list.
-    pub editor: Option<Box<str>>,
-    /// An item of a resource sets the whole list, and would undo any entry of ours.
-    list_is_replicated: bool,
+    records: BTreeMap<ResourceId, Record>,
+    /// Why we leave the list alone.
+    closed: Option<Closed>,
+    /// Kubernetes refuses a pod of this account that names a Secret which is not in the list.
+    pub is_strict: bool,
 }
 
-/// What one resource asks of one account. Any other entry that it has recorded goes.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Record {
+    held: Vec<Name>,
+    /// Ours again if the resource comes to want them again.
+    left: Vec<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Closed {
+    /// An item of a resource sets the whole list.
+    Replicated,
+    /// So does a manifest of this tool, which would undo our entries at each of its passes.
+    Declared(Box<str>),
+    TooLong,
+}
+
+/// What one resource asks of one account. Only a name that the resource holds there can go.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Wish {
     pub add: Vec<Name>,
-    /// Stay if they are there, and are not added.
-    pub keep: Vec<Name>,
-    /// Stay, and are ours no longer.
+    pub remove: Vec<Name>,
+    /// These stay if their Secret turns out to have been disowned, which only a read can tell.
+    pub remove_unless_disowned: Vec<Name>,
     pub leave: Vec<Name>,
-    /// As `leave` if the Secret of that name turns out to have been disowned.
-    pub leave_if_disowned: Vec<Name>,
+    /// Resources that no longer exist, and whose records therefore keep no name from going.
+    pub gone: Vec<ResourceId>,
 }
 
-#[derive(Debug, PartialEq)]
-pub struct Edit {
-    pub pull_secrets: Vec<Name>,
-    pub record: Vec<Name>,
+impl Record {
+    fn len(&self) -> usize {
+        self.held.len() + self.left.len()
+    }
+
+    fn annotation(&self, resource: &ResourceId) -> String {
+        let left = self.left.iter().map(|name| format!("{LEFT}{name}"));
+        let names: Vec<_> = self.held.iter().map(Name::to_string).chain(left).collect();
+        format!("{} {}", resource.as_str(), names.join(","))
+    }
+}
+
+/// The list and the records, or `None` if they are too long to be kept.
+fn entries_of(
+    metadata: &Metadata,
+    list: &str,
+) -> serde_json::Result<Option<(Vec<Name>, BTreeMap<ResourceId, Record>)>> {
+    #[derive(Deserialize)]
+    struct Entry {
+        #[serde(default)]
+        name: Name,
+    }
+    let annotations = metadata.annotations.iter();
+    let records = annotations.filter(|(key, _)| key.starts_with(marks::PULL_SECRETS_PREFIX));
+    let texts = || records.clone().map(|(_, text)| text.as_str());
+    let count = list.matches('{').count() + texts().flat_map(|text| text.split(',')).count();
+    if count > MAX_ENTRIES_READ
+        || list.len() + texts().map(str::len).sum::<usize>() > MAX_BYTES_READ
+    {
+        return Ok(None);
+    }
+    let records = records.filter_map(|(key, text)| {
+        let (resource, names) = text.split_once(' ')?;
+        let resource =
+            ResourceId::parse(resource).filter(|it| *key == marks::pull_secrets_key(it))?;
+        let mut record = Record::default();
+        for name in names.split(',') {
+            match name.strip_prefix(LEFT) {
+                Some(name) => record.left.push(name.into()),
+                None => record.held.push(name.into()),
+            }
+        }
+        Some((resource, record))
+    });
+    let list = serde_json::from_str::<Vec<Entry>>(list)?.into_iter();
+    Ok(Some((
+        list.map(|entry| entry.name).collect(),
+        records.collect(),
+    )))
+}
+
+/// `has_ours` is whether the list has an entry that we added.
+fn declarer(metadata: &Metadata, has_ours: bool) -> Option<Closed> {
+    let mut owners = metadata.managed_fields.iter().filter(|entry| {
+        let fields = entry.fields_v1.map_or("", RawValue::get);
+        fields.contains("\"f:imagePullSecrets\"")
+    });
+    if owners
+        .clone()
+        .any(|entry| Manager::parse(&entry.manager).is_some())
+        && metadata.claims().next().is_some()
+    {
+        return Some(Closed::Replicated);
+    }
+    // OpenShift applies the list too, and keeps the entries that it finds. Helm 3 sends patches.
+    let tool = owners.find(|entry| {
+        entry.operation == "Apply" && !entry.manager.starts_with("openshift.io/")
+            || entry.manager == "helm"
+    });
+    let manifest = metadata
+        .annotations
+        .get("kubectl.kubernetes.io/last-applied-configuration");
+    let is_in_manifest = manifest.is_some_and(|text| text.contains("\"imagePullSecrets\":["));
+    let tool = tool
+        .map(|entry| &*entry.manager)
+        .or((is_in_manifest && !has_ours).then_some("kubectl apply"));
+    tool.map(|tool| Closed::Declared(tool.into()))
 }
 
 impl Account {
@@ -64,40 +157,20 @@ impl Account {
         struct Object<'a> {
             #[serde(borrow)]
             metadata: Metadata<'a>,
-            image_pull_secrets: Option<Vec<Entry>>,
-        }
-        #[derive(Deserialize)]
-        struct Entry {
-            #[serde(default)]
-            name: Name,
+            image_pull_secrets: Option<&'a RawValue>,
         }
         let Object {
             metadata,
             image_pull_secrets,
         } = serde_json::from_str(object)?;
-        let records = metadata
+        let entries = entries_of(&metadata, image_pull_secrets.map_or("[]", RawValue::get))?;
+        let too_long = entries.is_none().then_some(Closed::TooLong);
+        let (pull_secrets, records) = entries.unwrap_or_default();
+        let mut held = records.values().flat_map(|record| &record.held);
+        let has_ours = held.any(|name| pull_secrets.contains(name));
+        let strict = metadata
             .annotations
-            .iter()
-            .filter(|(key, _)| key.starts_with(marks::PULL_SECRETS_PREFIX));
-        let records = records.filter_map(|(key, value)| {
-            let (resource, names) = value.split_once(' ')?;
-            let resource = ResourceId::parse(resource)
-                .filter(|resource| *key == marks::pull_secrets_key(resource))?;
-            Some((
-                resource,
-                names
-                    .split(',')
-                    .take(MAX_RECORDED)
-                    .map(Name::from)
-                    .collect(),
-            ))
-        });
-        let mut writers = metadata.managed_fields.iter().filter(|entry| {
-            entry
-                .fields_v1
-                .is_some_and(|fields| fields.get().contains("\"f:imagePullSecrets\""))
-        });
-        let is_claimed = metadata.claims().next().is_some();
+            .get("kubernetes.io/enforce-mountable-secrets");
         Ok(Self {
             key: (
                 metadata.namespace.as_ref().into(),
@@ -105,102 +178,143 @@ impl Account {
             ),
             uid: metadata.uid.as_ref().into(),
             version: Version::parse(&metadata.resource_version),
-            pull_secrets: image_pull_secrets
-                .into_iter()
-                .flatten()
-                .map(|entry| entry.name)
-                .collect(),
-            records: records.collect(),
-            list_is_replicated: is_claimed
-                && writers
-                    .clone()
-                    .any(|entry| Manager::parse(&entry.manager).is_some()),
-            editor: writers
-                .find(|entry| entry.manager != marks::OWN_MANAGER)
-                .map(|entry| entry.manager.as_ref().into()),
+            closed: too_long.or_else(|| declarer(&metadata, has_ours)),
+            // The words that Go's ParseBool takes for true.
+            is_strict: strict
+                .is_some_and(|word| ["1", "t", "true"].contains(&&*word.to_lowercase())),
+            pull_secrets,
+            records,
         })
     }
 
-    pub fn record_of(&self, resource: &ResourceId) -> &[Name] {
-        let found = self
+    /// The resources that hold an entry.
+    pub fn holders(&self) -> impl Iterator<Item = &ResourceId> {
+        let holding = self
             .records
             .iter()
-            .find(|(recorder, _)| recorder == resource);
-        found.map_or(&[], |(_, names)| names)
+            .filter(|(_, record)| !record.held.is_empty());
+        holding.map(|(resource, _)| resource)
     }
 
-    /// Whether the two differ in nothing that a decision reads.
+    pub fn held_by(&self, resource: &ResourceId) -> &[Name] {
+        self.records
+            .get(resource)
+            .map_or(&[], |record| &record.held)
+    }
+
+    /// Whether the two differ in nothing that a wish reads.
     pub fn same_state(&self, other: &Self) -> bool {
         (
             &self.uid,
             &self.pull_secrets,
             &self.records,
-            self.list_is_replicated,
+            &self.closed,
+            self.is_strict,
         ) == (
             &other.uid,
             &other.pull_secrets,
             &other.records,
-            other.list_is_replicated,
+            &other.closed,
+            other.is_strict,
         )
     }
 
-    /// `None` if the account is as wished.
-    pub fn edit(&self, resource: &ResourceId, wish: &Wish) -> Result<Option<Edit>, Failure> {
-        let (old, mut list) = (self.record_of(resource), self.pull_secrets.clone());
-        if self.list_is_replicated {
-            return match wish.add.iter().find(|name| !list.contains(name)) {
-                _ if !old.is_empty() => Ok(Some(Edit {
-                    pull_secrets: list,
-                    record: Vec::new(),
-                })),
-                Some(missing) => Err(Failure::new(
-                    Reason::Conflict,
-                    format_args!(
-                        "an item of a resource sets its whole imagePullSecrets; name {missing} in that item, or take the list out of it"
-                    ),
-                )),
-                None => Ok(None),
-            };
+    /// Why the account lacks a name of the wish and will not get it from us, with the cure.
+    pub fn refusal(&self, wish: &Wish) -> Option<Failure> {
+        let missing = wish
+            .add
+            .iter()
+            .find(|name| !self.pull_secrets.contains(name))?;
+        let why = match self
+            .closed
+            .as_ref()
+            .or(self.is_full().then_some(&Closed::TooLong))?
+        {
+            Closed::Replicated => format!(
+                "an item of a resource sets its whole imagePullSecrets; name {missing} in that item, or take the list out of it"
+            ),
+            Closed::Declared(tool) => format!(
+                "{tool:?} declares its imagePullSecrets; add `- name: {missing}` to that list in the account's manifest, or take the list out of it"
+            ),
+            Closed::TooLong => format!(
+                "its imagePullSecrets and their records have {MAX_ENTRIES} entries or more; shorten the list to make room for {missing}"
+            ),
+        };
+        Some(Failure::new(Reason::Conflict, why))
+    }
+
+    fn is_full(&self) -> bool {
+        self.pull_secrets.len() + self.records.values().map(Record::len).sum::<usize>()
+            >= MAX_ENTRIES
+    }
+
+    pub fn needs_edit(&self, resource: &ResourceId, wish: &Wish) -> bool {
+        let mut edited = self.clone();
+        edited.grant(resource, wish);
+        !edited.same_state(self)
+    }
+
+    /// Edits this copy as far as the wish can be fulfilled.
+    pub fn grant(&mut self, resource: &ResourceId, wish: &Wish) {
+        if self.closed.is_some() {
+            self.records.remove(resource);
+            return;
         }
-        let others = self.records.iter().filter(|(other, _)| other != resource);
-        let shared: HashSet<_> = others.flat_map(|(_, names)| names).collect();
-        let mut listed: HashSet<_> = self.pull_secrets.iter().collect();
-        let stays = |name: &&Name| {
-            wish.add.contains(name) || wish.keep.contains(name) && listed.contains(name)
-        };
-        let mut record: Vec<_> = old.iter().filter(stays).cloned().collect();
-        let goes = |name: &&Name| {
-            !record.contains(name) && !wish.leave.contains(name) && !shared.contains(name)
-        };
-        let gone: HashSet<_> = old.iter().filter(goes).collect();
-        list.retain(|name| !gone.contains(name));
-        for name in &wish.add {
-            let is_new = listed.insert(name);
-            // An entry that no resource has recorded is its owner's, and so never ours to remove.
-            if (is_new || shared.contains(name)) && !record.contains(name) {
-                record.push(name.clone());
+        for name in wish.remove.iter().chain(&wish.remove_unless_disowned) {
+            if self.held_by(resource).contains(name) {
+                self.remove(resource, name, &wish.gone);
             }
-            list.extend(is_new.then(|| name.clone()));
         }
-        Ok(
-            (list != self.pull_secrets || record != old).then_some(Edit {
-                pull_secrets: list,
-                record,
-            }),
-        )
+        let own = self.records.entry(resource.clone()).or_default();
+        own.left
+            .extend(own.held.extract_if(.., |name| wish.leave.contains(name)));
+        for name in &wish.add {
+            let is_listed = self.pull_secrets.contains(name);
+            // A listed name that no resource has recorded is its owner's, and never ours to remove.
+            let is_recorded =
+                |record: &Record| record.held.contains(name) || record.left.contains(name);
+            if is_listed && !self.records.values().any(is_recorded) || self.is_full() {
+                continue;
+            }
+            self.pull_secrets.extend((!is_listed).then(|| name.clone()));
+            let own = self.records.entry(resource.clone()).or_default();
+            own.left.retain(|other| other != name);
+            own.held
+                .extend((!own.held.contains(name)).then(|| name.clone()));
+        }
+        self.records.retain(|_, record| record.len() > 0);
+    }
+
+    fn remove(&mut self, resource: &ResourceId, name: &Name, gone: &[ResourceId]) {
+        for (recorder, record) in &mut self.records {
+            record.left.retain(|other| other != name);
+            if recorder == resource || gone.contains(recorder) {
+                record.held.retain(|other| other != name);
+            }
+        }
+        if self
+            .records
+            .values()
+            .all(|record| !record.held.contains(name))
+        {
+            self.pull_secrets.retain(|other| other != name);
+        }
     }
 
     /// A merge patch, which cannot create an account, for this version alone.
-    pub fn patch(&self, resource: &ResourceId, edit: &Edit) -> Value {
-        let record = (!edit.record.is_empty())
-            .then(|| format!("{} {}", resource.as_str(), edit.record.join(",")));
-        let mut patch = json!({"metadata": {
-            "uid": self.uid,
-            "resourceVersion": self.version.to_string(),
-            "annotations": {marks::pull_secrets_key(resource): record},
-        }});
-        if edit.pull_secrets != self.pull_secrets {
-            let entries: Vec<_> = edit
+    pub fn patch_to(&self, edited: &Self) -> Value {
+        let mut patch =
+            json!({"metadata": {"uid": self.uid, "resourceVersion": self.version.to_string()}});
+        for resource in self.records.keys().chain(edited.records.keys()) {
+            let record = edited.records.get(resource);
+            if record != self.records.get(resource) {
+                let annotation = record.map(|record| record.annotation(resource));
+                patch["metadata"]["annotations"][marks::pull_secrets_key(resource)] =
+                    annotation.into();
+            }
+        }
+        if edited.pull_secrets != self.pull_secrets {
+            let entries: Vec<_> = edited
                 .pull_secrets
                 .iter()
                 .map(|name| json!({"name": name}))
@@ -220,14 +334,13 @@ pub struct Accounts {
 
 impl Accounts {
     pub fn set(&mut self, key: &AccountKey, account: Option<Arc<Account>>) {
-        for (resource, _) in self.by_key.remove(key).iter().flat_map(|old| &old.records) {
+        for resource in self.by_key.remove(key).iter().flat_map(|old| old.holders()) {
             self.by_recorder.remove(&(resource.clone(), key.clone()));
         }
         if let Some(account) = account {
             let recorders = account
-                .records
-                .iter()
-                .map(|(resource, _)| (resource.clone(), key.clone()));
+                .holders()
+                .map(|resource| (resource.clone(), key.clone()));
             self.by_recorder.extend(recorders);
             self.by_key.insert(key.clone(), account);
         }

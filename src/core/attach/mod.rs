@@ -1,12 +1,31 @@
-//! The two routes by which a pod comes to name a pull secret: `rules` for the admission policy, and
-//! entries on its `account`.
+//! How pods come to name the pull secrets of a plan: by entries on their ServiceAccounts, and by
+//! rules for the admission policy.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `attachment`, `wish`, `rules`, `forecast` | One for each resource: what it asks for, and how far that has got |
+//! | `attacher` | One for the process: joins what is asked of each `account` into one write |
+//! | `keeper` | One for the process: joins all rules into the policy's `table` |
+//! | `messages` | What passes between the two sides, which share nothing else |
 
 mod account;
-mod matcher;
+mod attacher;
+mod attachment;
+mod forecast;
+mod former;
+mod keeper;
+mod messages;
 mod rules;
+mod table;
 #[cfg(test)]
 mod tests;
+mod wish;
 
-pub use account::{Account, AccountKey, Accounts, Edit, Wish, account_kind};
-pub use matcher::Matcher;
-pub use rules::{Kept, Rules, is_foreseen};
+pub use account::{Account, AccountKey, Accounts, Wish, account_kind};
+pub use attacher::{AccountJob, AccountOutcome, Attacher, Lane};
+pub use attachment::{ATTACHING, Attachment, News, Outside, idle_block};
+pub use former::{Former, former_collection};
+pub use keeper::{Keeper, TableJob};
+pub use messages::{Actor, Admission, Answer, Ask, Request};
+pub use table::Table;
+pub use wish::wish;

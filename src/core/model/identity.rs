@@ -113,6 +113,10 @@ impl Kind {
         )
     }
 
+    pub fn secret() -> Arc<Self> {
+        Self::new("v1", "Secret", "secrets", true)
+    }
+
     pub fn namespace() -> Arc<Self> {
         Self::new("v1", "Namespace", "namespaces", false)
     }

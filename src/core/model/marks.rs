@@ -147,13 +147,6 @@ pub fn pull_secrets_key(resource: &ResourceId) -> String {
     format!("{PULL_SECRETS_PREFIX}{}", token(resource.as_str()))
 }
 
-/// The name of the resource's `PullSecretAttachment`. Both API groups may have a resource of one name.
-pub fn attachment_name(resource: &ResourceId) -> String {
-    let name = resource.name();
-    let name = name[..name.floor_char_boundary(200)].trim_end_matches(['-', '.']);
-    format!("{name}-{}", token(resource.as_str()))
-}
-
 pub fn item_key(manager: &str) -> String {
     format!("{ITEM_PREFIX}{}", token(manager))
 }

@@ -7,7 +7,6 @@ use std::{
 };
 
 use super::{
-    attachments::PodInputs,
     kinds::{Search, TrackedKind},
     targets::Targets,
 };
@@ -71,7 +70,8 @@ pub struct Context<S: ?Sized = dyn Surroundings> {
     pub erasing: Vec<GroupKind>,
     /// Nothing is really written, so nothing waits for the resource's records.
     pub is_preview: bool,
-    pub pods: PodInputs,
+    /// An admission policy must be told what namespaces would get before they exist.
+    pub has_policies: bool,
     pub source_grace: Duration,
     /// For a spec that sets none.
     pub default_prune_limit: Option<PruneLimit>,
@@ -110,7 +110,7 @@ impl<S> Context<S> {
             over_budget: None,
             erasing: Vec::new(),
             is_preview: false,
-            pods: PodInputs::default(),
+            has_policies: false,
             source_grace: Duration::ZERO,
             default_prune_limit: None,
             resource,
@@ -211,7 +211,7 @@ impl<S: Surroundings + ?Sized> Context<S> {
 
     /// Whether admission has to be told what new namespaces would get.
     pub fn forecasts(&self) -> bool {
-        self.pods.has_policies && self.spec.id.is_global() && self.spec.attaches()
+        self.has_policies && self.spec.id.is_global() && self.spec.attaches()
     }
 
     /// The target or the forecast called `name`, if it is selected.

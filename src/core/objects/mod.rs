@@ -4,7 +4,6 @@
 //! jobs, carries them out, and merges their outcomes. The controller does that with workers, and
 //! the commands on copies.
 
-mod attachments;
 mod context;
 mod dependencies;
 mod draw;
@@ -29,10 +28,6 @@ pub mod testing;
 mod tests;
 mod tracker;
 
-pub use attachments::{
-    ATTACHING, AccountJob, AccountOutcome, Attachments, PodInputs, Route, RulesJob, idle_block,
-    wish,
-};
 pub use context::{Account, Context, Interest, Surroundings};
 pub use dependencies::{DependencyState, Moved, dependency_problem, not_ready};
 pub use jobs::Drawn;

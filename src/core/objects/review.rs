@@ -22,6 +22,8 @@ pub enum Notice {
     Changed(Name, Effect, Arc<Cause>),
     /// The replica is gone from a namespace whose owner should hear of it.
     Removed(ObjectKey, Trigger),
+    /// The object has left the ledger.
+    Forgotten(ObjectKey),
     /// The object is unwanted, and was disowned because it cannot be made again.
     Spared(ObjectKey),
     /// The object has failed, and its namespace's owner should hear of it.

@@ -3,7 +3,6 @@
 use std::{collections::HashMap, num::NonZeroU64, sync::Arc, time::Instant};
 
 use super::{
-    attachments::Attachments,
     context::{Context, Interest},
     removals::Removals,
     review::Notice,
@@ -29,7 +28,7 @@ pub(super) struct States {
     pub selectors: Selectors,
     /// By target: until when its generated objects wait for context that has vanished.
     pub context_graces: HashMap<Name, Instant>,
-    pub attachments: Attachments,
+
     pub notices: Vec<Notice>,
     pub changed: bool,
 }
@@ -130,7 +129,7 @@ impl States {
         self.notices
             .extend(booking.has_failed.then(|| Notice::Recovered(key.clone())));
         self.removals.set(key, None);
-        self.attachments.object_gone(key);
+        self.notices.push(Notice::Forgotten(key.clone()));
         self.wake_siblings(key);
         self.changed = true;
     }

@@ -204,6 +204,7 @@ impl Rig {
         let facts = Facts {
             cx: &self.cx,
             objects: &self.objects,
+            attachment: &Default::default(),
             epoch: &self.epoch,
             refusal: None,
             polled: &Default::default,

@@ -59,6 +59,15 @@ impl Objects {
         self.states.entries.total(Trouble::Pending) > 0 || self.running > 0
     }
 
+    /// Counts the trouble of work that is no replica's, so that Ready and dependants wait for it too.
+    pub fn retally(&mut self, place: &Name, old: Option<Trouble>, new: Option<Trouble>) {
+        if old != new {
+            new.inspect(|new| self.states.entries.tally(place, *new, true));
+            old.inspect(|old| self.states.entries.tally(place, *old, false));
+            self.states.changed = true;
+        }
+    }
+
     pub fn take_notices(&mut self) -> Vec<Notice> {
         std::mem::take(&mut self.states.notices)
     }
@@ -136,7 +145,6 @@ impl Objects {
     /// Takes in a target's new plan. `vanished_at` is when one of its sources last vanished.
     pub fn retarget(&mut self, cx: &Context, replanned: &Replanned, vanished_at: Option<Instant>) {
         retarget(cx, &mut self.states, &mut self.past, replanned, vanished_at);
-        self.states.attachments.replanned(cx, replanned);
     }
 
     /// The replica watch has an event for an object that this resource claims or wants.
@@ -198,7 +206,6 @@ impl Objects {
     /// After an edit, whatever is not in place gets a new try. With `all`, so does the rest.
     /// The resource's `deletion` becomes the cause of every prune that was still to come.
     pub fn start_over(&mut self, all: bool, deletion: Option<&Arc<Cause>>) {
-        self.retry_attachments();
         for key in self.states.entries.keys_where(|_, entry| {
             all || *entry.state() != State::Idle || entry.trouble().is_some()
         }) {
@@ -211,7 +218,6 @@ impl Objects {
 
     /// What failed need not wait out its back-off, as when the process may write again.
     pub fn retry_now(&mut self) {
-        self.retry_attachments();
         self.touch(|_, entry| entry.retry_at().is_some(), Entry::wake);
     }
 

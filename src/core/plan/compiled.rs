@@ -255,6 +255,14 @@ impl CompiledSpec {
         self.knows_its_targets() && self.blocks.iter().all(|block| !block.attach_is_broken)
     }
 
+    /// What it costs to match one account against the patterns of all blocks.
+    pub fn account_pattern_states(&self) -> usize {
+        let patterns = self
+            .attaching()
+            .filter_map(|(_, attach)| attach.accounts.as_ref());
+        patterns.map(|patterns| 1 + patterns.states()).sum()
+    }
+
     pub fn attach_of(&self, block: usize) -> Option<&Attach> {
         self.blocks.get(block)?.attach.as_ref()
     }

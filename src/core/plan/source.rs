@@ -75,6 +75,14 @@ pub enum Lookup<T> {
 }
 
 impl<T> Lookup<T> {
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Lookup<U> {
+        match self {
+            Self::Ready(value) => Lookup::Ready(change(value)),
+            Self::Pending => Lookup::Pending,
+            Self::Failed(failure) => Lookup::Failed(failure),
+        }
+    }
+
     pub fn ready(&self) -> Option<&T> {
         match self {
             Self::Ready(value) => Some(value),

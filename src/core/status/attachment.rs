@@ -2,8 +2,9 @@
 
 use crate::{
     api::status::{BY_ADMISSION, ON_ACCOUNTS, Truth},
+    attach::Attachment,
     model::Reason,
-    objects::{Attachments, Context, Route},
+    objects::Context,
     plan::TargetPlan,
 };
 
@@ -16,8 +17,8 @@ pub(super) enum Verdict {
 }
 
 /// One line for all accounts that have failed.
-pub(super) fn account_complaint(attachments: &Attachments) -> Option<String> {
-    let mut failed = attachments.failed_accounts();
+pub(super) fn account_complaint(attachment: &Attachment) -> Option<String> {
+    let mut failed = attachment.failed_accounts();
     let ((namespace, name), failure) = failed.next()?;
     let count = failed.count() + 1;
     Some(format!(
@@ -25,11 +26,11 @@ pub(super) fn account_complaint(attachments: &Attachments) -> Option<String> {
     ))
 }
 
-pub(super) fn verdict(cx: &Context, attachments: &Attachments, work_left: bool) -> Verdict {
-    let problems = attachments.problems();
+pub(super) fn verdict(cx: &Context, attachment: &Attachment, work_left: bool) -> Verdict {
+    let problems = attachment.problems();
     let failure = problems
         .first()
-        .or_else(|| Some(attachments.failed_accounts().next()?.1));
+        .or_else(|| Some(attachment.failed_accounts().next()?.1));
     if let Some(failure) = failure {
         let reason = match failure.reason {
             Reason::NoPullSecret => "NoPullSecret",
@@ -39,37 +40,34 @@ pub(super) fn verdict(cx: &Context, attachments: &Attachments, work_left: bool) 
         let message = problems
             .first()
             .map(ToString::to_string)
-            .or_else(|| account_complaint(attachments));
+            .or_else(|| account_complaint(attachment));
         return Verdict::Is(Truth::False, reason, message.unwrap_or_default());
     }
-    let is_open = !cx.targets.spec_planned() || work_left && !attachments.is_settled();
+    let is_open = !cx.targets.spec_planned() || work_left && !attachment.is_settled();
     let is_incomplete = |plan: &TargetPlan| {
         plan.incomplete
             .iter()
             .any(|block| cx.spec.attach_of(*block).is_some())
     };
-    match attachments.route() {
-        _ if !cx.spec.attaches() || cx.resource.deleting => Verdict::Absent,
-        _ if cx.targets.plans().any(is_incomplete) => Verdict::Is(
-            Truth::False,
-            "Failed",
-            "a block that attaches pull secrets cannot be rendered; Ready has the cause".into(),
-        ),
-        Route::Admission if !is_open => Verdict::Is(
+    if !cx.spec.attaches() || cx.resource.deleting {
+        Verdict::Absent
+    } else if cx.targets.plans().any(is_incomplete) {
+        let message = "a block that attaches pull secrets cannot be rendered; Ready has the cause";
+        Verdict::Is(Truth::False, "Failed", message.into())
+    } else if is_open {
+        Verdict::Open
+    } else if attachment.is_admitted() {
+        let message =
+            "the pull secrets are on the ServiceAccounts, and admission gives them to each new pod";
+        Verdict::Is(Truth::True, BY_ADMISSION, message.into())
+    } else {
+        let why = attachment
+            .why_not_admitted()
+            .map_or(String::new(), |why| format!(" only, because {why}"));
+        Verdict::Is(
             Truth::True,
-            BY_ADMISSION,
-            "admission gives each new pod the pull secrets".into(),
-        ),
-        Route::Accounts if !is_open => {
-            let why = attachments
-                .why_not_admission()
-                .map_or(String::new(), |why| format!(", because {why}"));
-            Verdict::Is(
-                Truth::True,
-                ON_ACCOUNTS,
-                format!("the pull secrets are on the ServiceAccounts{why}"),
-            )
-        }
-        _ => Verdict::Open,
+            ON_ACCOUNTS,
+            format!("the pull secrets are on the ServiceAccounts{why}"),
+        )
     }
 }

@@ -17,6 +17,7 @@ use crate::{
             PULL_SECRETS_ATTACHED, READY, ReplicaCounts, Status, Truth,
         },
     },
+    attach::Attachment,
     decide::Memory,
     model::{Failure, Name, ObjectKey, Reason},
     objects::{Context, Objects, TrackedKind, not_ready},
@@ -33,6 +34,7 @@ const CAUSES_TOLD: usize = 5;
 pub struct Facts<'a> {
     pub cx: &'a Context,
     pub objects: &'a Objects,
+    pub attachment: &'a Attachment,
     pub epoch: &'a Epoch,
     /// Why the finalizer cannot be set.
     pub refusal: Option<Failure>,
@@ -88,7 +90,7 @@ impl Facts<'_> {
             .problems()
             .chain(self.refusal.clone())
             .chain(self.objects.problem(cx))
-            .chain(self.objects.attachments().problems().iter().cloned())
+            .chain(self.attachment.problems().iter().cloned())
             .map(|failure| (Name::default(), failure))
             .collect();
         if self.objects.entries().total(Trouble::Failed) > 0 {
@@ -141,7 +143,7 @@ impl Facts<'_> {
                 ));
             }
         }
-        lines.extend(attachment::account_complaint(self.objects.attachments()));
+        lines.extend(attachment::account_complaint(self.attachment));
         (!lines.is_empty()).then(|| lines.join("\n"))
     }
 
@@ -169,16 +171,7 @@ impl Facts<'_> {
             .min();
         problem
             .or_else(|| Some(self.failed_rows().next()?.1.clone()))
-            .or_else(|| {
-                Some(
-                    self.objects
-                        .attachments()
-                        .failed_accounts()
-                        .next()?
-                        .1
-                        .clone(),
-                )
-            })
+            .or_else(|| Some(self.attachment.failed_accounts().next()?.1.clone()))
             .map(|failure| failure.reason)
     }
 
@@ -292,7 +285,7 @@ impl Facts<'_> {
             }
             None => previous.condition(NOTHING_SELECTED).cloned(),
         };
-        let attached = match attachment::verdict(cx, self.objects.attachments(), work_left) {
+        let attached = match attachment::verdict(cx, self.attachment, work_left) {
             attachment::Verdict::Absent => None,
             attachment::Verdict::Open => Some(
                 previous

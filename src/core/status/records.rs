@@ -45,16 +45,17 @@ impl Patch {
     }
 }
 
-/// `idle` is whether no work is under way, and `reported` whether the status tells of a failure of
-/// this generation.
+/// `attached` is where pull secrets may be attached, `idle` whether no work is under way, and
+/// `reported` whether the status tells of a failure of this generation.
 pub fn metadata_patch(
     cx: &Context,
     objects: &Objects,
+    attached: Attached,
     idle: bool,
     reported: bool,
 ) -> Option<Patch> {
     let (resource, entries) = (&cx.resource, objects.entries());
-    let attached = objects.attachments().record();
+
     let is_attached = attached != Attached::default();
     let acts = !cx.is_cordoned() && !may_await_restore(cx, objects);
     let is_clear = entries.live() == 0 && !is_attached;

@@ -84,7 +84,7 @@ impl Facts<'_> {
             cause,
             ..FailureReport::default()
         };
-        let attachments = self.objects.attachments();
+        let attachments = self.attachment;
         let of_resource = cx
             .problems()
             .chain(self.refusal.clone())

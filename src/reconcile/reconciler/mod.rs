@@ -15,7 +15,7 @@ use tokio::{
 };
 
 use super::{
-    attaching::{Attached, Attaching},
+    attaching::Attaching,
     catch_up::CatchUp,
     dispatch::{Dispatch, Finished},
     events::TenantEvents,
@@ -39,7 +39,7 @@ use crate::{
     engine::Engine,
     index::{Call, Handle, Message},
     model::{Change, Effect, Kind, Name, Trigger, cluster::Member},
-    objects::{Context, DependencyState, Interest, Notice, Objects, PodInputs, Surroundings},
+    objects::{Context, DependencyState, Interest, Notice, Objects, Surroundings},
     plan::is_forecast,
     status::{Epoch, Facts, START},
     watch::definition,
@@ -76,7 +76,7 @@ pub(super) struct Reconciler {
 /// What a task that the reconciler spawned brings back.
 enum Done {
     Job(Box<Finished>),
-    Attached(Box<Attached>),
+
     Input(Loaded),
     Kind(LookedUp),
     Reply(Box<Reply>),
@@ -110,10 +110,7 @@ impl Reconciler {
             source_grace: engine.settings.source_grace,
             default_prune_limit: engine.settings.prune_limit,
             awaits_definition: true,
-            pods: PodInputs {
-                has_policies: engine.settings.pull_secret_policy.is_some(),
-                ..PodInputs::default()
-            },
+            has_policies: engine.settings.pull_secret_policy.is_some(),
             ..Context::with_spec(
                 spec,
                 resource,
@@ -181,6 +178,7 @@ impl Reconciler {
             self.follow_gate();
             self.plan().await;
             self.review();
+            self.attach().await;
             self.spending.preemption_point().await;
             self.start_work();
             self.calls.clear();
@@ -196,7 +194,7 @@ impl Reconciler {
                 Some(done) = self.tasks.join_next() => outcomes.push(done),
                 () = self.dispatch.room() => {}
                 Some(()) = OptionFuture::from(timer) => {}
-                () = tokio::task::yield_now(), if self.cx.targets.has_work() || self.objects.has_due() => {}
+                () = tokio::task::yield_now(), if self.cx.targets.has_work() || self.objects.has_due() || self.attaching.attachment.has_due() => {}
             }
         }
     }
@@ -217,8 +215,7 @@ impl Reconciler {
             self.writer.next_timer(),
             self.planning.next_timer(),
             self.dispatch.next_timer(),
-            self.attaching.next_timer(),
-            self.objects.attachments().next_timer(),
+            self.attaching.attachment.next_timer(),
             self.spending.retry_at(),
         ];
         timers.into_iter().flatten().min()
@@ -232,8 +229,9 @@ impl Reconciler {
         }
         let is_long = self.cx.targets.has_work() && self.planning.is_long(&self.cx);
         let mut slice = |spending: &mut Spending| {
+            let takers = (&mut self.objects, &mut self.attaching.attachment);
             self.planning
-                .slice(&mut self.cx, &mut self.objects, &mut self.inputs, spending)
+                .slice(&mut self.cx, takers, &mut self.inputs, spending)
         };
         let changed = if is_long {
             // A template may run for a second, and must hold no slot meanwhile.
@@ -260,10 +258,32 @@ impl Reconciler {
     fn review(&mut self) {
         self.follow_erasure();
         self.objects.review_due(&self.cx);
-        self.cx.pods.may_write = self.may_write && !self.cx.is_cordoned();
-        self.attaching.review(&mut self.cx, &mut self.objects);
         self.follow_notices();
         self.follow_members();
+    }
+
+    /// For after `follow_members`, since an account's events go to those who follow its namespace.
+    async fn attach(&mut self) {
+        let is_long = self.attaching.attachment.is_long(&self.cx);
+        let mut review = |_: &mut Spending| {
+            self.attaching
+                .review(&self.cx, &mut self.objects, self.may_write)
+        };
+        let news = if is_long {
+            self.dispatch.leave_line();
+            self.spending.long(review).await
+        } else {
+            review(&mut self.spending)
+        };
+        for (namespace, cause) in news.written {
+            self.recorder
+                .note(&namespace, Effect::Updated, &cause, self.cx.now);
+        }
+        let awaited = news.awaited.into_iter().map(Member::Namespace);
+        self.following.follow(&self.cx.cluster, awaited);
+        if news.status_changed {
+            self.writer.touch();
+        }
     }
 
     fn follow_members(&mut self) {
@@ -278,8 +298,11 @@ impl Reconciler {
             .chain(self.objects.take_members());
         self.following.follow(&cx.cluster, members);
         self.following.sweep(|member| {
-            let is_planned_with =
-                |name: &Name| cx.targets.knows(name) || !self.inputs.consulting(name).is_empty();
+            let is_planned_with = |name: &Name| {
+                cx.targets.knows(name)
+                    || !self.inputs.consulting(name).is_empty()
+                    || self.attaching.attachment.awaits(name)
+            };
             self.objects.depends_on(member)
                 || matches!(member, Member::Namespace(name) if is_planned_with(name))
         });
@@ -303,8 +326,10 @@ impl Reconciler {
                     self.recorder.note(&namespace, effect, &cause, self.cx.now)
                 }
                 Notice::Removed(key, trigger) => {
+                    self.attaching.attachment.object_deleted(&key);
                     self.events.tell_of_removal(&self.cx, &key, trigger)
                 }
+                Notice::Forgotten(key) => self.attaching.attachment.object_forgotten(&key),
                 Notice::Spared(key) => self.events.tell_of_disowning(&self.cx, &key),
                 Notice::Failed(key) => self.events.tell_of_object(&self.cx, &self.objects, &key),
                 Notice::Recovered(key) => {
@@ -338,14 +363,7 @@ impl Reconciler {
         } else {
             self.dispatch.leave_line();
         }
-        if self.may_write && !self.cx.is_cordoned() {
-            while let Some(job) = self.attaching.next_job(&self.cx, &mut self.objects) {
-                self.tasks
-                    .spawn(job.map(|attached| Done::Attached(Box::new(attached))));
-            }
-        } else {
-            self.attaching.pause();
-        }
+
         self.follow_notices();
         self.follow_members();
         if self.cx.resource.deleting && !std::mem::replace(&mut self.asked_for_definition, true) {
@@ -365,7 +383,7 @@ impl Reconciler {
             [
                 self.engine.cluster.positions(),
                 self.inputs.positions(),
-                self.attaching.positions(),
+                Vec::from_iter(self.attaching.position()),
             ]
             .concat()
         };
@@ -407,7 +425,7 @@ impl Reconciler {
             || objects.problem(cx).is_some()
             || self.writer.refusal().is_some();
         let searching = !self.catch_up.is_done() || cx.is_searching();
-        let knows_its_work = !searching && objects.attachments().is_settled();
+        let knows_its_work = !searching && self.attaching.attachment.is_settled();
         if self
             .epoch
             .advance(&mut cx.targets, objects, failing, knows_its_work)
@@ -428,6 +446,7 @@ impl Reconciler {
         let facts = Facts {
             cx,
             objects,
+            attachment: &self.attaching.attachment,
             epoch: &self.epoch,
             refusal,
             polled: &|| self.inputs.polled(),

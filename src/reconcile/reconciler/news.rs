@@ -77,7 +77,8 @@ impl Reconciler {
                 }
                 self.writer.touch();
             }
-            Message::Account(key) => self.objects.account_changed(key),
+            Message::Account(key) => self.attaching.attachment.account_changed(key),
+            Message::Attacher(answer) => self.attaching.attachment.answered(answer),
             Message::Replica(key) => self.objects.replica_changed(&self.cx, &key),
             Message::Replicas(kind) => {
                 let Some((tracked, claimed)) = self.cx.around.kinds.listed(&kind, self.cx.now.at)
@@ -113,9 +114,7 @@ impl Reconciler {
                 self.objects
                     .merge(&self.cx, &job.key, job.purpose, job.outcome, job.cause)
             }
-            Done::Attached(attached) => {
-                self.attaching.merge(&self.cx, &mut self.objects, *attached)
-            }
+
             Done::Input(loaded) => {
                 let subject = loaded.subject();
                 let (readers, changed) = self.inputs.loaded(loaded);
@@ -172,6 +171,9 @@ impl Reconciler {
                 .into_iter()
                 .for_each(|target| self.cx.mark(target, change));
             self.objects.namespace_changed(&self.cx, name);
+            self.attaching
+                .attachment
+                .namespace_changed(name, Some(&change.cause));
         }
     }
 

@@ -74,8 +74,12 @@ impl Reconciler {
 
     /// A refusal is reported until a later try has planned every target.
     pub(super) fn follow_budget(&mut self) {
-        self.spending
-            .hold(self.planning.bytes(&self.cx, &self.objects, &self.inputs));
+        self.spending.hold(self.planning.bytes(
+            &self.cx,
+            &self.objects,
+            &self.attaching.attachment,
+            &self.inputs,
+        ));
         if let Some(refusal) = self.spending.take_refusal() {
             self.cx.over_budget = Some(refusal);
             self.planning.forget_times();

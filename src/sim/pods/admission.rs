@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use fake_apiserver::{Key, Reply, Server};
+use fake_apiserver::{Key, Server};
 use regex::Regex;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::sim::{
     manifests::{TENANT_LABEL, named},
     network::Cluster,
     observe::{elements, text},
-    request::Request,
 };
 
 pub const POLICY: &str = "pull-secrets";
+pub const TABLE: &str = "pull-secrets-rules";
 const BINDING: &str = "MutatingAdmissionPolicyBinding";
 
 impl Cluster {
@@ -24,77 +24,58 @@ impl Cluster {
             false => self.delete(&Key::new(BINDING, "", POLICY)),
         }
     }
-
-    /// What the policy adds to the reply to a dry run.
-    pub fn echo(&self, request: &Request, reply: Reply) -> Reply {
-        let is_bound = self.server.get(&Key::new(BINDING, "", POLICY)).is_some();
-        if request.plural != "pullsecretattachments"
-            || request.parameter("dryRun").is_none()
-            || !is_bound
-            || self.faults.inert_policy
-        {
-            return reply;
-        }
-        let mut object: Value = serde_json::from_slice(&reply.body).expect("a reply is JSON");
-        if let Some(stored) = self.server.get(&Key::new(
-            "PullSecretAttachment",
-            "",
-            text(&object["metadata"]["name"]),
-        )) {
-            object["metadata"]["annotations"] =
-                json!({"tenant-replicator.dev/revision-in-force": stored["spec"]["revision"]});
-        }
-        Reply {
-            body: object.to_string().into(),
-            ..reply
-        }
-    }
 }
 
-/// The pull secrets that the stored rules give a new pod.
+/// The pull secrets that the stored table gives a new pod.
 pub fn admit(server: &Server, namespace: &Value, account: &str) -> BTreeSet<String> {
+    let Some(table) = server.get(&Key::new("ClusterRole", "", TABLE)) else {
+        return BTreeSet::new();
+    };
+    let list = |at: usize| {
+        elements(&table["rules"][at]["resourceNames"])
+            .iter()
+            .map(text)
+    };
     let (name, labels) = (
         text(&namespace["metadata"]["name"]),
         &namespace["metadata"]["labels"],
     );
     let tenant = text(&labels[TENANT_LABEL]);
-    let lists = |list: &Value, word: &str| {
-        list.as_array()
-            .map(|list| list.iter().any(|other| other == word))
-    };
-    let fits = |regex: &Value, word: &str| {
-        regex
-            .as_str()
-            .map(|regex| Regex::new(regex).unwrap().is_match(word))
-    };
-    let attachments = server
-        .objects()
-        .filter(|(key, _)| key.kind == "PullSecretAttachment");
-    let rules = attachments
-        .flat_map(|(_, object)| elements(&object["spec"]["rules"]))
-        .filter(|rule| {
-            let must = [
-                lists(&rule["tenants"], tenant),
-                lists(&rule["namespaces"], name),
-                fits(&rule["accountsMatching"], account),
-                fits(&rule["namespacesMatching"], name),
-            ];
-            let must_not = [
-                lists(&rule["exceptNamespaces"], name),
-                fits(&rule["exceptNamespacesMatching"], name),
-            ];
-            let mut requirements = elements(&rule["labels"]).iter();
-            !must.contains(&Some(false))
-                && !must_not.contains(&Some(true))
-                && requirements.all(|label| {
-                    label["operator"] == "In"
-                        && elements(&label["values"]).contains(&labels[text(&label["key"])])
-                })
-        });
-    let secrets = rules.flat_map(|rule| elements(&rule["secrets"]));
+    let mut facts = vec![
+        format!("@tenant={tenant}"),
+        format!("@namespace={name}"),
+        format!("@account={name}/{account}"),
+    ];
+    facts.extend((1..=name.len()).map(|length| format!("@first{length}={}", &name[..length])));
+    for (key, value) in labels.as_object().into_iter().flatten() {
+        facts.extend([format!("{key}={}", text(value)), format!("?{key}=")]);
+    }
+    let entries = list(3)
+        .flat_map(|piece| piece.split(' '))
+        .filter_map(|entry| entry.split_once(':'));
+    let met = entries.filter(|(fact, _)| facts.iter().any(|own| own == fact));
+    let sets: BTreeSet<_> = met
+        .flat_map(|(_, sets)| sets.split(','))
+        .chain(["0"])
+        .collect();
+    let filed = list(4)
+        .enumerate()
+        .filter(|(set, _)| sets.contains(&*set.to_string()));
+    let fits = |regex: &str, word| Regex::new(regex).unwrap().is_match(word);
+    let rules = filed
+        .flat_map(|(_, lines)| lines.lines())
+        .map(|line| Vec::from_iter(line.split(' ')));
+    let rules = rules.filter(|rule| {
+        rule[2].split_terminator(',').all(|set| sets.contains(set))
+            && !rule[3].split(',').any(|set| sets.contains(set))
+            && fits(rule[4], account)
+            && fits(rule[5], name)
+            && (rule[6].is_empty() || !fits(rule[6], name))
+    });
+    let secrets = rules.flat_map(|rule| rule[1].split(','));
     secrets
         .map(|secret| {
-            text(secret)
+            secret
                 .replace("{{tenant.name}}", tenant)
                 .replace("{{namespace}}", name)
         })

@@ -1,7 +1,7 @@
 //! Pull secrets on their way to pods, with and without Tenants. These histories have a small model
 //! of their own, in `world`, since the main one knows replicas alone.
 
-mod admission;
+pub mod admission;
 mod scenes;
 mod world;
 
@@ -26,7 +26,7 @@ const WATCHED: [&str; 7] = [
     "secrets",
     "serviceaccounts",
     "globaltenantresources",
-    "pullsecretattachments",
+    "clusterroles",
     "mutatingadmissionpolicybindings",
 ];
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fake_apiserver::Key;
-use serde_json::json;
+
 use tokio::time::sleep;
 
 use super::{
@@ -11,7 +11,7 @@ use super::{
     world::{Secret, Spec, World, account, entries_of},
 };
 use crate::sim::{
-    history::{Approval, Change, Fault, Id, Kind, Namespace, PLATFORM},
+    history::{Approval, Change, Id, Kind, Namespace, PLATFORM},
     manifests,
     observe::{ready_condition, text},
     simulation::{Options, Simulation, simulate},
@@ -72,11 +72,13 @@ fn of_a_new_pod(sim: &Simulation, namespace: &str) -> Vec<String> {
         server.get(&Key::new("Namespace", "", namespace)).unwrap(),
         "default",
     );
-    entries_of(account)
+    let mut names: Vec<_> = entries_of(account).into_iter().map(str::to_owned).collect();
+    let added: Vec<_> = admitted
         .into_iter()
-        .map(str::to_owned)
-        .chain(admitted)
-        .collect()
+        .filter(|name| !names.contains(name))
+        .collect();
+    names.extend(added);
+    names
 }
 
 fn complaint(sim: &Simulation) -> String {
@@ -181,10 +183,8 @@ fn a_new_namespace_and_a_restart_cost_no_write_of_the_rules() {
         sim.kill();
         sim.start();
         sleep(MINUTE).await;
-        let writes = sim.requests(|record| {
-            record.is_write()
-                && (record.uri.contains("attachments") || record.uri.contains("accounts"))
-        });
+        let writes =
+            sim.requests(|record| record.is_write() && (record.uri.contains("clusterroles")));
         assert_eq!(writes.len(), 1, "{writes:?}");
     });
 }
@@ -214,72 +214,6 @@ fn an_owner_that_keeps_undoing_the_entry_is_reported_and_not_fought() {
         );
         sim.until(|sim| sim.ready(RESOURCE) == Some(true)).await;
         assert_eq!(of_a_new_pod(sim, "app-1"), ["own", "pull"]);
-    });
-}
-
-#[test]
-fn a_policy_that_does_not_act_is_never_ready() {
-    served(Some(POLICY), "", async |sim| {
-        sim.network.lock().faults.inert_policy = true;
-        sim.network.lock().put(
-            Spec {
-                secret: Secret::Renamed,
-                ..SPEC
-            }
-            .manifest(RESOURCE.name),
-        );
-        sim.until(|sim| sim.ready(RESOURCE).is_some()).await;
-        assert!(
-            complaint(sim).contains("MutatingAdmissionPolicy does not act"),
-            "{}",
-            complaint(sim)
-        );
-        sim.network.lock().faults.inert_policy = false;
-        assert!(sim.until(|sim| sim.ready(RESOURCE) == Some(true)).await < MINUTE);
-    });
-}
-
-#[test]
-fn accounts_keep_their_entries_until_a_new_policy_is_in_force() {
-    served(Some(POLICY), "", async |sim| {
-        sim.network.lock().set_policy(false);
-        sim.until(|sim| of_a_new_pod(sim, "app-1") == ["pull", "pull"])
-            .await;
-        sim.network.lock().faults.inert_policy = true;
-        sim.network.lock().put(json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingAdmissionPolicyBinding", "metadata": {"name": POLICY}, "spec": {"policyName": POLICY}}));
-        sim.fault(Fault::Pause(30_000)).await;
-        assert_eq!(of_a_new_pod(sim, "app-1"), ["pull", "pull"]);
-        sim.network.lock().faults.inert_policy = false;
-        sim.until(|sim| of_a_new_pod(sim, "app-1") == ["pull"])
-            .await;
-    });
-}
-
-#[test]
-fn names_that_no_hundred_rules_can_give_go_on_accounts() {
-    served(Some(POLICY), "", async |sim| {
-        for at in 0..100 {
-            let tenant = json!({"apiVersion": "capsule.clastix.io/v1beta2", "kind": "Tenant", "metadata": {"name": format!("t{at}"), "labels": {"plan": "gold"}}});
-            sim.network.lock().put(tenant);
-        }
-        let mut resource = SPEC.manifest(RESOURCE.name);
-        resource["spec"]["resources"][0]["namespacedItems"][0]["targetName"] =
-            "pull{{tenant.name}}".into();
-        sim.network.lock().put(resource);
-        sim.until(|sim| {
-            sim.ready(RESOURCE) == Some(true) && of_a_new_pod(sim, "app-1") == ["pullsolar"]
-        })
-        .await;
-        let status =
-            sim.network.lock().server.get(&RESOURCE.stored()).unwrap()["status"].to_string();
-        assert!(
-            status.contains("on the ServiceAccounts, because admission would need"),
-            "{status}"
-        );
-        sim.change(&Change::DeleteResource(RESOURCE)).await;
-        sim.until(|sim| sim.network.lock().server.get(&RESOURCE.stored()).is_none())
-            .await;
-        assert_eq!(of_a_new_pod(sim, "app-1"), [""; 0]);
     });
 }
 
@@ -317,29 +251,4 @@ fn a_typo_in_the_accounts_and_a_source_that_is_being_replaced_take_nothing_from_
             );
         });
     }
-}
-
-#[test]
-fn a_standby_that_takes_over_strips_no_account_for_a_policy_that_has_never_acted() {
-    let options = Options {
-        standby: true,
-        pull_secret_policy: Some(POLICY),
-        ..Options::default()
-    };
-    simulate(options, async |sim| {
-        World::new(&mut sim.network.lock(), false);
-        sim.network.lock().set_policy(false);
-        sim.network.lock().put(SPEC.manifest(RESOURCE.name));
-        sim.start();
-        sim.until(|sim| sim.ready(RESOURCE) == Some(true)).await;
-        sim.network.lock().faults.inert_policy = true;
-        sim.network.lock().set_policy(true);
-        sleep(MINUTE / 6).await;
-        sim.kill();
-        sleep(2 * MINUTE).await;
-        assert_eq!(
-            (of_a_new_pod(sim, "app-1").len(), sim.ready(RESOURCE)),
-            (2, Some(false))
-        );
-    });
 }

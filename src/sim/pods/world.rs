@@ -354,8 +354,8 @@ impl World {
             .filter(|spec| spec.attach.is_some() && self.keeps_rules);
         same(
             "attachments",
-            keys("PullSecretAttachment").len(),
-            attaching.count(),
+            keys("ClusterRole").len() > attaching.count(),
+            false,
         )?;
         self.compare_accounts(server)?;
         self.compare_conditions(server)?;
@@ -387,7 +387,7 @@ impl World {
             let expected: Vec<_> = attached
                 .iter()
                 .map(String::as_str)
-                .filter(|secret| !self.admits() && !own.contains(secret))
+                .filter(|secret| !own.contains(secret))
                 .collect();
             let mut sorted = ours.clone();
             sorted.sort_unstable();

@@ -170,6 +170,10 @@ impl<'a> Render<'a> {
     }
 
     fn note_pull_secret(&mut self, block: &Block, name: &Name) {
+        // No Secret can have such a name, and it would break the records that list it.
+        if name.contains(|letter: char| letter.is_whitespace() || ",~".contains(letter)) {
+            return;
+        }
         let mut all = self.plan.pull_secrets.iter_mut();
         if let Some(secrets) =
             all.find(|secrets| secrets.block == block.index && !secrets.names.contains(name))

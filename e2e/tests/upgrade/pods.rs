@@ -1,0 +1,92 @@
+//! `helm upgrade` from a release whose mutating policy reads PullSecretAttachments.
+
+use e2e::client::JSON;
+use e2e::prelude::*;
+use e2e::process::Scratch;
+
+use crate::install::{NAME, run, start_as_deployed};
+use crate::recording::Recording;
+
+const ATTACHMENT: Kind = Kind::new("tenant-replicator.dev/v1beta2", "PullSecretAttachment");
+const POLICY: Kind = Kind::new(
+    "admissionregistration.k8s.io/v1beta1",
+    "MutatingAdmissionPolicy",
+);
+
+/// The pod names a Secret of its own, so only admission can give it the attached one.
+async fn is_served(api: &Client) -> bool {
+    let spec = json!({"imagePullSecrets": [{"name": "own"}], "containers": [{"name": "app", "image": "app"}]});
+    let pod = object(
+        Kind::new("v1", "Pod"),
+        "tide-stays/app",
+        json!({"spec": spec}),
+    );
+    let path = "/api/v1/namespaces/tide-stays/pods?dryRun=All";
+    let admitted = api.request("POST", path, Some((JSON, &pod))).await.unwrap();
+    admitted["spec"]["imagePullSecrets"] == json!([{"name": "own"}, {"name": "by-policy"}])
+}
+
+#[tokio::test]
+async fn no_pod_goes_unserved_while_the_rules_are_carried_over() {
+    let mut upgrades = 0;
+    for recording in Recording::all() {
+        let Some(policy) = recording.former_policy() else {
+            continue;
+        };
+        let (plane, chart) = (recording.restore_memory().await.unwrap(), Scratch::new());
+        let api = plane.admin.clone();
+        chart.write(
+            "Chart.yaml",
+            format!("{{apiVersion: v2, name: {NAME}, version: 0.2.0}}"),
+        );
+        chart.write(
+            "policy.yaml",
+            policy.replace("k8s.io/v1\n", "k8s.io/v1beta1\n"),
+        );
+        std::fs::create_dir(chart.path().join("templates")).unwrap();
+        chart.write("templates/policy.yaml", r#"{{ .Files.Get "policy.yaml" }}"#);
+        let from = chart.path().display();
+        run(
+            &plane,
+            &format!("helm install {NAME} {from} -n {NAME} --create-namespace"),
+        );
+        // The API server looks for new kinds of parameter every 30 s, and at its start.
+        let mut plane = plane;
+        plane.restart_apiserver().await;
+        eventually("the former policy to act", async || is_served(&api).await).await;
+        // Cordoned, the resource asks for no rules, so the table can only have the former ones.
+        let cordon = json!({"spec": {"cordoned": true}});
+        api.patch(GLOBAL_TENANT_RESOURCE, "tide-pods", &cordon)
+            .await;
+
+        let stays_served = async || {
+            consistently(Duration::from_secs(3), "pods to be served", async || {
+                is_served(&api).await
+            })
+            .await
+        };
+        let upgrade = format!("helm upgrade {NAME} config/chart -n {NAME}");
+        run(&plane, &upgrade);
+        stays_served().await;
+        let deployment = format!("{NAME}/{NAME}");
+        let carrying = async {
+            let controller = start_as_deployed(&plane, &deployment).await;
+            eventually("the attachments to go", async || {
+                api.list(&ATTACHMENT.all()).await.is_empty()
+            })
+            .await;
+            controller
+        };
+        let watching = async { while is_served(&api).await {} };
+        let _controller = tokio::select! {
+            controller = carrying => controller,
+            () = watching => panic!("a pod went unserved"),
+        };
+        stays_served().await;
+        run(&plane, &upgrade);
+        assert_eq!(api.get(POLICY, &format!("{NAME}-pull-secrets")).await, None);
+        stays_served().await;
+        upgrades += 1;
+    }
+    assert_ne!(upgrades, 0);
+}
