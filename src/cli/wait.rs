@@ -157,7 +157,7 @@ async fn look_at(connection: &Connection, namespace: &str, named: &[Named]) -> S
                 Ok(metadata) if metadata.deletion_timestamp.is_some() => {
                     Some("it is being deleted".into())
                 }
-                Ok(metadata) if metadata.has_mark(marks::MANAGED_BY) => {
+                Ok(metadata) if is_replica(object, &metadata) => {
                     reported_failure(connection, object, &metadata, &mut sight.notes).await
                 }
                 _ => Some("it exists, but is not a replica".into()),
@@ -168,6 +168,11 @@ async fn look_at(connection: &Connection, namespace: &str, named: &[Named]) -> S
     sight
 }
 
+fn is_replica(object: &Named, metadata: &Metadata) -> bool {
+    let claims = metadata.own_claims(&object.kind.group_kind);
+    metadata.has_mark(marks::MANAGED_BY) && !(claims.inherited_labels && claims.own.is_empty())
+}
+
 /// What a resource that claims the replica reports of it, as far as the user may read those.
 async fn reported_failure(
     connection: &Connection,
@@ -175,7 +180,7 @@ async fn reported_failure(
     metadata: &Metadata<'_>,
     notes: &mut Vec<String>,
 ) -> Option<String> {
-    for claim in metadata.claims() {
+    for claim in metadata.own_claims(&object.kind.group_kind).own {
         let id = &claim.resource;
         match connection.api.resource(id).await {
             Ok(resource) => {

@@ -159,6 +159,12 @@ impl ApiError {
             && self.details.causes.iter().all(immutable)
     }
 
+    /// The request fails only because it would make an immutable Secret or ConfigMap mutable.
+    pub fn would_thaw(&self) -> bool {
+        let causes = &self.details.causes;
+        self.is_immutable() && causes.iter().all(|cause| cause.field == "immutable")
+    }
+
     /// The same request may well succeed soon. A body that does not fit its schema also gets a 500.
     pub fn is_transient(&self) -> bool {
         matches!(self.code, 0 | 401 | 408 | 429 | 500..)

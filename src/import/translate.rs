@@ -174,7 +174,7 @@ impl Translator<'_> {
         for (name, namespaces) in asked {
             self.add(tool, key, name, Reach::named(namespaces), false);
         }
-        let gained = copied_keys(source.annotations.keys());
+        let gained = copied_keys(&key.kind.kind, source.annotations.keys());
         if self.manifests.len() > before && !gained.is_empty() {
             let what = format!("its copies gain the annotations {}", gained.join(", "));
             self.remarks.note(key, what);
@@ -293,7 +293,7 @@ impl Translator<'_> {
         self.manifests.push(Manifest {
             source: source.clone(),
             name: name.into(),
-            dropped_labels: copied_keys(labels.filter(|_| !keeps_labels)),
+            dropped_labels: copied_keys(&source.kind.kind, labels.filter(|_| !keeps_labels)),
             tool,
             number,
             reach,
@@ -325,9 +325,9 @@ impl Translator<'_> {
 }
 
 /// Those of a source's labels or annotations that a replica gets by default.
-fn copied_keys<'k>(keys: impl Iterator<Item = &'k String>) -> Vec<String> {
+fn copied_keys<'k>(kind: &str, keys: impl Iterator<Item = &'k String>) -> Vec<String> {
     let stripped = StripKeys::default();
-    keys.filter(|key| !stripped.matches(key) && !marks::is_mark(key))
+    keys.filter(|key| !stripped.matches(kind, key) && !marks::is_mark(key))
         .cloned()
         .collect()
 }

@@ -361,13 +361,13 @@ async fn trust_digests(
             };
             let trusted = match part.digest {
                 Some(_) if is_observed && is_unchanged && spec.may_vary(item) => true,
-                Some(digest) if digest == content.digest && part.fields != content.fields => {
+                Some(digest) if digest == content.digest && !content.has_fields(part.fields) => {
                     let comparable =
                         key.group_kind.is_secret() || key.group_kind.is("", "ConfigMap");
                     !comparable && !may_have_failed(key, &observed)
                         || fields::contains(
                             &around.shared.store.whole(world, key).await?,
-                            &diff::body(spec, item, claim.created),
+                            &diff::claimed_body(spec, item, claim),
                         )
                 }
                 _ => false,

@@ -35,13 +35,19 @@ impl Secrecy {
     }
 }
 
-/// The body that the controller applies for `item`, with its namespace.
-pub(super) fn body(spec: &CompiledSpec, item: &Item, created: bool) -> Value {
+/// The body with which the controller creates `item`.
+pub(super) fn body(spec: &CompiledSpec, item: &Item) -> Value {
     let claim = Claim {
         resource: spec.id.clone(),
-        created,
+        created: true,
+        kindless: false,
     };
-    let body = item.body(&item.manager(spec.owner), &claim, None);
+    claimed_body(spec, item, &claim)
+}
+
+/// The body that the controller applies for `item`, with its namespace.
+pub(super) fn claimed_body(spec: &CompiledSpec, item: &Item, claim: &Claim) -> Value {
+    let body = item.body(&item.manager(spec.owner), claim, None);
     let mut body: Value = serde_json::from_slice(&body).expect("a body is JSON of bounded depth");
     if !item.key.namespace.is_empty() {
         body["metadata"]["namespace"] = (*item.key.namespace).into();
@@ -51,7 +57,7 @@ pub(super) fn body(spec: &CompiledSpec, item: &Item, created: bool) -> Value {
 
 /// The object that `item` stands for, without our marks.
 pub fn rendered(spec: &CompiledSpec, item: &Item, secrecy: Secrecy) -> Value {
-    let whole = body(spec, item, true);
+    let whole = body(spec, item);
     let mut object = content(&whole);
     mask(&mut Value::Null, &mut object, secrecy);
     let identity = json!({

@@ -69,7 +69,7 @@ impl World<'_> {
         if account.is_none() && self.controller.is_none() {
             self.note("neither a status nor a Lease names the controller's account, so its writes are tried as yours");
         }
-        let body = || diff::body(spec, item, true).to_string().into();
+        let body = || diff::body(spec, item).to_string().into();
         let apply = Call::apply(
             kind,
             &key.namespace,

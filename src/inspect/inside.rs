@@ -204,7 +204,7 @@ async fn shares(
 }
 
 fn shares_in(kind: &Kind, metadata: &Metadata) -> Vec<(Subject, Share)> {
-    let observed = Observed::new(metadata);
+    let observed = Observed::new(&kind.group_kind, metadata);
     let share = |claim: &marks::Claim| {
         let parts = || observed.parts_of(Owner::of(&claim.resource));
         let sources = parts().filter_map(|part| {

@@ -85,7 +85,7 @@ impl StandIn<'_> {
             job::Action::TakeOver(how) => {
                 let proof = self.prove(job, how, before).await;
                 proof.map_err(|failure| Outcome::Failed(failure.into()))?;
-                let patch = patches::take_over(before, how, &job.resource);
+                let patch = patches::take_over(&job.key.group_kind, before, how, &job.resource);
                 patched(before, patch.unwrap_or(json!({})))
             }
             job::Action::Disown(observed) => {
@@ -147,13 +147,18 @@ impl StandIn<'_> {
     }
 
     async fn apply(&self, job: &Job, apply: &Apply, action: Action, before: &Value) -> Taken {
-        let (manager, body) = (
+        let (manager, mut body) = (
             apply.item.manager(self.spec.owner),
-            diff::body(self.spec, &apply.item, apply.created),
+            diff::claimed_body(self.spec, &apply.item, &apply.claim(&job.resource)),
         );
         let mut rehearsed = self.dry_run(job, &manager, &body, apply.force).await;
         if matches!(&rehearsed, Some(Err(error)) if error.conflicts_over_nothing()) {
             rehearsed = self.dry_run(job, &manager, &body, true).await;
+        }
+        if matches!(&rehearsed, Some(Err(error)) if error.would_thaw() && apply.may_stay_immutable())
+        {
+            body["immutable"] = true.into();
+            rehearsed = self.dry_run(job, &manager, &body, apply.force).await;
         }
         let conflicts = match rehearsed {
             // What the server allocates to each new object would make equal changes differ.

@@ -105,7 +105,7 @@ impl Store {
             metadata["resourceVersion"] =
                 (IMAGINED_VERSIONS + self.writes.get()).to_string().into();
         }
-        let observed = observe(&object);
+        let observed = observe(key, &object);
         self.known.borrow_mut().insert(
             key.clone(),
             Known {
@@ -290,11 +290,14 @@ fn note(world: &World<'_>, kind: &Kind, object: &str) -> serde_json::Result<()> 
         .objects
         .entry(key)
         .or_default()
-        .get_or_insert_with(|| Arc::new(Observed::new(&metadata)));
+        .get_or_insert_with(|| Arc::new(Observed::new(&kind.group_kind, &metadata)));
     Ok(())
 }
 
-fn observe(object: &Value) -> Option<Arc<Observed>> {
+fn observe(key: &ObjectKey, object: &Value) -> Option<Arc<Observed>> {
     let text = format!(r#"{{"metadata":{}}}"#, object.get("metadata")?);
-    Some(Arc::new(Observed::new(&Metadata::of(&text).ok()?)))
+    Some(Arc::new(Observed::new(
+        &key.group_kind,
+        &Metadata::of(&text).ok()?,
+    )))
 }

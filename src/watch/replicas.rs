@@ -221,7 +221,7 @@ impl Store for Writer {
         let key = self.key(metadata);
         self.listed.insert(quick_hash(&key));
         // After a restore of etcd, the same version can be another object.
-        let observed = Observed::new(metadata);
+        let observed = Observed::new(&self.kind.group_kind, metadata);
         let is_known = self.cache.objects.read_sync(&key, |_, known| {
             known.version == observed.version && known.same_state(&observed)
         });
@@ -240,7 +240,10 @@ impl Store for Writer {
     }
 
     fn put(&mut self, metadata: &Metadata, _: &str) {
-        self.event(metadata, Some(Observed::new(metadata)));
+        self.event(
+            metadata,
+            Some(Observed::new(&self.kind.group_kind, metadata)),
+        );
     }
 
     fn remove(&mut self, metadata: &Metadata) {

@@ -15,7 +15,7 @@ use crate::{
     model::{
         Failure, Kind, ObjectKey, Reason,
         cluster::TenantOrNamespace,
-        marks::{Claim, OWN_MANAGER, Owner},
+        marks::{OWN_MANAGER, Owner},
         observed::{Metadata, Observed},
         replicators::ForeignCopy,
     },
@@ -101,7 +101,13 @@ impl Worker<'_> {
         let secret = self.job.may_meet_a_secret() || self.job.holds_generated;
         Ok(
             match self.evaluator.holds(condition, &object, secret).await {
-                Ok(holds) => Outcome::Checked(found.as_deref().map(observe).transpose()?, holds),
+                Ok(holds) => Outcome::Checked(
+                    found
+                        .as_deref()
+                        .map(|found| self.observe(found))
+                        .transpose()?,
+                    holds,
+                ),
                 Err(error) => Outcome::Failed(error),
             },
         )
@@ -140,10 +146,7 @@ impl Worker<'_> {
             }));
         }
         let manager = apply.item.manager(Owner::of(&self.job.resource));
-        let claim = Claim {
-            resource: self.job.resource.clone(),
-            created: apply.created,
-        };
+        let claim = apply.claim(&self.job.resource);
         let call = |guard| {
             Call::apply(
                 self.kind,
@@ -181,6 +184,13 @@ impl Worker<'_> {
                 version: version.clone(),
                 fields: error.conflicts(),
             })),
+            _ if error.would_thaw() && apply.may_stay_immutable() => {
+                let body = apply.item.body(&manager, &claim, Some(&apply.guard));
+                let body = [br#"{"immutable":true,"#, &body[1..]].concat();
+                let call = Call::apply(self.kind, namespace, name, &manager, body);
+                let call = call.with("force", if apply.force { "true" } else { "" });
+                self.write(call).await.map(written)
+            }
             (_, Some(observed)) if error.is_immutable() => {
                 // The server validates and admits a create before it notices that the name is taken.
                 let rehearsal = Call::create(
@@ -251,7 +261,7 @@ impl Worker<'_> {
                 return Ok(Outcome::Failed(failure.into()));
             }
         }
-        match patches::take_over(&object, how, &self.job.resource) {
+        match patches::take_over(&self.kind.group_kind, &object, how, &self.job.resource) {
             Some(patch) => self.patch_metadata(&current, patch).await.map(written),
             None => Ok(Outcome::Read(Some(current))),
         }
@@ -374,7 +384,13 @@ impl Worker<'_> {
     }
 
     async fn write(&self, call: Call) -> Result<Arc<Observed>, ApiError> {
-        observe(&self.api.send(call.metadata_only()).await?)
+        self.observe(&self.api.send(call.metadata_only()).await?)
+    }
+
+    fn observe(&self, object: &str) -> Result<Arc<Observed>, ApiError> {
+        Metadata::of(object)
+            .map(|metadata| Arc::new(Observed::new(&self.kind.group_kind, &metadata)))
+            .map_err(ApiError::unreadable)
     }
 
     fn get(&self) -> Call {
@@ -386,14 +402,14 @@ impl Worker<'_> {
             .find(self.get().metadata_only())
             .await?
             .as_deref()
-            .map(observe)
+            .map(|found| self.observe(found))
             .transpose()
     }
 
     async fn read_as_json(&self, call: Call) -> Result<(Arc<Observed>, Value), ApiError> {
         let object = self.api.send(call).await?;
         Ok((
-            observe(&object)?,
+            self.observe(&object)?,
             serde_json::from_str(&object).map_err(ApiError::unreadable)?,
         ))
     }
@@ -401,10 +417,4 @@ impl Worker<'_> {
 
 fn written(observed: Arc<Observed>) -> Outcome {
     Outcome::Written(Some(observed))
-}
-
-fn observe(object: &str) -> Result<Arc<Observed>, ApiError> {
-    Metadata::of(object)
-        .map(|metadata| Arc::new(Observed::new(&metadata)))
-        .map_err(ApiError::unreadable)
 }

@@ -73,3 +73,57 @@ async fn a_copy_keeps_what_means_something_and_is_not_written_for_what_only_trac
     }
     assert_eq!(case.read(SECRET, &case.key(0, "repo")).await, before);
 }
+
+#[tokio::test]
+async fn an_operators_marks_stay_behind_on_a_secret_only() {
+    let case = Case::global("strimzi").await;
+    let labels = json!({"strimzi.io/kind": "KafkaUser", "strimzi.io/cluster": "a", "team": "a"});
+    for source in [secret, config_map] {
+        let source = source(&case.source("user"), &[("password", "one")]);
+        case.apply(&labelled(source, labels.clone())).await;
+    }
+    case.ready(&everything_in(&case)).await;
+    let ours = json!({"team": "a", CREATED_BY: "replications", MANAGED_BY: "replications"});
+    for (kind, expected) in [(SECRET, ours.clone()), (CONFIG_MAP, merged(ours, labels))] {
+        let copy = case.read(kind, &case.key(0, "user")).await;
+        assert_eq!(*labels_of(&copy), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_replaced_immutable_source_reaches_its_copies_by_an_update() {
+    let case = Case::global("thawed").await;
+    let key = case.source("frozen");
+    let replace = async |value| {
+        for source in [secret, config_map] {
+            let source = merged(source(&key, &[("a", value)]), json!({"immutable": true}));
+            if case.get(Kind::of(&source), &key).await.is_some() {
+                case.delete(Kind::of(&source), &key).await;
+            }
+            case.create(&source).await;
+        }
+    };
+    replace("one").await;
+    let mut shaped = copy_of(SECRET, &key);
+    shaped["namespacedItems"][0]["targetName"] = "shaped".into();
+    shaped["namespacedItems"][0]["keys"] = json!([{"from": "a"}]);
+    let blocks = json!([copy_of(SECRET, &key), copy_of(CONFIG_MAP, &key), shaped]);
+    case.ready(&case.resource(blocks)).await;
+    let mut copies = Vec::new();
+    for (kind, name) in [
+        (SECRET, "frozen"),
+        (CONFIG_MAP, "frozen"),
+        (SECRET, "shaped"),
+    ] {
+        copies.push(case.read(kind, &case.key(0, name)).await);
+    }
+
+    replace("two").await;
+    for old in copies {
+        let is_new =
+            |live: &Value| live["data"]["a"] == "two" || live["data"]["a"] == base64("two");
+        let new = case.wait_for(Kind::of(&old), &key_of(&old), is_new).await;
+        assert_eq!(new["metadata"]["uid"], old["metadata"]["uid"]);
+        assert_eq!(new.get("immutable"), None);
+    }
+}

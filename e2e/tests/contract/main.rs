@@ -11,6 +11,7 @@ mod common;
 mod copies;
 mod failures;
 mod holding;
+mod inheriting;
 mod marks;
 mod migrate;
 mod objects;

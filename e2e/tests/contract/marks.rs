@@ -23,7 +23,8 @@ async fn the_finalizer_comes_first_and_a_replica_is_born_with_all_its_marks() {
 
     let born = replicas.next().await.object;
     assert_created(&born);
-    let claim = "created capsule.clastix.io/GlobalTenantResource/born-main born-1/settings";
+    let claim =
+        "created capsule.clastix.io/GlobalTenantResource/born-main ConfigMap born-1/settings";
     assert_eq!(claims(&born), [claim]);
     assert_eq!(born["metadata"].get("ownerReferences"), None);
     assert!(

@@ -185,7 +185,7 @@ pub async fn assert_round_trip_keeps_every_replica(plane: &ControlPlane) {
     assert_eq!(
         claims(&copy),
         [format!(
-            "created {OUR_GROUP}/GlobalTenantResource/trip-main trip-1/copied"
+            "created {OUR_GROUP}/GlobalTenantResource/trip-main ConfigMap trip-1/copied"
         )]
     );
     assert_eq!(elements(&copy["metadata"]["ownerReferences"]).len(), 0);

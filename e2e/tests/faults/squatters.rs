@@ -110,7 +110,8 @@ async fn a_tenant_resource_does_not_block_the_rotation_of_an_immutable_replica()
     let sealed = |value| {
         merged(
             secret(&source, &[("value", value)]),
-            json!({"immutable": true}),
+            // A copy is mutable, but its type is not.
+            json!({"immutable": true, "type": format!("example.com/{value}")}),
         )
     };
     rig.api.create(&sealed("one")).await;

@@ -1,6 +1,7 @@
 //! The controller takes up what earlier releases stored: it rewrites nothing that is in place,
 //! and rotates and prunes as if it had written all of it.
 
+mod earlier;
 mod memory;
 mod recording;
 mod scene;

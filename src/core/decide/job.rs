@@ -69,8 +69,25 @@ pub struct Apply {
     pub guard: Guard,
     pub force: bool,
     pub created: bool,
+    /// The claim keeps the spelling that it has on the object.
+    pub kindless: bool,
     /// The object, if it is ours alone and may be replaced when it cannot be changed.
     pub replaceable: Option<Arc<Observed>>,
+}
+
+impl Apply {
+    pub fn claim(&self, resource: &ResourceId) -> marks::Claim {
+        marks::Claim {
+            resource: resource.clone(),
+            created: self.created,
+            kindless: self.kindless,
+        }
+    }
+
+    /// Whether it writes a copy that cannot be replaced by a mutable one, as when it is shared.
+    pub fn may_stay_immutable(&self) -> bool {
+        self.replaceable.is_none() && self.item.content.source().is_some()
+    }
 }
 
 /// A patch of metadata that makes an object, or its fields, ours alone.

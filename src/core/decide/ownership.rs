@@ -98,7 +98,8 @@ pub(super) fn take_over(
     if outdated
         && created
         && observed.parts.is_empty()
-        && observed.claims.len() == 1
+        && observed.claims.len() <= 1
+        && (restored.holders.iter()).all(|(_, claimant)| *claimant == spec.id)
         && is_recreatable(situation.key)
     {
         return Some(TakeOver::RestoredKeys(manager()));

@@ -6,7 +6,7 @@ use super::{handover, job::TakeOver};
 use crate::{
     api::GLOBAL_KIND,
     model::{
-        ResourceId,
+        GroupKind, ResourceId,
         disowned::is_disowned,
         elements, is_path_segment,
         marks::{self, Manager, Owner},
@@ -52,7 +52,12 @@ pub fn disown(observed: &Observed, resource: &ResourceId) -> Value {
 }
 
 /// The patch of `metadata` for an object as it is now. `None` if nothing is left to take.
-pub fn take_over(object: &Value, how: &TakeOver, resource: &ResourceId) -> Option<Value> {
+pub fn take_over(
+    kind: &GroupKind,
+    object: &Value,
+    how: &TakeOver,
+    resource: &ResourceId,
+) -> Option<Value> {
     let before = elements(&object["metadata"]["managedFields"]);
     let claimant = if let TakeOver::RestoredPart { claimant, .. } = how {
         claimant
@@ -101,8 +106,7 @@ pub fn take_over(object: &Value, how: &TakeOver, resource: &ResourceId) -> Optio
         TakeOver::DisownedFields => {
             let text = object.to_string();
             let metadata = Metadata::of(&text).ok()?;
-            let claimants: Vec<_> = metadata
-                .claims()
+            let claimants: Vec<_> = (metadata.own_claims(kind).own.iter())
                 .map(|claim| Owner::of(&claim.resource))
                 .collect();
             let claims = |owner| claimants.contains(&owner);
@@ -134,7 +138,7 @@ pub fn take_over(object: &Value, how: &TakeOver, resource: &ResourceId) -> Optio
                 .into();
             }
             let mut patch = disown(
-                &Observed::new(&Metadata::of(&object.to_string()).ok()?),
+                &Observed::new(kind, &Metadata::of(&object.to_string()).ok()?),
                 resource,
             );
             patch["managedFields"] = entries.into();

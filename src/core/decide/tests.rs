@@ -115,6 +115,7 @@ fn a_delete_is_decided_exactly_when_every_part_of_its_proof_holds() {
             let claim = Claim {
                 resource: other.spec.id.clone(),
                 created,
+                kindless: false,
             };
             annotations.insert(
                 marks::claim_key(&claim.resource),

@@ -130,7 +130,7 @@ impl Wanted {
                 .claim_of(&spec.id)
                 .is_some_and(|claim| observed.created_label || !claim.created)
             && observed.part(self.item.token).is_some_and(|part| {
-                part.digest == Some(content.digest) && part.fields == content.fields
+                part.digest == Some(content.digest) && content.has_fields(part.fields)
             })
     }
 }

@@ -1,6 +1,7 @@
 //! Everything that we store on objects. All of it is a stored format.
 
-use super::{Digest, ObjectKey, ResourceId};
+pub use super::claims::Claim;
+use super::{Digest, ResourceId};
 
 pub const TENANT_LABEL: &str = "capsule.clastix.io/tenant";
 pub const CREATED_BY: &str = "projectcapsule.dev/created-by";
@@ -225,39 +226,6 @@ impl PolicyMarks {
     }
 }
 
-/// A resource's hold on an object.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Claim {
-    pub resource: ResourceId,
-    pub created: bool,
-}
-
-impl Claim {
-    /// The value names the object, so that a copy made by hand carries no valid claim.
-    pub fn value(&self, object: &ObjectKey) -> String {
-        let role = if self.created { "created" } else { "adopted" };
-        format!(
-            "{role} {} {}/{}",
-            self.resource.as_str(),
-            object.namespace,
-            object.name
-        )
-    }
-
-    pub fn parse(key: &str, value: &str, namespace: &str, name: &str) -> Option<Self> {
-        let mut words = value.splitn(3, ' ');
-        let created = match words.next()? {
-            "created" => true,
-            "adopted" => false,
-            _ => return None,
-        };
-        let resource = ResourceId::parse(words.next()?)?;
-        let valid =
-            words.next()?.split_once('/')? == (namespace, name) && key == claim_key(&resource);
-        valid.then_some(Self { resource, created })
-    }
-}
-
 /// Whether a conflict over `field` is with the manager of an empty map that marks go into, as after
 /// `annotations: {}` in a chart.
 pub fn holds_no_value(field: &str) -> bool {
@@ -267,7 +235,6 @@ pub fn holds_no_value(field: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Kind;
 
     fn manager<'a>(
         resource: &ResourceId,
@@ -314,29 +281,5 @@ mod tests {
             assert!(stands_for(parsed.namespace, &namespace) && stands_for(parsed.tenant, &tenant));
             assert!(!stands_for(parsed.namespace, "other"));
         }
-    }
-
-    #[test]
-    fn a_claim_holds_only_on_the_object_that_it_names() {
-        let claim = Claim {
-            resource: ResourceId::new("capsule.clastix.io", None, "pull"),
-            created: true,
-        };
-        let group_kind = Kind::new("v1", "Secret", "secrets", true)
-            .group_kind
-            .clone();
-        let value = claim.value(&ObjectKey {
-            namespace: "a".into(),
-            group_kind,
-            name: "regcred".into(),
-        });
-        let key = claim_key(&claim.resource);
-        assert_eq!(
-            value,
-            "created capsule.clastix.io/GlobalTenantResource/pull a/regcred"
-        );
-        assert_eq!(Claim::parse(&key, &value, "a", "regcred"), Some(claim));
-        assert_eq!(Claim::parse(&key, &value, "a", "my-copy"), None);
-        assert_eq!(Claim::parse(&key, &value, "b", "regcred"), None);
     }
 }

@@ -1,6 +1,7 @@
 //! Values that every stage shares: identities, marks, failures and what watches saw.
 
 mod change;
+mod claims;
 pub mod cluster;
 mod digest;
 pub mod disowned;

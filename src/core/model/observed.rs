@@ -7,7 +7,8 @@ use serde_json::{Value, value::RawValue};
 use smallvec::SmallVec;
 
 use super::{
-    Digest, Labels, ResourceId, Version,
+    Digest, GroupKind, Labels, ResourceId, Version,
+    claims::Claims,
     digest::fields_of_record,
     disowned::{AllDisowned, Disowned},
     marks::{self, Claim, Manager, Owner, PolicyMarks},
@@ -52,7 +53,7 @@ pub struct Restored {
 }
 
 impl Restored {
-    fn of(metadata: &Metadata, claims: &[Claim]) -> Option<Box<Self>> {
+    fn of(metadata: &Metadata, claims: &Claims) -> Option<Box<Self>> {
         let foreign = metadata.managed_fields.iter().filter(|entry| {
             Manager::parse(&entry.manager).is_none()
                 && !entry.manager.starts_with(marks::OWN_MANAGER)
@@ -60,8 +61,7 @@ impl Restored {
         let mut holders = Vec::new();
         for entry in foreign {
             let fields = entry.fields_v1.map_or("", RawValue::get);
-            let held = claims
-                .iter()
+            let held = (claims.own.iter().chain(&claims.doubtful))
                 .filter(|claim| fields.contains(&marks::claim_key(&claim.resource)));
             holders
                 .extend(held.map(|claim| (entry.manager.as_ref().into(), claim.resource.clone())));
@@ -162,14 +162,6 @@ impl<'a> Metadata<'a> {
         serde_json::from_str::<Object>(object).map(|object| object.metadata)
     }
 
-    pub fn claims(&self) -> impl Iterator<Item = Claim> {
-        let claims = self
-            .annotations
-            .iter()
-            .filter(|(key, _)| key.starts_with(marks::CLAIM_PREFIX));
-        claims.filter_map(|(key, value)| Claim::parse(key, value, &self.namespace, &self.name))
-    }
-
     pub fn has_mark(&self, label: &str) -> bool {
         self.labels
             .get(label)
@@ -201,7 +193,7 @@ fn note_redundant(parts: &mut [Part], mut leaves: Vec<(u64, Owner, u64)>) {
 }
 
 impl Observed {
-    pub fn new(metadata: &Metadata) -> Self {
+    pub fn new(kind: &GroupKind, metadata: &Metadata) -> Self {
         let version = Version::parse(&metadata.resource_version);
         let is_part = |entry: &ManagedFields| {
             entry.operation == "Apply" && Manager::parse(&entry.manager).is_some()
@@ -219,12 +211,13 @@ impl Observed {
                 .fields_v1
                 .is_some_and(|fields| fields.get().contains("\"f:stringData\""))
         });
-        let claims: SmallVec<[Claim; 1]> = metadata.claims().collect();
+        let claims = metadata.own_claims(kind);
+        let restored = Restored::of(metadata, &claims);
+        let (claims, inherited_labels) = (claims.own, claims.inherited_labels);
         let claimants: BTreeMap<_, _> = claims
             .iter()
             .map(|claim| (Owner::of(&claim.resource), &claim.resource))
             .collect();
-        let restored = Restored::of(metadata, &claims);
         let has_policies = metadata
             .annotations
             .keys()
@@ -312,7 +305,7 @@ impl Observed {
             last_editor: editors
                 .max_by_key(|entry| &entry.time)
                 .map(|entry| entry.manager.as_ref().into()),
-            created_label: metadata.has_mark(marks::CREATED_BY),
+            created_label: metadata.has_mark(marks::CREATED_BY) && !inherited_labels,
             managed_label: metadata.has_mark(marks::MANAGED_BY),
             legacy_label: metadata.labels.contains_key(marks::LEGACY),
             capsule_owner_reference: metadata
@@ -325,6 +318,16 @@ impl Observed {
 
     pub fn claim_of(&self, resource: &ResourceId) -> Option<&Claim> {
         self.claims.iter().find(|claim| claim.resource == *resource)
+    }
+
+    /// Whether the part `token` must repeat a claim that names no kind. Another manager holds that
+    /// claim too, and a new spelling would conflict with it.
+    pub fn keeps_claim_kindless(&self, resource: &ResourceId, token: u64) -> bool {
+        let is_restored = self.restorers(resource).next().is_some();
+        let mut parts = self.parts_of(Owner::of(resource));
+        self.claim_of(resource).map_or(is_restored, |claim| {
+            claim.kindless && (is_restored || parts.any(|part| part.token != token))
+        })
     }
 
     pub fn policy_of(&self, resource: &ResourceId) -> PolicyMarks {

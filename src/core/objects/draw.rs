@@ -142,6 +142,8 @@ pub(super) fn job(cx: &Context, key: &ObjectKey, entry: &Entry, step: Step) -> O
             {
                 *version = None;
             }
+            let kindless = (observed.as_ref())
+                .is_some_and(|seen| seen.keeps_claim_kindless(&spec.id, wanted.item.token));
             let replaceable = observed.filter(|observed| {
                 alone && is_replaceable(spec, entry.wanted(), &wanted.item, observed)
             });
@@ -151,6 +153,7 @@ pub(super) fn job(cx: &Context, key: &ObjectKey, entry: &Entry, step: Step) -> O
                 guard,
                 force,
                 created,
+                kindless,
                 replaceable,
             })
         }

@@ -168,6 +168,13 @@ impl Content {
         self.source.as_deref()
     }
 
+    /// Whether a part that sums to `fields` has all of this content. A copy from before 0.3.0 may
+    /// have had to stay immutable.
+    pub fn has_fields(&self, fields: u64) -> bool {
+        let flag = || fields_of_body(0, &json!({"immutable": true}));
+        fields == self.fields || self.source.is_some() && fields == self.fields.wrapping_add(flag())
+    }
+
     pub fn size(&self) -> usize {
         self.payload.len() + self.labels.len() + self.annotations.len() + self.finalizers.len()
     }
@@ -264,10 +271,9 @@ impl Contents {
         let prepared = shaped.as_ref().unwrap_or(prepared);
         let (mut labels, mut annotations) = (prepared.labels.clone(), prepared.annotations.clone());
         if let Some(copied) = &copied {
-            labels.retain(|key, _| {
-                !copied.selector_keys.contains(key) && !copied.strip_keys.matches(key)
-            });
-            annotations.retain(|key, _| !copied.strip_keys.matches(key));
+            let is_stripped = |key: &str| copied.strip_keys.matches(&kind.name.kind, key);
+            labels.retain(|key, _| !copied.selector_keys.contains(key) && !is_stripped(key));
+            annotations.retain(|key, _| !is_stripped(key));
         }
         labels.extend(finish.labels.clone());
         annotations.extend(finish.annotations.clone());

@@ -32,6 +32,8 @@ pub struct Reference {
     fixed: Option<Selector>,
     /// Selects at least what the selector does for any target.
     widest: Selector,
+    /// The same for a watch on every namespace.
+    widest_everywhere: Selector,
 }
 
 /// The copies that a failing reference might have given.
@@ -69,7 +71,7 @@ pub enum EmptyNamespace<'a> {
 }
 
 impl Reference {
-    /// A reference in `namespacedItems`. Its watch leaves replicas out, or it would see every write.
+    /// A reference in `namespacedItems`.
     pub fn for_copies(path: String, reference: &spec::Reference) -> Result<Self, Failure> {
         let mut copies = Self::new(path, reference)?;
         if reference.target_name.is_some() && reference.name.is_none() {
@@ -82,14 +84,20 @@ impl Reference {
             shape::check(&copies.type_name.group_kind(), keys)
                 .map_err(|cause| invalid(format_args!("{}.keys: {cause}", copies.path)))?;
         }
+        // A copy lacks the labels that selected its source. If none is needed, a watch on every
+        // namespace would see each of our writes. It then does without what has inherited our label.
+        let widest = widened(&copies.selector);
+        if requirements(&widest).any(|term| matches!(&*term.operator, "In" | "Exists")) {
+            return Ok(copies);
+        }
         let values = Some(vec![marks::REPLICATIONS.into()]);
         let no_replicas = LabelSelectorRequirement {
             key: marks::CREATED_BY.into(),
             operator: "NotIn".into(),
             values,
         };
-        let narrowed = selecting(requirements(&widened(&copies.selector)).chain([no_replicas]));
-        copies.widest = Selector::parse(Some(&narrowed)).map_err(invalid)?;
+        let narrowed = selecting(requirements(&widest).chain([no_replicas]));
+        copies.widest_everywhere = Selector::parse(Some(&narrowed)).map_err(invalid)?;
         Ok(copies)
     }
 
@@ -107,6 +115,7 @@ impl Reference {
             target_name: reference.target_name.clone(),
             keys: reference.keys.clone(),
             fixed,
+            widest_everywhere: parsed.clone(),
             widest: parsed,
             selector,
             path,
@@ -252,10 +261,14 @@ impl Reference {
             }
             _ => {}
         }
+        let widest = match per_namespace || namespace.is_empty() {
+            true => &self.widest_everywhere,
+            false => &self.widest,
+        };
         let (selector, widest) = match (&name, &self.fixed) {
             (Some(_), _) => Default::default(),
-            (None, Some(fixed)) => (fixed.clone(), self.widest.clone()),
-            (None, None) => (self.filled_selector(target)?, self.widest.clone()),
+            (None, Some(fixed)) => (fixed.clone(), widest.clone()),
+            (None, None) => (self.filled_selector(target)?, widest.clone()),
         };
         let watched = Selection {
             kind: kind.clone(),

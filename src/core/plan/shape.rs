@@ -43,7 +43,7 @@ pub(super) fn check(kind: &GroupKind, keys: &[Key]) -> Result<(), String> {
 }
 
 pub(super) fn with_keys(source: &Source, keys: &[Key]) -> Result<PreparedObject, Failure> {
-    let mut object = source.value()?;
+    let mut object = source.prepared()?.value();
     let mut missing: Vec<_> = keys.iter().map(|key| key.from.as_str()).collect();
     for field in ["data", "binaryData"] {
         let mut picked = Map::new();
@@ -66,7 +66,6 @@ pub(super) fn with_keys(source: &Source, keys: &[Key]) -> Result<PreparedObject,
         );
         return Err(Failure::new(Reason::InvalidObject, why));
     }
-    object["metadata"]["finalizers"] = Value::Null;
     PreparedObject::new(object)
 }
 

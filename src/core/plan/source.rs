@@ -141,16 +141,18 @@ impl Source {
             .as_ref()
             .is_some_and(|object| copy::is_passed_over(&kind.group_kind, object));
         let json = value.map(|object| cleaned(kind, object).to_string().into_boxed_str());
+        let claims = metadata.own_claims(&kind.group_kind);
         Ok(Self {
             namespace: metadata.namespace.as_ref().into(),
             name: metadata.name.as_ref().into(),
             version: Version::parse(&metadata.resource_version),
-            is_replica: metadata.has_mark(marks::CREATED_BY)
+            is_replica: metadata.has_mark(marks::CREATED_BY) && !claims.inherited_labels
                 || metadata.labels.contains_key(marks::LEGACY),
             is_generated: (metadata.managed_fields.iter())
                 .filter_map(|entry| Manager::parse(&entry.manager))
                 .any(|manager| marks::is_generated(manager.origin)),
-            claims: metadata.claims().collect(),
+            // A restored replica must keep its random values, and stay out of its own context.
+            claims: claims.own.into_iter().chain(claims.doubtful).collect(),
             labels: metadata.labels,
             digest: Digest::of(&[json.as_deref().unwrap_or_default().as_bytes()]),
             kind: kind.clone(),

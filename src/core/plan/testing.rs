@@ -126,6 +126,7 @@ pub fn applied(spec: &CompiledSpec, item: &Item, created: bool) -> Value {
         &Claim {
             resource: spec.id.clone(),
             created,
+            kindless: false,
         },
         None,
     ))
@@ -149,5 +150,10 @@ pub fn applied(spec: &CompiledSpec, item: &Item, created: bool) -> Value {
 }
 
 pub fn observed(object: &Value) -> Arc<Observed> {
-    Arc::new(Observed::new(&Metadata::of(&object.to_string()).unwrap()))
+    let text = |field: &str| object[field].as_str().unwrap();
+    let kind = TypeName::new(text("apiVersion"), text("kind")).group_kind();
+    Arc::new(Observed::new(
+        &kind,
+        &Metadata::of(&object.to_string()).unwrap(),
+    ))
 }

@@ -51,7 +51,7 @@ fn the_stored_marks_keep_their_format() {
     assert_eq!(
         object["metadata"]["annotations"],
         json!({
-            "claim.tenant-replicator.dev/e287ea875796f190": "created capsule.clastix.io/GlobalTenantResource/pull-secrets solar-a/regcred",
+            "claim.tenant-replicator.dev/e287ea875796f190": "created capsule.clastix.io/GlobalTenantResource/pull-secrets Secret solar-a/regcred",
             "item.tenant-replicator.dev/7151cc5ca92309ec": "afdb4f46463398f562ec75fc2da8e0b5 Secret zone/regcred",
         })
     );

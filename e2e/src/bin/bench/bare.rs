@@ -44,7 +44,7 @@ impl BareLoop {
             }
             let (key, tenant) = (key_of(&secret), tenant_name(index / fleet.secrets / NAMESPACES_PER_TENANT));
             let annotations = json!({
-                format!("claim.tenant-replicator.dev/{:016x}", 0): format!("created capsule.clastix.io/GlobalTenantResource/marks {key}"),
+                format!("claim.tenant-replicator.dev/{:016x}", 0): format!("created capsule.clastix.io/GlobalTenantResource/marks Secret {key}"),
                 format!("item.tenant-replicator.dev/{index:016x}"): format!("{revision:032x} Secret sources/regcred-0"),
             });
             let labels = json!({CREATED_BY: "replications", MANAGED_BY: "replications"});

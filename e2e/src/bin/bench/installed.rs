@@ -33,8 +33,7 @@ pub async fn snapshot() -> Scratch {
 
 /// A token of the controller's account, once the server enforces the replica guard.
 pub async fn token(plane: &ControlPlane) -> String {
-    let claim =
-        json!({"claim.tenant-replicator.dev/a": "created a/GlobalTenantResource/a default/probe"});
+    let claim = json!({"claim.tenant-replicator.dev/a": "created a/GlobalTenantResource/a Secret default/probe"});
     let forgery = object(
         SECRET,
         "default/probe",

@@ -38,6 +38,10 @@ pub fn drop_allocated(kind: &GroupKind, object: &mut Value) -> Result<(), Failur
     remove(object, ANNOTATIONS, |key| {
         key == "field.cattle.io/projectId" || key == "field.cattle.io/publicEndpoints"
     });
+    // A kubelet never reads an immutable object again, so it would miss a replaced source.
+    if kind.is_secret() || kind.is("", "ConfigMap") {
+        remove(object, "", |key| key == "immutable");
+    }
     match (&*kind.group, &*kind.kind) {
         ("", "Secret") if object["type"] == SERVICE_ACCOUNT_TOKEN => {
             return Err(Failure::new(

@@ -1,6 +1,7 @@
 //! The labels and annotations that a copy does not get.
 
-/// A trailing `*` matches any rest, and a leading `!` keeps a key. The last match decides.
+/// A trailing `*` matches any rest, a leading `!` keeps a key, and `Kind:` before the key confines
+/// the pattern to that kind. The last match decides.
 #[derive(Clone, Debug)]
 pub struct StripKeys(pub Vec<String>);
 
@@ -54,12 +55,33 @@ impl StripKeys {
         "sealedsecrets.bitnami.com/patch",
         "velero.io/backup-name",
         "velero.io/restore-name",
+        // Operators that make Secrets. On other kinds such keys are settings: `strimzi.io/cluster`
+        // says where a KafkaTopic belongs.
+        "Secret:cert-manager.io/certificate-name",
+        "Secret:cert-manager.io/issuer-*",
+        "Secret:controller.cert-manager.io/fao",
+        "Secret:strimzi.io/*",
+        "Secret:cnpg.io/cluster",
+        "Secret:postgres-operator.crunchydata.com/*",
+        "Secret:eck.k8s.elastic.co/owner-*",
+        "Secret:common.k8s.elastic.co/type",
+        "Secret:elasticsearch.k8s.elastic.co/*",
+        "Secret:kibana.k8s.elastic.co/*",
+        "Secret:secrets.hashicorp.com/vso-ownerRefUID",
+        "Secret:secrets-store.csi.k8s.io/managed",
+        "Secret:operator.1password.io/item-*",
+        "Secret:secrets.doppler.com/*",
+        "Secret:secret-generator.v1.mittwald.de/*",
     ];
 
-    pub fn matches(&self, key: &str) -> bool {
+    pub fn matches(&self, kind: &str, key: &str) -> bool {
         let verdict = |pattern: &String| {
             let kept = pattern.strip_prefix('!');
             let pattern = kept.unwrap_or(pattern);
+            let pattern = match pattern.split_once(':') {
+                Some((only, pattern)) => (only == kind).then_some(pattern)?,
+                None => pattern,
+            };
             let applies = pattern
                 .strip_suffix('*')
                 .map_or(pattern == key, |prefix| key.starts_with(prefix));
@@ -90,8 +112,11 @@ mod tests {
             "reflector.v1.k8s.emberstack.com/reflection-allowed",
             "olm.owner.namespace",
             "propagate.hnc.x-k8s.io/all",
+            "strimzi.io/kind",
+            "eck.k8s.elastic.co/owner-kind",
+            "operator.1password.io/item-path",
         ] {
-            assert!(defaults.matches(tracking), "{tracking}");
+            assert!(defaults.matches("Secret", tracking), "{tracking}");
         }
         for meaningful in [
             "argocd.argoproj.io/secret-type",
@@ -101,15 +126,29 @@ mod tests {
             "reconcile.fluxcd.io/watch",
             "cert-manager.io/allow-direct-injection",
             "velero.io/exclude-from-backup",
+            "cnpg.io/reload",
+            "rabbitmq.com/topology-operator",
+            "secrets-store.csi.k8s.io/used",
         ] {
-            assert!(!defaults.matches(meaningful), "{meaningful}");
+            assert!(!defaults.matches("Secret", meaningful), "{meaningful}");
+        }
+    }
+
+    #[test]
+    fn what_marks_an_operators_secret_is_a_setting_on_other_kinds() {
+        for (kind, key) in [
+            ("KafkaTopic", "strimzi.io/cluster"),
+            ("Ingress", "cert-manager.io/issuer-kind"),
+        ] {
+            let stripped = ["Secret", kind].map(|kind| StripKeys::default().matches(kind, key));
+            assert_eq!(stripped, [true, false], "{key}");
         }
     }
 
     #[test]
     fn the_last_pattern_that_matches_decides() {
         let keys = StripKeys(["a/*", "!a/b*", "a/bc"].map(String::from).into());
-        let stripped = ["a/a", "a/b", "a/bc", "b"].map(|key| keys.matches(key));
+        let stripped = ["a/a", "a/b", "a/bc", "b"].map(|key| keys.matches("Secret", key));
         assert_eq!(stripped, [true, false, true, false]);
     }
 
@@ -117,7 +156,7 @@ mod tests {
     fn the_manual_lists_every_default() {
         let manual = include_str!("../../../../docs/copies.md");
         for pattern in StripKeys::DEFAULT {
-            let key = pattern.trim_start_matches('!');
+            let key = pattern.rsplit(['!', ':']).next().unwrap();
             assert!(manual.contains(&format!("`{key}`")), "{key}");
         }
     }

@@ -178,6 +178,7 @@ fn a_kept_value_gives_the_body_of_a_template_that_spells_it_out_and_a_mark() {
     let kept = scene.plan(&generating(&with("{{ randAlpha 9 }}")));
     let [kept_data, spelt_data] = [&kept, &spelt].map(|plan| {
         let claim = Claim {
+            kindless: false,
             resource: ResourceId::new("group", None, "a"),
             created: true,
         };
