@@ -25,14 +25,6 @@ spec:
         request.userInfo.username !=
         'system:serviceaccount:{{ .Release.Namespace }}:{{ include "replicator.account" . }}' &&
         !('tenant-replicator.dev/controller' in request.userInfo.?extra.orValue({}))
-    - name: not-kubernetes-itself
-      expression: >-
-        !(request.userInfo.username in [
-        'system:kube-controller-manager',
-        'system:serviceaccount:kube-system:namespace-controller',
-        'system:serviceaccount:kube-system:generic-garbage-collector',
-        'system:serviceaccount:kube-system:clusterrole-aggregation-controller',
-        'system:serviceaccount:kube-system:persistent-volume-binder'])
     - name: marked
       expression: >-
         [object, oldObject].exists(o, o != null &&
@@ -42,22 +34,38 @@ spec:
       expression: "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})"
     - name: new
       expression: "object == null ? {} : object.metadata.?annotations.orValue({})"
-    # A claim ends with the object that it is on. One that was copied to another object, as a
-    # Deployment's annotations are to its ReplicaSets, means nothing.
-    - name: ending
+    - name: kind
+      expression: "request.kind.kind + (request.kind.group == '' ? '' : '.' + request.kind.group)"
+    - name: place
       expression: >-
         [(object == null ? oldObject : object).metadata].map(m,
-        ' ' + m.?namespace.orValue('') + '/' + m.?name.orValue(''))[0]
+        m.?namespace.orValue('') + '/' + m.?name.orValue(''))[0]
+    # This and the next two are pairs: of the old object, and of the new.
+    - name: managers
+      expression: >-
+        [oldObject, object].map(o, o == null ? [] : o.metadata.?managedFields.orValue([])
+        .filter(entry, entry.operation == 'Apply' && entry.?manager.orValue('').endsWith('/'))
+        .map(entry, entry.manager))
+    # A claim from before 0.3.0 names no kind. It holds on an object that a resource has applied to
+    # or, for the sake of restores, that records a source of its own kind.
+    - name: needsNoKind
+      expression: >-
+        [0, 1].map(side, size(variables.managers[side]) > 0 ||
+        [[variables.old, variables.new][side]].exists(marks, marks.exists(key,
+        key.startsWith('item.tenant-replicator.dev/') && marks[key].contains(' ' + request.kind.kind + ' '))))
+    # A claim ends with the object that it is for. One that was copied to another object, as an
+    # ExternalSecret's annotations are to its Secret, means nothing.
     - name: claims
       expression: >-
-        variables.new.filter(key, key.startsWith('claim.tenant-replicator.dev/') &&
-        variables.new[key].endsWith(variables.ending))
+        [0, 1].map(side, [[variables.old, variables.new][side]].map(marks,
+        marks.filter(key, key.startsWith('claim.tenant-replicator.dev/') &&
+        [marks[key].split(' ', 3)[?2].orValue('')].exists(subject,
+        subject == variables.kind + ' ' + variables.place ||
+        subject == variables.place && variables.needsNoKind[side])))[0])
     # A block with `protect: false` leaves a mark that has its claim's token.
     - name: creators
       expression: >-
-        variables.old.filter(key, key.startsWith('claim.tenant-replicator.dev/') &&
-        variables.old[key].startsWith('created ') &&
-        variables.old[key].endsWith(variables.ending) &&
+        variables.claims[0].filter(key, variables.old[key].startsWith('created ') &&
         !(('item.' + key.substring(6) + '-unprotected') in variables.old))
     - name: creator
       expression: >-
@@ -73,17 +81,22 @@ spec:
       expression: >-
         [object, oldObject].all(o, o.all(key, key in ['metadata', 'status'] ||
         (key in object && key in oldObject && object[key] == oldObject[key])))
+    - name: marksKept
+      expression: >-
+        ['projectcapsule.dev/created-by', 'projectcapsule.dev/managed-by'].all(key,
+        !oldObject.metadata.?labels[?key].hasValue() ||
+        object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]) &&
+        variables.old.all(key, (key in variables.new && variables.new[key] == variables.old[key]) ||
+        !(key.startsWith('claim.tenant-replicator.dev/') || key.startsWith('item.tenant-replicator.dev/')))
     - name: labelsKept
       expression: >-
         oldObject.metadata.?labels.orValue({}).all(key,
         object.metadata.?labels[?key] == oldObject.metadata.?labels[?key] ||
-        !(key in ['projectcapsule.dev/created-by', 'projectcapsule.dev/managed-by'] ||
-        variables.applied.exists(entry, entry.fieldsV1['f:metadata'][?'f:labels'][?('f:' + key)].hasValue())))
+        !variables.applied.exists(entry, entry.fieldsV1['f:metadata'][?'f:labels'][?('f:' + key)].hasValue()))
     - name: annotationsKept
       expression: >-
         variables.old.all(key, (key in variables.new && variables.new[key] == variables.old[key]) ||
-        !(key.startsWith('claim.tenant-replicator.dev/') || key.startsWith('item.tenant-replicator.dev/') ||
-        variables.applied.exists(entry, ('f:' + key) in entry.fieldsV1['f:metadata']['f:annotations'])))
+        !variables.applied.exists(entry, ('f:' + key) in entry.fieldsV1['f:metadata']['f:annotations']))
     # Erasing the records would free our labels, and a new owner could have the replica collected.
     - name: ownershipKept
       expression: >-
@@ -93,28 +106,40 @@ spec:
     # Checked cluster-wide, so that no role within a namespace can grant it.
     - name: mayOverride
       expression: authorizer.group('tenant-replicator.dev').resource('replicas').check('override').allowed()
-    # OpenShift's controllers that edit other people's objects. Elsewhere a tenant could own a
-    # namespace of this name, so the account must also hold its right in the whole cluster.
-    - name: isOpenShift
+    # Kubernetes' controllers act as accounts of kube-system. Unlike an operator that is installed
+    # there, they have tokens that are bound to no pod.
+    - name: isKubernetes
       expression: >-
-        object != null &&
-        ['serviceaccount-pull-secrets-controller', 'image-trigger-controller', 'origin-namespace-controller']
-        .exists(name, request.userInfo.username == 'system:serviceaccount:openshift-infra:' + name) &&
-        ['update', 'patch'].exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource)
+        request.userInfo.username in ['system:apiserver', 'system:kube-controller-manager', 'system:kube-scheduler'] ||
+        request.userInfo.username.startsWith('system:node:') ||
+        request.userInfo.username.startsWith('system:serviceaccount:kube-system:') &&
+        !('authentication.kubernetes.io/pod-name' in request.userInfo.?extra.orValue({}))
+    # Whoever may update every object of the kind, in every namespace, is no tenant. Capsule lets
+    # each tenant owner patch every Namespace, so that right does not count.
+    - name: isPlatform
+      expression: >-
+        (variables.kind == 'Namespace' ? ['update'] : ['update', 'patch']).exists(verb,
+        authorizer.group(request.resource.group).resource(request.resource.resource)
         .subresource(request.?subResource.orValue('')).check(verb).allowed())
   validations:
+    # A delete that has begun, as a Pod's does, may be finished by anyone.
     - expression: >-
-        size(variables.creators) == 0 ||
-        (object != null && variables.contentKept && variables.labelsKept &&
-        variables.annotationsKept && variables.ownershipKept) ||
-        variables.isOpenShift || variables.mayOverride
+        variables.isKubernetes || size(variables.creators) == 0 ||
+        (object == null ? has(oldObject.metadata.deletionTimestamp) : variables.marksKept &&
+        (variables.contentKept && variables.labelsKept && variables.annotationsKept &&
+        variables.ownershipKept || variables.isPlatform)) ||
+        variables.mayOverride
       messageExpression: >-
         'this is a replica of ' + variables.creator + ': change that resource or its source instead'
       reason: Forbidden
+    # No claim may be added, nor a sign by which one without a kind would begin to hold.
+    # Kubernetes and operators are no exception, since they write what a tenant's templates say.
     - expression: >-
-        size(variables.claims) == 0 ||
-        variables.new.all(key, !(key in variables.claims || key.startsWith('item.tenant-replicator.dev/')) ||
-        (key in variables.old && variables.old[key] == variables.new[key])) ||
+        object == null || size(variables.claims[1]) == 0 ||
+        (variables.claims[1].all(key, !variables.new[key].split(' ')[2].contains('/')) ||
+        variables.needsNoKind[0] && variables.managers[0] == variables.managers[1]) &&
+        variables.new.all(key, (key in variables.old && variables.old[key] == variables.new[key]) ||
+        !(key in variables.claims[1] || key.startsWith('item.tenant-replicator.dev/'))) ||
         variables.mayOverride
       message: only tenant-replicator may set claim.tenant-replicator.dev and item.tenant-replicator.dev annotations
       reason: Forbidden

@@ -100,7 +100,7 @@ pub async fn wait_for_guards(plane: &ControlPlane, enforced: bool) {
     ];
     plane.admin.apply_all(&grant).await;
     let probe = plane.admin.impersonating("probe", &[]);
-    let claim = json!({"claim.tenant-replicator.dev/a": "created capsule.clastix.io/GlobalTenantResource/a default/probe"});
+    let claim = json!({"claim.tenant-replicator.dev/a": "created capsule.clastix.io/GlobalTenantResource/a Secret default/probe"});
     let forgery = object(
         SECRET,
         "default/probe",
