@@ -24,6 +24,8 @@ pub enum Feature {
     Limits,
     ClusterScoped,
     TenantResources,
+    /// `spec.namespaces`, and namespaces that no Tenant owns.
+    Namespaces,
     Moves,
     HandEdits,
     Refusals,
@@ -45,7 +47,7 @@ pub enum Feature {
 
 impl Feature {
     /// Each with the percentage of histories that may use it.
-    pub const ALL: [(Self, u64); 28] = [
+    pub const ALL: [(Self, u64); 29] = [
         (Self::Copies, 70),
         (Self::Generators, 55),
         (Self::WriteBack, 15),
@@ -61,6 +63,7 @@ impl Feature {
         (Self::Limits, 30),
         (Self::ClusterScoped, 25),
         (Self::TenantResources, 45),
+        (Self::Namespaces, 30),
         (Self::Moves, 70),
         (Self::HandEdits, 45),
         (Self::Refusals, 30),

@@ -142,6 +142,8 @@ pub struct Key {
 pub struct Spec {
     /// Selects the Tenants with this plan.
     pub plan: Option<Name>,
+    /// Without a `plan`, its targets need no Tenant.
+    pub namespaces: Option<Selection>,
     pub adopt: bool,
     pub force: bool,
     /// `pruningOnDelete: false`.
@@ -152,6 +154,14 @@ pub struct Spec {
     pub take_over: bool,
     pub depends_on: Option<Name>,
     pub blocks: Vec<Block>,
+}
+
+/// `spec.namespaces`. A name may end in `*`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Selection {
+    pub stage: Option<Name>,
+    pub name: Option<Name>,
+    pub except: Option<Name>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -311,6 +321,8 @@ impl fmt::Debug for Spec {
             write!(f, " {flag}")?;
         }
         self.plan.map_or(Ok(()), |plan| write!(f, " for {plan}"))?;
+        self.namespaces
+            .map_or(Ok(()), |selection| write!(f, " in {selection:?}"))?;
         self.depends_on
             .map_or(Ok(()), |name| write!(f, " after {name}"))
     }

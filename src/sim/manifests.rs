@@ -102,7 +102,13 @@ pub fn resource(id: Id, spec: &Spec) -> Value {
 
     if id.is_global() {
         let selector = |plan| json!({"matchLabels": {"plan": plan}});
-        object["spec"]["tenantSelector"] = spec.plan.map_or(json!({}), selector);
+        let all = spec.namespaces.map_or(json!({}), |_| Value::Null);
+        object["spec"]["tenantSelector"] = spec.plan.map_or(all, selector);
+        object["spec"]["namespaces"] = json!(spec.namespaces.map(|selection| json!({
+            "selector": selection.stage.map(|stage| json!({"matchLabels": {"stage": stage}})),
+            "names": selection.name.map(|name| [name]),
+            "except": selection.except.map(|name| [name]),
+        })));
     }
     object
 }

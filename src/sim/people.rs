@@ -22,7 +22,9 @@ impl Cluster {
                 self.put(manifests::namespace(name, *namespace))
             }
             Change::DeleteNamespace(name) => self.delete_namespace(name),
-            Change::PutResource(id, spec) => self.put(manifests::resource(*id, spec)),
+            Change::PutResource(id, spec) => {
+                self.put(without_nulls(manifests::resource(*id, spec)))
+            }
             Change::DeleteResource(id) => self.delete(&id.stored()),
             Change::Create(key, content) => {
                 self.delete(&key.stored());
@@ -187,6 +189,16 @@ impl Group {
             Self::Resources => kind == "GlobalTenantResource",
         }
     }
+}
+
+/// As `kubectl apply` takes a null for the absence of a field.
+fn without_nulls(value: Value) -> Value {
+    let Value::Object(fields) = value else {
+        return value;
+    };
+    let set = fields.into_iter().filter(|(_, value)| !value.is_null());
+    set.map(|(name, value)| (name, without_nulls(value)))
+        .collect()
 }
 
 fn key_of(object: &Value) -> Key {

@@ -112,6 +112,7 @@ fn simpler(spec: &Spec) -> impl Iterator<Item = Spec> {
     };
     let mut specs = vec![
         edited(&|spec| spec.plan = None),
+        edited(&|spec| spec.namespaces = None),
         edited(&|spec| spec.adopt = false),
         edited(&|spec| spec.force = false),
         edited(&|spec| spec.disowns = false),

@@ -90,7 +90,7 @@ impl Simulation {
             name,
             Namespace {
                 tenant: None,
-                stage: "prod",
+                stage: "platform",
             },
         ));
     }

@@ -22,14 +22,14 @@ impl Generator {
         {
             // The first tenant has two namespaces, so that a TenantResource has somewhere to copy to.
             let tenant = if index < 2 {
-                tenants[0]
+                Some(tenants[0])
             } else {
-                self.random.pick(tenants)
+                (!self.uses(Feature::Namespaces, 40)).then(|| self.random.pick(tenants))
             };
             setup.push(Change::PutNamespace(
                 name,
                 Namespace {
-                    tenant: Some(tenant),
+                    tenant,
                     stage: self.random.pick(&STAGES),
                 },
             ));

@@ -1,9 +1,11 @@
 //! Makes up resources, and edits of them.
 
-use super::{Generator, PLANS, STAGES};
+use super::{Generator, NAMESPACES, PLANS, STAGES};
 use crate::sim::{
     features::Feature,
-    history::{Block, Change, Content, Deletion, Id, Item, KEY, Kind, Name, Policy, Spec},
+    history::{
+        Block, Change, Content, Deletion, Id, Item, KEY, Kind, Name, Policy, Selection, Spec,
+    },
 };
 
 pub(super) const GLOBALS: [Name; 3] = ["a", "b", "c"];
@@ -111,6 +113,21 @@ impl Generator {
         (id.is_global() && self.random.percent(50)).then(|| self.random.pick(&PLANS))
     }
 
+    fn namespaces(&mut self, id: Id) -> Option<Selection> {
+        (id.is_global() && self.uses(Feature::Namespaces, 70)).then(|| {
+            let stage = self.random.percent(40).then(|| self.random.pick(&STAGES));
+            let name = self.random.pick(&["n*", "n*", "n*", "n3"]);
+            Selection {
+                stage,
+                name: (stage.is_none() || self.random.percent(30)).then_some(name),
+                except: self
+                    .random
+                    .percent(25)
+                    .then(|| self.random.pick(&NAMESPACES)),
+            }
+        })
+    }
+
     fn dependency(&mut self, id: Id) -> Option<Name> {
         let peers = self
             .writer
@@ -134,8 +151,12 @@ impl Generator {
         if resources.len() >= MAX_RESOURCES || resources.contains_key(&id) {
             return None;
         }
+        let namespaces = self.namespaces(id);
         let spec = Spec {
-            plan: self.plan(id),
+            plan: self
+                .plan(id)
+                .filter(|_| namespaces.is_none() || self.random.percent(40)),
+            namespaces,
             adopt: self.uses(Feature::Strangers, 50),
             force: self.random.percent(35),
             disowns: self.uses(Feature::Disowning, 35),
@@ -165,6 +186,9 @@ impl Generator {
         }
         if self.uses(Feature::Policy, 30) {
             spec.blocks[at].policy = self.policy();
+        }
+        if self.uses(Feature::Namespaces, 20) {
+            spec.namespaces = self.namespaces(id);
         }
         spec.limited ^= self.uses(Feature::Limits, 10);
         spec.take_over ^= self.uses(Feature::TakeOver, 15);

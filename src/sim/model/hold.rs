@@ -11,12 +11,12 @@ use super::{
 };
 use crate::sim::{
     fields::TYPE,
-    history::{Block, Id, Item, Key, Kind, Name, Spec},
+    history::{Block, Id, Item, Key, Kind, Name, Selection, Spec},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Selector {
-    Tenants(Name),
+    Targets(Option<Name>, Option<Selection>),
     Namespaces(Name),
     /// Without a name, those that are shared.
     Sources(Kind, Option<Name>),
@@ -35,6 +35,11 @@ fn reference(block: &Block) -> Option<Selector> {
     }
 }
 
+fn targets(spec: &Spec) -> Option<Selector> {
+    (spec.plan.is_some() || spec.namespaces.is_some())
+        .then_some(Selector::Targets(spec.plan, spec.namespaces))
+}
+
 fn selectors(spec: &Spec) -> impl Iterator<Item = Selector> {
     let of_block = |block: &Block| {
         block
@@ -43,10 +48,7 @@ fn selectors(spec: &Spec) -> impl Iterator<Item = Selector> {
             .into_iter()
             .chain(reference(block))
     };
-    spec.blocks
-        .iter()
-        .flat_map(of_block)
-        .chain(spec.plan.map(Selector::Tenants))
+    spec.blocks.iter().flat_map(of_block).chain(targets(spec))
 }
 
 impl Wish {
@@ -73,7 +75,7 @@ impl Wish {
 
     fn matches(&self, selector: Selector) -> bool {
         match selector {
-            Selector::Tenants(_) => !self.targets.is_empty(),
+            Selector::Targets(..) => !self.targets.is_empty(),
             Selector::Namespaces(stage) => self
                 .findings(|block| block.stage == Some(stage))
                 .next()
@@ -153,11 +155,7 @@ impl Round<'_> {
             return Ok(false);
         };
         let is_typo = |selector| !known.contains_key(&selector) && !wish.matches(selector);
-        let mut holds = resource
-            .spec
-            .plan
-            .map(Selector::Tenants)
-            .is_some_and(is_typo);
+        let mut holds = targets(&resource.spec).is_some_and(is_typo);
         for (index, block) in resource.spec.blocks.iter().enumerate() {
             holds |= block.stage.map(Selector::Namespaces).is_some_and(is_typo)
                 && part.is_named_by(key, index, block).is_some();

@@ -358,6 +358,15 @@ impl World {
             .any(|part| part.targets.values().any(|served| *served == tenant))
     }
 
+    fn is_missing(&self, tenant: Name) -> bool {
+        tenant != wish::NO_TENANT && !self.tenants.contains_key(tenant)
+    }
+
+    /// Whether a namespace no longer has the label of the tenant that something was made for.
+    fn has_left(&self, namespace: Name, tenant: Name) -> bool {
+        tenant != wish::NO_TENANT && self.tenant_of(namespace) != Some(tenant)
+    }
+
     pub fn tenant_of(&self, namespace: Name) -> Option<Name> {
         self.namespaces.get(namespace)?.tenant
     }

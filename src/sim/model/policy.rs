@@ -88,7 +88,9 @@ impl Round<'_> {
             .targets
             .get(key.namespace)
             .zip(self.world.tenant_of(key.namespace));
-        owners.is_some_and(|(old, new)| *old != new && self.world.tenants.contains_key(new))
+        owners.is_some_and(|(old, new)| {
+            self.world.has_left(key.namespace, old) && self.world.tenants.contains_key(new)
+        })
     }
 
     /// Whether the policy on the object allows something, and the blocks that would give it do not all forbid it.

@@ -27,7 +27,7 @@ impl Round<'_> {
     /// Whether the namespace and the resource no longer share the tenant that the part was made for.
     pub(super) fn has_moved(&self, id: Id, key: Key, part: &Part) -> bool {
         part.targets.get(key.namespace).is_some_and(|tenant| {
-            let left = |namespace| self.world.tenant_of(namespace) != Some(tenant);
+            let left = |namespace| self.world.has_left(namespace, tenant);
             left(key.namespace) || !id.is_global() && left(id.namespace)
         })
     }
@@ -60,7 +60,7 @@ impl Round<'_> {
     /// The reasons to stay that do not depend on how other objects fare.
     fn why_held(&self, id: Id, key: Key, part: &Part) -> Result<Option<Keep>, Undecided> {
         let resource = &self.world.resources[&id];
-        let missing = |tenant: &Name| !self.world.tenants.contains_key(tenant);
+        let missing = |tenant: &Name| self.world.is_missing(tenant);
         if part.restored && part.targets.values().any(missing) {
             let unchanged = |(namespace, tenant)| {
                 missing(tenant) && self.world.tenant_of(namespace) == Some(*tenant)
@@ -79,7 +79,8 @@ impl Round<'_> {
             .targets
             .get(key.namespace)
             .zip(self.world.tenant_of(key.namespace));
-        let awaits_next = owners.is_some_and(|(old, new)| *old != new && missing(&new));
+        let awaits_next = owners
+            .is_some_and(|(old, new)| self.world.has_left(key.namespace, old) && missing(&new));
         if awaits_next && !resource.deleting && self.is_left_by_policy(id, key, part)? {
             return Ok(Some(Keep::TenantNotRestored));
         }
@@ -106,7 +107,7 @@ impl Round<'_> {
                 "a part that could have gone meets a new failure",
             )?;
             fails_elsewhere = key.namespace.is_empty();
-            if target.tenant != *tenant {
+            if self.world.has_left(name, tenant) {
                 continue;
             }
             let is_copy = part.block.item.is_copy();
@@ -255,7 +256,10 @@ impl Round<'_> {
                 "a cluster-scoped object may need no write",
             )?;
             // What the new tenant would get just as it is need not go first.
-            if !moved || part.is_as_wanted(key, want) || self.is_spared(id, key, part)? {
+            if !self.is_reassigned(key, part)
+                || part.is_as_wanted(key, want)
+                || self.is_spared(id, key, part)?
+            {
                 return Ok(Fate::Wanted);
             }
             undecided_if(

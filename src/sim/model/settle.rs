@@ -5,7 +5,10 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use super::{Claim, Keep, Undecided, World, undecided_if, wish::Wish};
+use super::{
+    Claim, Keep, Undecided, World, undecided_if,
+    wish::{NO_TENANT, Wish},
+};
 use crate::sim::{
     fields::Fields,
     history::{Id, KEY, Key, Name},
@@ -302,7 +305,7 @@ impl Round<'_> {
                 part.restored &= part
                     .targets
                     .values()
-                    .any(|tenant| !self.world.tenants.contains_key(tenant));
+                    .any(|tenant| *tenant != NO_TENANT && !self.world.tenants.contains_key(tenant));
                 let yields = part.kept.is_some() && !self.held.contains_key(&(*id, *key));
                 undecided_if(
                     contested && yields,

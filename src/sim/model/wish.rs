@@ -5,8 +5,11 @@ use std::collections::{BTreeMap, btree_map::Entry};
 use super::{Object, Resource, Undecided, World, undecided_if};
 use crate::sim::{
     fields::{Fields, PULL_SECRETS, RANDOM, SHARE, fields},
-    history::{ACCOUNT, Block, Content, Id, Item, KEY, Key, Kind, Name, SETTINGS},
+    history::{ACCOUNT, Block, Content, Id, Item, KEY, Key, Kind, Name, SETTINGS, Selection},
 };
+
+/// Stands for the tenant of a target whose label is absent, or names no Tenant.
+pub(super) const NO_TENANT: Name = "";
 
 #[derive(Default)]
 pub struct Wish {
@@ -55,6 +58,19 @@ impl Item {
     }
 }
 
+impl Selection {
+    fn matches(self, name: Name, stage: Name) -> bool {
+        let fits = |pattern: Name| {
+            pattern
+                .strip_suffix('*')
+                .map_or(pattern == name, |start| name.starts_with(start))
+        };
+        self.stage.is_none_or(|wanted| wanted == stage)
+            && self.name.is_none_or(fits)
+            && !self.except.is_some_and(fits)
+    }
+}
+
 impl World {
     /// The Tenant that a TenantResource serves, if that exists.
     pub(super) fn own_tenant(&self, id: Id) -> Option<Name> {
@@ -72,9 +88,15 @@ impl World {
     pub(super) fn wish(&self, id: Id, resource: &Resource) -> Result<Wish, Undecided> {
         let mut wish = Wish::default();
         for (name, namespace) in self.namespaces.iter().filter(|_| !resource.deleting) {
+            let selection = resource.spec.namespaces;
+            let needs_no_tenant = selection.is_some() && resource.spec.plan.is_none();
             let Some(tenant) = namespace
                 .tenant
                 .filter(|tenant| self.selects(id, resource, tenant))
+                .or(needs_no_tenant.then_some(NO_TENANT))
+                .filter(|_| {
+                    selection.is_none_or(|selection| selection.matches(name, namespace.stage))
+                })
             else {
                 continue;
             };
@@ -149,6 +171,7 @@ impl World {
                 output.push((key, fields));
             }
             Item::Raw(Kind::ClusterRole, ..) if !id.is_global() => return Ok(None),
+            Item::Raw(.., Content::TenantName) if tenant == NO_TENANT => return Ok(None),
             Item::Raw(kind, name, content) => {
                 let key = kind.at(target, name);
                 output.push((key, fields(key, content, tenant)));
