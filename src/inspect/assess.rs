@@ -12,7 +12,7 @@ use serde_json::json;
 use super::{
     attachments::Attachments,
     connection::{CONCURRENCY, Unreadable},
-    diff, fields,
+    diff,
     outcome::Assessment,
     preview::{Preview, Shared},
     reported,
@@ -365,7 +365,7 @@ async fn trust_digests(
                     let comparable =
                         key.group_kind.is_secret() || key.group_kind.is("", "ConfigMap");
                     !comparable && !may_have_failed(key, &observed)
-                        || fields::contains(
+                        || crate::model::contains(
                             &around.shared.store.whole(world, key).await?,
                             &diff::body(spec, item, claim.created),
                         )

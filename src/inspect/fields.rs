@@ -72,24 +72,6 @@ pub fn applied_over(live: &Value, manifest: &Value) -> Value {
     object
 }
 
-/// Whether `live` has everything that `body` says.
-pub fn contains(live: &Value, body: &Value) -> bool {
-    match body {
-        Value::Object(fields) => fields
-            .iter()
-            .all(|(key, value)| contains(&live[key], value)),
-        // The server fills in defaults within a list's elements too.
-        Value::Array(items) => live.as_array().is_some_and(|live| {
-            live.len() == items.len()
-                && live
-                    .iter()
-                    .zip(items)
-                    .all(|(live, item)| contains(live, item))
-        }),
-        _ => live == body,
-    }
-}
-
 /// A JSON merge patch.
 pub fn merge(object: &mut Value, patch: &Value) {
     let Value::Object(patch) = patch else {

@@ -23,6 +23,7 @@ use crate::{
     decide::{
         Keep, Verdict, Wait,
         job::{self, Job, JobError, Outcome},
+        patches,
     },
     model::{
         Failure, ObjectKey, Reason,
@@ -249,12 +250,16 @@ impl Work {
             .entries()
             .get(key)
             .is_some_and(Entry::is_wanted);
-        if let job::Action::Check(_, condition) = &job.action {
-            let holds = condition.holds(
-                &store.whole(scene.world, key).await?,
-                self.cx.now.time_of_day,
-                self.secrecy(scene, key) != Secrecy::Open,
-            );
+        if let job::Action::Check(item, condition) = &job.action {
+            let object = store.whole(scene.world, key).await?;
+            let holds = match patches::lacks_only_marks(&object, &job.resource, item) {
+                true => Ok(true),
+                false => condition.holds(
+                    &object,
+                    self.cx.now.time_of_day,
+                    self.secrecy(scene, key) != Secrecy::Open,
+                ),
+            };
             let outcome = holds.map_or_else(
                 |failure| Outcome::Failed(failure.into()),
                 |holds| Outcome::Checked(observed, holds),

@@ -136,6 +136,15 @@ impl Forecast {
             }
             next.trail.extend(trail);
         }
+        if changes.len() > 1 {
+            let mut world = self.world.clone();
+            for (time, change) in changes {
+                world.plan_only()?;
+                world.change(change, *time)?;
+            }
+            world.settle(&mut next.trail)?;
+            next.agrees_with(&world)?;
+        }
         if changes.len() > 2 {
             let mut world = self.world.clone();
             for index in 0..changes.len() {

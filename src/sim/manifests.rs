@@ -106,7 +106,7 @@ pub fn resource(id: Id, spec: &Spec) -> Value {
         object["spec"]["tenantSelector"] = spec.plan.map_or(all, selector);
         object["spec"]["namespaces"] = json!(spec.namespaces.map(|selection| json!({
             "selector": selection.stage.map(|stage| json!({"matchLabels": {"stage": stage}})),
-            "names": selection.name.map(|name| [name]),
+            "names": [selection.name.unwrap_or("*")],
             "except": selection.except.map(|name| [name]),
         })));
     }

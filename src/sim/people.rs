@@ -81,6 +81,10 @@ impl Cluster {
     }
 
     fn create(&mut self, object: &Value) {
+        self.create_as("", object);
+    }
+
+    fn create_as(&mut self, query: &str, object: &Value) {
         let key = key_of(object);
         // Age decides between rivals, and the API counts it in whole seconds.
         self.skipped_seconds += i64::from(is_resource(&key.kind));
@@ -90,7 +94,7 @@ impl Cluster {
                 name: String::new(),
                 ..key
             },
-            "",
+            query,
             object,
         );
     }
@@ -142,7 +146,7 @@ impl Cluster {
                         .contains(&name.as_str())
                 });
             }
-            self.create(&object);
+            self.create_as("?fieldManager=velero", &object);
             if keeps_managed_fields && is_replicated(text(&object["kind"])) {
                 self.send(
                     "PATCH",

@@ -5,16 +5,18 @@ use super::{
     features::Feature,
     generate::with_restarts,
     history::{
-        Backup, Block,
+        Approval, Backup, Block,
         Change::{self, *},
         Content::{self, *},
         Deletion,
         Fault::{self, Kill, Lag, Pause},
         Group::{self, Namespaces, Resources, Tenants},
         History, Id,
-        Item::{self, Copy, CopyRequired, CopyShared, Fail, Generate, Raw},
+        Item::{
+            self, AttachPullSecret, Copy, CopyRequired, CopyShared, Fail, Generate, Password, Raw,
+        },
         Kind::{ClusterRole, ConfigMap, Secret},
-        Name, Namespace, PLATFORM, Policy, SETTINGS, Spec,
+        Name, Namespace, PLATFORM, Policy, SETTINGS, Selection, Spec,
         Step::{self, Rest},
     },
     play::{Checks, play},
@@ -41,18 +43,23 @@ const ONCE: Option<Policy> = Some(Policy {
     deletion: None,
     once: true,
 });
+const REMOVE: Option<Policy> = Some(Policy {
+    deletion: Some(Deletion::Remove),
+    once: false,
+});
+const ORPHAN_ONCE: Option<Policy> = Some(Policy {
+    deletion: Some(Deletion::Orphan),
+    once: true,
+});
 const VIEWER: Item = Raw(ClusterRole, "viewer", Label(1));
 const GENERATED: Item = Generate(ConfigMap, "app");
 
 /// The steps, from a cluster in which the gold Tenant `solar` has `n1` and `n2`.
 macro_rules! history {
-    ($name:ident: $($step:expr),+ $(,)?) => {
-        history!($name, holds = false: $($step),+);
-    };
-    ($name:ident, holds = $holds:literal: $($step:expr),+ $(,)?) => {
+    ($name:ident $(, $flag:ident = true)?: $($step:expr),+ $(,)?) => {
         #[test]
         fn $name() {
-            check($holds, vec![$(Step::from($step)),+]);
+            check(History { $($flag: true,)? ..History::default() }, vec![$(Step::from($step)),+]);
         }
     };
 }
@@ -69,7 +76,7 @@ impl From<Fault> for Step {
     }
 }
 
-fn check(holds: bool, steps: Vec<Step>) {
+fn check(frame: History, steps: Vec<Step>) {
     let changes = |steps: &[Step]| {
         steps
             .iter()
@@ -85,12 +92,11 @@ fn check(holds: bool, steps: Vec<Step>) {
     ];
     for seed in 0..6 {
         let history = History {
-            holds,
             seed,
             workers: 1 + seed as usize % 3,
-            standby: false,
             setup: setup.clone(),
             steps: steps.clone(),
+            ..frame.clone()
         };
         let script = Script::of(&history);
         assert_eq!(
@@ -158,6 +164,21 @@ fn limited(id: Id, items: &[Item]) -> Change {
 
 fn forcing(id: Id, items: &[Item]) -> Change {
     put_with(id, items, |spec| spec.force = true)
+}
+
+fn under(policy: Option<Policy>, id: Id, items: &[Item]) -> Change {
+    put_with(id, items, |spec| spec.blocks[0].policy = policy)
+}
+
+/// For the namespaces whose name begins with `n`, with or without a Tenant.
+fn by_name(policy: Option<Policy>, id: Id, items: &[Item]) -> Change {
+    let selection = Selection {
+        name: Some("n*"),
+        ..Selection::default()
+    };
+    put_with(id, items, |spec| {
+        (spec.blocks[0].policy, spec.namespaces) = (policy, Some(selection))
+    })
 }
 
 fn after(id: Id, dependency: Id, items: &[Item]) -> Change {
@@ -313,6 +334,46 @@ history!(what_was_made_once_before_a_move_is_claimed_after_a_restore:
     put_with(A, &[APP], |spec| spec.blocks[0].policy = Some(Policy { once: true, ..ORPHAN.unwrap() })), Rest,
     place("n1", "wind", "dev"), Rest, restore(&[Resources, Namespaces, Tenants], true));
 
+history!(a_password_that_was_made_once_before_a_move_is_claimed_after_a_restore:
+    under(ONCE, A, &[Password(1)]), Rest, place("n1", "wind", "dev"), Rest, restore(&[Resources, Namespaces, Tenants], true));
+history!(a_label_that_was_made_once_and_restored_without_managers_is_withdrawn:
+    under(ONCE, A, &[Raw(ConfigMap, "app", Label(1))]), Rest, restore(&[Resources, Namespaces, Tenants], false),
+    put(B, &[APP]), Rest, DeleteResource(A));
+history!(what_was_made_once_does_not_wait_for_a_tenant_that_it_had_left:
+    under(ONCE, A, &[APP]), Rest, place("n1", "wind", "dev"), place("n2", "wind", "dev"), Rest, DeleteTenant("solar"), Rest,
+    place("n1", "solar", "dev"));
+history!(what_was_made_once_and_edited_by_hand_does_not_go_to_the_next_tenant:
+    under(ONCE, A, &[APP]), Rest, Edit(ConfigMap.at("n1", "app"), Value(9)), Rest, place("n1", "wind", "dev"));
+history!(what_a_condition_has_skipped_does_not_wait_for_a_deleted_tenant:
+    by_name(ORPHAN_ONCE, A, &[GENERATED]), Rest, Edit(ConfigMap.at("n1", SETTINGS), Value(6)), Rest, DeleteTenant("solar"), Rest,
+    Kill, Delete(ConfigMap.at("n1", SETTINGS)));
+history!(an_item_that_needs_no_tenant_updates_what_it_made_for_one:
+    put(A, &[APP]), Rest, restore(&[Resources, Namespaces], true), by_name(None, A, &[Raw(ConfigMap, "app", Extra(1))]));
+history!(a_part_that_has_lost_all_its_fields_to_its_successor_leaves_no_policy_behind:
+    Create(ConfigMap.at("n1", "db"), Value(4)), put(A, &[APP]), Rest, under(ORPHAN_ONCE, A, &[Raw(ConfigMap, "app", Value(2))]), Rest,
+    put(A, &[Raw(ConfigMap, "db", Value(4)), Raw(ConfigMap, "app", Value(2))]), Rest, DeleteResource(A));
+history!(a_template_that_names_pull_secrets_does_not_speak_for_a_secret:
+    under(REMOVE, A, &[Password(1)]), Rest, Kill, put(A, &[AttachPullSecret]), DeleteResource(A));
+history!(a_restart_hands_no_held_part_to_a_resource_that_only_keeps_the_object:
+    Create(ConfigMap.at(PLATFORM, "db"), Value(4)), put(C, &[Copy(ConfigMap, "db")]), put(B, &[Copy(ConfigMap, "db")]), Rest,
+    cordoned(B, &[Copy(ConfigMap, "db")]), Rest, Delete(ConfigMap.at(PLATFORM, "db")), put(A, &[Raw(ConfigMap, "db", TenantName)]), Rest, Kill);
+history!(a_withdrawal_waits_for_a_former_loser_whose_reply_is_lost:
+    DeleteNamespace("n2"), put(A, &[Raw(Secret, "pull", Value(3))]), forcing(B, &[Raw(Secret, "pull", Value(1))]), Rest,
+    Fault::LoseReplies(2), DeleteResource(B));
+history!(a_failing_target_keeps_no_cluster_scoped_object_that_was_made_anew_without_it:
+    Create(ConfigMap.at("n2", SETTINGS), Value(5)), put(A, &[Generate(ClusterRole, "viewer")]), Rest, break_settings(), Rest,
+    Delete(ClusterRole.at("", "viewer")), Rest, place("n2", "tide", "dev"));
+history!(a_target_that_never_rendered_keeps_no_earlier_part_of_a_wanted_object:
+    Create(ConfigMap.at("n2", SETTINGS), Value(5)), break_settings(), put(A, &[GENERATED, Generate(ClusterRole, "viewer")]), Rest,
+    Kill, put(A, &[Generate(ClusterRole, "viewer")]), Rest, DeleteNamespace("n2"));
+history!(a_move_that_is_planned_after_a_condition_was_false_still_evicts:
+    put(A, &[APP]), Rest, under(ONCE, A, &[Raw(ConfigMap, "app", Value(4))]), Rest, Fault::SlowReads(300),
+    under(ONCE, A, &[Raw(ConfigMap, "app", Value(4)), Generate(ConfigMap, "db")]), place("n1", "wind", "dev"));
+
+history!(an_approval_releases_only_what_the_leader_held_under_its_id, standby = true:
+    Refuse(ConfigMap.at("n2", "db"), true), put(A, &[APP]), Rest, Kill, Kill, limited(A, &[Raw(ConfigMap, "db", Value(1))]), Rest,
+    Kill, Approve(A, Approval::Prune), Rest, limited(A, &[Raw(Secret, "pull", Value(1))]));
+
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {
     let adopting = |id, item, policy| {
@@ -330,7 +391,7 @@ fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {
             Pause(pause).into(),
             Kill.into(),
         ];
-        check(false, steps);
+        check(History::default(), steps);
     }
 }
 
@@ -351,6 +412,6 @@ fn no_job_is_drawn_for_a_tenant_that_the_namespace_has_just_left() {
             place("n1", "wind", "dev").into(),
             place("n2", "wind", "dev").into(),
         ];
-        check(false, steps);
+        check(History::default(), steps);
     }
 }

@@ -19,7 +19,7 @@ use crate::{
         observed::{Metadata, Observed},
         replicators::ForeignCopy,
     },
-    plan::{Condition, item::Guard, source::Source},
+    plan::{Condition, Item, item::Guard, source::Source},
     telemetry::fail_span,
 };
 
@@ -80,7 +80,7 @@ impl Worker<'_> {
     async fn act(&self) -> Result<Outcome, ApiError> {
         match &self.job.action {
             Action::Read => self.read().await.map(Outcome::Read),
-            Action::Check(_, condition) => Box::pin(self.check(condition)).await,
+            Action::Check(item, condition) => Box::pin(self.check(item, condition)).await,
             Action::FindSource(manager) => Box::pin(self.find_source(manager)).await,
             Action::Apply(apply) => self.apply(apply).await,
             Action::TakeOver(how) => self.take_over(how).await,
@@ -94,17 +94,19 @@ impl Worker<'_> {
         }
     }
 
-    async fn check(&self, condition: &Condition) -> Result<Outcome, ApiError> {
+    async fn check(&self, item: &Item, condition: &Condition) -> Result<Outcome, ApiError> {
         let found = self.api.find(self.get()).await?;
         let object = serde_json::from_str(found.as_deref().unwrap_or("null"))
             .map_err(ApiError::unreadable)?;
         let secret = self.job.may_meet_a_secret() || self.job.holds_generated;
-        Ok(
-            match self.evaluator.holds(condition, &object, secret).await {
-                Ok(holds) => Outcome::Checked(found.as_deref().map(observe).transpose()?, holds),
-                Err(error) => Outcome::Failed(error),
-            },
-        )
+        let holds = match patches::lacks_only_marks(&object, &self.job.resource, item) {
+            true => Ok(true),
+            false => self.evaluator.holds(condition, &object, secret).await,
+        };
+        Ok(match holds {
+            Ok(holds) => Outcome::Checked(found.as_deref().map(observe).transpose()?, holds),
+            Err(error) => Outcome::Failed(error),
+        })
     }
 
     /// It is listed, since an account that reads by a selector need not have the right to get.

@@ -91,6 +91,11 @@ impl Entry {
         self.retry.attempts > 0
     }
 
+    /// Whether it has a failure that retries have not ended. A blip after a lost conflict is none.
+    pub fn keeps_failing(&self) -> bool {
+        self.has_been_retried() && self.retry.is_failing && self.failures().next().is_some()
+    }
+
     /// Jobs since the object was last in place, changed or failed.
     pub fn jobs(&self) -> usize {
         self.retry.jobs.into()

@@ -18,6 +18,8 @@ const FIGHT_GAP: Duration = Duration::from_secs(10);
 pub(crate) struct Retry {
     pub due: Option<Instant>,
     pub attempts: u8,
+    /// One of those attempts was reported as a failure.
+    pub is_failing: bool,
     /// Jobs since the object was last in place, changed or failed.
     pub jobs: u16,
     repairs: u8,
@@ -27,6 +29,7 @@ pub(crate) struct Retry {
 impl Retry {
     /// Schedules the next try, and returns the failure if it is time to report it.
     pub fn back_off(&mut self, error: &JobError, now: Now) -> Option<Failure> {
+        self.is_failing &= self.attempts > 0;
         // Items that fail in one round share one step of the back-off.
         if self.due.is_none() {
             self.attempts = self.attempts.saturating_add(1);
@@ -34,7 +37,9 @@ impl Retry {
             self.due = Some(now.at + pause.max(error.retry_after.unwrap_or_default()));
         }
         self.jobs = 0;
-        (!error.transient || self.attempts >= PATIENCE).then(|| error.failure.clone())
+        let is_reported = !error.transient || self.attempts >= PATIENCE;
+        self.is_failing |= is_reported;
+        is_reported.then(|| error.failure.clone())
     }
 
     /// The gap to the next repair counts from the end of this one.

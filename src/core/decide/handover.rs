@@ -120,7 +120,7 @@ pub(super) fn unite(tree: &mut Value, fields: &Value) {
 
 /// A `.` stands for a map as a whole. No apply records one, and a manager that gave one up would
 /// take the map along.
-fn drop_dots(tree: &mut Value) {
+pub(super) fn drop_dots(tree: &mut Value) {
     for pointer in [
         "/f:data",
         "/f:binaryData",

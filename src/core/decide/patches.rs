@@ -6,12 +6,13 @@ use super::{handover, job::TakeOver};
 use crate::{
     api::GLOBAL_KIND,
     model::{
-        ResourceId,
+        ResourceId, contains,
         disowned::is_disowned,
         elements, is_path_segment,
         marks::{self, Manager, Owner},
         observed::{Metadata, Observed, refers_to},
     },
+    plan::Item,
 };
 
 const LABELS: &str = "/fieldsV1/f:metadata/f:labels";
@@ -22,6 +23,38 @@ pub fn source_of<'a>(object: &'a Value, manager: &str) -> Option<(&'a str, &'a s
     let record = object["metadata"]["annotations"][marks::item_key(manager)].as_str()?;
     let (namespace, name) = record.splitn(3, ' ').nth(2)?.split_once('/')?;
     (is_path_segment(namespace) && is_path_segment(name)).then_some((namespace, name))
+}
+
+/// Whether the object has this very content from an earlier apply, whose manager is another
+/// tenant's or position's, or was lost in a restore. Applying it again only renews our marks, so
+/// no condition is asked.
+pub fn lacks_only_marks(object: &Value, resource: &ResourceId, item: &Item) -> bool {
+    let Ok(observed) = Metadata::of(&object.to_string()).map(|metadata| Observed::new(&metadata))
+    else {
+        return false;
+    };
+    let own = observed
+        .parts_of(Owner::of(resource))
+        .filter_map(|part| part.digest);
+    let restored = observed
+        .restored
+        .iter()
+        .flat_map(|restored| restored.digests.iter().copied());
+    let was_applied = own
+        .chain(restored)
+        .any(|digest| digest == item.content.digest);
+    let claim = observed
+        .claim_of(resource)
+        .filter(|_| was_applied && observed.part(item.token).is_none());
+    claim.is_some_and(|claim| {
+        let mut body: Value =
+            serde_json::from_slice(&item.body("", claim, None)).unwrap_or_default();
+        let annotations = body["metadata"]["annotations"].as_object_mut();
+        annotations
+            .and_then(|all| all.remove(&marks::item_key("")))
+            .is_some()
+            && contains(object, &body)
+    })
 }
 
 /// Removes the marks of `resource`.
@@ -93,6 +126,7 @@ pub fn take_over(object: &Value, how: &TakeOver, resource: &ResourceId) -> Optio
                     fields[key] = keys;
                 }
             }
+            handover::drop_dots(&mut fields);
             let mut own = restorer.clone();
             (own["manager"], own["operation"], own["fieldsV1"]) =
                 (json!(manager), json!("Apply"), fields);

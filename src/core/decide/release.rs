@@ -39,6 +39,14 @@ pub fn standing(
     }
 }
 
+/// The target namespace and the origin of the item that applied a part.
+fn position(part: &Part) -> Option<(&str, &str)> {
+    let manager = part
+        .parsed()
+        .filter(|manager| !manager.namespace.is_empty())?;
+    Some((manager.namespace, manager.origin))
+}
+
 impl Situation<'_> {
     /// Withdraws or disowns what earlier items left on an object that is still wanted.
     pub(super) fn tidy(&self, observed: &Observed, created: bool) -> Step {
@@ -72,13 +80,16 @@ impl Situation<'_> {
             .parts_of(spec.owner)
             .filter(|part| !is_live(part) && observed.claim_of(&spec.id).is_some());
         for (part, leftover) in parts.filter_map(|part| Some((part, self.leftover(part)?))) {
-            // A part with the fields of a live one only had its item moved, and removes nothing.
-            let superseded = observed
-                .parts_of(spec.owner)
-                .any(|other| is_live(other) && other.fields == part.fields);
+            let live = || observed.parts_of(spec.owner).filter(|other| is_live(other));
+            // A part with no fields, or with those of a live one, only had its item moved, and removes nothing.
+            let superseded = part.is_empty || live().any(|other| other.fields == part.fields);
+            // A manager names its tenant too. Without that, the item's apply would have replaced the part.
+            let is_updated =
+                position(part).is_some_and(|own| live().any(|other| position(other) == Some(own)));
             // What another tenant left does not wait for the apply that should replace it.
             let is_due = in_place || leftover.prune == Prune::Evict && !self.is_still_needed(part);
             match verdict(leftover, object) {
+                _ if in_place && is_updated => return withdraw(part),
                 Verdict::Keep(prune)
                     if in_place && (!superseded || matches!(prune, Prune::Blocked(_))) =>
                 {
@@ -173,8 +184,8 @@ impl Situation<'_> {
     /// cluster-scoped, for another namespace.
     fn is_still_needed(&self, part: &Part) -> bool {
         let own = part.parsed().map_or("", |manager| manager.namespace);
-        self.wanted.iter().map(|wanted| &wanted.item).any(|item| {
-            part.digest == Some(item.content.digest)
+        self.wanted.iter().any(|Wanted { item, skipped, .. }| {
+            !skipped && part.digest == Some(item.content.digest)
                 || self.key.namespace.is_empty() && !marks::stands_for(own, &item.place)
         })
     }

@@ -25,6 +25,7 @@ pub use identity::{GroupKind, Kind, Name, ObjectKey, ResourceId, TypeName, is_pa
 pub use name_patterns::NamePatterns;
 pub use prune_limit::PruneLimit;
 pub use selector::{Labels, Selector};
+use serde_json::Value;
 pub use sieve::Sieve;
 pub use time::Now;
 pub use version::Version;
@@ -44,6 +45,24 @@ pub fn positive_duration(text: &str) -> Result<std::time::Duration, String> {
 }
 
 /// The elements of a JSON array. Anything else has none.
-pub fn elements(list: &serde_json::Value) -> &[serde_json::Value] {
+pub fn elements(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Whether `live` has everything that `body` says.
+pub fn contains(live: &Value, body: &Value) -> bool {
+    match body {
+        Value::Object(fields) => fields
+            .iter()
+            .all(|(key, value)| contains(&live[key], value)),
+        // The server fills in defaults within a list's elements too.
+        Value::Array(items) => live.as_array().is_some_and(|live| {
+            live.len() == items.len()
+                && live
+                    .iter()
+                    .zip(items)
+                    .all(|(live, item)| contains(live, item))
+        }),
+        _ => live == body,
+    }
 }

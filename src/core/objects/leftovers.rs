@@ -165,12 +165,14 @@ impl Context {
                 let wants = |id: &ResourceId| {
                     let stands_by = |rival: &Want| {
                         let mut parts = observed.parts_of(rival.rank.owner);
-                        parts.all(|part| {
-                            part.is_empty
-                                || part
-                                    .digest
-                                    .is_some_and(|digest| rival.digests.contains(&digest))
-                        })
+                        // One that only keeps the object may do so for a grace, which each restart begins again.
+                        !rival.digests.is_empty()
+                            && parts.all(|part| {
+                                part.is_empty
+                                    || part
+                                        .digest
+                                        .is_some_and(|digest| rival.digests.contains(&digest))
+                            })
                     };
                     rivals
                         .iter()

@@ -22,7 +22,7 @@ use super::{
 use crate::{
     aggregate::{Entry, Former, Trouble},
     api::spec::Scope,
-    decide::{Disown, Hold, Leftover, Prune, Wait},
+    decide::{Disown, Hold, Leftover, Prune, Verdict, Wait},
     model::{Name, ObjectKey, PruneLimit, marks, observed::Part},
     plan::{
         Home, Sought, TargetPlan,
@@ -66,6 +66,10 @@ impl Pruning<'_> {
             None => !entry.is_wanted(),
         };
         let permit = self.removals.permit(key);
+        let is_disowned = |leftover: &Leftover| {
+            leftover.left == Some(Disown::Policy)
+                || cx.foresee(key, entry) == Verdict::Disown(Disown::Irreplaceable)
+        };
         let leftover = |part| {
             let mut leftover = Leftover {
                 prune: self.prune(part),
@@ -87,9 +91,9 @@ impl Pruning<'_> {
                 }
             } else if let Some(tenant) = self
                 .next_tenant(part)
-                .filter(|_| leftover.left == Some(Disown::Policy) && leftover.prune == Prune::Evict)
+                .filter(|_| leftover.prune == Prune::Evict && is_disowned(&leftover))
             {
-                // Once disowned, the part could not be taken from that Tenant.
+                // Once disowned, the part could not be taken from that Tenant, nor claimed for it under a condition.
                 leftover.prune = Prune::AfterTenant(tenant.clone());
             } else if permit == Some(Permit::Keep) {
                 leftover.left = Some(Disown::Approval);
@@ -290,11 +294,13 @@ impl Pruning<'_> {
             resource,
             ..
         } = self.cx;
-        if spec.scope == Scope::None
-            || leftover
-                .former
-                .is_some_and(|former| former.generation.is_some())
-        {
+        // An item that a condition skips leaves the part of an earlier one, so any item counts.
+        let was_wanted = self
+            .entry
+            .formers
+            .iter()
+            .any(|former| former.generation.is_some());
+        if spec.scope == Scope::None || was_wanted {
             return None;
         }
         let manager = leftover.part.and_then(Part::parsed);
@@ -343,7 +349,7 @@ impl Pruning<'_> {
             targets
                 .never_rendered()
                 .next()
-                .filter(|_| has_gaps || leftover.generation.is_none())
+                .filter(|_| !self.entry.is_wanted() && (has_gaps || leftover.generation.is_none()))
         };
         failing
             .next()

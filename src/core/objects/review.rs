@@ -67,6 +67,10 @@ impl Review<'_> {
         if let Some(next) = self.out_of_reach(entry).or(rereading) {
             return Some(next);
         }
+        // What used to want an object says nothing of the next one of that name.
+        if matches!(entry.sight.seen(), Seen::Absent) {
+            entry.formers.clear();
+        }
         loop {
             let step = self.decide(entries)?;
             let (entry, _) = entries.get_mut(self.key)?;
@@ -207,7 +211,7 @@ impl Review<'_> {
         });
         // A removal that has to wait may become an eviction, or be wanted again.
         if matches!(step, Step::Keep(_) | Step::Hold(_))
-            || cx.is_cordoned() && !leftovers.is_empty()
+            || (step == Step::Rest || cx.is_cordoned()) && !leftovers.is_empty()
         {
             let prunes = leftovers
                 .iter()

@@ -171,7 +171,7 @@ fn interest(cx: &Context, entry: &Entry, state: &State, booking: &Booking) -> In
             || cx.spec.cordoned
             || entry.is_skipped()
             || matches!(state, State::Blocked | State::Kept(Keep::Unusable))
-            || entry.has_been_retried() && entry.failures().next().is_some(),
+            || entry.keeps_failing(),
     };
     // Each of these ends in a review, or is in place. With N sharers, waking them all costs N².
     let looks_by_itself = matches!(

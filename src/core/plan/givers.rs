@@ -64,7 +64,8 @@ impl Block {
         let mut texts = self.generators.iter().map(|generator| &generator.text);
         let generates = marks::is_generated(origin)
             && texts.any(|text| {
-                text.contains(&*key.group_kind.kind)
+                text.split(|letter: char| !letter.is_alphanumeric())
+                    .any(|word| *word == *key.group_kind.kind)
                     && (self.has_made(origin) || text.contains(&*key.name))
             });
         copies

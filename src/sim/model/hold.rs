@@ -124,8 +124,9 @@ impl Round<'_> {
             .all(|name| *name == TYPE || is_shared(*name));
         let is_wanted = others().all(|(other, part)| {
             let want = self.wishes[&other].wants.get(&key);
-            want.is_some_and(|want| part.is_as_wanted(key, want))
-                || self.wants(other, key) && part.fields.keys().all(|name| *name == TYPE)
+            want.is_some_and(|want| {
+                part.is_as_wanted(key, want) || part.fields.keys().all(|name| *name == TYPE)
+            })
         });
         if is_redundant && is_wanted && others().next().is_some() {
             return Ok(None);

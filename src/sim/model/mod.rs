@@ -125,6 +125,12 @@ impl Part {
         matches!(self.kept, Some(Keep::OverLimit | Keep::NothingFound))
     }
 
+    /// An object that is dropped and wanted again is a new one, whatever became of it before.
+    fn forget_dropped_failures(&mut self, wish: &wish::Wish) {
+        self.beside
+            .retain(|other, failed| !*failed || wish.wants.contains_key(other));
+    }
+
     fn has_data(&self) -> bool {
         self.fields
             .keys()
@@ -346,6 +352,19 @@ impl World {
                 .values()
                 .any(|tenant| !reported.has_served(*id, tenant));
         }
+    }
+
+    /// The resources plan what they see, and the next change comes before their first write.
+    pub fn plan_only(&mut self) -> Result<(), Undecided> {
+        for (id, resource) in &self.resources {
+            let wish = self.wish(*id, resource)?;
+            let parts = self
+                .objects
+                .values_mut()
+                .filter_map(|object| object.parts.get_mut(id));
+            parts.for_each(|part| part.forget_dropped_failures(&wish));
+        }
+        Ok(())
     }
 
     fn has_served(&self, id: Id, tenant: Name) -> bool {

@@ -169,9 +169,25 @@ impl Round<'_> {
         self.wishes[&id].wants[&key].block.is_made_once()
     }
 
+    /// Whether the object has what is wanted, from an apply for another tenant or position.
+    pub(super) fn lacks_only_marks(&self, id: Id, key: Key) -> bool {
+        let want = &self.wishes[&id].wants[&key];
+        self.part(id, key).is_some_and(|part| {
+            let content = self.world.objects[&key].content();
+            part.claim == Claim::Held
+                && part.is_as_wanted(key, want)
+                && part.records(key, want.block)
+                && (part.origin != want.origin || part.targets != want.targets)
+                && want
+                    .fields
+                    .iter()
+                    .all(|(name, value)| content.get(name) == Some(value))
+        })
+    }
+
     /// Whether the condition is false. The policy is recorded all the same.
     pub(super) fn is_skipped(&mut self, id: Id, key: Key) -> Result<bool, Undecided> {
-        if !self.is_made_once(id, key) {
+        if !self.is_made_once(id, key) || self.lacks_only_marks(id, key) {
             return Ok(false);
         }
         let is_contested = self

@@ -81,7 +81,10 @@ impl Round<'_> {
             .zip(self.world.tenant_of(key.namespace));
         let awaits_next = owners
             .is_some_and(|(old, new)| self.world.has_left(key.namespace, old) && missing(&new));
-        if awaits_next && !resource.deleting && self.is_left_by_policy(id, key, part)? {
+        if awaits_next
+            && !resource.deleting
+            && (self.is_left_by_policy(id, key, part)? || self.is_spared(id, key, part)?)
+        {
             return Ok(Some(Keep::TenantNotRestored));
         }
         let mut targets = self.wishes[&id].targets.values();
@@ -256,8 +259,11 @@ impl Round<'_> {
                 "a cluster-scoped object may need no write",
             )?;
             // What the new tenant would get just as it is need not go first.
+            let is_skipped = self.is_made_once(id, key)
+                && !resource.spec.cordoned
+                && !self.lacks_only_marks(id, key);
             if !self.is_reassigned(key, part)
-                || part.is_as_wanted(key, want)
+                || part.is_as_wanted(key, want) && !is_skipped
                 || self.is_spared(id, key, part)?
             {
                 return Ok(Fate::Wanted);

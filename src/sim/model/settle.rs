@@ -313,7 +313,7 @@ impl Round<'_> {
                 )?;
                 let (wish, outcome) = (&self.wishes[id], &self.outcomes[id]);
                 if let Some(want) = wish.wants.get(key) {
-                    part.block = want.block;
+                    (part.block, part.restored) = (want.block, false);
                     part.generation = self.world.resources[id].generation;
                     part.blocks
                         .clone_from(&self.world.resources[id].spec.blocks);
@@ -325,6 +325,7 @@ impl Round<'_> {
                         .map(|other| (*other, outcome.is_listed_as_failed(other)))
                         .collect();
                 } else {
+                    part.forget_dropped_failures(wish);
                     // Only the status tells a later process that a failure is an old one.
                     for (other, failed) in &mut part.beside {
                         *failed &= outcome.failed.get(other) != Some(&Failure::Stopped);

@@ -195,9 +195,9 @@ impl Removals {
         self.replicas = self
             .replicas
             .or(usize::try_from(status.size).ok().filter(|size| *size > 0));
-        // A standby has judged without knowing what the leader removed.
+        // A standby has judged without knowing what the leader removed, or what it held under an ID.
         let number = Permit::Awaited(self.next_number());
-        self.reissue(|permit| (permit == Permit::WithinLimit).then_some(number));
+        self.reissue(|permit| permit.keep().is_none().then_some(number));
         listed
             .iter()
             .for_each(|(key, permit)| self.set(key, Some(*permit)));
