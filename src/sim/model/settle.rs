@@ -5,7 +5,10 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use super::{Claim, Keep, Undecided, World, undecided_if, wish::Wish};
+use super::{
+    Claim, Keep, Undecided, World, undecided_if,
+    wish::{NO_TENANT, Wish},
+};
 use crate::sim::{
     fields::Fields,
     history::{Id, KEY, Key, Name},
@@ -302,7 +305,7 @@ impl Round<'_> {
                 part.restored &= part
                     .targets
                     .values()
-                    .any(|tenant| !self.world.tenants.contains_key(tenant));
+                    .any(|tenant| *tenant != NO_TENANT && !self.world.tenants.contains_key(tenant));
                 let yields = part.kept.is_some() && !self.held.contains_key(&(*id, *key));
                 undecided_if(
                     contested && yields,
@@ -310,7 +313,7 @@ impl Round<'_> {
                 )?;
                 let (wish, outcome) = (&self.wishes[id], &self.outcomes[id]);
                 if let Some(want) = wish.wants.get(key) {
-                    part.block = want.block;
+                    (part.block, part.restored) = (want.block, false);
                     part.generation = self.world.resources[id].generation;
                     part.blocks
                         .clone_from(&self.world.resources[id].spec.blocks);
@@ -322,6 +325,7 @@ impl Round<'_> {
                         .map(|other| (*other, outcome.is_listed_as_failed(other)))
                         .collect();
                 } else {
+                    part.forget_dropped_failures(wish);
                     // Only the status tells a later process that a failure is an old one.
                     for (other, failed) in &mut part.beside {
                         *failed &= outcome.failed.get(other) != Some(&Failure::Stopped);
