@@ -18,73 +18,48 @@ spec:
         apiVersions: [v1]
         operations: [CREATE]
         resources: [pods]
-  matchConditions:
-    - name: not-a-mirror-pod
-      expression: >-
-        !('kubernetes.io/config.mirror' in object.metadata.?annotations.orValue({}))
-    # The controller's pods must not wait for the controller.
-    - name: not-the-controllers-namespace
-      expression: request.namespace != 'tenant-replicator'
-    # A pod that names pull secrets never gets its account's, so trying again would not help it.
-    # managedFields tells the two apart: it is written before admission copies the account's list.
-    - name: names-none-itself
-      expression: >-
-        size(object.spec.?imagePullSecrets.orValue([])) == 0 ||
-        (has(dyn(object.metadata).managedFields) && dyn(object.metadata).managedFields.all(entry,
-        size(entry.?fieldsV1[?'f:spec'][?'f:imagePullSecrets'].orValue({})) == 0))
   variables:
-    - name: keys
-      expression: dyn(params.rules[0].?resourceNames.orValue([]))
-    - name: lengths
-      expression: dyn(params.rules[1].?resourceNames.orValue([]))
-    - name: bounds
-      expression: dyn(params.rules[2].?resourceNames.orValue([]))
-    - name: index
-      expression: dyn(params.rules[3].?resourceNames.orValue([]))
-    - name: filed
-      expression: dyn(params.rules[4].?resourceNames.orValue([]))
-    - name: labels
-      expression: namespaceObject.metadata.?labels.orValue({})
-    - name: tenant
-      expression: variables.labels[?'capsule.clastix.io/tenant'].orValue('')
-    - name: account
-      expression: object.spec.?serviceAccountName.orValue('default')
-    - name: facts
-      expression: >-
-        ('@tenant' in variables.keys ? ['@tenant=' + variables.tenant] : []) +
-        ('@namespace' in variables.keys ? ['@namespace=' + request.namespace] : []) +
-        ('@account' in variables.keys ? ['@account=' + request.namespace + '/' + variables.account] : []) +
-        variables.labels.map(key, key in variables.keys, key + '=' + variables.labels[key]) +
-        variables.labels.map(key, '?' + key in variables.keys, '?' + key + '=') +
-        variables.lengths.map(length, int(length) <= size(request.namespace),
-        '@first' + length + '=' + request.namespace.substring(0, int(length)))
-    # Lists are joined and split, because CEL's flatten is not in every supported version.
     - name: sets
       expression: >-
-        (['0'] + variables.facts
-        .map(fact, variables.index[size(variables.bounds.filter(bound, bound <= fact))].split(' ' + fact + ':', 2))
-        .map(halves, size(halves) == 2, halves[1].split(' ', 2)[0])).join(',').split(',')
+        (
+        ('@tenant' in params.rules[0].?resourceNames.orValue([]) ? ['@tenant=' + namespaceObject.metadata.labels[?'capsule.clastix.io/tenant'].orValue('')] : []) +
+        ('@namespace' in params.rules[0].?resourceNames.orValue([]) ? ['@namespace=' + request.namespace] : []) +
+        ('@account' in params.rules[0].?resourceNames.orValue([]) ? ['@account=' + request.namespace + '/' + object.spec.?serviceAccountName.orValue('default')] : []) +
+        namespaceObject.metadata.labels.map(key, key in params.rules[0].?resourceNames.orValue([]), key + '=' + namespaceObject.metadata.labels[key]) +
+        namespaceObject.metadata.labels.map(key, '?' + key in params.rules[0].?resourceNames.orValue([]), '?' + key + '=') +
+        params.rules[1].?resourceNames.orValue([]).map(length, int(length) <= size(request.namespace),
+        '@first' + length + '=' + request.namespace.substring(0, int(length))))
+        .map(fact, params.rules[3].?resourceNames.orValue([])[size(params.rules[2].?resourceNames.orValue([]).filter(bound, bound <= fact))]
+        .split(' ' + fact + ':', 2)[?1].orValue('').split(' ', 2)[0])
+        .join(',').split(',').filter(set, set != '') + ['0']
     - name: rules
       expression: >-
-        variables.sets.map(set, int(set) < size(variables.filed), variables.filed[int(set)])
+        variables.sets.map(set, params.rules[4].?resourceNames.orValue([])[?int(set)].orValue(''))
         .join('\n').split('\n').map(line, line != '', line.split(' ')).filter(rule,
         (rule[2] == '' || rule[2].split(',').all(set, set in variables.sets)) &&
         (rule[3] == '' || !rule[3].split(',').exists(set, set in variables.sets)) &&
-        (rule[4] == '' || variables.account.matches(rule[4])) &&
+        (rule[4] == '' || object.spec.?serviceAccountName.orValue('default').matches(rule[4])) &&
         (rule[5] == '' || request.namespace.matches(rule[5])) &&
         (rule[6] == '' || !request.namespace.matches(rule[6])))
-    - name: present
-      expression: object.spec.?imagePullSecrets.orValue([]).map(entry, entry.?name.orValue(''))
+    # The API server refuses a mirror pod that names a Secret.
     - name: missing
       expression: >-
+        'kubernetes.io/config.mirror' in object.metadata.?annotations.orValue({}) ? [] :
         variables.rules.map(rule, rule[1]).join(',')
-        .replace('{{tenant.name}}', variables.tenant).replace('{{namespace}}', request.namespace)
-        .split(',').filter(name, name != '' && !(name in variables.present))
+        .replace('{{tenant.name}}', namespaceObject.metadata.labels[?'capsule.clastix.io/tenant'].orValue('')).replace('{{namespace}}', request.namespace).split(',')
+        .filter(name, name != '' && !object.spec.?imagePullSecrets.orValue([]).exists(own, own.?name.orValue('') == name))
   validations:
-    - expression: size(variables.missing) == 0
+    # The controller's pods must not wait for the controller. And a pod that names pull secrets never
+    # gets its account's, so trying again would not help it. managedFields tells such a pod: it is
+    # written before admission copies the account's list.
+    - expression: >-
+        size(variables.missing) == 0 || request.namespace == 'tenant-replicator' ||
+        has(object.spec.imagePullSecrets) && !(has(dyn(object.metadata).managedFields) &&
+        dyn(object.metadata).managedFields.all(entry,
+        size(entry.?fieldsV1[?'f:spec'][?'f:imagePullSecrets'].orValue({})) == 0))
       messageExpression: >-
-        'the ServiceAccount ' + variables.account + ' does not name the pull secret ' + variables.missing[0] +
-        ' yet, and a pod admitted now would never get it. A Deployment, Job or other controller tries again by' +
+        'the ServiceAccount ' + object.spec.?serviceAccountName.orValue('default') + ' does not name the pull secret ' +
+        variables.missing[0] + ' yet, and a pod admitted now would never get it. A Deployment, Job or other controller tries again by' +
         ' itself; create a bare pod again in a moment. If this goes on, tenant-replicator is down, or' +
         ' GlobalTenantResource/' + variables.rules.map(rule, rule[0]).join(' or ') + ' is cordoned'
       reason: Forbidden

@@ -19,68 +19,44 @@ spec:
         apiVersions: [v1]
         operations: [CREATE]
         resources: [pods]
-  matchConditions:
-    - name: not-a-mirror-pod
-      expression: >-
-        !('kubernetes.io/config.mirror' in object.metadata.?annotations.orValue({}))
   variables:
-    - name: keys
-      expression: dyn(params.rules[0].?resourceNames.orValue([]))
-    - name: lengths
-      expression: dyn(params.rules[1].?resourceNames.orValue([]))
-    - name: bounds
-      expression: dyn(params.rules[2].?resourceNames.orValue([]))
-    - name: index
-      expression: dyn(params.rules[3].?resourceNames.orValue([]))
-    - name: filed
-      expression: dyn(params.rules[4].?resourceNames.orValue([]))
-    - name: labels
-      expression: namespaceObject.metadata.?labels.orValue({})
-    - name: tenant
-      expression: variables.labels[?'capsule.clastix.io/tenant'].orValue('')
-    - name: account
-      expression: object.spec.?serviceAccountName.orValue('default')
-    - name: facts
-      expression: >-
-        ('@tenant' in variables.keys ? ['@tenant=' + variables.tenant] : []) +
-        ('@namespace' in variables.keys ? ['@namespace=' + request.namespace] : []) +
-        ('@account' in variables.keys ? ['@account=' + request.namespace + '/' + variables.account] : []) +
-        variables.labels.map(key, key in variables.keys, key + '=' + variables.labels[key]) +
-        variables.labels.map(key, '?' + key in variables.keys, '?' + key + '=') +
-        variables.lengths.map(length, int(length) <= size(request.namespace),
-        '@first' + length + '=' + request.namespace.substring(0, int(length)))
-    # Lists are joined and split, because CEL's flatten is not in every supported version.
     - name: sets
       expression: >-
-        (['0'] + variables.facts
-        .map(fact, variables.index[size(variables.bounds.filter(bound, bound <= fact))].split(' ' + fact + ':', 2))
-        .map(halves, size(halves) == 2, halves[1].split(' ', 2)[0])).join(',').split(',')
+        (
+        ('@tenant' in params.rules[0].?resourceNames.orValue([]) ? ['@tenant=' + namespaceObject.metadata.labels[?'capsule.clastix.io/tenant'].orValue('')] : []) +
+        ('@namespace' in params.rules[0].?resourceNames.orValue([]) ? ['@namespace=' + request.namespace] : []) +
+        ('@account' in params.rules[0].?resourceNames.orValue([]) ? ['@account=' + request.namespace + '/' + object.spec.?serviceAccountName.orValue('default')] : []) +
+        namespaceObject.metadata.labels.map(key, key in params.rules[0].?resourceNames.orValue([]), key + '=' + namespaceObject.metadata.labels[key]) +
+        namespaceObject.metadata.labels.map(key, '?' + key in params.rules[0].?resourceNames.orValue([]), '?' + key + '=') +
+        params.rules[1].?resourceNames.orValue([]).map(length, int(length) <= size(request.namespace),
+        '@first' + length + '=' + request.namespace.substring(0, int(length))))
+        .map(fact, params.rules[3].?resourceNames.orValue([])[size(params.rules[2].?resourceNames.orValue([]).filter(bound, bound <= fact))]
+        .split(' ' + fact + ':', 2)[?1].orValue('').split(' ', 2)[0])
+        .join(',').split(',').filter(set, set != '') + ['0']
     - name: rules
       expression: >-
-        variables.sets.map(set, int(set) < size(variables.filed), variables.filed[int(set)])
+        variables.sets.map(set, params.rules[4].?resourceNames.orValue([])[?int(set)].orValue(''))
         .join('\n').split('\n').map(line, line != '', line.split(' ')).filter(rule,
         (rule[2] == '' || rule[2].split(',').all(set, set in variables.sets)) &&
         (rule[3] == '' || !rule[3].split(',').exists(set, set in variables.sets)) &&
-        (rule[4] == '' || variables.account.matches(rule[4])) &&
+        (rule[4] == '' || object.spec.?serviceAccountName.orValue('default').matches(rule[4])) &&
         (rule[5] == '' || request.namespace.matches(rule[5])) &&
         (rule[6] == '' || !request.namespace.matches(rule[6])))
-    - name: present
-      expression: object.spec.?imagePullSecrets.orValue([]).map(entry, entry.?name.orValue(''))
+    # The API server refuses a mirror pod that names a Secret.
     - name: missing
       expression: >-
+        'kubernetes.io/config.mirror' in object.metadata.?annotations.orValue({}) ? [] :
         variables.rules.map(rule, rule[1]).join(',')
-        .replace('{{tenant.name}}', variables.tenant).replace('{{namespace}}', request.namespace)
-        .split(',').filter(name, name != '' && !(name in variables.present))
-    - name: added
-      expression: >-
-        variables.missing.transformList(index, name, variables.missing.indexOf(name) == index, {'name': name})
+        .replace('{{tenant.name}}', namespaceObject.metadata.labels[?'capsule.clastix.io/tenant'].orValue('')).replace('{{namespace}}', request.namespace).split(',')
+        .filter(name, name != '' && !object.spec.?imagePullSecrets.orValue([]).exists(own, own.?name.orValue('') == name))
   mutations:
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
           size(variables.missing) == 0 ? [] :
-          size(variables.present) == 0 ? [JSONPatch{op: 'add', path: '/spec/imagePullSecrets', value: variables.added}] :
-          variables.added.map(entry, JSONPatch{op: 'add', path: '/spec/imagePullSecrets/-', value: entry})
+          (has(object.spec.imagePullSecrets) ? [] : [JSONPatch{op: 'add', path: '/spec/imagePullSecrets', value: []}]) +
+          variables.missing.transformList(index, name, variables.missing.indexOf(name) == index,
+          JSONPatch{op: 'add', path: '/spec/imagePullSecrets/-', value: {'name': name}})
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicyBinding

@@ -134,6 +134,7 @@ pub async fn assess(
             .collect(),
     };
     works.sort_by(|a, b| a.cx.spec.rank.order().cmp(&b.cx.spec.rank.order()));
+    let attachments = Attachments::read(world, focus, &mut works).await?;
     for round in 0..works.len() + SPARE_ROUNDS {
         settle(&mut works);
         let mut any = false;
@@ -149,11 +150,12 @@ pub async fn assess(
             break;
         }
     }
-    let (mut assessments, mut attachments) = (Vec::new(), Attachments::new(world, focus));
-    for work in works {
-        let found = attachments.assess(&work).await?;
-        assessments.push(work.finish(found));
-    }
+    let found = attachments.assess(world, &works);
+    let assessments = works
+        .into_iter()
+        .zip(found)
+        .map(|(work, found)| work.finish(found));
+    let mut assessments: Vec<_> = assessments.collect();
     assessments.sort_by(|a, b| a.spec.id.cmp(&b.spec.id));
     Ok(assessments)
 }

@@ -1,8 +1,11 @@
 //! How far each resource's pull secrets have got towards pods, once its replicas have been followed.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     files::stored,
@@ -11,16 +14,19 @@ use super::{
     world::World,
 };
 use crate::{
+    aggregate::Trouble,
     api::status::{BY_ADMISSION, ON_ACCOUNTS, PULL_SECRETS_ATTACHED, Truth},
-    attach::{Account, Accounts, Table, account_kind, idle_block, wish},
+    attach::{Account, AccountKey, Accounts, Table, Wish, account_kind, idle_block, wish},
     client::Collection,
-    model::{Failure, Kind, Name, ObjectKey, Reason, TypeName},
+    model::{Failure, Kind, Name, ObjectKey, Reason, ResourceId, TypeName},
+    objects::Context,
 };
 
-pub struct Attachments<'a> {
-    world: &'a World<'a>,
-    focus: Option<&'a str>,
-    accounts: Option<Accounts>,
+#[derive(Default)]
+pub struct Attachments {
+    accounts: Accounts,
+    /// For each resource that attaches or detaches: whether admission serves its pods.
+    is_admitted: HashMap<ResourceId, bool>,
 }
 
 #[derive(Default)]
@@ -29,40 +35,219 @@ pub struct Found {
     pub problems: Vec<Failure>,
 }
 
-/// `lines` are the entries before and after.
+impl Attachments {
+    /// For before the replicas are followed, since what cannot be attached holds up dependants.
+    pub async fn read(
+        world: &World<'_>,
+        focus: Option<&str>,
+        works: &mut [Work],
+    ) -> anyhow::Result<Self> {
+        let attaches = |work: &&mut Work| {
+            let Context { spec, resource, .. } = &work.cx;
+            spec.attaches() && !resource.deleting || resource.stored_attached.accounts
+        };
+        let (mut this, mut policy) = (Self::default(), None);
+        for work in works.iter_mut().filter(attaches) {
+            if this.is_admitted.is_empty() {
+                this.accounts = accounts(world, focus).await?;
+            }
+            let (id, status) = (work.cx.spec.id.clone(), work.cx.resource.status());
+            let is_admitted = match status
+                .condition(PULL_SECRETS_ATTACHED)
+                .map(|it| &*it.reason)
+            {
+                Some(BY_ADMISSION) => true,
+                Some(ON_ACCOUNTS) => false,
+                _ if !id.is_global() => false,
+                _ if policy.is_some() => policy == Some(true),
+                _ => *policy.insert(has_policy(world).await),
+            };
+            this.is_admitted.insert(id.clone(), is_admitted);
+            // Kubernetes gives each namespace this account, and no pod that uses it starts before then.
+            for namespace in planned(work).filter(|_| work.view != View::Cluster) {
+                let key = (namespace.clone(), Name::from("default"));
+                if this.accounts.get(&key).is_none() {
+                    let object = json!({"metadata": {"namespace": key.0, "name": key.1}});
+                    this.accounts
+                        .set(&key, Some(Arc::new(Account::decode(&object.to_string())?)));
+                }
+            }
+            let wishes = this.wishes(work).into_iter();
+            let refused =
+                wishes.filter(|(account, wish)| this.refusal(work, account, wish).is_some());
+            let idle = idle_blocks(work).next().map(|_| Name::default());
+            for place in Vec::from_iter(
+                refused
+                    .map(|(account, _)| account.key.0.clone())
+                    .chain(idle),
+            ) {
+                work.objects.retally(&place, None, Some(Trouble::Failed));
+            }
+            // A resource that is applied again finds names whose Secrets it once left behind.
+            let holding = this
+                .accounts
+                .recorded_by(&id)
+                .filter_map(|key| this.accounts.get(key));
+            let held = holding.flat_map(|account| {
+                account
+                    .held_by(&id)
+                    .iter()
+                    .map(|name| ObjectKey::secret(&account.key.0, name))
+            });
+            let unknown: BTreeSet<_> = held
+                .filter(|key| work.objects.entries().get(key).is_none())
+                .collect();
+            if !unknown.is_empty() {
+                let store = &work.cx.around.shared.store;
+                store.locate(world, &Kind::secret().name).await;
+                store.find(world, &Vec::from_iter(&unknown), focus).await?;
+            }
+        }
+        Ok(this)
+    }
+
+    fn wishes(&self, work: &Work) -> Vec<(&Account, Wish)> {
+        let (cx, accounts) = (&work.cx, &self.accounts);
+        if !self.is_admitted.contains_key(&cx.spec.id) {
+            return Vec::new();
+        }
+        let keys = planned(work).flat_map(|namespace| accounts.keys_in(namespace));
+        let keys: BTreeSet<_> = keys.chain(accounts.recorded_by(&cx.spec.id)).collect();
+        let was_deleted = |key: &ObjectKey| {
+            let observed = cx.around.shared.store.observed(key);
+            observed.is_none_or(|observed| !observed.created_label || observed.managed_label)
+        };
+        let wishes = keys.into_iter().filter_map(|key| {
+            let account = &**accounts.get(key)?;
+            let mut wish = wish(cx, work.objects.entries(), account, was_deleted)?;
+            wish.leave = std::mem::take(&mut wish.remove_unless_disowned);
+            Some((account, wish))
+        });
+        wishes.collect()
+    }
+
+    fn refusal(&self, work: &Work, account: &Account, wish: &Wish) -> Option<Failure> {
+        account.refusal(wish, self.is_admitted[&work.cx.spec.id])
+    }
+
+    /// One for each of `works`, once their replicas are where they end.
+    pub fn assess(&self, world: &World, works: &[Work]) -> Vec<Found> {
+        let mut wishes: Vec<_> = works.iter().map(|work| self.wishes(work)).collect();
+        // A name stays if one resource drops it as another takes it up.
+        let mut ends = HashMap::<&AccountKey, Account>::new();
+        for (work, wishes) in works.iter().zip(&mut wishes) {
+            let id = &work.cx.spec.id;
+            for (account, wish) in wishes.iter_mut().filter(|_| work.pause().is_none()) {
+                let is_gone = |other: &&ResourceId| {
+                    other.group() == id.group() && !world.resources.contains_key(other)
+                };
+                wish.gone = account.holders().filter(is_gone).cloned().collect();
+                ends.entry(&account.key)
+                    .or_insert_with(|| account.clone())
+                    .grant(id, wish);
+            }
+        }
+        let found = works.iter().zip(wishes).map(|(work, wishes)| {
+            let failed = wishes.first().and_then(|_| reported_failure(work));
+            let findings = wishes.iter().filter_map(|(account, wish)| {
+                let mut own = Account::clone(account);
+                own.grant(&work.cx.spec.id, wish);
+                let end = ends
+                    .get(&account.key)
+                    .filter(|_| work.pause().is_none())
+                    .unwrap_or(&own);
+                let (before, after) = (&account.pull_secrets, &end.pull_secrets);
+                let gone = wish
+                    .remove
+                    .iter()
+                    .filter(|name| before.contains(name) && !after.contains(name));
+                let new = wish
+                    .add
+                    .iter()
+                    .filter(|name| !before.contains(name) && after.contains(name));
+                let mut finding = finding(
+                    work,
+                    &account.key,
+                    [gone.collect(), new.collect()],
+                    !wish.add.is_empty(),
+                );
+                let failed = failed.clone().filter(|_| !finding.effects.is_empty());
+                let refusal = self.refusal(work, &own, wish).or(failed);
+                finding.obstacle = refusal.map(Obstacle::Refused).or(finding.obstacle);
+                (finding.wanted || !finding.effects.is_empty() || finding.obstacle.is_some())
+                    .then_some(finding)
+            });
+            Found {
+                findings: findings.collect(),
+                problems: idle_blocks(work).map(idle_block).collect(),
+            }
+        });
+        found.collect()
+    }
+}
+
+fn planned(work: &Work) -> impl Iterator<Item = &Name> {
+    let plans = work.cx.targets.plans();
+    plans
+        .filter(|plan| !plan.pull_secrets.is_empty())
+        .map(|plan| &plan.target.name)
+}
+
+/// One namespace cannot tell whether a block gives nothing in any.
+fn idle_blocks(work: &Work) -> impl Iterator<Item = usize> {
+    let blocks = work.cx.spec.attaching().map(|(block, _)| block);
+    blocks.filter(|block| {
+        let reached = || {
+            work.cx
+                .targets
+                .plans()
+                .filter(|plan| plan.pull_secrets.iter().any(|own| own.block == *block))
+        };
+        work.view != View::Namespace
+            && reached().all(|plan| plan.pull_secrets_of(*block).is_empty())
+            && reached().any(|plan| !plan.incomplete.contains(block))
+    })
+}
+
+/// What the controller has failed at is not merely pending.
+fn reported_failure(work: &Work) -> Option<Failure> {
+    let status = (work.view != View::Plan).then(|| work.cx.resource.status())?;
+    let condition = status.condition(PULL_SECRETS_ATTACHED);
+    let failed = condition.filter(|it| it.status == Truth::False && it.reason != "NoPullSecret")?;
+    let cause = failed
+        .message
+        .split_once(": ServiceAccount ")
+        .and_then(|(_, rest)| rest.split_once(": "));
+    Some(Failure::new(
+        Reason::Refused,
+        cause.map_or(&*failed.message, |(_, cause)| cause),
+    ))
+}
+
 fn finding(
     work: &Work,
-    kind: &Kind,
-    (namespace, name): (&Name, &Name),
-    lines: [Vec<String>; 2],
+    (namespace, name): &AccountKey,
+    [gone, new]: [BTreeSet<&Name>; 2],
     wanted: bool,
 ) -> Finding {
-    let [before, after] = &lines;
-    let removed = before
-        .iter()
-        .filter(|line| !after.contains(line))
-        .map(|line| format!("-{line}\n"));
-    let added = after
-        .iter()
-        .filter(|line| !before.contains(line))
-        .map(|line| format!("+{line}\n"));
-    let effects = [
-        (Action::Detach, removed.collect::<String>()),
-        (Action::Attach, added.collect()),
-    ];
-    let effects: Vec<_> = effects
-        .into_iter()
-        .filter(|(_, diff)| !diff.is_empty())
-        .map(|(action, diff)| Effect {
-            action,
-            diff: diff.into(),
-        })
-        .collect();
+    let effects = [(Action::Detach, '-', gone), (Action::Attach, '+', new)].into_iter();
+    let effects = effects
+        .filter(|(.., names)| !names.is_empty())
+        .map(|(action, sign, names)| {
+            let lines = names
+                .iter()
+                .map(|name| format!("{sign}imagePullSecrets: {name}\n"));
+            Effect {
+                action,
+                diff: lines.collect::<String>().into(),
+            }
+        });
+    let effects: Vec<_> = effects.collect();
     let paused = work.pause().filter(|_| !effects.is_empty());
     Finding {
         key: ObjectKey {
             namespace: namespace.clone(),
-            group_kind: kind.group_kind.clone(),
+            group_kind: account_kind().group_kind.clone(),
             name: name.clone(),
         },
         tenant: work
@@ -82,169 +267,55 @@ fn finding(
     }
 }
 
-impl<'a> Attachments<'a> {
-    pub fn new(world: &'a World<'a>, focus: Option<&'a str>) -> Self {
-        Self {
-            world,
-            focus,
-            accounts: None,
+/// Whether a mutating policy reads a table of rules.
+async fn has_policy(world: &World<'_>) -> bool {
+    let Some(connection) = world.connection else {
+        return false;
+    };
+    let name = TypeName::new("admissionregistration.k8s.io/v1", "MutatingAdmissionPolicy");
+    let Ok(Some(kind)) = connection.discovery.find_any_version(&name, false).await else {
+        return false;
+    };
+    match connection
+        .list::<Value>(&Collection::all(kind), |policy| {
+            serde_json::from_str(policy)
+        })
+        .await
+    {
+        Ok(policies) => policies
+            .iter()
+            .any(|policy| policy["spec"]["paramKind"]["kind"] == *Table::kind().name.kind),
+        Err(_) => {
+            world.note("you may not list admission policies, so pods are assumed to get pull secrets from their accounts only");
+            false
         }
-    }
-
-    pub async fn assess(&mut self, work: &Work) -> anyhow::Result<Found> {
-        let (cx, mut found) = (&work.cx, Found::default());
-        let (attaches, stored) = (
-            cx.spec.attaches() && !cx.resource.deleting,
-            cx.resource.stored_attached,
-        );
-        if !attaches && !stored.accounts {
-            return Ok(found);
-        }
-        let status = cx.resource.status();
-        let condition = status.condition(PULL_SECRETS_ATTACHED);
-        let is_admitted = match condition.map(|condition| condition.reason.as_str()) {
-            Some(BY_ADMISSION) => true,
-            Some(ON_ACCOUNTS) => false,
-            _ => cx.spec.id.is_global() && self.has_policy().await,
-        };
-        found.findings = self.on_accounts(work, is_admitted).await?;
-        // What the controller has failed at is not merely pending.
-        let failed = condition
-            .filter(|condition| condition.status == Truth::False && work.view != View::Plan);
-        if let Some(failed) = failed.filter(|failed| failed.reason != "NoPullSecret") {
-            for finding in found
-                .findings
-                .iter_mut()
-                .filter(|finding| !finding.effects.is_empty())
-            {
-                let cause = failed
-                    .message
-                    .split_once(": ServiceAccount ")
-                    .and_then(|(_, rest)| rest.split_once(": "));
-                let cause = cause.map_or(failed.message.as_str(), |(_, cause)| cause);
-                finding.obstacle = Some(Obstacle::Refused(Failure::new(Reason::Refused, cause)));
-            }
-        }
-        for (block, _) in cx
-            .spec
-            .attaching()
-            .filter(|_| attaches && work.view != View::Namespace)
-        {
-            let reached = || {
-                cx.targets
-                    .plans()
-                    .filter(|plan| plan.pull_secrets.iter().any(|own| own.block == block))
-            };
-            if reached().all(|plan| plan.pull_secrets_of(block).is_empty())
-                && reached().any(|plan| !plan.incomplete.contains(&block))
-            {
-                found.problems.push(idle_block(block));
-            }
-        }
-        Ok(found)
-    }
-
-    /// Whether a mutating policy reads a table of rules.
-    async fn has_policy(&self) -> bool {
-        let Some(connection) = self.world.connection else {
-            return false;
-        };
-        let name = TypeName::new("admissionregistration.k8s.io/v1", "MutatingAdmissionPolicy");
-        let Ok(Some(kind)) = connection.discovery.find_any_version(&name, false).await else {
-            return false;
-        };
-        match connection
-            .list::<Value>(&Collection::all(kind), |policy| {
-                serde_json::from_str(policy)
-            })
-            .await
-        {
-            Ok(policies) => policies
-                .iter()
-                .any(|policy| policy["spec"]["paramKind"]["kind"] == *Table::kind().name.kind),
-            Err(_) => {
-                self.world.note("you may not list admission policies, so pods are assumed to get pull secrets from their accounts only");
-                false
-            }
-        }
-    }
-
-    async fn accounts(&mut self) -> anyhow::Result<Accounts> {
-        if let Some(known) = &self.accounts {
-            return Ok(known.clone());
-        }
-        let (kind, mut accounts) = (account_kind(), Accounts::default());
-        let collection = Collection {
-            namespace: self.focus.unwrap_or_default().into(),
-            ..Collection::all(kind.clone())
-        };
-        let live = match self.world.connection {
-            Some(connection) => connection.list(&collection, Account::decode).await?,
-            None => Vec::new(),
-        };
-        let written = self.world.files.of_kind(&kind);
-        let written = written.filter_map(|(key, manifest)| {
-            Account::decode(&stored(&key, manifest, None).to_string()).ok()
-        });
-        for account in written.chain(live) {
-            accounts.set(&account.key.clone(), Some(Arc::new(account)));
-        }
-        Ok(self.accounts.insert(accounts).clone())
-    }
-
-    async fn on_accounts(
-        &mut self,
-        work: &Work,
-        is_admitted: bool,
-    ) -> anyhow::Result<Vec<Finding>> {
-        let (cx, mut accounts) = (&work.cx, self.accounts().await?);
-        let planned = || {
-            cx.targets
-                .plans()
-                .filter(|plan| !plan.pull_secrets.is_empty())
-                .map(|plan| &plan.target.name)
-        };
-        // Kubernetes gives each namespace this account, and no pod that uses it starts before then.
-        for key in planned().map(|namespace| (namespace.clone(), Name::from("default"))) {
-            if accounts.get(&key).is_none() && work.view != View::Cluster {
-                let object = serde_json::json!({"metadata": {"namespace": key.0, "name": key.1}});
-                accounts.set(&key, Some(Arc::new(Account::decode(&object.to_string())?)));
-            }
-        }
-        let keys: BTreeSet<_> = planned()
-            .flat_map(|namespace| accounts.keys_in(namespace))
-            .chain(accounts.recorded_by(&cx.spec.id))
-            .collect();
-        let kind = account_kind();
-        let findings = keys.into_iter().filter_map(|key| {
-            let account = accounts.get(key)?;
-            let mut wish = wish(cx, work.objects.entries(), account, |key| {
-                !work.is_disowned(key)
-            })?;
-            wish.leave = std::mem::take(&mut wish.remove_unless_disowned);
-            let mut edited = Account::clone(account);
-            edited.grant(&cx.spec.id, &wish);
-            let refusal = edited
-                .refusal(&wish)
-                .filter(|_| !is_admitted || account.is_strict);
-            let lines = [&account.pull_secrets, &edited.pull_secrets].map(|names| {
-                names
-                    .iter()
-                    .map(|name| format!("imagePullSecrets: {name}"))
-                    .collect()
-            });
-            let mut finding = finding(work, &kind, (&key.0, &key.1), lines, !wish.add.is_empty());
-            finding.obstacle = refusal.map(Obstacle::Refused).or(finding.obstacle);
-            (finding.wanted || !finding.effects.is_empty() || finding.obstacle.is_some())
-                .then_some(finding)
-        });
-        Ok(findings.collect())
     }
 }
 
-impl Work {
-    fn is_disowned(&self, secret: &ObjectKey) -> bool {
-        let observed = self.cx.around.shared.store.observed(secret);
-        observed.is_some_and(|observed| observed.created_label && !observed.managed_label)
+/// Those of the cluster, and those that only the files have.
+async fn accounts(world: &World<'_>, focus: Option<&str>) -> anyhow::Result<Accounts> {
+    let (kind, namespace) = (account_kind(), Name::from(focus.unwrap_or_default()));
+    let known = world.reading.borrow().accounts.get(&namespace).cloned();
+    let mut accounts = known.clone().unwrap_or_default();
+    if let (None, Some(connection)) = (known, world.connection) {
+        let collection = Collection {
+            namespace: namespace.clone(),
+            ..Collection::all(kind.clone())
+        };
+        for account in connection.list(&collection, Account::decode).await? {
+            accounts.set(&account.key.clone(), Some(Arc::new(account)));
+        }
+        world
+            .reading
+            .borrow_mut()
+            .accounts
+            .insert(namespace, accounts.clone());
     }
+    for (key, manifest) in world.files.of_kind(&kind) {
+        let written = Account::decode(&stored(&key, manifest, None).to_string());
+        if let Some(account) = written.ok().filter(|it| accounts.get(&it.key).is_none()) {
+            accounts.set(&account.key.clone(), Some(Arc::new(account)));
+        }
+    }
+    Ok(accounts)
 }

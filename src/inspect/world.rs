@@ -17,10 +17,11 @@ use super::{
 };
 use crate::{
     api::{CAPSULE_GROUP, spec::ServiceAccount},
+    attach::Accounts,
     client::{Call, Collection},
     engine::preflight::{Kinds, tenant_kind},
     model::{
-        Failure, GroupKind, Kind, ObjectKey, PruneLimit, ResourceId, TypeName,
+        Failure, GroupKind, Kind, Name, ObjectKey, PruneLimit, ResourceId, TypeName,
         cluster::{Cluster, Namespaces, TenantOrNamespace},
         marks::{Owner, TENANT_LABEL},
         observed::{Metadata, Observed},
@@ -72,6 +73,8 @@ pub struct World<'a> {
 pub(super) struct Reading {
     lists: BTreeMap<TypeName, Arc<[String]>>,
     pub sources: HashMap<(Selection, Account), Sources>,
+    /// By the namespace that was listed, which is empty for all.
+    pub accounts: HashMap<Name, Accounts>,
     pub replicas_listed: HashSet<Arc<GroupKind>>,
     /// `None` where there is no object.
     pub objects: HashMap<ObjectKey, Option<Arc<Observed>>>,

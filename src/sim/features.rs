@@ -26,6 +26,8 @@ pub enum Feature {
     TenantResources,
     /// `spec.namespaces`, and namespaces that no Tenant owns.
     Namespaces,
+    /// `attachPullSecrets`, with accounts and the mutating policy coming and going.
+    PullSecrets,
     Moves,
     HandEdits,
     Refusals,
@@ -47,7 +49,7 @@ pub enum Feature {
 
 impl Feature {
     /// Each with the percentage of histories that may use it.
-    pub const ALL: [(Self, u64); 29] = [
+    pub const ALL: [(Self, u64); 30] = [
         (Self::Copies, 70),
         (Self::Generators, 55),
         (Self::WriteBack, 15),
@@ -64,6 +66,7 @@ impl Feature {
         (Self::ClusterScoped, 25),
         (Self::TenantResources, 45),
         (Self::Namespaces, 30),
+        (Self::PullSecrets, 100),
         (Self::Moves, 70),
         (Self::HandEdits, 45),
         (Self::Refusals, 30),

@@ -37,6 +37,7 @@ enum Subject {
     Resource(Id),
     Object(Key),
     Webhook(Key),
+    Policy,
     Cluster,
 }
 
@@ -53,6 +54,10 @@ impl Subject {
             | Change::Edit(key, _)
             | Change::Share(key, _)
             | Change::Delete(key) => Self::Object(*key),
+            Change::PutAccount(namespace, name, _) | Change::WipeAccount(namespace, name) => {
+                Self::Object(Kind::ServiceAccount.at(namespace, name))
+            }
+            Change::InstallMutatingPolicy(_) => Self::Policy,
             Change::Refuse(key, _) => Self::Webhook(*key),
             Change::SaveEtcd | Change::RestoreEtcd | Change::RestoreBackup(_) => Self::Cluster,
         }

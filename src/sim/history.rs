@@ -11,6 +11,10 @@ pub const SETTINGS: Name = "settings";
 /// The ServiceAccount that [`Item::AttachPullSecret`] finds.
 pub const ACCOUNT: Name = "builder";
 
+/// The accounts that `attachPullSecrets` can match.
+pub const POD_ACCOUNTS: [Name; 2] = ["default", "web"];
+/// The one Secret that has the type of a pull secret.
+pub const PULL: Name = "pull";
 /// The Secret that [`Item::Password`] gives.
 pub const KEY: Name = "key";
 
@@ -55,12 +59,38 @@ pub enum Change {
     Refuse(Key, bool),
     /// Reflector makes a copy, of the object of this name in [`PLATFORM`], and is then stopped.
     Reflect(Key, Content),
+    /// One of [`POD_ACCOUNTS`] in this namespace is made anew, or with `None` deleted.
+    PutAccount(Name, Name, Option<Listing>),
+    /// Its owner sets its whole list, as [`Listing::Own`].
+    WipeAccount(Name, Name),
+    InstallMutatingPolicy(bool),
     /// Someone releases what the resource holds.
     Approve(Id, Approval),
     SaveEtcd,
     RestoreEtcd,
     /// The cluster is lost, and its objects are created again in an empty one.
     RestoreBackup(Backup),
+}
+
+/// What the owner of an account has put in its `imagePullSecrets`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Listing {
+    Nothing,
+    Own,
+    /// The very name that is attached.
+    Pull,
+    /// As `Own`, by `kubectl apply`.
+    Declared,
+}
+
+impl Listing {
+    pub fn entries(self) -> &'static [Name] {
+        match self {
+            Self::Nothing => &[],
+            Self::Own | Self::Declared => &["own"],
+            Self::Pull => &[PULL],
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -153,6 +183,8 @@ pub struct Spec {
     pub limited: bool,
     pub take_over: bool,
     pub depends_on: Option<Name>,
+    /// The accounts for which each block that may give [`PULL`] attaches it.
+    pub attach: Option<&'static [Name]>,
     pub blocks: Vec<Block>,
 }
 
@@ -323,6 +355,8 @@ impl fmt::Debug for Spec {
         self.plan.map_or(Ok(()), |plan| write!(f, " for {plan}"))?;
         self.namespaces
             .map_or(Ok(()), |selection| write!(f, " in {selection:?}"))?;
+        self.attach
+            .map_or(Ok(()), |accounts| write!(f, " attached to {accounts:?}"))?;
         self.depends_on
             .map_or(Ok(()), |name| write!(f, " after {name}"))
     }

@@ -17,7 +17,7 @@ use super::{
     observe::{
         Observed, claims, elements, is_replicated, is_resource, is_strangers, ready, spell, text,
     },
-    pods::admission::TABLE,
+    pull_secrets,
     request::{Process, Request},
 };
 
@@ -60,6 +60,10 @@ pub struct Monitor {
     pub forecast: Option<Arc<Forecast>>,
     /// The resources whose last edit in this burst has been made.
     pub edited: BTreeSet<Id>,
+    /// The resources that this burst edits.
+    pub to_be_edited: BTreeSet<Id>,
+    /// Whether the history so far can have left a Secret behind.
+    pub may_disown: bool,
     /// Whether a fault in this burst can make a read of a source fail.
     pub reads_fail: bool,
     /// Who last took or renewed the Lease.
@@ -112,13 +116,20 @@ impl Monitor {
         );
         self.note(verdict);
         for change in server.changes_since(revision) {
+ self.may_disown |= pull_secrets::disowns(change);
             let verdict = match &*change.key.kind {
                 "Lease" => {
                     self.leader = Some(process);
                     Ok(())
                 }
                 "Event" => check_secrecy(change, ""),
-                _ if change.key.name == TABLE => check_secrecy(change, ""),
+                _ if pull_secrets::is_attached_to(&change.key) => check_secrecy(change, "")
+                    .and_then(|()| {
+                        let check = |forecast: &Arc<Forecast>| {
+                            pull_secrets::check_write(change, forecast, &self.to_be_edited)
+                        };
+                        self.forecast.as_ref().map_or(Ok(()), check)
+                    }),
                 kind if is_resource(kind) => {
                     check_secrecy(change, "/status").and_then(|()| self.check_ready(change, server))
                 }

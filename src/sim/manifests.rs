@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 
 use super::{
     fields::{Fields, LABELS, PULL_SECRETS, RANDOM, SHARE, TYPE, fields},
-    history::{Block, Content, Id, Item, KEY, Key, Kind, Name, Namespace, SETTINGS, Spec},
+    history::{Block, Content, Id, Item, KEY, Key, Kind, Listing, Name, Namespace, SETTINGS, Spec},
 };
 
 pub const TENANT_LABEL: &str = "capsule.clastix.io/tenant";
 
 /// Keeps the account's own list, so its output depends on the object that it writes.
-const ATTACH_PULL_SECRET: &str = r#"{{- range .found }}
+const ATTACH_PULL_SECRET: &str = r#"{{- range .found }}{{ if eq .metadata.name "builder" }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -22,7 +22,7 @@ imagePullSecrets:
   - name: {{ .name }}
 {{- end }}{{ end }}
   - name: pull
-{{- end }}"#;
+{{- end }}{{ end }}"#;
 
 pub fn api_version(kind: &str) -> &'static str {
     match kind {
@@ -59,6 +59,18 @@ pub fn namespace(name: Name, namespace: Namespace) -> Value {
         object["metadata"]["labels"][TENANT_LABEL] = tenant.into();
     }
     object
+}
+
+pub fn account(namespace: Name, name: Name, listing: Listing) -> Value {
+    let mut account = named("ServiceAccount", namespace, name);
+    let entries = listing.entries().iter().map(|name| json!({"name": name}));
+    account["imagePullSecrets"] = entries.collect();
+    if listing == Listing::Declared {
+        let manifest =
+            json!({"kubectl.kubernetes.io/last-applied-configuration": account.to_string()});
+        account["metadata"]["annotations"] = manifest;
+    }
+    account
 }
 
 pub fn object(key: Key, fields: &Fields) -> Value {
@@ -158,6 +170,9 @@ fn block(id: Id, spec: &Spec, block: &Block) -> Value {
         if policy.once {
             manifest["policy"]["condition"] = "object == null".into();
         }
+    }
+    if spec.attaches(block) {
+        manifest["attachPullSecrets"] = json!({"serviceAccounts": spec.attach});
     }
     if let Some(stage) = block.stage {
         manifest["namespaceSelector"] = json!({"matchLabels": {"stage": stage}});

@@ -2,12 +2,14 @@
 //!
 //! `generate` makes a `history` from a seed, and `script` divides it into bursts whose end the
 //! `model` can tell. `play` runs those in a `simulation`, where `invariants` are checked at every
-//! request. `rest`, `reasons` and `prediction` check the outcome, and `shrink` shortens a history
-//! that fails.
+//! request. `rest`, `reasons`, `pull_secrets` and `prediction` check the outcome, and `shrink`
+//! shortens a history that fails.
 //!
 //! docs/testing.md has the variables that choose the histories. `SIM_REPEATED` (12) is how many
 //! seeds `a_seed_repeats_a_run_exactly` runs twice.
 
+mod admission;
+mod attaching;
 mod features;
 mod fields;
 mod forecast;
@@ -24,9 +26,10 @@ mod observe;
 mod panics;
 mod people;
 mod play;
-mod pods;
+
 mod policy;
 mod prediction;
+mod pull_secrets;
 mod random;
 mod random_values;
 mod reasons;

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::{
     fields::{Fields, PULL_SECRETS, RANDOM, TYPE},
     history::{Id, Key, Kind},
+    pull_secrets::is_attached_to,
 };
 
 const MARK_LABELS: &str = "projectcapsule.dev/";
@@ -77,7 +78,9 @@ impl Observed {
 }
 
 pub fn snapshot(server: &Server) -> Snapshot {
-    let objects = server.objects().filter(|(key, _)| is_replicated(&key.kind));
+    let objects = server
+        .objects()
+        .filter(|(key, _)| is_replicated(&key.kind) && !is_attached_to(key));
     objects
         .map(|(key, object)| (spell(key), Observed::of(object)))
         .collect()

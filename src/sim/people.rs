@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     fields::{FREE_KEYS, SHARE, fields},
-    history::{Change, Group, Kind, PLATFORM},
+    history::{Change, Group, Kind, Listing, PLATFORM},
     manifests::{self, api_version},
     network::Cluster,
     observe::{is_replicated, is_resource, text},
@@ -43,6 +43,16 @@ impl Cluster {
                 };
                 self.send("POST", &collection, "?fieldManager=reflector", &copy);
             }
+            Change::PutAccount(namespace, name, listing) => {
+                self.delete(&Key::new("ServiceAccount", namespace, name));
+                listing
+                    .inspect(|listing| self.create(&manifests::account(namespace, name, *listing)));
+            }
+            Change::WipeAccount(namespace, name) => {
+                let account = manifests::account(namespace, name, Listing::Own);
+                self.send("PATCH", &key_of(&account), "", &account);
+            }
+            Change::InstallMutatingPolicy(is_installed) => self.set_policy(*is_installed),
             Change::Approve(id, approval) => self.approve(&id.stored(), *approval),
             Change::Edit(key, content) => {
                 let mut patch = manifests::object(*key, &fields(*key, *content, ""));
@@ -190,7 +200,9 @@ impl Group {
         match self {
             Self::Tenants => kind == "Tenant",
             Self::Namespaces => kind == "Namespace" || is_replicated(kind),
-            Self::Resources => kind == "GlobalTenantResource",
+            Self::Resources => {
+                kind == "GlobalTenantResource" || kind.starts_with("MutatingAdmission")
+            }
         }
     }
 }

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use super::{
+    admission::POLICY,
     features::Feature,
     history::{Change, Fault, Step},
     holds::approve_every_hold,
     invariants::Violation,
     observe, panics,
     prediction::Prediction,
-    reasons,
+    pull_secrets, reasons,
     request::Record,
     script::{Burst, Script},
     simulation::{Options, Simulation, simulate},
@@ -47,11 +48,18 @@ pub struct Played {
 
 pub fn play(script: &Script, checks: Checks) -> Played {
     let frame = &script.frame;
+    let attaches = |step: &Step| matches!(step, Step::Change(Change::PutResource(_, spec)) if spec.attach.is_some());
     let options = Options {
         seed: frame.seed,
         workers: frame.workers,
         standby: frame.standby,
         prune_limit: if frame.holds { "0" } else { "" },
+        pull_secret_policy: script
+            .history()
+            .steps
+            .iter()
+            .any(attaches)
+            .then_some(POLICY),
         ..Options::default()
     };
     panics::watch();
@@ -114,7 +122,14 @@ async fn play_burst(
         _ => None,
     };
     simulation.network.lock().monitor.forecast = Some(burst.forecast.clone());
+    let edits = |step: &Step| match step {
+        Step::Change(Change::PutResource(id, _)) => Some(*id),
+        _ => None,
+    };
     simulation.network.lock().monitor.edited.clear();
+    simulation.network.lock().monitor.to_be_edited = burst.steps.iter().filter_map(edits).collect();
+    simulation.network.lock().monitor.may_disown |=
+        burst.steps.iter().any(pull_secrets::may_disown);
     simulation.network.lock().monitor.reads_fail = burst
         .steps
         .iter()
@@ -125,10 +140,6 @@ async fn play_burst(
             Step::Fault(fault) => simulation.fault(*fault).await,
             Step::Rest => unreachable!("a rest ends a burst"),
         }
-        let edits = |step: &Step| match step {
-            Step::Change(Change::PutResource(id, _)) => Some(*id),
-            _ => None,
-        };
         let last_edit = edits(step).filter(|id| {
             !burst.steps[index + 1..]
                 .iter()
@@ -143,6 +154,7 @@ async fn play_burst(
     let Some((id, prediction)) = prediction else {
         return Ok(false);
     };
+    prediction.check_attached(&simulation.network.lock().server)?;
     prediction.check_writes(&observe::snapshot(&simulation.network.lock().server))?;
     prediction
         .check_refusals(id, &burst.forecast)

@@ -1,16 +1,18 @@
 //! Holds what `plan` said before an edit against what the controller then did.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use fake_apiserver::Server;
 use serde_json::Value;
 
 use super::{
     forecast::Forecast,
-    history::{Id, Spec},
+    history::{Id, Kind, Listing, PULL, Spec},
     invariants::{Violation, require},
     manifests,
     model::Failure,
     observe::{self, Snapshot, elements, text},
+    pull_secrets::{entries_of, is_attached_to},
     seam,
     simulation::Simulation,
 };
@@ -23,6 +25,17 @@ const WRITES: [&str; 8] = [
 pub struct Prediction {
     plan: Value,
     before: Snapshot,
+    attached_before: BTreeMap<String, bool>,
+}
+
+/// Whether each account of pods lists the pull secret.
+fn attached(server: &Server) -> BTreeMap<String, bool> {
+    let accounts = server
+        .objects()
+        .filter(|(key, _)| key.kind == "ServiceAccount" && is_attached_to(key));
+    accounts
+        .map(|(key, account)| (observe::spell(key), entries_of(account).contains(&PULL)))
+        .collect()
 }
 
 impl Prediction {
@@ -37,7 +50,11 @@ impl Prediction {
             rule: RULE,
             detail: format!("plan failed: {error:#}"),
         })?;
-        Ok(Self { plan, before })
+        Ok(Self {
+            plan,
+            before,
+            attached_before: attached(&simulation.network.lock().server),
+        })
     }
 
     /// The objects that the plan names under any of `verbs`.
@@ -64,12 +81,32 @@ impl Prediction {
 
     fn require(&self, holds: bool, key: &str, fact: &str) -> Result<(), Violation> {
         require(holds, RULE, || {
-            let verbs = WRITES.into_iter().chain(["refused", "held", "kept"]);
+            let verbs = WRITES
+                .into_iter()
+                .chain(["attach", "detach", "refused", "held", "kept"]);
             let said: Vec<_> = verbs
                 .filter(|verb| self.named(&[verb]).contains(key))
                 .collect();
             format!("{key} {fact}, and plan said {said:?}")
         })
+    }
+
+    pub fn check_attached(&self, server: &Server) -> Result<(), Violation> {
+        let (attaches, detaches) = (self.named(&["attach"]), self.named(&["detach"]));
+        for (key, lists) in attached(server) {
+            let expected =
+                attaches.contains(&key) || self.attached_before[&key] && !detaches.contains(&key);
+            self.require(
+                lists == expected,
+                &key,
+                if lists {
+                    "lists the name"
+                } else {
+                    "lacks the name"
+                },
+            )?;
+        }
+        Ok(())
     }
 
     pub fn check_writes(&self, after: &Snapshot) -> Result<(), Violation> {
@@ -132,10 +169,19 @@ impl Prediction {
                 after.world.resources[&id].spec.cordoned || self.named(&["held"]).contains(&key);
             self.require(refused.contains(&key) || held, &key, "was refused")?;
         }
+        let accounts = after
+            .world
+            .accounts
+            .iter()
+            .filter(|(_, listing)| **listing == Listing::Declared);
+        let declared = Vec::from_iter(
+            accounts.map(|((namespace, name), _)| Kind::ServiceAccount.at(namespace, name)),
+        );
         let failed: BTreeSet<_> = after
             .outcomes
             .values()
             .flat_map(|outcome| outcome.failed.keys())
+            .chain(&declared)
             .map(|key| format!("{key:?}"))
             .collect();
         refused

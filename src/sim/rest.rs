@@ -12,6 +12,7 @@ use super::{
     invariants::{Violation, require},
     model::{Claim, Object},
     observe::{self, Observed, is_resource, ready_condition},
+    pull_secrets,
     script::Burst,
     seam,
     simulation::Simulation,
@@ -104,6 +105,7 @@ impl Simulation {
         let cluster = self.network.lock();
         cluster.monitor.violation.clone().map_or(Ok(()), Err)?;
         compare_objects(&cluster.server, forecast)?;
+        pull_secrets::check(&cluster.server, &forecast.world, cluster.monitor.may_disown)?;
         compare_resources(&cluster.server, forecast)
     }
 }

@@ -119,6 +119,7 @@ fn simpler(spec: &Spec) -> impl Iterator<Item = Spec> {
         edited(&|spec| spec.limited = false),
         edited(&|spec| spec.take_over = false),
         edited(&|spec| spec.depends_on = None),
+        edited(&|spec| spec.attach = None),
     ];
     for index in 0..spec.blocks.len() {
         specs.push(edited(&|spec| _ = spec.blocks.remove(index)));

@@ -8,7 +8,10 @@ use crate::{
     },
     client::{Api, ApiError, Call, Patch},
     decide::job::JobError,
-    model::{Kind, Name, Version, is_path_segment, marks, observed::Metadata},
+    model::{
+        Failure, Kind, Name, Reason, ResourceId, Version, is_path_segment, marks,
+        observed::Metadata,
+    },
 };
 
 /// A platform's own controller writes a new account a few times in a row.
@@ -61,8 +64,19 @@ async fn try_edit(job: &AccountJob, api: &Api) -> Result<AccountOutcome, ApiErro
         return read().await.map(AccountOutcome::Read);
     }
     let mut wishes = job.wishes.clone();
-    for (_, wish) in &mut wishes {
-        wish.leave = disowned(&wish.remove_unless_disowned, namespace, api).await?;
+    for (resource, wish) in &mut wishes {
+        let Some(disowned) =
+            disowned(resource, &wish.remove_unless_disowned, namespace, api).await?
+        else {
+            let why = "the Secret whose name was to go is still a replica";
+            let failure = Failure::new(Reason::Conflict, why);
+            return Ok(AccountOutcome::Failed(JobError {
+                transient: true,
+                uncertain: true,
+                ..failure.into()
+            }));
+        };
+        wish.leave = disowned;
         wish.remove_unless_disowned
             .retain(|name| !wish.leave.contains(name));
     }
@@ -90,8 +104,14 @@ async fn try_edit(job: &AccountJob, api: &Api) -> Result<AccountOutcome, ApiErro
     }
 }
 
-/// A replica that was disowned stays in use, so its name stays too.
-async fn disowned(secrets: &[Name], namespace: &str, api: &Api) -> Result<Vec<Name>, ApiError> {
+/// A replica that was disowned stays in use, so its name stays too. `None` if one of the Secrets is
+/// still the resource's own, as when a restore has brought it and the resource has not seen it yet.
+async fn disowned(
+    resource: &ResourceId,
+    secrets: &[Name],
+    namespace: &str,
+    api: &Api,
+) -> Result<Option<Vec<Name>>, ApiError> {
     let (kind, mut disowned) = (Kind::secret(), Vec::new());
     for name in secrets
         .iter()
@@ -105,11 +125,16 @@ async fn disowned(secrets: &[Name], namespace: &str, api: &Api) -> Result<Vec<Na
             continue;
         };
         let metadata = Metadata::of(&secret).map_err(ApiError::unreadable)?;
+        let mut claims = metadata.own_claims(&kind.group_kind).own.into_iter();
+        if metadata.deletion_timestamp.is_none() && claims.any(|claim| claim.resource == *resource)
+        {
+            return Ok(None);
+        }
         if metadata.has_mark(marks::CREATED_BY) && !metadata.has_mark(marks::MANAGED_BY) {
             disowned.push(name.clone());
         }
     }
-    Ok(disowned)
+    Ok(Some(disowned))
 }
 
 /// `name` is the table's.

@@ -33,57 +33,48 @@ paramRef:
   parameterNotFoundAction: Allow
 {{- end -}}
 
-{{/* The API server refuses a mirror pod that names a Secret. */}}
-{{- define "replicator.notMirrorPod" -}}
-- name: not-a-mirror-pod
-  expression: >-
-    !('kubernetes.io/config.mirror' in object.metadata.?annotations.orValue({}))
-{{- end -}}
-
 {{/*
 The variables that end in `missing`: the names that the rules give a pod and that it lacks.
-They cannot be match conditions, where namespaceObject is null.
+Each variable and each match condition adds to the cost of every pod, so there are few.
+Lists are joined and split, because CEL's flatten is not in every supported version.
 */}}
 {{- define "replicator.missingPullSecrets" -}}
-{{- range $at, $list := list "keys" "lengths" "bounds" "index" "filed" -}}
-- name: {{ $list }}
-  expression: dyn(params.rules[{{ $at }}].?resourceNames.orValue([]))
-{{ end -}}
-- name: labels
-  expression: namespaceObject.metadata.?labels.orValue({})
-- name: tenant
-  expression: variables.labels[?'capsule.clastix.io/tenant'].orValue('')
-- name: account
-  expression: object.spec.?serviceAccountName.orValue('default')
-- name: facts
-  expression: >-
-    ('@tenant' in variables.keys ? ['@tenant=' + variables.tenant] : []) +
-    ('@namespace' in variables.keys ? ['@namespace=' + request.namespace] : []) +
-    ('@account' in variables.keys ? ['@account=' + request.namespace + '/' + variables.account] : []) +
-    variables.labels.map(key, key in variables.keys, key + '=' + variables.labels[key]) +
-    variables.labels.map(key, '?' + key in variables.keys, '?' + key + '=') +
-    variables.lengths.map(length, int(length) <= size(request.namespace),
-    '@first' + length + '=' + request.namespace.substring(0, int(length)))
-# Lists are joined and split, because CEL's flatten is not in every supported version.
+{{- $list := "params.rules[%d].?resourceNames.orValue([])" -}}
+{{- $keys := printf $list 0 -}}
+{{- $lengths := printf $list 1 -}}
+{{- $bounds := printf $list 2 -}}
+{{- $index := printf $list 3 -}}
+{{- $rules := printf $list 4 -}}
+{{- $labels := "namespaceObject.metadata.labels" -}}
+{{- $tenant := printf "%s[?'capsule.clastix.io/tenant'].orValue('')" $labels -}}
+{{- $account := "object.spec.?serviceAccountName.orValue('default')" -}}
 - name: sets
   expression: >-
-    (['0'] + variables.facts
-    .map(fact, variables.index[size(variables.bounds.filter(bound, bound <= fact))].split(' ' + fact + ':', 2))
-    .map(halves, size(halves) == 2, halves[1].split(' ', 2)[0])).join(',').split(',')
+    (
+    ('@tenant' in {{ $keys }} ? ['@tenant=' + {{ $tenant }}] : []) +
+    ('@namespace' in {{ $keys }} ? ['@namespace=' + request.namespace] : []) +
+    ('@account' in {{ $keys }} ? ['@account=' + request.namespace + '/' + {{ $account }}] : []) +
+    {{ $labels }}.map(key, key in {{ $keys }}, key + '=' + {{ $labels }}[key]) +
+    {{ $labels }}.map(key, '?' + key in {{ $keys }}, '?' + key + '=') +
+    {{ $lengths }}.map(length, int(length) <= size(request.namespace),
+    '@first' + length + '=' + request.namespace.substring(0, int(length))))
+    .map(fact, {{ $index }}[size({{ $bounds }}.filter(bound, bound <= fact))]
+    .split(' ' + fact + ':', 2)[?1].orValue('').split(' ', 2)[0])
+    .join(',').split(',').filter(set, set != '') + ['0']
 - name: rules
   expression: >-
-    variables.sets.map(set, int(set) < size(variables.filed), variables.filed[int(set)])
+    variables.sets.map(set, {{ $rules }}[?int(set)].orValue(''))
     .join('\n').split('\n').map(line, line != '', line.split(' ')).filter(rule,
     (rule[2] == '' || rule[2].split(',').all(set, set in variables.sets)) &&
     (rule[3] == '' || !rule[3].split(',').exists(set, set in variables.sets)) &&
-    (rule[4] == '' || variables.account.matches(rule[4])) &&
+    (rule[4] == '' || {{ $account }}.matches(rule[4])) &&
     (rule[5] == '' || request.namespace.matches(rule[5])) &&
     (rule[6] == '' || !request.namespace.matches(rule[6])))
-- name: present
-  expression: object.spec.?imagePullSecrets.orValue([]).map(entry, entry.?name.orValue(''))
+# The API server refuses a mirror pod that names a Secret.
 - name: missing
   expression: >-
+    'kubernetes.io/config.mirror' in object.metadata.?annotations.orValue({}) ? [] :
     variables.rules.map(rule, rule[1]).join(',')
-    .replace('{{ "{{tenant.name}}" }}', variables.tenant).replace('{{ "{{namespace}}" }}', request.namespace)
-    .split(',').filter(name, name != '' && !(name in variables.present))
+    .replace('{{ "{{tenant.name}}" }}', {{ $tenant }}).replace('{{ "{{namespace}}" }}', request.namespace).split(',')
+    .filter(name, name != '' && !object.spec.?imagePullSecrets.orValue([]).exists(own, own.?name.orValue('') == name))
 {{- end -}}

@@ -14,20 +14,16 @@ spec:
         apiVersions: [v1]
         operations: [CREATE]
         resources: [pods]
-  matchConditions:
-    {{- include "replicator.notMirrorPod" . | nindent 4 }}
   variables:
     {{- include "replicator.missingPullSecrets" . | nindent 4 }}
-    - name: added
-      expression: >-
-        variables.missing.transformList(index, name, variables.missing.indexOf(name) == index, {'name': name})
   mutations:
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
           size(variables.missing) == 0 ? [] :
-          size(variables.present) == 0 ? [JSONPatch{op: 'add', path: '/spec/imagePullSecrets', value: variables.added}] :
-          variables.added.map(entry, JSONPatch{op: 'add', path: '/spec/imagePullSecrets/-', value: entry})
+          (has(object.spec.imagePullSecrets) ? [] : [JSONPatch{op: 'add', path: '/spec/imagePullSecrets', value: []}]) +
+          variables.missing.transformList(index, name, variables.missing.indexOf(name) == index,
+          JSONPatch{op: 'add', path: '/spec/imagePullSecrets/-', value: {'name': name}})
 ---
 apiVersion: {{ $apiVersion }}
 kind: MutatingAdmissionPolicyBinding

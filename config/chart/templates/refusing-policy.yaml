@@ -12,25 +12,20 @@ spec:
         apiVersions: [v1]
         operations: [CREATE]
         resources: [pods]
-  matchConditions:
-    {{- include "replicator.notMirrorPod" . | nindent 4 }}
-    # The controller's pods must not wait for the controller.
-    - name: not-the-controllers-namespace
-      expression: request.namespace != '{{ .Release.Namespace }}'
-    # A pod that names pull secrets never gets its account's, so trying again would not help it.
-    # managedFields tells the two apart: it is written before admission copies the account's list.
-    - name: names-none-itself
-      expression: >-
-        size(object.spec.?imagePullSecrets.orValue([])) == 0 ||
-        (has(dyn(object.metadata).managedFields) && dyn(object.metadata).managedFields.all(entry,
-        size(entry.?fieldsV1[?'f:spec'][?'f:imagePullSecrets'].orValue({})) == 0))
   variables:
     {{- include "replicator.missingPullSecrets" . | nindent 4 }}
   validations:
-    - expression: size(variables.missing) == 0
+    # The controller's pods must not wait for the controller. And a pod that names pull secrets never
+    # gets its account's, so trying again would not help it. managedFields tells such a pod: it is
+    # written before admission copies the account's list.
+    - expression: >-
+        size(variables.missing) == 0 || request.namespace == '{{ .Release.Namespace }}' ||
+        has(object.spec.imagePullSecrets) && !(has(dyn(object.metadata).managedFields) &&
+        dyn(object.metadata).managedFields.all(entry,
+        size(entry.?fieldsV1[?'f:spec'][?'f:imagePullSecrets'].orValue({})) == 0))
       messageExpression: >-
-        'the ServiceAccount ' + variables.account + ' does not name the pull secret ' + variables.missing[0] +
-        ' yet, and a pod admitted now would never get it. A Deployment, Job or other controller tries again by' +
+        'the ServiceAccount ' + object.spec.?serviceAccountName.orValue('default') + ' does not name the pull secret ' +
+        variables.missing[0] + ' yet, and a pod admitted now would never get it. A Deployment, Job or other controller tries again by' +
         ' itself; create a bare pod again in a moment. If this goes on, tenant-replicator is down, or' +
         ' GlobalTenantResource/' + variables.rules.map(rule, rule[0]).join(' or ') + ' is cordoned'
       reason: Forbidden

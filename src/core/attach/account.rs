@@ -131,7 +131,10 @@ fn declarer(metadata: &Metadata, has_ours: bool) -> Option<Closed> {
     if owners
         .clone()
         .any(|entry| Manager::parse(&entry.manager).is_some())
-        && metadata.claims().next().is_some()
+        && !metadata
+            .own_claims(&account_kind().group_kind)
+            .own
+            .is_empty()
     {
         return Some(Closed::Replicated);
     }
@@ -219,8 +222,12 @@ impl Account {
         )
     }
 
-    /// Why the account lacks a name of the wish and will not get it from us, with the cure.
-    pub fn refusal(&self, wish: &Wish) -> Option<Failure> {
+    /// Why the account's pods lack a name of the wish and will not get it from us, with the cure.
+    /// `is_admitted` is whether admission gives pods the names.
+    pub fn refusal(&self, wish: &Wish, is_admitted: bool) -> Option<Failure> {
+        if is_admitted && !self.is_strict {
+            return None;
+        }
         let missing = wish
             .add
             .iter()

@@ -480,10 +480,7 @@ impl Attachment {
         let needs_edit = account.is_some_and(|account| account.needs_edit(id, &wish));
         if open.asked.is_none() || !needs_edit {
             open.is_strict = account.is_some_and(|account| account.is_strict);
-            let is_served = self.is_admitted() && !open.is_strict;
-            open.failure = account
-                .and_then(|account| account.refusal(&wish))
-                .filter(|_| !is_served);
+            open.failure = account.and_then(|account| account.refusal(&wish, self.is_admitted()));
         }
 
         // An empty wish withdraws a request, whose write may be on its way all the same.

@@ -140,8 +140,8 @@ fn a_list_that_an_item_sets_is_left_alone() {
         "imagePullSecrets": [{"name": "listed"}],
     }));
     assert!(!account.needs_edit(&attacher, &adding(&["other"])));
-    assert_eq!(account.refusal(&adding(&["listed"])), None);
-    let failure = account.refusal(&adding(&["other"])).unwrap();
+    assert_eq!(account.refusal(&adding(&["listed"]), false), None);
+    let failure = account.refusal(&adding(&["other"]), false).unwrap();
     assert!(
         failure.message.contains("name other in that item"),
         "{failure}"
@@ -155,7 +155,7 @@ fn a_list_that_is_too_long_is_not_kept_and_none_is_made_so() {
     let long = decoded(&listing(150_000));
     assert!(long.pull_secrets.is_empty() && !long.needs_edit(&id, &wish));
     assert!(
-        long.refusal(&wish)
+        long.refusal(&wish, false)
             .unwrap()
             .message
             .contains("1000 entries")
@@ -165,7 +165,7 @@ fn a_list_that_is_too_long_is_not_kept_and_none_is_made_so() {
     grant(&mut nearly_full, &[(&id, &wish)]);
     let full = decoded(&nearly_full);
     assert_eq!(full.held_by(&id), names(&["a", "b"]));
-    assert!(full.refusal(&wish).is_some() && !full.needs_edit(&id, &wish));
+    assert!(full.refusal(&wish, false).is_some() && !full.needs_edit(&id, &wish));
 }
 
 #[test]

@@ -6,7 +6,7 @@
 
 use super::account::{Account, Wish};
 use crate::{
-    model::{Kind, ObjectKey},
+    model::ObjectKey,
     objects::{Context, Entries},
 };
 
@@ -55,11 +55,7 @@ pub fn wish(
         if is_unsure || wish.add.contains(name) {
             continue;
         }
-        let key = ObjectKey {
-            namespace: namespace.clone(),
-            group_kind: Kind::secret().group_kind.clone(),
-            name: name.clone(),
-        };
+        let key = ObjectKey::secret(namespace, name);
         match entries.get(&key).map(|entry| entry.is_wanted()) {
             Some(true) => wish.remove.push(name.clone()),
             None if was_deleted(&key) => wish.remove.push(name.clone()),

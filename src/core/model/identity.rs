@@ -146,6 +146,14 @@ impl ObjectKey {
     }
 
     /// Kubernetes creates this one in every namespace, so it is never ours to delete.
+    pub fn secret(namespace: &Name, name: &Name) -> Self {
+        Self {
+            namespace: namespace.clone(),
+            group_kind: Kind::secret().group_kind.clone(),
+            name: name.clone(),
+        }
+    }
+
     pub fn is_default_account(&self) -> bool {
         self.group_kind.is("", "ServiceAccount") && &*self.name == "default"
     }

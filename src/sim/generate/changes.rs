@@ -4,8 +4,8 @@ use super::{Generator, NAMESPACES, PLANS, STAGES, TENANTS};
 use crate::sim::{
     features::Feature,
     history::{
-        ACCOUNT, Approval, Backup, Change, Content, Group, Id, Key, Kind, Name, Namespace,
-        PLATFORM, SETTINGS,
+        ACCOUNT, Approval, Backup, Change, Content, Group, Id, Key, Kind, Listing, Name, Namespace,
+        PLATFORM, POD_ACCOUNTS, SETTINGS,
     },
 };
 
@@ -45,10 +45,18 @@ impl Generator {
                     Content::Value(1),
                 ));
             }
+            for account in POD_ACCOUNTS {
+                if self.uses(Feature::PullSecrets, 70) {
+                    setup.push(Change::PutAccount(name, account, Some(self.listing())));
+                }
+            }
             if self.uses(Feature::Strangers, 35) {
                 let (kind, object) = self.subject();
                 setup.push(Change::Create(kind.at(name, object), self.content()));
             }
+        }
+        if self.uses(Feature::PullSecrets, 50) {
+            setup.push(Change::InstallMutatingPolicy(true));
         }
         for _ in 0..5 {
             let (kind, name) = self.subject();
@@ -78,6 +86,8 @@ impl Generator {
                 id,
                 self.random.pick(&[Approval::Prune, Approval::Keep]),
             ));
+        } else if self.uses(Feature::PullSecrets, 15) {
+            return self.change_for_pods();
         } else if self.uses(Feature::TakeOver, 10) {
             return self.reflection();
         } else if self.uses(Feature::EtcdRestores, 15) {
@@ -208,6 +218,27 @@ impl Generator {
             self.content(),
         );
         Some(self.write_or_delete(key, content))
+    }
+
+    fn listing(&mut self) -> Listing {
+        let rare = self.random.pick(&[Listing::Pull, Listing::Declared]);
+        self.random.pick(&[
+            Listing::Nothing,
+            Listing::Nothing,
+            Listing::Nothing,
+            Listing::Own,
+            rare,
+        ])
+    }
+
+    fn change_for_pods(&mut self) -> Option<Change> {
+        let (namespace, name) = (self.some_namespace()?, self.random.pick(&POD_ACCOUNTS));
+        Some(match self.random.below(8) {
+            0 | 1 => Change::InstallMutatingPolicy(!self.writer.world().has_mutating_policy),
+            2 | 3 => Change::WipeAccount(namespace, name),
+            4 => Change::PutAccount(namespace, name, None),
+            _ => Change::PutAccount(namespace, name, Some(self.listing())),
+        })
     }
 
     fn write_or_delete(&mut self, key: Key, content: Content) -> Change {

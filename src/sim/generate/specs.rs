@@ -4,7 +4,7 @@ use super::{Generator, NAMESPACES, PLANS, STAGES};
 use crate::sim::{
     features::Feature,
     history::{
-        Block, Change, Content, Deletion, Id, Item, KEY, Kind, Name, Policy, Selection, Spec,
+        Block, Change, Content, Deletion, Id, Item, KEY, Kind, Name, PULL, Policy, Selection, Spec,
     },
 };
 
@@ -21,6 +21,8 @@ impl Generator {
             .filter(|key| matches!(key.kind, Kind::Secret | Kind::ConfigMap) && key.name != KEY);
         if let Some(key) = meeting.filter(|_| self.random.percent(30)) {
             return (key.kind, key.name);
+        } else if self.uses(Feature::PullSecrets, 55) {
+            return (Kind::Secret, PULL);
         } else if self.uses(Feature::TypedSecrets, 45) {
             return (
                 Kind::Secret,
@@ -128,6 +130,12 @@ impl Generator {
         })
     }
 
+    fn attach(&mut self) -> Option<&'static [Name]> {
+        const PATTERNS: [&[Name]; 3] = [&["default", "web"], &["default", "w*"], &["w*"]];
+        self.uses(Feature::PullSecrets, 85)
+            .then(|| self.random.pick(&PATTERNS))
+    }
+
     fn dependency(&mut self, id: Id) -> Option<Name> {
         let peers = self
             .writer
@@ -164,6 +172,7 @@ impl Generator {
             limited: self.uses(Feature::Limits, 60),
             take_over: self.uses(Feature::TakeOver, 60),
             depends_on: self.dependency(id),
+            attach: self.attach(),
             blocks: (0..self.random.pick(&[1, 1, 2, 2, 3]))
                 .map(|_| self.block())
                 .collect(),
@@ -189,6 +198,9 @@ impl Generator {
         }
         if self.uses(Feature::Namespaces, 20) {
             spec.namespaces = self.namespaces(id);
+        }
+        if self.uses(Feature::PullSecrets, 20) {
+            spec.attach = self.attach();
         }
         spec.limited ^= self.uses(Feature::Limits, 10);
         spec.take_over ^= self.uses(Feature::TakeOver, 15);

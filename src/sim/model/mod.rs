@@ -4,6 +4,7 @@
 //! history gets a rest before that change or does without it.
 
 mod apply;
+mod attach;
 mod hold;
 mod policy;
 mod prune;
@@ -12,13 +13,14 @@ mod wish;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use attach::Attaching;
 pub use settle::{Failure, Outcome, Trail};
 
 use super::{
     fields::{FREE_KEYS, Fields, LABELS, SHARE, TYPE, fields},
     history::{
-        Approval, Backup, Block, Change, Content, Group, Id, Key, Name, Namespace, PLATFORM,
-        Policy, Spec,
+        Approval, Backup, Block, Change, Content, Group, Id, Key, Listing, Name, Namespace,
+        PLATFORM, Policy, Spec,
     },
 };
 
@@ -38,6 +40,9 @@ pub struct World {
     pub resources: BTreeMap<Id, Resource>,
     pub objects: BTreeMap<Key, Object>,
     pub refused: BTreeSet<Key>,
+    /// The accounts of pods, by namespace and name.
+    pub accounts: BTreeMap<(Name, Name), Listing>,
+    pub has_mutating_policy: bool,
     /// Someone approves every hold, so none changes an end.
     pub approves: bool,
 }
@@ -202,6 +207,7 @@ impl World {
                 let waits = self.resources.keys().any(|id| id.namespace == *name);
                 undecided_if(waits, "the namespace would wait for a finalizer")?;
                 self.namespaces.remove(name);
+                self.accounts.retain(|(namespace, _), _| namespace != name);
                 self.objects.retain(|key, _| key.namespace != *name);
             }
             Change::PutResource(id, spec) => {
@@ -248,6 +254,19 @@ impl World {
                     );
                 }
             }
+            Change::PutAccount(namespace, name, listing) => {
+                self.accounts.remove(&(namespace, name));
+                let listing = listing.filter(|_| self.namespaces.contains_key(namespace));
+                self.accounts
+                    .extend(listing.map(|listing| ((*namespace, *name), listing)));
+            }
+            Change::WipeAccount(namespace, name) => {
+                let listing = self.accounts.get_mut(&(namespace, name));
+                if let Some(listing) = listing.filter(|it| **it != Listing::Declared) {
+                    *listing = Listing::Own;
+                }
+            }
+            Change::InstallMutatingPolicy(is_installed) => self.has_mutating_policy = *is_installed,
             Change::Edit(key, content) => self.edit(*key, *content)?,
             Change::Share(key, shared) => {
                 if let Some(object) = self.objects.get_mut(key) {

@@ -265,12 +265,17 @@ impl Round<'_> {
             )
         });
         undecided_if(has_leftovers, "a dependency's leftovers may count as work")?;
-        let fails = !outcome.failed.is_empty() || !outcome.unrendered.is_empty();
+        let attaching = self.world.attaching(dependency)?;
+        let fails = !outcome.failed.is_empty()
+            || !outcome.unrendered.is_empty()
+            || !attaching.unserved.is_empty();
         undecided_if(
             namespace.is_empty() && fails,
             "a cluster-scoped object is in no namespace",
         )?;
-        let mut waits = outcome.unrendered.contains(namespace);
+        let mut waits = attaching.is_idle
+            || attaching.unserved.contains(namespace)
+            || outcome.unrendered.contains(namespace);
         for (key, failure) in &outcome.failed {
             if [namespace, ""].contains(&key.namespace) {
                 undecided_if(
@@ -367,7 +372,10 @@ impl Round<'_> {
                     && keeps(dependency)
             });
             let outcome = self.outcomes.entry(*id).or_default();
+            let attaching = self.world.attaching(*id)?;
             let ready = outcome.failed.is_empty()
+                && !attaching.is_idle
+                && attaching.unserved.is_empty()
                 && outcome.unrendered.is_empty()
                 && kept
                     .iter()

@@ -151,7 +151,7 @@ impl World {
     }
 
     /// `None` if the block fails.
-    fn render(
+    pub(super) fn render(
         &self,
         id: Id,
         block: &Block,

@@ -1,4 +1,4 @@
-//! Stands in for the chart's mutating policy. It shares no code with the engine's own matcher.
+//! Stands in for the chart's mutating policy. It shares no code with the engine.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,7 @@ use fake_apiserver::{Key, Server};
 use regex::Regex;
 use serde_json::Value;
 
-use crate::sim::{
+use super::{
     manifests::{TENANT_LABEL, named},
     network::Cluster,
     observe::{elements, text},
@@ -14,14 +14,16 @@ use crate::sim::{
 
 pub const POLICY: &str = "pull-secrets";
 pub const TABLE: &str = "pull-secrets-rules";
-const BINDING: &str = "MutatingAdmissionPolicyBinding";
 
 impl Cluster {
-    pub fn set_policy(&mut self, is_bound: bool) {
-        self.put(named("MutatingAdmissionPolicy", "", POLICY));
-        match is_bound {
-            true => self.put(named(BINDING, "", POLICY)),
-            false => self.delete(&Key::new(BINDING, "", POLICY)),
+    pub fn set_policy(&mut self, is_installed: bool) {
+        for kind in ["MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"] {
+            let mut object = named(kind, "", POLICY);
+            object["spec"]["paramKind"]["kind"] = "ClusterRole".into();
+            match is_installed {
+                true => self.put(object),
+                false => self.delete(&Key::new(kind, "", POLICY)),
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Hand-written histories of what the generated ones leave out: holds, fights and timing.
+//! Written-out histories of attaching: what pods get at every moment, fights and timing.
 
 use std::time::Duration;
 
@@ -8,28 +8,36 @@ use tokio::time::sleep;
 
 use super::{
     admission::{POLICY, admit},
-    world::{Secret, Spec, World, account, entries_of},
-};
-use crate::sim::{
-    history::{Approval, Change, Id, Kind, Namespace, PLATFORM},
-    manifests,
+    history::{
+        Approval, Block, Change, Content, Id, Item, Kind, Listing, Namespace, PLATFORM, PULL, Spec,
+    },
+    manifests::{self, account},
     observe::{ready_condition, text},
+    pull_secrets::entries_of,
     simulation::{Options, Simulation, simulate},
 };
 
 const RESOURCE: Id = Id::global("a");
-const SPEC: Spec = Spec {
-    plan: Some("gold"),
-    by_name: false,
-    stage: None,
-    secret: Secret::Copied,
-    attach: Some("*"),
-};
 const SOLAR: Namespace = Namespace {
     tenant: Some("solar"),
     stage: "prod",
 };
 const MINUTE: Duration = Duration::from_secs(60);
+
+fn attaching(plan: &'static str, accounts: &'static [&'static str]) -> Change {
+    let block = Block {
+        stage: None,
+        item: Item::Copy(Kind::Secret, PULL),
+        policy: None,
+    };
+    let spec = Spec {
+        plan: Some(plan),
+        attach: Some(accounts),
+        blocks: vec![block],
+        ..Spec::default()
+    };
+    Change::PutResource(RESOURCE, spec)
+}
 
 /// Starts from a resource that serves `app-1` and `app-2`.
 fn served(
@@ -46,8 +54,26 @@ fn served(
                 ..Options::default()
             },
             async |sim| {
-                World::new(&mut sim.network.lock(), false);
-                sim.network.lock().put(SPEC.manifest(RESOURCE.name));
+                sim.change(&Change::InstallMutatingPolicy(true)).await;
+                sim.change(&Change::Create(
+                    Kind::Secret.at(PLATFORM, PULL),
+                    Content::Value(1),
+                ))
+                .await;
+                for (tenant, name) in [("solar", "app-1"), ("wind", "app-2")] {
+                    sim.change(&Change::PutTenant(tenant, "gold")).await;
+                    sim.change(&Change::PutNamespace(
+                        name,
+                        Namespace {
+                            tenant: Some(tenant),
+                            ..SOLAR
+                        },
+                    ))
+                    .await;
+                    sim.change(&Change::PutAccount(name, "default", Some(Listing::Nothing)))
+                        .await;
+                }
+                sim.change(&attaching("gold", &["*"])).await;
                 sim.start();
                 sim.until(|sim| sim.ready(RESOURCE) == Some(true)).await;
                 assert_eq!(
@@ -61,7 +87,7 @@ fn served(
     }
 }
 
-/// By both routes together.
+/// From its account and from admission.
 fn of_a_new_pod(sim: &Simulation, namespace: &str) -> Vec<String> {
     let server = &sim.network.lock().server;
     let account = server
@@ -92,13 +118,7 @@ fn pods_keep_getting_a_secret_whose_removal_is_held_until_it_is_approved() {
         for mistake in 0..4 {
             served(policy, "0", async |sim| {
                 match mistake {
-                    0 => sim.network.lock().put(
-                        Spec {
-                            plan: Some("glod"),
-                            ..SPEC
-                        }
-                        .manifest(RESOURCE.name),
-                    ),
+                    0 => sim.change(&attaching("glod", &["*"])).await,
                     1 => {
                         sim.change(&Change::Delete(Kind::Secret.at(PLATFORM, "pull")))
                             .await
@@ -157,7 +177,9 @@ fn a_new_account_is_served_at_once_by_one_request() {
     served(None, "", async |sim| {
         sim.change(&Change::PutNamespace("app-3", SOLAR)).await;
         sleep(Duration::from_millis(7)).await;
-        sim.network.lock().put(account("app-3", "default", &[]));
+        sim.network
+            .lock()
+            .put(account("app-3", "default", Listing::Nothing));
         assert!(
             sim.until(|sim| of_a_new_pod(sim, "app-3") == ["pull"])
                 .await
@@ -195,9 +217,12 @@ fn an_owner_that_keeps_undoing_the_entry_is_reported_and_not_fought() {
         let key = Key::new("ServiceAccount", "app-1", "default");
         for _ in 0..6000 {
             if of_a_new_pod(sim, "app-1").contains(&"pull".into()) {
-                sim.network
-                    .lock()
-                    .send("PATCH", &key, "", &account("app-1", "default", &["own"]));
+                sim.network.lock().send(
+                    "PATCH",
+                    &key,
+                    "",
+                    &account("app-1", "default", Listing::Own),
+                );
             }
             sleep(Duration::from_millis(5)).await;
         }
@@ -221,19 +246,13 @@ fn an_owner_that_keeps_undoing_the_entry_is_reported_and_not_fought() {
 fn a_typo_in_the_accounts_and_a_source_that_is_being_replaced_take_nothing_from_pods() {
     for policy in [None, Some(POLICY)] {
         served(policy, "", async |sim| {
-            sim.network.lock().put(
-                Spec {
-                    attach: Some("Builder"),
-                    ..SPEC
-                }
-                .manifest(RESOURCE.name),
-            );
+            sim.change(&attaching("gold", &["Builder"])).await;
             sleep(MINUTE).await;
             assert_eq!(
                 (of_a_new_pod(sim, "app-1"), sim.ready(RESOURCE)),
                 (vec!["pull".into()], Some(false))
             );
-            sim.network.lock().put(SPEC.manifest(RESOURCE.name));
+            sim.change(&attaching("gold", &["*"])).await;
             sim.until(|sim| sim.ready(RESOURCE) == Some(true)).await;
 
             sim.change(&Change::Delete(Kind::Secret.at(PLATFORM, "pull")))
