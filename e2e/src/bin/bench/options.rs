@@ -19,6 +19,8 @@ pub enum Row {
     Neighbours,
     /// The controller's processor time for one change, in a cluster and in one ten times its size
     Growth,
+    /// Pull secrets: the server's processor time for a pod, and requests and time for accounts
+    Pods,
     /// One large run: fan-out, latency during and after it, rotation, memory, restart and idling
     Large,
     /// HTTP versions and worker counts, with and without added round trip
@@ -44,7 +46,7 @@ pub struct Options {
     /// The rows to measure
     #[arg(long, value_delimiter = ',', value_enum, default_values_t = Row::value_variants().to_vec())]
     pub rows: Vec<Row>,
-    /// Of the neighbours and growth rows, only the cases with one of these words, such as refused or sharers
+    /// Of the neighbours, growth and pods rows, only the cases with one of these words, such as refused or sharers
     #[arg(long, value_delimiter = ',')]
     pub cases: Vec<String>,
     /// Where the figures are kept; rows that are not measured again stay
@@ -101,6 +103,12 @@ pub struct Options {
     /// Resources of the many row
     #[arg(long, default_value_t = 3000, value_parser = positive())]
     pub resources: usize,
+    /// Pods in each batch of the pods row; the server's garbage collector makes small batches noisy
+    #[arg(long, default_value_t = 600, value_parser = positive())]
+    pub pods: usize,
+    /// Accounts that the pods row attaches and detaches
+    #[arg(long, default_value_t = 4000, value_parser = positive())]
+    pub accounts: usize,
     /// Rotations of the burst row, ten a second
     #[arg(long, default_value_t = 100, value_parser = positive())]
     pub rotations: usize,

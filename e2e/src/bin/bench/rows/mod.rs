@@ -8,6 +8,7 @@ mod latency;
 mod many;
 mod memory;
 mod neighbours;
+mod pods;
 mod sweep;
 
 use std::collections::hash_map::{Entry, HashMap};
@@ -77,6 +78,7 @@ impl<'a> Bench<'a> {
             Row::Many => many::measure(self, &mut section).await,
             Row::Neighbours => neighbours::measure(self, &mut section).await,
             Row::Growth => growth::measure(self, &mut section).await,
+            Row::Pods => pods::measure(self, &mut section).await,
             Row::Large => large::measure(self, &mut section).await,
             Row::Sweep => sweep::measure(self, &mut section).await,
         }
