@@ -22,7 +22,9 @@ impl Cluster {
                 self.put(manifests::namespace(name, *namespace))
             }
             Change::DeleteNamespace(name) => self.delete_namespace(name),
-            Change::PutResource(id, spec) => self.put(manifests::resource(*id, spec)),
+            Change::PutResource(id, spec) => {
+                self.put(without_nulls(manifests::resource(*id, spec)))
+            }
             Change::DeleteResource(id) => self.delete(&id.stored()),
             Change::Create(key, content) => {
                 self.delete(&key.stored());
@@ -79,6 +81,10 @@ impl Cluster {
     }
 
     fn create(&mut self, object: &Value) {
+        self.create_as("", object);
+    }
+
+    fn create_as(&mut self, query: &str, object: &Value) {
         let key = key_of(object);
         // Age decides between rivals, and the API counts it in whole seconds.
         self.skipped_seconds += i64::from(is_resource(&key.kind));
@@ -88,7 +94,7 @@ impl Cluster {
                 name: String::new(),
                 ..key
             },
-            "",
+            query,
             object,
         );
     }
@@ -140,7 +146,7 @@ impl Cluster {
                         .contains(&name.as_str())
                 });
             }
-            self.create(&object);
+            self.create_as("?fieldManager=velero", &object);
             if keeps_managed_fields && is_replicated(text(&object["kind"])) {
                 self.send(
                     "PATCH",
@@ -187,6 +193,16 @@ impl Group {
             Self::Resources => kind == "GlobalTenantResource",
         }
     }
+}
+
+/// As `kubectl apply` takes a null for the absence of a field.
+fn without_nulls(value: Value) -> Value {
+    let Value::Object(fields) = value else {
+        return value;
+    };
+    let set = fields.into_iter().filter(|(_, value)| !value.is_null());
+    set.map(|(name, value)| (name, without_nulls(value)))
+        .collect()
 }
 
 fn key_of(object: &Value) -> Key {
