@@ -29,7 +29,9 @@ pub fn source_of<'a>(object: &'a Value, manager: &str) -> Option<(&'a str, &'a s
 /// tenant's or position's, or was lost in a restore. Applying it again only renews our marks, so
 /// no condition is asked.
 pub fn lacks_only_marks(object: &Value, resource: &ResourceId, item: &Item) -> bool {
-    let Ok(observed) = Metadata::of(&object.to_string()).map(|metadata| Observed::new(&metadata))
+    let kind = &item.content.kind.group_kind;
+    let Ok(observed) =
+        Metadata::of(&object.to_string()).map(|metadata| Observed::new(kind, &metadata))
     else {
         return false;
     };
