@@ -129,7 +129,7 @@ checkers() {
     promtool_from_debian || say "cannot unpack promtool from this system's packages"
   fi
   for tool in kube-controller-manager helm kustomize prometheus promtool shellcheck actionlint lua biome tsc chromium; do
-    has "$tool" || say "$tool is not installed: the checks that need it will be skipped"
+    has "$tool" || say "$tool is not installed: the tests and checks that need it will fail"
   done
 }
 

@@ -2,7 +2,7 @@
 //!
 //! ```no_run
 //! # async fn example() {
-//! let Some(capsule) = e2e::capsule::Capsule::from_environment() else { return };
+//! let capsule = e2e::capsule::Capsule::from_environment();
 //! let plane = e2e::control_plane::ControlPlane::builder().crds(&[capsule.crds.clone()]);
 //! let plane = plane.start().await;
 //! let running = capsule.start(&plane, &plane.unaudited_token, e2e::capsule::TUNED).await;
@@ -54,12 +54,12 @@ pub struct RunningCapsule {
 }
 
 impl Capsule {
-    /// From `CAPSULE_BINARY` and `CAPSULE_CRDS`, with a loud skip if either is not set.
-    pub fn from_environment() -> Option<Self> {
-        Some(Self {
-            binary: tools::optional_path("CAPSULE_BINARY")?,
-            crds: tools::optional_path("CAPSULE_CRDS")?,
-        })
+    /// From `CAPSULE_BINARY` and `CAPSULE_CRDS`.
+    pub fn from_environment() -> Self {
+        Self {
+            binary: tools::input("CAPSULE_BINARY"),
+            crds: tools::input("CAPSULE_CRDS"),
+        }
     }
 
     /// Returns once its replication controller runs, as the identity of `token`. It has no webhooks.

@@ -6,7 +6,6 @@ use tokio::sync::OnceCell;
 
 use crate::control_plane::ControlPlane;
 use crate::controller::Controller;
-use crate::tools;
 
 static CLUSTER: OnceCell<(ControlPlane, Controller)> = OnceCell::const_new();
 
@@ -16,13 +15,11 @@ pub struct Shared {
     pub controller: &'static Controller,
 }
 
-/// The default set-up, with kube-controller-manager where it is installed.
+/// The default set-up, with kube-controller-manager.
 pub async fn shared() -> Shared {
     shared_with(async || {
         let mut plane = ControlPlane::start().await;
-        if tools::find("kube-controller-manager").is_some() {
-            plane.start_controller_manager();
-        }
+        plane.start_controller_manager();
         let controller = plane.controller().start().await;
         (plane, controller)
     })

@@ -1,7 +1,6 @@
-//! Finds the programs and files that tests need, and says so loudly when one is missing.
+//! Finds the programs and files that tests need. A test that lacks one fails.
 
 use std::env;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -43,28 +42,15 @@ pub fn find(name: &str) -> Option<PathBuf> {
 
 /// A tool that the caller cannot do without.
 pub fn expect(name: &str) -> PathBuf {
-    find(name).unwrap_or_else(|| panic!("{name} is not installed: run `make tools`"))
+    find(name).unwrap_or_else(|| panic!("{name} is not installed: see docs/testing.md#tools"))
 }
 
-/// A tool that not every machine has: `let Some(helm) = find_or_skip("helm") else { return };`
+/// As [`expect`].
 pub fn find_or_skip(name: &str) -> Option<PathBuf> {
-    let found = find(name);
-    if found.is_none() {
-        skip(&format!("{name} is not installed"));
-    }
-    found
+    Some(expect(name))
 }
 
-/// Reports that the calling test cannot run. Under `CI=true` that is a failure.
-pub fn skip(reason: &str) {
-    assert!(
-        env::var("CI").as_deref() != Ok("true"),
-        "this test must run under CI=true, but {reason}"
-    );
-    announce_skip(reason);
-}
-
-/// An input from outside the repository, which CI may lack too.
+/// An input from outside the repository. A test that needs one is `#[ignore]`d.
 ///
 /// | Variable | Names |
 /// |---|---|
@@ -72,21 +58,10 @@ pub fn skip(reason: &str) {
 /// | `CAPSULE_CRDS` | the folder with all CRDs of its chart |
 /// | `CAPSULE_DIR` | a folder with Capsule's `crds-0.7.2/`, `crds-0.14.0/` and `manifests/` |
 /// | `KUBERNETES_REPLICATOR_BINARY` | kubernetes-replicator's controller |
-/// | `GO_TEMPLATE_CASES` | a JSON file of templates with Go's results |
-pub fn optional_path(variable: &str) -> Option<PathBuf> {
-    let Some(path) = path_variable(variable) else {
-        announce_skip(&format!("{variable} is not set"));
-        return None;
-    };
+pub fn input(variable: &str) -> PathBuf {
+    let path = path_variable(variable).unwrap_or_else(|| panic!("{variable} is not set"));
     assert!(path.exists(), "{variable}: {} is missing", path.display());
-    Some(path)
-}
-
-fn announce_skip(reason: &str) {
-    let thread = std::thread::current();
-    let test = thread.name().unwrap_or("a test");
-    // Unlike `eprintln!`, this gets past the test runner's capture.
-    let _ = writeln!(std::io::stderr(), "\n*** SKIPPED {test}: {reason} ***");
+    path
 }
 
 fn cache() -> Option<PathBuf> {

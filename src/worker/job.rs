@@ -104,7 +104,13 @@ impl Worker<'_> {
             false => self.evaluator.holds(condition, &object, secret).await,
         };
         Ok(match holds {
-            Ok(holds) => Outcome::Checked(found.as_deref().map(|found| self.observe(found)).transpose()?, holds),
+            Ok(holds) => Outcome::Checked(
+                found
+                    .as_deref()
+                    .map(|found| self.observe(found))
+                    .transpose()?,
+                holds,
+            ),
             Err(error) => Outcome::Failed(error),
         })
     }

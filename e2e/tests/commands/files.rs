@@ -78,9 +78,7 @@ async fn folders_are_read_and_with_a_flag_those_within() {
 
 #[tokio::test]
 async fn the_output_of_kubectl_get_is_read() {
-    let Some(kubectl) = tools::find_or_skip("kubectl") else {
-        return;
-    };
+    let kubectl = tools::expect("kubectl");
     let cluster = shared().await;
     let user = User::admin(&cluster);
     cluster.admin.add_tenant("dump", 1).await;

@@ -36,9 +36,7 @@ async fn the_context_gives_the_cluster_and_the_namespace() {
 #[tokio::test]
 async fn colour_is_for_terminals_only() {
     offline("", sample()).await.exits(1).never_says(&["\x1b"]);
-    let Some(script) = tools::find_or_skip("script") else {
-        return;
-    };
+    let script = tools::expect("script");
     let plan = format!(
         "'{}' plan --offline -f '{}'",
         tools::controller_binary().display(),
@@ -87,9 +85,7 @@ async fn the_completion_scripts_know_the_commands() {
 
 #[tokio::test]
 async fn it_runs_and_completes_as_a_kubectl_plugin() {
-    let Some(kubectl) = tools::find_or_skip("kubectl") else {
-        return;
-    };
+    let kubectl = tools::expect("kubectl");
     let folder = Scratch::new();
     for name in ["kubectl-replicator", "kubectl_complete-replicator"] {
         symlink(tools::controller_binary(), folder.path().join(name)).unwrap();

@@ -60,10 +60,9 @@ async fn uids(api: &Client) -> Vec<Value> {
 }
 
 #[tokio::test]
+#[ignore = "needs KUBERNETES_REPLICATOR_BINARY"]
 async fn the_copies_of_kubernetes_replicator_become_replicas_in_place() {
-    let Some(binary) = tools::optional_path("KUBERNETES_REPLICATOR_BINARY") else {
-        return;
-    };
+    let binary = tools::input("KUBERNETES_REPLICATOR_BINARY");
     let plane = ControlPlane::builder().crds(&[tools::repository("crds")]);
     let plane = plane.start().await;
     let (api, user) = (&plane.admin, User::admin(&plane));

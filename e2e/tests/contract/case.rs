@@ -25,7 +25,7 @@ fn against_capsule() -> bool {
 async fn cluster() -> &'static (ControlPlane, Subject) {
     let start = async || {
         if against_capsule() {
-            let capsule = Capsule::from_environment().expect("Capsule's paths are set");
+            let capsule = Capsule::from_environment();
             let crds = std::slice::from_ref(&capsule.crds);
             let plane = ControlPlane::builder().crds(crds).start().await;
             let running = start_capsule(&capsule, &plane).await;

@@ -11,15 +11,14 @@ use tokio::sync::OnceCell;
 use crate::case::*;
 use crate::two_groups::*;
 
-async fn plane() -> Option<&'static ControlPlane> {
-    static CLUSTER: OnceCell<Option<(ControlPlane, [Controller; 2])>> = OnceCell::const_new();
+async fn plane() -> &'static ControlPlane {
+    static CLUSTER: OnceCell<(ControlPlane, [Controller; 2])> = OnceCell::const_new();
     let start = async || {
-        let plane = start_plane(&["crds", "crds/standalone"].map(tools::repository)).await?;
+        let plane = start_plane(&["crds", "crds/standalone"].map(tools::repository)).await;
         let controllers = [plane.controller().start().await, start_beside(&plane).await];
-        Some((plane, controllers))
+        (plane, controllers)
     };
-    let cluster = CLUSTER.get_or_init(start).await.as_ref();
-    cluster.map(|(plane, _)| plane)
+    &CLUSTER.get_or_init(start).await.0
 }
 
 /// A tenant with one Ready resource, `<name>-main`, in Capsule's group.
@@ -33,19 +32,19 @@ async fn served(plane: &ControlPlane, name: &str) -> (Case, Value) {
 
 #[tokio::test]
 async fn beside_capsule_its_replicas_are_left_alone() {
-    let Some(plane) = plane().await else { return };
+    let plane = plane().await;
     assert_capsules_replicas_are_left_alone(plane).await;
 }
 
 #[tokio::test]
 async fn a_round_trip_keeps_every_replica() {
-    let Some(plane) = plane().await else { return };
+    let plane = plane().await;
     assert_round_trip_keeps_every_replica(plane).await;
 }
 
 #[tokio::test]
 async fn a_move_raises_no_failure() {
-    let Some(plane) = plane().await else { return };
+    let plane = plane().await;
     assert_a_move_raises_no_failure(plane).await;
 }
 
@@ -53,9 +52,7 @@ async fn a_move_raises_no_failure() {
 async fn a_source_that_the_copy_could_not_read_stops_a_move_and_one_that_the_user_cannot_does_not()
 {
     let crds = ["crds", "crds/standalone"].map(tools::repository);
-    let Some(plane) = start_plane(&crds).await else {
-        return;
-    };
+    let plane = start_plane(&crds).await;
     let _controllers = [plane.controller().start().await, start_beside(&plane).await];
     let case = Case::seen_on(&plane, "unread", true).await;
     case.apply_all(&[
@@ -83,7 +80,7 @@ async fn a_source_that_the_copy_could_not_read_stops_a_move_and_one_that_the_use
 
 #[tokio::test]
 async fn a_preview_lists_the_steps_and_changes_nothing() {
-    let Some(plane) = plane().await else { return };
+    let plane = plane().await;
     let (case, live) = served(plane, "preview").await;
     let text = migrate(plane, &["preview-main"]).await;
     for part in [
@@ -103,7 +100,7 @@ async fn a_preview_lists_the_steps_and_changes_nothing() {
 
 #[tokio::test]
 async fn a_namespace_selects_its_tenant_resources_only_and_a_second_run_does_nothing() {
-    let Some(plane) = plane().await else { return };
+    let plane = plane().await;
     let (case, global) = served(plane, "by-namespace").await;
     let own = case.other_kind().resource(json!([raw_map("own", &[])]));
     let original = case.ready(&own).await;
@@ -120,7 +117,7 @@ async fn a_namespace_selects_its_tenant_resources_only_and_a_second_run_does_not
 #[tokio::test]
 async fn a_remove_that_nobody_wrote_is_not_trusted_after_a_move() {
     const DEFAULTED: &str = "tenant-replicator.dev/defaulted-remove";
-    let Some(plane) = plane().await else { return };
+    let plane = plane().await;
     let case = Case::seen_on(plane, "defaulted", true).await;
     let block = merged(
         raw_map("settings", &[]),
@@ -191,7 +188,7 @@ async fn interrupt(plane: &ControlPlane, case: &Case, back: bool, writes: usize)
 
 #[tokio::test]
 async fn a_move_that_was_interrupted_at_any_step_is_continued() {
-    let Some(plane) = plane().await else { return };
+    let plane = plane().await;
     let continued = async |writes| {
         let (case, capsules) = served(plane, &format!("resumed-{writes}")).await;
         let (ours, name) = (in_our_group(&capsules), key_of(&capsules));
@@ -209,7 +206,7 @@ async fn a_move_that_was_interrupted_at_any_step_is_continued() {
 
 #[tokio::test]
 async fn a_move_that_was_interrupted_is_undone_by_the_other_direction() {
-    let Some(plane) = plane().await else { return };
+    let plane = plane().await;
     let (case, capsules) = served(plane, "undone").await;
     let uids = case.uids(CONFIG_MAP, "settings").await;
     interrupt(plane, &case, false, 3).await;
@@ -222,7 +219,7 @@ async fn a_move_that_was_interrupted_is_undone_by_the_other_direction() {
 
 #[tokio::test]
 async fn a_move_whose_copy_is_not_ready_fails_on_every_run_until_it_is() {
-    let Some(plane) = plane().await else { return };
+    let plane = plane().await;
     let case = Case::seen_on(plane, "unready", true).await;
     let taken = case.create(&config_map("unready-1/settings", &[])).await;
     let resource = case.settings_resource("main", &[("a", "1")]);
@@ -241,9 +238,7 @@ async fn a_move_whose_copy_is_not_ready_fails_on_every_run_until_it_is() {
 #[tokio::test]
 async fn without_the_old_controller_a_move_needs_the_flag_and_warns_of_a_lost_account() {
     let crds = ["crds", "crds/standalone"].map(tools::repository);
-    let Some(plane) = start_plane(&crds).await else {
-        return;
-    };
+    let plane = start_plane(&crds).await;
     let mut old_controller = plane.controller().start().await;
     let case = Case::seen_on(&plane, "stopped", false).await;
     let resource = case.settings_resource("main", &[("a", "1")]);
@@ -273,7 +268,7 @@ async fn without_the_old_controller_a_move_needs_the_flag_and_warns_of_a_lost_ac
 
 #[tokio::test]
 async fn a_closed_pipe_neither_stops_a_move_nor_is_reported() {
-    let Some(plane) = plane().await else { return };
+    let plane = plane().await;
     let (case, capsules) = served(plane, "piped").await;
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
@@ -293,7 +288,7 @@ async fn a_closed_pipe_neither_stops_a_move_nor_is_reported() {
 
 #[tokio::test]
 async fn resources_that_belong_together_are_not_separated() {
-    let Some(plane) = plane().await else { return };
+    let plane = plane().await;
     let (case, main) = served(plane, "tied").await;
     let sharing = case.settings_resource("sharing", &[("b", "2")]);
     case.ready(&sharing).await;
@@ -318,7 +313,7 @@ async fn resources_that_belong_together_are_not_separated() {
 
 #[tokio::test]
 async fn bad_input_is_refused_with_its_cause() {
-    let Some(plane) = plane().await else { return };
+    let plane = plane().await;
     let (case, _) = served(plane, "unlike").await;
     case.apply(&in_our_group(
         &case.settings_resource("main", &[("a", "2")]),
@@ -358,7 +353,7 @@ async fn bad_input_is_refused_with_its_cause() {
 
 #[tokio::test]
 async fn nothing_is_given_up_while_no_controller_serves_the_other_group() {
-    let Some(plane) = plane().await else { return };
+    let plane = plane().await;
     let unserved = "unserved.example.com";
     let crds = read_manifests(&tools::repository("crds/beside-capsule"));
     let renamed = |crd: &Value| serde_json::from_str(&crd.to_string().replace(OUR_GROUP, unserved));
@@ -396,7 +391,7 @@ async fn nothing_is_given_up_while_no_controller_serves_the_other_group() {
 
 #[tokio::test]
 async fn a_write_that_would_be_refused_stops_a_move_before_anything_changes() {
-    let Some(plane) = plane().await else { return };
+    let plane = plane().await;
     let (case, live) = served(plane, "refused").await;
 
     let _webhook = Webhook::install(plane, "refused-1", |request| {
@@ -434,9 +429,7 @@ async fn a_write_that_would_be_refused_stops_a_move_before_anything_changes() {
 #[tokio::test]
 async fn a_shared_object_that_a_status_leaves_out_still_ties_two_resources() {
     let crds = ["crds", "crds/standalone"].map(tools::repository);
-    let Some(plane) = start_plane(&crds).await else {
-        return;
-    };
+    let plane = start_plane(&crds).await;
     let mut controller = start_beside(&plane).await;
     let case = Case::on(&plane, "cut", true).await;
     let [main, sharing] = [("main", "a"), ("sharing", "b")]

@@ -20,14 +20,12 @@ pub fn in_our_group(resource: &Value) -> Value {
     )
 }
 
-/// With Capsule's group as `crds` define it. `None` without a garbage collector, which an
-/// orphaning delete needs.
-pub async fn start_plane(crds: &[PathBuf]) -> Option<ControlPlane> {
-    tools::find_or_skip("kube-controller-manager")?;
+/// With Capsule's group as `crds` define it, and the garbage collector that an orphaning delete needs.
+pub async fn start_plane(crds: &[PathBuf]) -> ControlPlane {
     let crds = [crds, &[tools::repository("crds/beside-capsule")]].concat();
     let mut plane = ControlPlane::builder().crds(&crds).start().await;
     plane.start_controller_manager();
-    Some(plane)
+    plane
 }
 
 pub async fn start_beside(plane: &ControlPlane) -> Controller {

@@ -26,9 +26,6 @@ async fn a_removed_item_is_pruned_and_deleting_the_resource_prunes_the_rest() {
 
 #[tokio::test]
 async fn without_pruning_the_replicas_outlive_a_foreground_deletion() {
-    if tools::find_or_skip("kube-controller-manager").is_none() {
-        return;
-    }
     let cluster = shared().await;
     let api = &cluster.admin;
     let pull = PullSecret::prepare(api, "keep", 2).await;

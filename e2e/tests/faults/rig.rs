@@ -292,14 +292,10 @@ pub fn never_holding(resource: Value) -> Value {
     with_spec(resource, json!({"pruneLimit": "100%"}))
 }
 
-/// `FAULTS_SEED`, or a fresh one. It is printed if the test fails.
+/// `FAULTS_SEED`, for other histories than the one that CI repeats.
 pub fn seed() -> u64 {
-    let seed = match std::env::var("FAULTS_SEED") {
-        Ok(text) => text.parse().expect("FAULTS_SEED is a number"),
-        Err(_) => rand::random::<u32>().into(),
-    };
-    println!("to repeat this history, set FAULTS_SEED={seed}");
-    seed
+    let chosen = std::env::var("FAULTS_SEED").ok();
+    chosen.map_or(1, |text| text.parse().expect("FAULTS_SEED is a number"))
 }
 
 /// `FAULTS_ROUNDS`, for longer runs of the random tests than CI has time for.

@@ -22,9 +22,7 @@ fn pod_of(objects: &mut [Value]) -> &mut Value {
 
 #[test]
 fn the_chart_installs_the_mutating_policy_in_the_version_that_is_served_or_asked_for() {
-    let Some(helm) = tools::find_or_skip("helm") else {
-        return;
-    };
+    let helm = tools::expect("helm");
     for (served, value, expected) in [
         (&[][..], "auto", None),
         (&["v1beta1"], "auto", Some("v1beta1")),
@@ -63,9 +61,7 @@ fn the_chart_installs_the_mutating_policy_in_the_version_that_is_served_or_asked
 
 #[test]
 fn the_components_install_what_the_chart_does_in_either_mode() {
-    let Some(helm) = tools::find_or_skip("helm") else {
-        return;
-    };
+    let helm = tools::expect("helm");
     for (folder, mode) in [
         ("default", "in-place"),
         ("beside-capsule", "beside-capsule"),

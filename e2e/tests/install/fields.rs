@@ -64,9 +64,6 @@ async fn dry_run(api: &Client, resource: &Value) -> Result<Value, ApiError> {
 
 #[tokio::test]
 async fn an_empty_value_spreads_no_secret_whichever_tool_applies_it() {
-    if tools::find_or_skip("helm").is_none() {
-        return;
-    }
     let plane = ControlPlane::start().await;
     let (api, files) = (&plane.admin, Scratch::new());
     let _controller = plane.controller().start().await;
@@ -118,9 +115,6 @@ async fn an_empty_value_spreads_no_secret_whichever_tool_applies_it() {
 
 #[tokio::test]
 async fn a_misspelt_field_is_refused_by_the_controller_and_then_by_the_guard() {
-    if tools::find_or_skip("helm").is_none() {
-        return;
-    }
     let plane = ControlPlane::start().await;
     let (api, files) = (&plane.admin, Scratch::new());
     let _controller = plane.controller().start().await;

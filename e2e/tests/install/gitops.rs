@@ -54,9 +54,7 @@ fn assert_health(resource: &Value, status: &str, message: &str) {
 
 #[tokio::test]
 async fn argo_cd_follows_a_resource_through_its_life() {
-    let (Some(_), Some(cluster)) = (tools::find_or_skip("lua"), installed().await) else {
-        return;
-    };
+    let cluster = installed().await;
     let (api, kind) = (&cluster.admin, GLOBAL_TENANT_RESOURCE);
     api.add_tenant("argo", 1).await;
     let tenant = api.get(TENANT, "argo").await.unwrap();

@@ -69,9 +69,6 @@ async fn at_no_step_can_an_owner_label_kube_system_and_tenants_can_be_deleted_af
 
 #[tokio::test]
 async fn the_controller_warns_of_the_owners_right_once_no_webhook_limits_it() {
-    if tools::find_or_skip("kube-controller-manager").is_none() {
-        return;
-    }
     let plane = guarded_plane().await;
     let api = &plane.admin;
     let leftovers = read_manifests(&tools::repository(

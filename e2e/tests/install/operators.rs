@@ -9,9 +9,7 @@ const EXTERNAL: Kind = Kind::new("external-secrets.io/v1", "ExternalSecret");
 
 #[tokio::test]
 async fn an_operator_finalizes_a_replica_and_makes_its_secret_and_our_fields_are_repaired() {
-    let Some(cluster) = installed().await else {
-        return;
-    };
+    let cluster = installed().await;
     let (api, key) = (&cluster.admin, "operated-0/login");
     let rule = json!({"apiGroups": ["", "external-secrets.io"], "resources": ["secrets", "externalsecrets"], "verbs": ["*"]});
     api.apply_all(&[
@@ -76,9 +74,7 @@ async fn an_operator_finalizes_a_replica_and_makes_its_secret_and_our_fields_are
 
 #[tokio::test]
 async fn a_restart_of_a_replicated_deployment_passes_and_lasts() {
-    let Some(cluster) = installed().await else {
-        return;
-    };
+    let cluster = installed().await;
     let (api, key) = (&cluster.admin, "reloaded-0/app");
     let rule = json!({"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["*"]});
     api.apply_all(&[

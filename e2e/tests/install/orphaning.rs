@@ -6,9 +6,6 @@ use crate::support::*;
 
 #[tokio::test]
 async fn an_orphaning_delete_keeps_the_replicas_though_no_controller_saw_it() {
-    if tools::find_or_skip("kube-controller-manager").is_none() {
-        return;
-    }
     let plane = guarded_plane().await;
     let (api, deployment) = (&plane.admin, format!("{NAME}/{NAME}"));
     let mut controller = start_as_deployed(&plane, &deployment).await;

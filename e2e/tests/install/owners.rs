@@ -7,9 +7,7 @@ use crate::support::*;
 
 #[tokio::test]
 async fn an_owner_shares_a_secret_without_empowering_default_and_sees_what_its_namespace_has() {
-    let Some(cluster) = installed().await else {
-        return;
-    };
+    let cluster = installed().await;
     let api = &cluster.admin;
     let tenant = api.apply(&tenant("lunar")).await;
     let namespaces = ["lunar-shared", "lunar-prod"];

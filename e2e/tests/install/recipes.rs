@@ -54,9 +54,7 @@ async fn wait_until_pods_get(api: &Client, account: &str, name: &str) {
 
 #[tokio::test]
 async fn one_resource_gives_the_pull_secret_to_the_pods_of_every_account() {
-    let Some(cluster) = installed().await else {
-        return;
-    };
+    let cluster = installed().await;
     let api = &cluster.admin;
     let source = pull_secret("platform/regcred", LOGIN);
     follow(api, "A pull secret for every pod", &[source]).await;
@@ -72,9 +70,7 @@ async fn one_resource_gives_the_pull_secret_to_the_pods_of_every_account() {
 
 #[tokio::test]
 async fn two_registries_are_merged_into_one_secret_that_follows_a_rotation() {
-    let Some(cluster) = installed().await else {
-        return;
-    };
+    let cluster = installed().await;
     let api = &cluster.admin;
     let source = |key, auths| pull_secret(key, &json!({"auths": auths}).to_string());
     let inhouse = json!({"a.example": {"auth": "a"}, "both.example": {"username": "a"}});
@@ -98,9 +94,7 @@ async fn two_registries_are_merged_into_one_secret_that_follows_a_rotation() {
 
 #[tokio::test]
 async fn a_second_resource_can_adopt_the_default_account_which_outlives_it() {
-    let Some(cluster) = installed().await else {
-        return;
-    };
+    let cluster = installed().await;
     let api = &cluster.admin;
     let resources = manifests(include_str!("two_resources.yaml"));
     let source = pull_secret("platform/regcred", LOGIN);
@@ -139,9 +133,7 @@ async fn a_second_resource_can_adopt_the_default_account_which_outlives_it() {
 
 #[tokio::test]
 async fn a_ca_is_shared_without_its_key_and_follows_a_renewal() {
-    let Some(cluster) = installed().await else {
-        return;
-    };
+    let cluster = installed().await;
     let api = &cluster.admin;
     let pem = |body| format!("-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n");
     let source = |body| {
@@ -180,9 +172,7 @@ async fn a_ca_is_shared_without_its_key_and_follows_a_renewal() {
 
 #[tokio::test]
 async fn default_deny_policies_name_the_tenant_and_its_owner_cannot_remove_them() {
-    let Some(cluster) = installed().await else {
-        return;
-    };
+    let cluster = installed().await;
     let api = &cluster.admin;
     follow(api, "Default-deny network policies", &[]).await;
     let deny = api
@@ -211,9 +201,7 @@ async fn default_deny_policies_name_the_tenant_and_its_owner_cannot_remove_them(
 
 #[tokio::test]
 async fn default_deny_on_openshift_allows_its_dns_and_its_router() {
-    let Some(cluster) = installed().await else {
-        return;
-    };
+    let cluster = installed().await;
     let api = &cluster.admin;
     follow(api, "Default-deny on OpenShift", &[]).await;
     let spec = async |key| api.get(NETWORK_POLICY, key).await.unwrap()["spec"].take();
@@ -235,9 +223,7 @@ async fn default_deny_on_openshift_allows_its_dns_and_its_router() {
 
 #[tokio::test]
 async fn a_key_is_made_once() {
-    let Some(cluster) = installed().await else {
-        return;
-    };
+    let cluster = installed().await;
     let (api, key) = (&cluster.admin, "standard-0/sops-age");
     follow(api, "A key that is made once", &[]).await;
     let first = api.get(SECRET, key).await.unwrap();
@@ -258,9 +244,7 @@ async fn a_key_is_made_once() {
 
 #[tokio::test]
 async fn another_controller_may_fill_only_a_replica_that_is_not_protected() {
-    let Some(cluster) = installed().await else {
-        return;
-    };
+    let cluster = installed().await;
     let api = &cluster.admin;
     let block = |name, protect| {
         merged(

@@ -35,9 +35,6 @@ fn chart_of(objects: &[Value]) -> Scratch {
 
 #[tokio::test]
 async fn the_in_place_mode_is_not_installed_where_capsule_runs() {
-    if tools::find_or_skip("helm").is_none() {
-        return;
-    }
     let plane = ControlPlane::start().await;
     let api = &plane.admin;
     let leftovers = "e2e/tests/install/capsule_leftovers.yaml";
@@ -72,9 +69,6 @@ async fn the_in_place_mode_is_not_installed_where_capsule_runs() {
 
 #[test]
 fn with_only_capsules_kinds_to_go_by_the_mode_must_be_written() {
-    if tools::find_or_skip("helm").is_none() {
-        return;
-    }
     let flags = "--kube-version 1.33.0 -a capsule.clastix.io/v1beta2/CapsuleConfiguration";
     let refusal = failure(&mut template(flags));
     assert!(refusal.contains("--set mode=beside-capsule"), "{refusal}");
@@ -85,9 +79,6 @@ fn with_only_capsules_kinds_to_go_by_the_mode_must_be_written() {
 
 #[tokio::test]
 async fn a_changed_safe_default_reaches_an_upgrade_that_reuses_values() {
-    if tools::find_or_skip("helm").is_none() {
-        return;
-    }
     let plane = ControlPlane::start().await;
     let folder = Scratch::new();
     let earlier = copy_chart(&folder, "earlier");
@@ -140,9 +131,6 @@ async fn copier(api: &Client) -> Value {
 
 #[tokio::test]
 async fn a_chart_of_resources_is_uninstalled_without_an_approval() {
-    if tools::find_or_skip("helm").is_none() {
-        return;
-    }
     let plane = ControlPlane::start().await;
     let api = &plane.admin;
     let _controller = plane.controller().start().await;
@@ -199,12 +187,6 @@ async fn run_hook(plane: &ControlPlane, key: &str) {
 
 #[tokio::test]
 async fn a_chart_that_holds_the_controller_and_a_resource_loses_no_copy_and_never_hangs() {
-    if tools::find_or_skip("helm")
-        .and(tools::find_or_skip("kube-controller-manager"))
-        .is_none()
-    {
-        return;
-    }
     let mut plane = ControlPlane::start().await;
     plane.start_controller_manager();
     let api = &plane.admin;

@@ -17,9 +17,6 @@ fn blocks(name: &str) -> Value {
 
 #[tokio::test]
 async fn a_namespace_goes_though_the_deletion_of_its_resource_is_held() {
-    if tools::find_or_skip("kube-controller-manager").is_none() {
-        return;
-    }
     let plane = guarded_plane().await;
     let _controller = start_as_deployed(&plane, &format!("{NAME}/{NAME}")).await;
     let api = &plane.admin;

@@ -7,9 +7,6 @@ use crate::support::*;
 
 #[tokio::test]
 async fn helm_waits_for_the_replicas_and_kubectl_shows_counts_and_a_cordon() {
-    if tools::find_or_skip("helm").is_none() {
-        return;
-    }
     let plane = ControlPlane::start().await;
     let api = &plane.admin;
     api.add_tenant("solar", 3).await;
@@ -84,9 +81,7 @@ async fn helm_waits_for_the_replicas_and_kubectl_shows_counts_and_a_cordon() {
 
 #[test]
 fn the_chart_passes_a_prune_limit_on_even_if_it_is_zero() {
-    let Some(helm) = tools::find_or_skip("helm") else {
-        return;
-    };
+    let helm = tools::expect("helm");
     let files = Scratch::new();
     for (value, flag) in [
         ("''", None),

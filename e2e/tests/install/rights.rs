@@ -7,9 +7,7 @@ use crate::support::*;
 
 #[tokio::test]
 async fn every_default_kind_is_created_repaired_and_pruned() {
-    let Some(cluster) = installed().await else {
-        return;
-    };
+    let cluster = installed().await;
     let api = &cluster.admin;
     api.add_tenant("kinds", 1).await;
     let item = |api_version, kind, fields| object(Kind::new(api_version, kind), "usual", fields);
@@ -71,9 +69,7 @@ async fn every_default_kind_is_created_repaired_and_pruned() {
 
 #[tokio::test]
 async fn a_missing_right_is_named_in_status_and_aggregation_grants_it() {
-    let Some(cluster) = installed().await else {
-        return;
-    };
+    let cluster = installed().await;
     let api = &cluster.admin;
     api.add_tenant("grow", 1).await;
     let service = Kind::new("v1", "Service");
@@ -96,9 +92,7 @@ async fn a_missing_right_is_named_in_status_and_aggregation_grants_it() {
 
 #[tokio::test]
 async fn a_resource_that_never_had_the_right_to_write_can_be_deleted() {
-    let Some(cluster) = installed().await else {
-        return;
-    };
+    let cluster = installed().await;
     let api = &cluster.admin;
     api.add_tenant("denied", 1).await;
     let item = object(Kind::new("v1", "PodTemplate"), "template", json!({}));
@@ -111,9 +105,7 @@ async fn a_resource_that_never_had_the_right_to_write_can_be_deleted() {
 
 #[tokio::test]
 async fn the_controller_cannot_hand_out_rights_that_it_was_not_given() {
-    let Some(cluster) = installed().await else {
-        return;
-    };
+    let cluster = installed().await;
     let api = &cluster.admin;
     api.add_tenant("escalate", 1).await;
     let binding = role_binding("root", "cluster-admin", "someone");
@@ -147,9 +139,7 @@ async fn the_controller_cannot_hand_out_rights_that_it_was_not_given() {
 
 #[tokio::test]
 async fn an_owner_reads_only_their_own_tenant_resources_and_writes_them_once_allowed() {
-    let Some(cluster) = installed().await else {
-        return;
-    };
+    let cluster = installed().await;
     let api = &cluster.admin;
     api.add_tenant("reader", 1).await;
     let owner = owner_of(api, "reader-0", "rita").await;
@@ -180,9 +170,7 @@ async fn an_owner_reads_only_their_own_tenant_resources_and_writes_them_once_all
 
 #[tokio::test]
 async fn the_guard_admits_the_impersonating_controller_but_not_the_account_that_it_acts_as() {
-    let Some(cluster) = installed().await else {
-        return;
-    };
+    let cluster = installed().await;
     let api = &cluster.admin;
     let account = "system:serviceaccount:acting-0:default";
     api.add_tenant("acting", 2).await;
@@ -208,9 +196,7 @@ async fn the_guard_admits_the_impersonating_controller_but_not_the_account_that_
 
 #[tokio::test]
 async fn a_real_replica_names_its_origin_and_is_guarded_until_it_is_disowned() {
-    let Some(cluster) = installed().await else {
-        return;
-    };
+    let cluster = installed().await;
     let api = &cluster.admin;
     api.add_tenant("real", 1).await;
     let owner = owner_of(api, "real-0", "rosa").await;

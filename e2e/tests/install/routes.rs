@@ -12,9 +12,7 @@ const BESIDE: &str = "tenant-replicator.dev/v1beta2";
 
 #[test]
 fn both_routes_install_the_same_objects_and_no_crd() {
-    let Some(helm) = tools::find_or_skip("helm") else {
-        return;
-    };
+    let helm = tools::expect("helm");
     for (folder, mode) in [
         ("default", "in-place"),
         ("beside-capsule", "beside-capsule"),
@@ -35,9 +33,7 @@ fn both_routes_install_the_same_objects_and_no_crd() {
 
 #[test]
 fn the_generated_manifests_are_current() {
-    let Some(helm) = tools::find_or_skip("helm") else {
-        return;
-    };
+    let helm = tools::expect("helm");
     let fresh = Scratch::new();
     let path = format!(
         "{}:{}",
@@ -66,9 +62,7 @@ fn the_generated_manifests_are_current() {
 
 #[test]
 fn the_chart_names_a_value_that_it_does_not_know() {
-    let Some(helm) = tools::find_or_skip("helm") else {
-        return;
-    };
+    let helm = tools::expect("helm");
     for (setting, named) in [("mode=beside", "mode"), ("replicaCount=3", "replicaCount")] {
         let mut command = isolated(&helm);
         command.args(["template", "--kube-version=1.33.0", "--set", setting]);
@@ -86,9 +80,7 @@ fn the_chart_names_a_value_that_it_does_not_know() {
 
 #[test]
 fn the_charts_values_reach_what_it_installs() {
-    let Some(helm) = tools::find_or_skip("helm") else {
-        return;
-    };
+    let helm = tools::expect("helm");
     let settings = "rbac.impersonatedNames={robot},extraArgs={--qps=9},flowControl.enabled=false,\
         guard.replicas=false,guard.tenantLabel=false,guard.orphaning=false,guard.fields=false";
     let line = format!("template {NAME} config/chart --kube-version 1.33.0 --set {settings}");
@@ -118,9 +110,7 @@ fn the_charts_values_reach_what_it_installs() {
 
 #[tokio::test]
 async fn the_pod_meets_the_restricted_level_that_its_namespace_enforces() {
-    let Some(cluster) = installed().await else {
-        return;
-    };
+    let cluster = installed().await;
     let (api, key) = (&cluster.admin, format!("{NAME}/{NAME}"));
     let spec = &api.get(DEPLOYMENT, &key).await.unwrap()["spec"];
     assert_eq!(spec["replicas"], 2);
@@ -132,9 +122,7 @@ async fn the_pod_meets_the_restricted_level_that_its_namespace_enforces() {
 
 #[tokio::test]
 async fn the_controllers_requests_use_its_own_flow_schemas() {
-    let Some(cluster) = installed().await else {
-        return;
-    };
+    let cluster = installed().await;
     eventually("requests in both schemas", async || {
         let metrics = cluster.admin.server_metrics().await;
         [
@@ -185,9 +173,6 @@ async fn use_and_uninstall(
 
 #[tokio::test]
 async fn an_installation_works_in_either_mode_and_leaves_replicas_and_crds_behind() {
-    if tools::find_or_skip("helm").is_none() {
-        return;
-    }
     let crds = ["crds", "crds/standalone", "crds/beside-capsule"].map(tools::repository);
     let plane = ControlPlane::builder().crds(&crds).start().await;
     let versions = async || -> Vec<Value> {

@@ -80,15 +80,14 @@ pub async fn guarded_plane() -> ControlPlane {
     plane
 }
 
-/// The shared installation and its controller. Absent if that cannot run here.
-pub async fn installed() -> Option<Shared> {
-    tools::find_or_skip("kube-controller-manager")?;
-    let cluster = shared_with(async || {
+/// The shared installation and its controller.
+pub async fn installed() -> Shared {
+    shared_with(async || {
         let plane = guarded_plane().await;
         let controller = start_as_deployed(&plane, &format!("{NAME}/{NAME}")).await;
         (plane, controller)
-    });
-    Some(cluster.await)
+    })
+    .await
 }
 
 /// A policy takes effect about a second after it is stored, and outlives its deletion as long.

@@ -15,9 +15,7 @@ fn refusal(command: &mut Command) -> String {
 
 #[tokio::test]
 async fn it_refuses_a_cluster_that_is_not_named_or_is_in_use() {
-    let (Some(helm), Some(cluster)) = (tools::find_or_skip("helm"), installed().await) else {
-        return;
-    };
+    let (helm, cluster) = (tools::expect("helm"), installed().await);
     let kubectl = tools::expect("kubectl");
     let folders = [&kubectl, &helm].map(|tool| tool.parent().unwrap().display().to_string());
     let path = format!("{}:{}", folders.join(":"), std::env::var("PATH").unwrap());

@@ -18,9 +18,6 @@ fn first<'a>(objects: &'a [Value], kind: &str) -> Option<&'a Value> {
 
 #[test]
 fn the_usual_values_reach_the_pod_and_leave_its_selector_alone() {
-    if tools::find_or_skip("helm").is_none() {
-        return;
-    }
     let values = read_manifests(&tools::repository(USUAL_VALUES)).remove(0);
     let objects = charted(&format!("-f {USUAL_VALUES}"));
     for object in &objects {
@@ -58,9 +55,6 @@ fn the_usual_values_reach_the_pod_and_leave_its_selector_alone() {
 
 #[test]
 fn rights_flow_control_and_the_guard_follow_the_accounts_name() {
-    if tools::find_or_skip("helm").is_none() {
-        return;
-    }
     let mut named = charted("--set serviceAccount.name=robot,serviceAccount.annotations.a=b");
     let account = first(&named, "ServiceAccount").unwrap();
     assert_eq!(key_of(account), format!("{NAME}/robot"));
@@ -84,9 +78,6 @@ fn rights_flow_control_and_the_guard_follow_the_accounts_name() {
 
 #[test]
 fn a_value_that_could_not_work_is_refused() {
-    if tools::find_or_skip("helm").is_none() {
-        return;
-    }
     for (setting, cause) in [
         (r"podLabels.app\.kubernetes\.io/name=x", "selects the pods"),
         ("enabled=false", "condition: tenant-replicator.enabled"),
@@ -98,9 +89,6 @@ fn a_value_that_could_not_work_is_refused() {
 
 #[test]
 fn the_monitoring_objects_are_those_of_kustomize_with_the_users_labels() {
-    if tools::find_or_skip("helm").is_none() {
-        return;
-    }
     let settings = ["serviceMonitor", "rules", "dashboard"].map(|it| {
         format!("--set monitoring.{it}.enabled=true,monitoring.{it}.labels.release={it}")
     });
@@ -130,9 +118,7 @@ fn the_monitoring_objects_are_those_of_kustomize_with_the_users_labels() {
 
 #[test]
 fn a_parent_chart_can_rename_it_and_switch_it_off() {
-    let Some(helm) = tools::find_or_skip("helm") else {
-        return;
-    };
+    let helm = tools::expect("helm");
     let parent = Scratch::new();
     let charts = parent.path().join("charts");
     std::fs::create_dir(&charts).unwrap();

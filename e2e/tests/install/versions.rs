@@ -19,9 +19,6 @@ fn advice(refusal: &str) -> &str {
 
 #[test]
 fn the_chart_names_each_value_that_needs_a_missing_api() {
-    if tools::find_or_skip("helm").is_none() {
-        return;
-    }
     for (flags, expected) in [
         ("--kube-version 1.28.0", UNGUARDED),
         (
@@ -47,9 +44,6 @@ fn the_chart_names_each_value_that_needs_a_missing_api() {
 
 #[test]
 fn the_components_for_old_servers_install_what_the_chart_does() {
-    if tools::find_or_skip("helm").is_none() {
-        return;
-    }
     for (folder, mode, version, components) in [
         ("default", "in-place", "1.28.0", &FOR_1_28[..]),
         ("beside-capsule", "beside-capsule", "1.29.0", &FOR_1_28[..1]),
@@ -62,9 +56,6 @@ fn the_components_for_old_servers_install_what_the_chart_does() {
 
 #[tokio::test]
 async fn both_routes_install_replicate_and_upgrade_on_this_server() {
-    if tools::find_or_skip("helm").is_none() {
-        return;
-    }
     let plane = ControlPlane::start().await;
     let api = &plane.admin;
     let guarded = api.try_list(&POLICY.all()).await.is_ok();

@@ -66,9 +66,7 @@ impl Prometheus {
 
 #[tokio::test]
 async fn every_dashboard_query_returns_data_and_every_alert_reads_real_series() {
-    let Some(program) = tools::find_or_skip("prometheus") else {
-        return;
-    };
+    let program = tools::expect("prometheus");
     let cluster = shared().await;
     let prometheus = Prometheus::scraping(&program, &cluster.controller.http_address);
     partly_failing(&cluster.admin, "graph").await;
@@ -139,9 +137,7 @@ async fn every_dashboard_query_returns_data_and_every_alert_reads_real_series() 
 
 #[test]
 fn the_alerts_pass_their_promtool_tests() {
-    let Some(promtool) = tools::find_or_skip("promtool") else {
-        return;
-    };
+    let promtool = tools::expect("promtool");
     let mut command = isolated(promtool);
     command.current_dir(tools::repository("config/monitoring"));
     let output = command

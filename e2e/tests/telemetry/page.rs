@@ -116,9 +116,7 @@ async fn assert_works_by_keyboard(browser: &mut Browser, api: &Client) {
 
 #[tokio::test]
 async fn the_page_tells_of_failures_first_at_two_widths_as_a_standby_and_while_holding_still() {
-    let Some(chromium) = tools::find_or_skip("chromium") else {
-        return;
-    };
+    let chromium = tools::expect("chromium");
     let plane = ControlPlane::start().await;
     let api = &plane.admin;
     let command =

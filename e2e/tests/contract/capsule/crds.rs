@@ -7,14 +7,11 @@ use crate::takeover::{assert_taken_over, leave_as_0_7_2, sharing_secrets};
 use crate::two_groups::*;
 
 #[tokio::test]
+#[ignore = "needs CAPSULE_DIR"]
 async fn under_the_crds_of_0_7_2_resources_can_be_migrated_or_the_crds_upgraded() {
-    let Some(dir) = tools::optional_path("CAPSULE_DIR") else {
-        return;
-    };
+    let dir = tools::input("CAPSULE_DIR");
     let crds = [dir.join("crds-0.7.2"), tools::repository("crds/standalone")];
-    let Some(plane) = start_plane(&crds).await else {
-        return;
-    };
+    let plane = start_plane(&crds).await;
     let (moved, upgraded) = (
         Case::on(&plane, "moved", true).await,
         Case::on(&plane, "upgraded", true).await,
@@ -77,10 +74,9 @@ async fn under_the_crds_of_0_7_2_resources_can_be_migrated_or_the_crds_upgraded(
 }
 
 #[tokio::test]
+#[ignore = "needs CAPSULE_DIR"]
 async fn a_field_of_a_newer_capsule_stops_a_resource_only_if_it_is_set() {
-    let Some(dir) = tools::optional_path("CAPSULE_DIR") else {
-        return;
-    };
+    let dir = tools::input("CAPSULE_DIR");
     let mut crds = read_manifests(&dir.join("crds-0.14.0"));
     crds.retain(|crd| crd["spec"]["names"]["kind"] != TENANT.name);
     for crd in &mut crds {

@@ -14,10 +14,9 @@ async fn settled(plane: &ControlPlane, name: &str, global: bool) -> Case {
 }
 
 #[tokio::test]
+#[ignore = "needs CAPSULE_BINARY and CAPSULE_CRDS"]
 async fn capsule_differs_as_documented() {
-    let Some((plane, _capsule)) = peer::start().await else {
-        return;
-    };
+    let (plane, _capsule) = peer::start().await;
     sources(&plane).await;
     text(&plane).await;
     replicas(&plane).await;

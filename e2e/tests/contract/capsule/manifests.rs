@@ -117,10 +117,9 @@ fn expected(example: &str) -> Expected {
 }
 
 #[tokio::test]
+#[ignore = "needs CAPSULE_DIR"]
 async fn every_example_gives_its_output_or_the_servers_refusal() {
-    let Some(dir) = tools::optional_path("CAPSULE_DIR") else {
-        return;
-    };
+    let dir = tools::input("CAPSULE_DIR");
     let plane = ControlPlane::builder()
         .crds(&[dir.join("crds-0.14.0")])
         .start()

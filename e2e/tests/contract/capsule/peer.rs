@@ -9,11 +9,11 @@ use super::world;
 use crate::case::*;
 use crate::two_groups::*;
 
-pub async fn start() -> Option<(ControlPlane, RunningCapsule)> {
-    let capsule = Capsule::from_environment()?;
-    let plane = start_plane(std::slice::from_ref(&capsule.crds)).await?;
+pub async fn start() -> (ControlPlane, RunningCapsule) {
+    let capsule = Capsule::from_environment();
+    let plane = start_plane(std::slice::from_ref(&capsule.crds)).await;
     let running = start_capsule(&capsule, &plane).await;
-    Some((plane, running))
+    (plane, running)
 }
 
 /// All that both controllers must agree on: less the server's bookkeeping, messages, our marks and
@@ -105,13 +105,10 @@ fn further_examples() -> [(String, Value); 2] {
 }
 
 #[tokio::test]
+#[ignore = "needs CAPSULE_BINARY, CAPSULE_CRDS and CAPSULE_DIR"]
 async fn the_same_manifests_give_the_same_objects_entries_and_field_managers() {
-    let Some(dir) = tools::optional_path("CAPSULE_DIR") else {
-        return;
-    };
-    let Some((plane, _capsule)) = start().await else {
-        return;
-    };
+    let dir = tools::input("CAPSULE_DIR");
+    let (plane, _capsule) = start().await;
     let api = &plane.admin;
     world::build(&plane).await;
     let _controller = start_beside(&plane).await;
@@ -161,20 +158,18 @@ async fn the_same_manifests_give_the_same_objects_entries_and_field_managers() {
 }
 
 #[tokio::test]
+#[ignore = "needs CAPSULE_BINARY and CAPSULE_CRDS"]
 async fn resources_move_both_ways_and_the_two_controllers_never_share_a_replica() {
-    let Some((plane, _capsule)) = start().await else {
-        return;
-    };
+    let (plane, _capsule) = start().await;
     let _controller = start_beside(&plane).await;
     assert_capsules_replicas_are_left_alone(&plane).await;
     assert_round_trip_keeps_every_replica(&plane).await;
 }
 
 #[tokio::test]
+#[ignore = "needs CAPSULE_BINARY and CAPSULE_CRDS"]
 async fn in_capsules_group_we_give_way_to_it_and_take_over_once_it_is_stopped() {
-    let Some((plane, capsule)) = start().await else {
-        return;
-    };
+    let (plane, capsule) = start().await;
     let case = Case::on(&plane, "replaced", true).await;
     let source = |version| config_map("replaced-system/copied", &[("v", version)]);
     case.apply(&source("1")).await;
@@ -205,10 +200,9 @@ async fn in_capsules_group_we_give_way_to_it_and_take_over_once_it_is_stopped() 
 }
 
 #[tokio::test]
+#[ignore = "needs CAPSULE_BINARY and CAPSULE_CRDS"]
 async fn resources_can_be_moved_after_capsule_was_stopped() {
-    let Some((plane, capsule)) = start().await else {
-        return;
-    };
+    let (plane, capsule) = start().await;
     let case = Case::on(&plane, "stopped", true).await;
     let resource = case.settings_resource("main", &[("a", "1")]);
     let original = case.ready(&resource).await;

@@ -6,36 +6,33 @@ use e2e::prelude::*;
 use crate::case::*;
 use crate::two_groups::*;
 
-async fn start() -> Option<(ControlPlane, RunningCapsule, Controller)> {
-    let capsule = Capsule::from_environment()?;
-    let plane = start_plane(std::slice::from_ref(&capsule.crds)).await?;
+async fn start() -> (ControlPlane, RunningCapsule, Controller) {
+    let capsule = Capsule::from_environment();
+    let plane = start_plane(std::slice::from_ref(&capsule.crds)).await;
     let running = capsule.start_with_webhooks(&plane).await;
     let controller = start_beside(&plane).await;
-    Some((plane, running, controller))
+    (plane, running, controller)
 }
 
 #[tokio::test]
+#[ignore = "needs CAPSULE_BINARY and CAPSULE_CRDS"]
 async fn resources_move_both_ways_and_the_two_controllers_never_share_a_replica() {
-    let Some((plane, _capsule, _controller)) = start().await else {
-        return;
-    };
+    let (plane, _capsule, _controller) = start().await;
     assert_capsules_replicas_are_left_alone(&plane).await;
     assert_round_trip_keeps_every_replica(&plane).await;
 }
 
 #[tokio::test]
+#[ignore = "needs CAPSULE_BINARY and CAPSULE_CRDS"]
 async fn a_move_raises_no_failure() {
-    let Some((plane, _capsule, _controller)) = start().await else {
-        return;
-    };
+    let (plane, _capsule, _controller) = start().await;
     assert_a_move_raises_no_failure(&plane).await;
 }
 
 #[tokio::test]
+#[ignore = "needs CAPSULE_BINARY and CAPSULE_CRDS"]
 async fn a_tenants_rule_or_cordon_stops_a_move_before_anything_changes() {
-    let Some((plane, _capsule, _controller)) = start().await else {
-        return;
-    };
+    let (plane, _capsule, _controller) = start().await;
     let case = Case::seen_on(&plane, "ruled", true).await;
     let resource = case.settings_resource("main", &[("a", "1")]);
     let original = case.ready(&resource).await;
@@ -59,10 +56,9 @@ async fn a_tenants_rule_or_cordon_stops_a_move_before_anything_changes() {
 }
 
 #[tokio::test]
+#[ignore = "needs CAPSULE_BINARY and CAPSULE_CRDS"]
 async fn a_resource_of_capsules_that_blocks_a_rotation_is_named() {
-    let Some((plane, _capsule, _controller)) = start().await else {
-        return;
-    };
+    let (plane, _capsule, _controller) = start().await;
     let case = Case::seen_on(&plane, "blocked", true).await;
     let version = |value| {
         let item = secret("token", &[("v", value)]);

@@ -19,9 +19,7 @@ fn copy_marks(subject: &str, source: &str) -> Value {
 
 #[tokio::test]
 async fn an_object_of_another_kind_may_inherit_marks_and_is_not_guarded() {
-    let Some(Scene { owner, .. }) = Scene::new("heir").await else {
-        return;
-    };
+    let Scene { owner, .. } = Scene::new("heir").await;
     let key = "heir/made";
     for inherited in [
         raw_marks("ExternalSecret.external-secrets.io heir/made"),
@@ -38,14 +36,11 @@ async fn an_object_of_another_kind_may_inherit_marks_and_is_not_guarded() {
 
 #[tokio::test]
 async fn a_claim_without_a_kind_guards_what_we_applied_and_a_restored_copy() {
-    let Some(Scene {
+    let Scene {
         admin,
         controller,
         owner,
-    }) = Scene::new("earlier").await
-    else {
-        return;
-    };
+    } = Scene::new("earlier").await;
     let (applied, restored) = ("earlier/applied", "earlier/restored");
     (controller.with_manager("a/earlier/solar/0/raw-0/"))
         .apply(&merged(secret(applied, &[]), raw_marks(applied)))
@@ -63,12 +58,9 @@ async fn a_claim_without_a_kind_guards_what_we_applied_and_a_restored_copy() {
 
 #[tokio::test]
 async fn an_owner_cannot_make_an_inherited_claim_hold() {
-    let Some(Scene {
+    let Scene {
         controller, owner, ..
-    }) = Scene::new("usurp").await
-    else {
-        return;
-    };
+    } = Scene::new("usurp").await;
     let key = "usurp/made";
     let raw = merged(secret(key, &[]), raw_marks(key));
     let copy = merged(secret(key, &[]), copy_marks(key, "Secret platform/made"));

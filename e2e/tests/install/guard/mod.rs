@@ -24,17 +24,16 @@ struct Scene {
 }
 
 impl Scene {
-    async fn new(name: &str) -> Option<Self> {
-        tools::find_or_skip("kube-controller-manager")?;
+    async fn new(name: &str) -> Self {
         let admin = PLANE.get_or_init(guarded_plane).await.admin.clone();
         admin.apply(&namespace(name)).await;
-        Some(Self {
+        Self {
             controller: admin
                 .impersonating(SHIPPED_USER, &[])
                 .with_manager("replicator"),
             owner: owner_of(&admin, name, &format!("{name}-owner")).await,
             admin,
-        })
+        }
     }
 
     /// A client that holds one rule, in one namespace or everywhere.

@@ -6,12 +6,9 @@ use super::*;
 
 #[tokio::test]
 async fn an_owner_can_neither_edit_nor_delete_a_created_replica() {
-    let Some(Scene {
+    let Scene {
         controller, owner, ..
-    }) = Scene::new("edit").await
-    else {
-        return;
-    };
+    } = Scene::new("edit").await;
     let key = "edit/regcred";
     let before = controller.apply(&replica(key, "created")).await;
     let some_owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "gone", "uid": "1"});
@@ -52,9 +49,7 @@ async fn an_owner_can_neither_edit_nor_delete_a_created_replica() {
 
 #[tokio::test]
 async fn a_cluster_scoped_replica_is_guarded_too() {
-    let Some(scene) = Scene::new("wide").await else {
-        return;
-    };
+    let scene = Scene::new("wide").await;
     let (kind, name) = (Kind::new("scheduling.k8s.io/v1", "PriorityClass"), "wide");
     let class = object(kind, name, json!({"value": 1}));
     scene
@@ -71,12 +66,9 @@ async fn a_cluster_scoped_replica_is_guarded_too() {
 
 #[tokio::test]
 async fn finalizers_and_other_peoples_labels_and_annotations_pass() {
-    let Some(Scene {
+    let Scene {
         controller, owner, ..
-    }) = Scene::new("extras").await
-    else {
-        return;
-    };
+    } = Scene::new("extras").await;
     let key = "extras/regcred";
     controller.apply(&replica(key, "created")).await;
     for value in [json!("one"), json!("two"), Value::Null] {
@@ -92,9 +84,7 @@ async fn finalizers_and_other_peoples_labels_and_annotations_pass() {
 
 #[tokio::test]
 async fn a_status_write_passes_unless_it_touches_a_mark() {
-    let Some(scene) = Scene::new("status").await else {
-        return;
-    };
+    let scene = Scene::new("status").await;
     let (kind, key) = (
         Kind::new("policy/v1", "PodDisruptionBudget"),
         "status/budget",
@@ -126,12 +116,9 @@ async fn a_status_write_passes_unless_it_touches_a_mark() {
 
 #[tokio::test]
 async fn an_owner_cannot_forge_a_mark() {
-    let Some(Scene {
+    let Scene {
         controller, owner, ..
-    }) = Scene::new("forge").await
-    else {
-        return;
-    };
+    } = Scene::new("forge").await;
     owner.create(&secret("forge/own", &[])).await;
     for how in ["created", "adopted"] {
         assert_refused(owner.try_create(&replica("forge/new", how)).await, FORGED);
@@ -154,12 +141,9 @@ async fn an_owner_cannot_forge_a_mark() {
 
 #[tokio::test]
 async fn what_we_did_not_create_is_free() {
-    let Some(Scene {
+    let Scene {
         controller, owner, ..
-    }) = Scene::new("free").await
-    else {
-        return;
-    };
+    } = Scene::new("free").await;
     controller.apply(&replica("free/adopted", "adopted")).await;
     controller.apply(&replica("free/disowned", "created")).await;
     controller

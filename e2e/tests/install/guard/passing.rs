@@ -8,9 +8,7 @@ const POD: Kind = Kind::new("v1", "Pod");
 
 #[tokio::test]
 async fn only_a_cluster_wide_override_lets_a_user_through() {
-    let Some(scene) = Scene::new("override").await else {
-        return;
-    };
+    let scene = Scene::new("override").await;
     let key = "override/regcred";
     scene.controller.apply(&replica(key, "created")).await;
     let everything = json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]});
@@ -31,12 +29,9 @@ async fn only_a_cluster_wide_override_lets_a_user_through() {
 
 #[tokio::test]
 async fn an_owner_cannot_pose_as_the_impersonating_controller() {
-    let Some(Scene {
+    let Scene {
         admin, controller, ..
-    }) = Scene::new("pose").await
-    else {
-        return;
-    };
+    } = Scene::new("pose").await;
     let (key, account) = ("pose/regcred", "system:serviceaccount:pose:robot");
     controller.apply(&replica(key, "created")).await;
     owner_of(&admin, "pose", account).await;
@@ -80,9 +75,7 @@ fn every_right_on(resource: &str) -> Value {
 
 #[tokio::test]
 async fn kubernetes_makes_its_own_deletes() {
-    let Some(scene) = Scene::new("doomed").await else {
-        return;
-    };
+    let scene = Scene::new("doomed").await;
     let (admin, key) = (&scene.admin, "doomed/pod");
     admin.wait_present(SERVICE_ACCOUNT, "doomed/default").await;
     admin.apply(&pod(key)).await;
@@ -113,9 +106,7 @@ async fn kubernetes_makes_its_own_deletes() {
 
 #[tokio::test]
 async fn an_operator_that_runs_in_kube_system_is_not_kubernetes() {
-    let Some(scene) = Scene::new("addon").await else {
-        return;
-    };
+    let scene = Scene::new("addon").await;
     let (admin, key) = (&scene.admin, "addon/regcred");
     let account = "kube-system/addon-controller";
     admin
@@ -144,9 +135,7 @@ async fn an_operator_that_runs_in_kube_system_is_not_kubernetes() {
 
 #[tokio::test]
 async fn anyone_may_finish_a_delete_that_has_begun() {
-    let Some(Scene { admin, owner, .. }) = Scene::new("finish").await else {
-        return;
-    };
+    let Scene { admin, owner, .. } = Scene::new("finish").await;
     let key = "finish/pod";
     admin.wait_present(SERVICE_ACCOUNT, "finish/default").await;
     admin.apply(&pod(key)).await;
@@ -163,9 +152,7 @@ async fn anyone_may_finish_a_delete_that_has_begun() {
 
 #[tokio::test]
 async fn whoever_may_update_in_every_namespace_passes_but_cannot_delete_or_unmark() {
-    let Some(scene) = Scene::new("operate").await else {
-        return;
-    };
+    let scene = Scene::new("operate").await;
     let key = "operate/regcred";
     scene.controller.apply(&replica(key, "created")).await;
     let rule = every_right_on("secrets");
@@ -213,9 +200,7 @@ async fn whoever_may_update_in_every_namespace_passes_but_cannot_delete_or_unmar
 
 #[tokio::test]
 async fn the_right_to_patch_every_namespace_is_no_pass() {
-    let Some(scene) = Scene::new("provision").await else {
-        return;
-    };
+    let scene = Scene::new("provision").await;
     let (name, relabel) = ("provisioned", metadata(json!({"labels": {"copied": "no"}})));
     let made = merged(namespace(name), marks("Namespace /provisioned", "created"));
     scene.admin.apply(&made).await;
@@ -232,9 +217,7 @@ async fn the_right_to_patch_every_namespace_is_no_pass() {
 
 #[tokio::test]
 async fn many_claims_on_one_object_do_not_exhaust_the_policys_budget() {
-    let Some(scene) = Scene::new("crowd").await else {
-        return;
-    };
+    let scene = Scene::new("crowd").await;
     let claim = |index| {
         let value = format!("created a/GlobalTenantResource/{index} /crowd");
         [

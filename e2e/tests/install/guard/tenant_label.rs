@@ -6,9 +6,7 @@ use super::*;
 
 #[tokio::test]
 async fn a_tenants_label_needs_a_right_on_that_tenant() {
-    let Some(scene) = Scene::new("label").await else {
-        return;
-    };
+    let scene = Scene::new("label").await;
     let resources = ["namespaces", "namespaces/status", "namespaces/finalize"];
     let rule = json!({"apiGroups": [""], "resources": resources, "verbs": ["*"]});
     let user = scene.user_with("alice", None, rule).await;

@@ -1,7 +1,6 @@
 //! Compares our output with what Go produced.
 
 use std::collections::HashSet;
-use std::io::Write;
 
 use regex::Regex;
 use serde_json::Value;
@@ -44,12 +43,9 @@ fn assert_agreement<'a>(cases: impl Iterator<Item = Case<'a>>, data: &Value) {
 }
 
 #[test]
+#[ignore = "needs GO_TEMPLATE_CASES"]
 fn cases_from_an_outside_file_agree_with_go() {
-    let Some(path) = std::env::var_os("GO_TEMPLATE_CASES") else {
-        // Written past the test harness, which would hide the output of a passing test.
-        let notice = "SKIPPED: GO_TEMPLATE_CASES is unset, so no outside template cases were run";
-        return writeln!(std::io::stderr(), "{notice}").unwrap();
-    };
+    let path = std::env::var_os("GO_TEMPLATE_CASES").expect("GO_TEMPLATE_CASES is set");
     let file: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
     let cases = file["cases"].as_array().unwrap().iter().map(|case| Case {
         template: case["template"].as_str().unwrap(),
