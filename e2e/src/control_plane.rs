@@ -341,6 +341,12 @@ impl ControlPlane {
         self.start_apiserver().await;
     }
 
+    /// Without the arguments that the builder added, as after an upgrade that ends a beta API.
+    pub async fn restart_plain_apiserver(&mut self) {
+        self.apiserver_args.clear();
+        self.restart_apiserver().await;
+    }
+
     /// A copy of etcd's data, for [`Self::roll_back`]. etcd is down while it is taken.
     pub async fn back_up(&mut self) -> Scratch {
         let backup = Scratch::new();

@@ -52,8 +52,8 @@ expect_not_to_pull() {
     fail "pod $1/$2 pulled $PRIVATE_IMAGE without the password, so this registry proves nothing"
 }
 
-wait_for_route() {
-  eventually "the resource to be Ready by the route $1" shows "^True True $1\$" \
+wait_for_reason() {
+  eventually "the resource to be Ready with the reason $1" shows "^True True $1\$" \
     "$(printf '{.status.conditions[?(@.type=="%s")].%s} ' Ready status PullSecretsAttached status)"'{.status.conditions[?(@.type=="PullSecretsAttached")].reason}' \
     globaltenantresources.capsule.clastix.io "$RUN"
 }
@@ -97,11 +97,11 @@ spec:
       attachPullSecrets: {}
 YAML
   if serves_mutating_policies; then
-    wait_for_route Admission
+    wait_for_reason Admission
   else
-    wait_for_route ServiceAccounts
-    eventually "the tenant's account" shows regcred '{.imagePullSecrets}' serviceaccount default --namespace "$RUN-tenant"
+    wait_for_reason ServiceAccounts
   fi
+  eventually "the tenant's account" shows regcred '{.imagePullSecrets}' serviceaccount default --namespace "$RUN-tenant"
 }
 
 is_replicated() {
@@ -142,7 +142,7 @@ is_refused_as_early() {
   [[ $(pod "$1" probe | kube create --dry-run=server --filename - 2>&1) == *"does not name the pull secret"* ]]
 }
 
-# An API server takes up to 30 s to follow a new policy. A cordoned resource serves no new account,
+# An API server takes a moment to follow a new policy. A cordoned resource serves no new account,
 # so a pod of a new namespace shows when it does.
 wait_for_refusals() {
   local resource=globaltenantresources.capsule.clastix.io/$RUN generation
@@ -154,14 +154,14 @@ wait_for_refusals() {
   eventually "the cordon to end" shows regcred '{.imagePullSecrets}' serviceaccount default --namespace "$RUN-early"
 }
 
-# check_pods_with_their_namespaces ROUTE
+# check_pods_with_their_namespaces REASON
 check_pods_with_their_namespaces() {
-  local route=$1 index kind name errors refused=0 names=()
-  wait_for_route "$route"
-  [[ $route == Admission ]] || wait_for_refusals
+  local reason=$1 index kind name errors refused=0 names=()
+  wait_for_reason "$reason"
+  [[ $reason == Admission ]] || wait_for_refusals
   for ((index = 0; index < WORKLOADS; index++)); do
     for kind in pod deployment; do
-      name=$RUN-$(tr '[:upper:]' '[:lower:]' <<<"$route")-$kind-$index
+      name=$RUN-$(tr '[:upper:]' '[:lower:]' <<<"$reason")-$kind-$index
       names+=("$name")
       errors=$({ namespace "$name" "$RUN" && "$kind" "$name" app; } | kube create --filename - 2>&1) && continue
       # Kubernetes itself refuses a pod until its namespace has the default account.
@@ -169,13 +169,13 @@ check_pods_with_their_namespaces() {
         eventually "the account $name/default" shows default '{.metadata.name}' serviceaccount default --namespace "$name"
         errors=$(pod "$name" app | kube create --filename - 2>&1) && continue
       fi
-      [[ $route == ServiceAccounts && $errors == *"does not name the pull secret"* ]] || fail "$errors"
+      [[ $reason == ServiceAccounts && $errors == *"does not name the pull secret"* ]] || fail "$errors"
       refused=$((refused + 1))
     done
   done
   eventually "$WORKLOADS Deployments to run" are_running deployment "$WORKLOADS"
   eventually "every admitted Pod to run" are_running pod $((WORKLOADS - refused))
-  say "ok: route $route: $WORKLOADS of $WORKLOADS Deployments and $((WORKLOADS - refused)) of $WORKLOADS Pods run;" \
+  say "ok: $reason: $WORKLOADS of $WORKLOADS Deployments and $((WORKLOADS - refused)) of $WORKLOADS Pods run;" \
     "$refused Pods were refused as too early"
   kube delete namespaces "${names[@]}" --timeout "${PATIENCE}s" >/dev/null
 }

@@ -10,7 +10,7 @@ refuse_a_cluster_in_use() {
   found=$(kube get deployments --all-namespaces --output name \
     --selector 'app.kubernetes.io/name in (tenant-replicator, capsule)')
   crds=$(kube get crds --output name)
-  for kind in {globaltenantresources,tenantresources,tenants}.capsule.clastix.io pullsecretattachments.tenant-replicator.dev; do
+  for kind in {globaltenantresources,tenantresources,tenants}.capsule.clastix.io ; do
     if [[ $crds == *"/$kind"* ]]; then
       found+=$'\n'$(kube get "$kind" --all-namespaces --output name)
     fi
@@ -50,9 +50,9 @@ wait_for_rollout() {
     '{.items[*].status.conditions[?(@.type=="Ready")].status}' pods --namespace "$RUN"
 }
 
-switch_to_accounts() {
+remove_mutating_policy() {
   chart upgrade "$RUN" config/chart --reuse-values \
-    --set pullSecrets.mutatingPolicy=false,pullSecrets.refusingPolicy=true >/dev/null
+    --set pullSecrets.mutatingPolicy=false >/dev/null
   wait_for_rollout
 }
 
@@ -63,7 +63,7 @@ describe_failure() {
 }
 
 clean_up() {
-  local status=$? file name ours=(--selector "$RUN_KEY=$RUN" --timeout "${PATIENCE}s")
+  local status=$? file ours=(--selector "$RUN_KEY=$RUN" --timeout "${PATIENCE}s")
   set +e
   ((status == 0)) || describe_failure >&2
   if $password_changed; then
@@ -76,10 +76,7 @@ clean_up() {
   fi
   chart uninstall "$RUN" --ignore-not-found >/dev/null || status=1
   kube delete namespaces,tenants.capsule.clastix.io "${ours[@]}" >/dev/null || status=1
-  for name in $(kube get pullsecretattachments.tenant-replicator.dev \
-    --output "jsonpath={.items[?(@.spec.resource==\"$RUN\")].metadata.name}"); do
-    kube delete pullsecretattachments.tenant-replicator.dev "$name" >/dev/null || status=1
-  done
+  kube delete clusterrole "$RUN-tenant-replicator-attach-rules" --ignore-not-found >/dev/null || status=1
   for file in ${made_crds[@]+"${made_crds[@]}"}; do
     kube delete --filename "$file" >/dev/null || status=1
   done

@@ -22,9 +22,9 @@ attach_pull_secret
 check_rotation
 if serves_mutating_policies; then
   check_pods_with_their_namespaces Admission
+  remove_mutating_policy
 else
-  say "SKIPPED: the admission route, since this cluster does not serve MutatingAdmissionPolicy"
+  say "SKIPPED: the mutating policy, since this cluster does not serve MutatingAdmissionPolicy"
 fi
-switch_to_accounts
 check_pods_with_their_namespaces ServiceAccounts
 say "every check that ran has passed"

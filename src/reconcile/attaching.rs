@@ -35,7 +35,13 @@ impl Attaching {
     }
 
     /// Sends what the resource has to ask, and returns the other news.
-    pub fn review(&mut self, cx: &Context, objects: &mut Objects, may_write: bool) -> News {
+    pub fn review(
+        &mut self,
+        cx: &Context,
+        objects: &mut Objects,
+        may_write: bool,
+        is_long_turn: bool,
+    ) -> News {
         let (engine, handle) = (&self.engine, &self.handle);
         let follows = self.attachment.follows_accounts(cx);
         // Before the snapshot is read, so that no later event is missed.
@@ -57,6 +63,7 @@ impl Attaching {
             may_write: may_write && !cx.is_cordoned(),
             tenant: handle.tab.budget().map(|budget| budget.tenant.clone()),
             is_gone: &is_gone,
+            is_long_turn,
         };
         let mut news = self.attachment.review(cx, objects, &outside);
         news.asks.drain(..).for_each(|ask| self.send(ask));

@@ -116,7 +116,7 @@ impl Monitor {
         );
         self.note(verdict);
         for change in server.changes_since(revision) {
- self.may_disown |= pull_secrets::disowns(change);
+            self.may_disown |= pull_secrets::disowns(change);
             let verdict = match &*change.key.kind {
                 "Lease" => {
                     self.leader = Some(process);

@@ -1,6 +1,9 @@
 //! What must hold of the accounts that pods use, and of the admission policy's table.
 
-use std::{collections::{BTreeMap, BTreeSet}, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use fake_apiserver::{Change, Key, Server};
 use serde_json::Value;
@@ -53,8 +56,10 @@ pub fn may_disown(step: &Step) -> bool {
 
 /// As when the Secret's next owner cannot write it yet.
 pub fn disowns(change: &Change) -> bool {
-    let is_claimed = |object: &Option<Arc<Value>>| object.as_deref().map(|it| !claims(it).is_empty());
-    change.key.name == PULL && [&change.before, &change.after].map(is_claimed) == [Some(true), Some(false)]
+    let is_claimed =
+        |object: &Option<Arc<Value>>| object.as_deref().map(|it| !claims(it).is_empty());
+    change.key.name == PULL
+        && [&change.before, &change.after].map(is_claimed) == [Some(true), Some(false)]
 }
 
 fn keeps_secret(world: &World, id: Id, namespace: Name) -> bool {

@@ -81,3 +81,35 @@ fn the_components_install_what_the_chart_does_in_either_mode() {
         }
     }
 }
+
+#[tokio::test]
+async fn the_manuals_steps_mend_a_release_whose_policy_is_no_longer_served() {
+    let mut plane = ControlPlane::builder()
+        .with_mutating_policies()
+        .start()
+        .await;
+    let release = format!("{NAME} config/chart -n {NAME}");
+    run(
+        &plane,
+        &format!("helm install {release} --create-namespace --set replicas=3"),
+    );
+    let deployment = format!("{NAME}/{NAME}");
+    let before = plane.admin.get(DEPLOYMENT, &deployment).await.unwrap();
+    plane.restart_plain_apiserver().await;
+    let upgrade = format!("helm upgrade {release} --reset-then-reuse-values");
+    assert!(failure(&mut as_admin(&plane, &upgrade)).contains("v1beta1"));
+
+    let steps = code_blocks("install", "When the cluster stops serving v1beta1", "sh");
+    let mut shell = as_admin(&plane, "timeout 60");
+    let folders = ["kubectl", "helm"].map(|tool| tools::expect(tool).with_file_name(""));
+    shell
+        .env("PATH", std::env::join_paths(folders).unwrap())
+        .env("TMPDIR", plane.files().path());
+    output(shell.arg(tools::expect("bash")).args(["-ec", &steps[0]]));
+    run(&plane, &upgrade);
+    let after = plane.admin.get(DEPLOYMENT, &deployment).await.unwrap();
+    assert_eq!(
+        (&after["metadata"]["uid"], &after["spec"]["replicas"]),
+        (&before["metadata"]["uid"], &json!(3))
+    );
+}

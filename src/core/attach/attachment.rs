@@ -17,7 +17,9 @@ use super::{
 };
 use crate::{
     aggregate::Trouble,
-    model::{Cause, Failure, Name, ObjectKey, Reason, ResourceId, marks, resource::Attached},
+    model::{
+        Cause, Failure, Name, ObjectKey, Reason, ResourceId, Trigger, marks, resource::Attached,
+    },
     objects::{Context, Entries, Objects, Replanned},
     plan::{Lookup, TargetPlan},
 };
@@ -27,11 +29,14 @@ pub const ATTACHING: &str = "attachPullSecrets: ";
 /// One review ends after this much work. An account costs `ACCOUNT_STEPS`, and its patterns' states.
 const STEPS_PER_REVIEW: usize = 20_000;
 const ACCOUNT_STEPS: usize = 100;
+const SLOW_PATTERNS: usize = 500;
 
 /// What the caller knows of the rest of the process.
 pub struct Outside<'a> {
     pub accounts: Lookup<Accounts>,
     pub may_write: bool,
+    /// The review runs where it holds up nobody else.
+    pub is_long_turn: bool,
     /// Whose budget pays. `None` for the platform.
     pub tenant: Option<Name>,
     pub is_gone: &'a dyn Fn(&ResourceId) -> bool,
@@ -149,6 +154,13 @@ impl Attachment {
             || cx.resource.stored_attached.accounts
     }
 
+    /// Most resources attach nothing, and need no review.
+    pub fn is_unused(&self, cx: &Context) -> bool {
+        let nowhere =
+            [self.followed, self.record, cx.resource.stored_attached] == [Attached::default(); 3];
+        nowhere && !cx.spec.attaches() && self.tallied.is_none() && !self.has_due()
+    }
+
     pub fn awaits(&self, namespace: &Name) -> bool {
         self.open_in(namespace).next().is_some()
     }
@@ -168,9 +180,9 @@ impl Attachment {
         !self.due.is_empty() || !self.due_namespaces.is_empty()
     }
 
-    /// Whether the next review may have patterns to match that are slow.
-    pub fn is_long(&self, cx: &Context) -> bool {
-        cx.spec.account_pattern_states() > ACCOUNT_STEPS
+    /// Whether accounts wait to be matched against patterns that may take seconds.
+    pub fn needs_long_turn(&self, cx: &Context) -> bool {
+        self.has_due() && cx.spec.account_pattern_states() > SLOW_PATTERNS
     }
 
     pub fn next_timer(&self) -> Option<Instant> {
@@ -409,12 +421,14 @@ impl Attachment {
                     .chain(self.open_in(&namespace))
                     .cloned(),
             );
-            let cause = cause.unwrap_or_else(|| Cause::new(crate::model::Trigger::Spec, cx.now.at));
+            let cause = cause.unwrap_or_else(|| Cause::new(Trigger::Spec, cx.now.at));
             for key in keys {
                 self.due.entry(key).or_insert_with(|| Some(cause.clone()));
             }
         }
-        for _ in 0..STEPS_PER_REVIEW.div_ceil(ACCOUNT_STEPS + cx.spec.account_pattern_states()) {
+        let has_time = outside.is_long_turn || !self.needs_long_turn(cx);
+        let count = STEPS_PER_REVIEW.div_ceil(ACCOUNT_STEPS + cx.spec.account_pattern_states());
+        for _ in (0..count).filter(|_| has_time) {
             let Some((key, cause)) = self.due.pop_first() else {
                 break;
             };

@@ -264,10 +264,13 @@ impl Reconciler {
 
     /// For after `follow_members`, since an account's events go to those who follow its namespace.
     async fn attach(&mut self) {
-        let is_long = self.attaching.attachment.is_long(&self.cx);
+        if self.attaching.attachment.is_unused(&self.cx) {
+            return;
+        }
+        let is_long = self.attaching.attachment.needs_long_turn(&self.cx);
         let mut review = |_: &mut Spending| {
             self.attaching
-                .review(&self.cx, &mut self.objects, self.may_write)
+                .review(&self.cx, &mut self.objects, self.may_write, is_long)
         };
         let news = if is_long {
             self.dispatch.leave_line();

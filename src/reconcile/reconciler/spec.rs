@@ -111,6 +111,7 @@ impl Reconciler {
             .require(is_new.then(|| cx.resource.version.clone()));
         self.inputs.act_as(cx.account.clone().unwrap_or_default());
         self.epoch.open();
+        self.attaching.attachment.account_changed(None);
         self.dispatch.asked_at = change.cause.at;
         self.objects
             .start_over(all_objects, cx.resource.deleting.then_some(&change.cause));

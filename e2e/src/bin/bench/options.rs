@@ -103,7 +103,7 @@ pub struct Options {
     /// Resources of the many row
     #[arg(long, default_value_t = 3000, value_parser = positive())]
     pub resources: usize,
-    /// Pods in each batch of the pods row; the server's garbage collector makes small batches noisy
+    /// Pods of each kind in each run of the pods row; the server's garbage collector makes few noisy
     #[arg(long, default_value_t = 600, value_parser = positive())]
     pub pods: usize,
     /// Accounts that the pods row attaches and detaches

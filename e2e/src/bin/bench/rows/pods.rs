@@ -1,6 +1,6 @@
 //! What `attachPullSecrets` costs: the server for each pod, and the controller for each account.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Instant;
 
 use e2e::client::{ApiResult, JSON};
@@ -24,6 +24,8 @@ const NO_POLICY: &str = "no policy";
 const UNSELECTED: &str = "none";
 /// Of a long list of Tenants or names, so many have a namespace, evenly spread over the list.
 const INHABITED: usize = 50;
+/// The kinds of pod take turns this often in a round, so that the server's garbage collections fall on all alike.
+const TURNS: usize = 20;
 const ACCOUNTS_PER_NAMESPACE: usize = 10;
 
 #[derive(Clone, Copy)]
@@ -111,26 +113,28 @@ async fn pods(bench: &Bench<'_>, case: &str, rules: Rules, section: &mut Section
     let measure = |policy| format!("{}, {policy}", server_share(case));
     let creator = BareLoop::new(&plane, 8);
     let api = api.with_token(&plane.unaudited_token);
-    // The first round pays for the server's cold caches, so it is short and does not count.
+    // The first round pays for the server's cold caches, and does not count.
     for round in 0..=options.repeats {
-        let count = options.pods.div_ceil(if round == 0 { 4 } else { 1 });
-        for (policy, label, own, expected) in batches {
-            let before = server_millis(&plane);
-            let create = async |index: usize| {
-                let namespace = &namespaces[index % namespaces.len()];
-                let created = api.create(&pod(namespace, label, own)).await;
-                assert_eq!(names(&created["spec"]), expected, "in {namespace}");
-            };
-            creator.each(count, create).await;
-            let each = (server_millis(&plane) - before) / count as f64;
-            let subject = if label == policy { OURS } else { NO_POLICY };
-            if round > 0 {
-                eprintln!("{}, {subject}: {each:.2} ms", measure(policy));
-                section.record(&measure(policy), subject, "ms a pod", each);
+        let (count, mut spent) = (options.pods.div_ceil(TURNS), BTreeMap::<_, f64>::new());
+        for turn in 0..TURNS {
+            for (policy, label, own, expected) in batches {
+                let before = server_millis(&plane);
+                let create = async |index: usize| {
+                    let namespace = &namespaces[(turn * count + index) % namespaces.len()];
+                    let created = api.create(&pod(namespace, label, own)).await;
+                    assert_eq!(names(&created["spec"]), expected, "in {namespace}");
+                };
+                creator.each(count, create).await;
+                let subject = if label == policy { OURS } else { NO_POLICY };
+                *spent.entry((policy, subject)).or_default() += server_millis(&plane) - before;
             }
+            batches.reverse();
         }
-        // So that neither a noisy minute nor a growing etcd falls on one kind of pod.
-        batches.reverse();
+        for ((policy, subject), millis) in spent.into_iter().filter(|_| round > 0) {
+            let each = millis / (count * TURNS) as f64;
+            eprintln!("{}, {subject}: {each:.2} ms", measure(policy));
+            section.record(&measure(policy), subject, "ms a pod", each);
+        }
     }
     for policy in [MUTATING, REFUSING] {
         section.compare(&measure(policy), [OURS, NO_POLICY], Target::AtMost(2.0));
