@@ -150,6 +150,7 @@ mod tests {
             owner: Owner::of(&one.id),
             force: false,
             created_at: "".into(),
+            depends_on: Vec::new(),
         });
         let want = |stalled| Want {
             rank: rank.clone(),

@@ -51,6 +51,11 @@ const ORPHAN_ONCE: Option<Policy> = Some(Policy {
     deletion: Some(Deletion::Orphan),
     once: true,
 });
+const BY_NAME: Selection = Selection {
+    stage: None,
+    name: Some("n*"),
+    except: None,
+};
 const VIEWER: Item = Raw(ClusterRole, "viewer", Label(1));
 const GENERATED: Item = Generate(ConfigMap, "app");
 
@@ -170,19 +175,20 @@ fn under(policy: Option<Policy>, id: Id, items: &[Item]) -> Change {
     put_with(id, items, |spec| spec.blocks[0].policy = policy)
 }
 
-/// For the namespaces whose name begins with `n`, with or without a Tenant.
 fn by_name(policy: Option<Policy>, id: Id, items: &[Item]) -> Change {
-    let selection = Selection {
-        name: Some("n*"),
-        ..Selection::default()
-    };
     put_with(id, items, |spec| {
-        (spec.blocks[0].policy, spec.namespaces) = (policy, Some(selection))
+        (spec.blocks[0].policy, spec.namespaces) = (policy, Some(BY_NAME))
     })
 }
 
 fn after(id: Id, dependency: Id, items: &[Item]) -> Change {
     put_with(id, items, |spec| spec.depends_on = Some(dependency.name))
+}
+
+fn overriding(id: Id, dependency: Id, version: u8) -> Change {
+    put_with(id, &[Raw(ConfigMap, "app", Value(version))], |spec| {
+        (spec.force, spec.depends_on) = (true, Some(dependency.name))
+    })
 }
 
 fn restore(order: &[Group], keeps_managed_fields: bool) -> Change {
@@ -373,6 +379,25 @@ history!(a_move_that_is_planned_after_a_condition_was_false_still_evicts:
 history!(an_approval_releases_only_what_the_leader_held_under_its_id, standby = true:
     Refuse(ConfigMap.at("n2", "db"), true), put(A, &[APP]), Rest, Kill, Kill, limited(A, &[Raw(ConfigMap, "db", Value(1))]), Rest,
     Kill, Approve(A, Approval::Prune), Rest, limited(A, &[Raw(Secret, "pull", Value(1))]));
+
+history!(what_a_dependency_keeps_for_a_missing_tenant_holds_up_no_dependant:
+    put(A, &[APP]), put_with(B, &[Raw(Secret, "app", Value(1))], |spec| (spec.depends_on, spec.namespaces) = (Some(A.name), Some(BY_NAME))), Rest,
+    restore(&[Namespaces, Resources], true));
+history!(a_dependant_that_defeats_its_dependency_is_still_updated:
+    put(A, &[APP]), Rest, overriding(B, A, 2), Rest, overriding(B, A, 3));
+history!(a_policy_is_recorded_though_its_item_loses_a_conflict:
+    put(A, &[Raw(ConfigMap, "app", Both(1))]), Rest, forcing(B, &[Raw(ConfigMap, "app", Extra(2))]), Rest,
+    under(ORPHAN, A, &[Raw(ConfigMap, "app", Both(1))]), Rest, put(A, &[Raw(Secret, "app", Value(1))]));
+
+history!(a_failing_block_keeps_no_second_part_of_a_wanted_cluster_scoped_object:
+    by_name(None, A, &[VIEWER, Fail]), Rest, Kill, place("n2", "wind", "dev"),
+    put_with(A, &[VIEWER, Fail], |spec| (spec.limited, spec.plan) = (true, Some("basic"))), Rest, DeleteNamespace("n2"));
+
+history!(a_winner_that_becomes_a_dependant_is_not_stopped_by_its_victory:
+    put(B, &[APP]), put(A, &[Raw(ConfigMap, "app", Value(2))]), Rest, after(B, A, &[APP]), Rest,
+    after(C, A, &[Raw(Secret, "app", Value(1))]));
+history!(a_cluster_scoped_object_that_is_restored_without_managers_waits_for_its_namespaces:
+    under(ORPHAN_ONCE, A, &[VIEWER]), Rest, restore(&[Resources, Tenants, Namespaces], false));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

@@ -50,7 +50,7 @@ pub enum Place {
     #[default]
     OwnNamespace,
     OutsideTenants,
-    /// The entry waits for another resource, which may be a dependant.
+    /// The entry waits for a Tenant, or for another resource, which may be a dependant.
     Nowhere,
 }
 

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     model::{
-        ObjectKey,
+        ObjectKey, Reason,
         marks::{self, Owner, PolicyMarks},
         observed::{Observed, Part},
     },
@@ -140,15 +140,21 @@ impl Situation<'_> {
             )
             .map(Step::TakeOver)
         };
-        // A write that is skipped must still leave the policy that will decide the object's deletion.
+        // A write that is skipped, or loses a conflict, must still leave the policy that will decide the object's deletion.
         let policy = || {
             let wanted = self
                 .wanted
                 .iter()
                 .map(|wanted| wanted.item.content.marks)
                 .fold(marks, PolicyMarks::union);
-            let is_due = self.wanted.iter().all(|wanted| !wanted.backing_off)
-                && observed.claim_of(&spec.id).is_some();
+            let may_patch = |wanted: &Wanted| {
+                !wanted.backing_off
+                    || wanted
+                        .failure
+                        .as_ref()
+                        .is_some_and(|failure| failure.reason == Reason::Conflict)
+            };
+            let is_due = self.wanted.iter().all(may_patch) && observed.claim_of(&spec.id).is_some();
             (is_due && observed.policy_of(&spec.id) != wanted)
                 .then_some(Step::TakeOver(TakeOver::Policy(wanted)))
         };

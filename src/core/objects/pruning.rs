@@ -313,9 +313,20 @@ impl Pruning<'_> {
             (_, Some(tenant)) => tenant,
             (Some(_), None) => return self.grace().filter(|_| cluster.namespace(place).is_none()),
             // Nothing on the object says which tenant it was made for.
-            (None, None) if self.key.namespace.is_empty() || spec.scope == Scope::Tenant => cluster
-                .missing_tenants()
-                .find(|tenant| !resource.has_served(tenant))?,
+            (None, None) if self.key.namespace.is_empty() || spec.scope == Scope::Tenant => {
+                let is_restored = self
+                    .entry
+                    .sight
+                    .observed()
+                    .is_some_and(|observed| observed.restored.is_some());
+                match cluster
+                    .missing_tenants()
+                    .find(|tenant| !resource.has_served(tenant))
+                {
+                    Some(tenant) => tenant,
+                    None => return self.grace().filter(|_| is_restored),
+                }
+            }
             (None, None) => return None,
         };
         let awaited = !cluster.tenants.contains_key(tenant)
@@ -327,7 +338,14 @@ impl Pruning<'_> {
     /// A cluster-scoped object has the marks of one target, and any number of others may want it.
     fn is_shared(&self, leftover: &Unwanted) -> Option<Prune> {
         let Context { spec, targets, .. } = self.cx;
-        if !self.key.namespace.is_empty() {
+        // Nothing is lost with a part whose content is still wanted, or that has none left.
+        let is_spare = |part: &Part| {
+            self.entry
+                .wanted()
+                .iter()
+                .any(|wanted| part.is_empty || part.digest == Some(wanted.item.content.digest))
+        };
+        if !self.key.namespace.is_empty() || leftover.part.is_some_and(is_spare) {
             return None;
         } else if !targets.all_planned() {
             return Some(Prune::Later(Wait::AllTargets));
@@ -349,7 +367,7 @@ impl Pruning<'_> {
             targets
                 .never_rendered()
                 .next()
-                .filter(|_| !self.entry.is_wanted() && (has_gaps || leftover.generation.is_none()))
+                .filter(|_| has_gaps || leftover.generation.is_none())
         };
         failing
             .next()

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     aggregate::{Entry, Place, State, Trouble},
     decide::{Keep, Seen, Wait, Want},
-    model::{Cause, Effect, Name, ObjectKey, quick_hash},
+    model::{Cause, Effect, Failure, Name, ObjectKey, Reason, quick_hash},
 };
 
 /// Stands for the hash of `Interest::Listens`.
@@ -71,7 +71,8 @@ impl States {
             Interest::None => None,
             Interest::Listens => Some(LISTENS),
             Interest::Wants(want) | Interest::WantsQuietly(want) => {
-                let told = (&want.digests, want.footprint, want.stalled, want.rank.force);
+                let rank = (want.rank.force, &want.rank.depends_on);
+                let told = (&want.digests, want.footprint, want.stalled, rank);
                 Some(NonZeroU64::MIN | quick_hash((std::mem::discriminant(&interest), told)))
             }
         };
@@ -79,7 +80,12 @@ impl States {
             cx.around.publish(key, interest);
         }
         let place = match cx.place_of(key) {
-            _ if booking.listens => Place::Nowhere,
+            _ if booking.listens
+                || state == State::Kept(Keep::MissingTenant)
+                || yields_to_a_dependant(cx, key, entry, &state) =>
+            {
+                Place::Nowhere
+            }
             "" => Place::OutsideTenants,
             _ => Place::OwnNamespace,
         };
@@ -134,6 +140,15 @@ impl States {
         self.wake_siblings(key);
         self.changed = true;
     }
+}
+
+/// If that held up dependants, the winner would stop itself, and a better rival for good.
+fn yields_to_a_dependant(cx: &Context, key: &ObjectKey, entry: &Entry, state: &State) -> bool {
+    let is_conflict = |failure: &Failure| failure.reason == Reason::Conflict;
+    let is_dependant = |rival: &Want| rival.rank.depends_on.contains(&cx.spec.id);
+    (*state == State::Waiting(Wait::Rival) || entry.failures().any(is_conflict))
+        && !entry.keeps_failing()
+        && cx.around.rivals(key).iter().any(is_dependant)
 }
 
 /// An object that may still be wanted counts as such, so that nobody takes its claim for given up.

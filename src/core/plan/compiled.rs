@@ -172,6 +172,7 @@ impl CompiledSpec {
                 owner,
                 force,
                 created_at: resource.created_at.clone(),
+                depends_on: resource.depends_on(),
             })
         };
         let any_other = blocks

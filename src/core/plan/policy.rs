@@ -118,7 +118,13 @@ impl CompiledSpec {
                 )
             })
             .collect();
-        quick_hash((self.rank.force, self.cordoned, self.prune, own))
+        quick_hash((
+            self.rank.force,
+            &self.depends_on,
+            self.cordoned,
+            self.prune,
+            own,
+        ))
     }
 
     /// Whether any block leaves its objects in place once they are unwanted.

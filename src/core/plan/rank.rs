@@ -10,6 +10,8 @@ pub struct Rank {
     pub owner: Owner,
     pub force: bool,
     pub created_at: Arc<str>,
+    /// A dependency that loses to this resource holds up no dependant by that.
+    pub depends_on: Vec<ResourceId>,
 }
 
 impl Rank {

@@ -59,7 +59,11 @@ impl Round<'_> {
             return Ok(Some(Failure::Stopped));
         }
         self.take_over(id, key)?;
-        if self.world.refused.contains(&key) || self.is_refused_by_owner(id, key)? {
+        let is_refused = self.world.refused.contains(&key);
+        if is_refused || self.is_refused_by_owner(id, key)? {
+            if !is_refused {
+                self.record_policy(id, key);
+            }
             self.trail.backs_off = true;
             return Ok(Some(Failure::Refused));
         }
@@ -94,6 +98,7 @@ impl Round<'_> {
         if has.is_empty() {
             self.write(id, key, Fields::new(), Claim::Raced);
         }
+        self.record_policy(id, key);
         Ok(Some(Failure::LostToRival))
     }
 
@@ -145,7 +150,7 @@ impl Round<'_> {
         )
     }
 
-    fn belongs_to_global(&self, key: Key) -> bool {
+    pub(super) fn belongs_to_global(&self, key: Key) -> bool {
         let claims = |id| {
             self.world
                 .objects

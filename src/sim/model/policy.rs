@@ -214,10 +214,19 @@ impl Round<'_> {
             part.origin != want.origin || key.namespace.is_empty(),
             "an earlier item's part may stay beside the new one",
         )?;
-        (part.policy, part.is_random) = (
-            want.block.policy,
-            matches!(want.block.item, Item::Password(_)),
-        );
+        self.record_policy(id, key);
         Ok(true)
+    }
+
+    /// For a write that is skipped, or loses a conflict.
+    pub(super) fn record_policy(&mut self, id: Id, key: Key) {
+        let (block, object) = (
+            self.wishes[&id].wants[&key].block,
+            self.world.objects.get_mut(&key),
+        );
+        let own = object.and_then(|object| object.parts.get_mut(&id));
+        if let Some(part) = own.filter(|part| part.claim != Claim::Disowned) {
+            (part.policy, part.is_random) = (block.policy, matches!(block.item, Item::Password(_)));
+        }
     }
 }

@@ -258,20 +258,28 @@ impl Round<'_> {
             .objects
             .values()
             .filter_map(|object| object.parts.get(&dependency));
-        let has_leftovers = parts.any(|part| {
-            matches!(
-                part.kept,
-                Some(Keep::TenantNotRestored | Keep::NextOwnerCannotWrite | Keep::Stopped)
-            )
-        });
+        let has_leftovers =
+            parts.any(|part| matches!(part.kept, Some(Keep::NextOwnerCannotWrite | Keep::Stopped)));
         undecided_if(has_leftovers, "a dependency's leftovers may count as work")?;
-        let fails = !outcome.failed.is_empty() || !outcome.unrendered.is_empty();
+        // What it has lost is no work left, as long as a dependant wants the object.
+        let is_contested = |key| {
+            (dependency.is_global() || !self.belongs_to_global(key))
+                && self.wishes.keys().any(|other| {
+                    self.world.dependency(*other) == Some(dependency) && self.wants(*other, key)
+                })
+        };
+        let failed: Vec<_> = outcome
+            .failed
+            .iter()
+            .filter(|(key, failure)| **failure != Failure::LostToRival || !is_contested(**key))
+            .collect();
+        let fails = !failed.is_empty() || !outcome.unrendered.is_empty();
         undecided_if(
             namespace.is_empty() && fails,
             "a cluster-scoped object is in no namespace",
         )?;
         let mut waits = outcome.unrendered.contains(namespace);
-        for (key, failure) in &outcome.failed {
+        for (key, failure) in failed {
             if [namespace, ""].contains(&key.namespace) {
                 undecided_if(
                     *failure == Failure::LostToRival,
@@ -346,18 +354,7 @@ impl Round<'_> {
                 self.world.dependency(*id).is_some_and(cordoned),
                 "a cordoned dependency may never have run",
             )?;
-            let mut lost = self
-                .world
-                .dependency(*id)
-                .and_then(|dependency| self.outcomes.get(&dependency))
-                .into_iter()
-                .flat_map(|outcome| &outcome.failed);
-            undecided_if(
-                lost.any(|(key, failure)| {
-                    *failure == Failure::LostToRival && self.wants(*id, *key)
-                }),
-                "a dependant stops itself by defeating its dependency",
-            )?;
+
             // A dependency whose deletion is held stops only the work that there is.
             let lingers = self.world.dependency(*id).is_some_and(|dependency| {
                 self.world
