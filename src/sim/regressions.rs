@@ -399,6 +399,10 @@ history!(a_winner_that_becomes_a_dependant_is_not_stopped_by_its_victory:
 history!(a_cluster_scoped_object_that_is_restored_without_managers_waits_for_its_namespaces:
     under(ORPHAN_ONCE, A, &[VIEWER]), Rest, restore(&[Resources, Tenants, Namespaces], false));
 
+history!(a_later_failure_does_not_undo_an_approval_that_waits_for_a_dependency, holds = true:
+    Create(ConfigMap.at(PLATFORM, "db"), Value(4)), put(A, &[Raw(Secret, "app", Value(1))]), Rest,
+    after(A, C, &[Copy(ConfigMap, "none"), CopyRequired(ConfigMap, "db")]), Rest, Delete(ConfigMap.at(PLATFORM, "db")), Rest, put(C, &[APP]));
+
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {
     let adopting = |id, item, policy| {

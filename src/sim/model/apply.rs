@@ -391,6 +391,7 @@ impl Round<'_> {
             kept: None,
             policy: want.block.policy,
             approval: None,
+            approved_in: None,
             vacated: false,
             applied_by: want.block,
             is_random: matches!(want.block.item, Item::Password(_)),

@@ -84,6 +84,8 @@ pub struct Part {
     /// The policy that is recorded on the object.
     policy: Option<Policy>,
     approval: Option<Approval>,
+    /// The generation in which its removal was approved, and then stopped by a dependency.
+    approved_in: Option<usize>,
     /// It is disowned only until the next owner has written the object.
     vacated: bool,
     /// Its fields before anyone took any.

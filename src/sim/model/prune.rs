@@ -6,10 +6,11 @@ use super::{
     Claim, Keep, Part, Undecided,
     settle::{Failure, Round},
     undecided_if,
+    wish::Origin,
 };
 use crate::sim::{
     fields::{TYPE, secret_type},
-    history::{Id, Item, Key, Kind, Name},
+    history::{Approval, Id, Item, Key, Kind, Name},
 };
 
 impl Round<'_> {
@@ -121,6 +122,16 @@ impl Round<'_> {
                     .any(|block| block.item == Item::CopyRequired(key.kind, key.name))
             {
                 return Ok(Some(Keep::ReferenceFails));
+            } else if part.approved_in == Some(resource.generation) {
+                // The edit that dropped it is accepted, so only a block in its position speaks for it.
+                let mut blocks = resource.spec.blocks.iter().enumerate();
+                if blocks.any(|(index, block)| {
+                    target.failing.contains(block)
+                        && [Origin::Raw(index), Origin::Generator(index)].contains(&part.origin)
+                }) {
+                    return Ok(Some(Keep::OwnBlockFails));
+                }
+                continue;
             } else if !is_copy && target.failing.contains(&part.block) {
                 return Ok(Some(Keep::OwnBlockFails));
             } else if self.was_edited(id, part) {
@@ -175,6 +186,21 @@ impl Round<'_> {
             "a failure may or may not be that of a replacement",
         )?;
         Ok(awaits)
+    }
+
+    /// For a part that is stopped: whether it has been held and approved, and waits for a dependency alone.
+    pub(super) fn is_approved(&self, id: Id, key: Key) -> bool {
+        self.part(id, key).is_some_and(|part| {
+            (self.world.approves || part.approval == Some(Approval::Prune))
+                && !self.world.resources[&id].spec.cordoned
+                && matches!(
+                    (
+                        self.disowns(id, key, part),
+                        self.awaits_replacement(id, key, part)
+                    ),
+                    (Ok(false), Ok(false))
+                )
+        })
     }
 
     /// Removes what must go, and returns what stays.

@@ -296,6 +296,13 @@ impl Round<'_> {
         mut self,
         kept: &BTreeMap<(Id, Key), Keep>,
     ) -> Result<BTreeMap<Id, Outcome>, Undecided> {
+        let stopped = kept
+            .iter()
+            .filter(|(_, keep)| **keep == Keep::Stopped)
+            .map(|(part, _)| *part);
+        let approved: Vec<_> = stopped
+            .filter(|(id, key)| self.is_approved(*id, *key))
+            .collect();
         for (key, object) in &mut self.world.objects {
             let contested = object.claimants().any(|(id, _)| id.is_global())
                 && self
@@ -308,6 +315,10 @@ impl Round<'_> {
                 .filter(|(_, part)| part.claim != Claim::Disowned)
             {
                 part.kept = kept.get(&(*id, *key)).copied();
+                part.approved_in = approved
+                    .contains(&(*id, *key))
+                    .then_some(self.world.resources[id].generation)
+                    .or(part.approved_in.filter(|_| part.kept.is_some()));
                 part.lost_its_source = part.kept == Some(Keep::NothingFound)
                     || part.lost_its_source && part.kept == Some(Keep::Stopped);
                 part.restored &= part
