@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fake_apiserver::Server;
+use fake_apiserver::{Key, Server};
 use serde_json::Value;
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
     manifests,
     model::Failure,
     observe::{self, Snapshot, elements, text},
-    pull_secrets::{entries_of, is_attached_to},
+    pull_secrets::{entries_of, has_changed_hands, is_attached_to},
     seam,
     simulation::Simulation,
 };
@@ -25,16 +25,16 @@ const WRITES: [&str; 8] = [
 pub struct Prediction {
     plan: Value,
     before: Snapshot,
-    attached_before: BTreeMap<String, bool>,
+    attached_before: BTreeMap<Key, bool>,
 }
 
 /// Whether each account of pods lists the pull secret.
-fn attached(server: &Server) -> BTreeMap<String, bool> {
+fn attached(server: &Server) -> BTreeMap<Key, bool> {
     let accounts = server
         .objects()
         .filter(|(key, _)| key.kind == "ServiceAccount" && is_attached_to(key));
     accounts
-        .map(|(key, account)| (observe::spell(key), entries_of(account).contains(&PULL)))
+        .map(|(key, account)| (key.clone(), entries_of(account).contains(&PULL)))
         .collect()
 }
 
@@ -93,9 +93,11 @@ impl Prediction {
 
     pub fn check_attached(&self, server: &Server) -> Result<(), Violation> {
         let (attaches, detaches) = (self.named(&["attach"]), self.named(&["detach"]));
-        for (key, lists) in attached(server) {
-            let expected =
-                attaches.contains(&key) || self.attached_before[&key] && !detaches.contains(&key);
+        for (account, lists) in attached(server) {
+            let key = observe::spell(&account);
+            // The controller may have looked at the Secret between its two owners.
+            let goes = detaches.contains(&key) && !(lists && has_changed_hands(server, &account));
+            let expected = attaches.contains(&key) || self.attached_before[&account] && !goes;
             self.require(
                 lists == expected,
                 &key,

@@ -16,7 +16,7 @@ use super::{
     },
     invariants::{Violation, require},
     manifests,
-    model::{Attaching, World},
+    model::{Attaching, Resource, World},
     observe::{claims, elements, spell, text},
 };
 
@@ -40,6 +40,18 @@ fn records(account: &Value) -> BTreeMap<&str, &str> {
         annotations.filter(|(key, _)| key.starts_with("pull-secrets.tenant-replicator.dev/"));
     ours.filter_map(|(_, record)| text(record).split_once('/')?.1.split_once(' '))
         .collect()
+}
+
+/// Whether the account has kept the name of a Secret that was disowned, and is a replica again.
+pub fn has_changed_hands(server: &Server, account: &Key) -> bool {
+    let secret = server.get(&Key::new("Secret", &account.namespace, PULL));
+    let is_left = |account: &Arc<Value>| {
+        records(account)
+            .values()
+            .any(|names| names.starts_with('~'))
+    };
+    secret.is_some_and(|secret| !claims(secret).is_empty())
+        && server.get(account).is_some_and(is_left)
 }
 
 /// Whether the history has a way to leave a Secret behind, with which its name then stays.
@@ -153,10 +165,10 @@ pub fn check(server: &Server, world: &World, disowns: bool) -> Result<(), Violat
         }
         for (holder, names) in &records {
             let id = resources.keys().find(|id| format!("{id:?}") == *holder);
-            // A resource that attaches nothing does not look for what a namesake has left.
+            // A deletion may leave names, and a resource that attaches none does not look for a namesake's.
             let attaches = |id: &&Id| {
-                let spec = &world.resources[*id].spec;
-                !disowns || spec.blocks.iter().any(|block| spec.attaches(block))
+                let Resource { spec, deleting, .. } = &world.resources[*id];
+                !disowns || !deleting && spec.blocks.iter().any(|block| spec.attaches(block))
             };
             let id = id.filter(|id| *names == PULL && attaches(id));
             let has_reason = id.map_or(disowns, |id| gives(id, namespace, name).1);
@@ -208,9 +220,7 @@ pub fn check(server: &Server, world: &World, disowns: bool) -> Result<(), Violat
 
 /// A pod may be created together with its namespace.
 fn check_next_namespaces(server: &Server, world: &World) -> Result<(), Violation> {
-    let attaches = |resource: &&super::model::Resource| {
-        resource.spec.attach.is_some() && !resource.spec.cordoned
-    };
+    let attaches = |resource: &&Resource| resource.spec.attach.is_some() && !resource.spec.cordoned;
     let ids = world
         .resources
         .iter()

@@ -258,17 +258,24 @@ impl Round<'_> {
             .objects
             .values()
             .filter_map(|object| object.parts.get(&dependency));
-        let has_leftovers = parts.any(|part| {
-            matches!(
-                part.kept,
-                Some(Keep::TenantNotRestored | Keep::NextOwnerCannotWrite | Keep::Stopped)
-            )
-        });
+        let has_leftovers =
+            parts.any(|part| matches!(part.kept, Some(Keep::NextOwnerCannotWrite | Keep::Stopped)));
         undecided_if(has_leftovers, "a dependency's leftovers may count as work")?;
+        // What it has lost is no work left, as long as a dependant wants the object.
+        let is_contested = |key| {
+            (dependency.is_global() || !self.belongs_to_global(key))
+                && self.wishes.keys().any(|other| {
+                    self.world.dependency(*other) == Some(dependency) && self.wants(*other, key)
+                })
+        };
+        let failed: Vec<_> = outcome
+            .failed
+            .iter()
+            .filter(|(key, failure)| **failure != Failure::LostToRival || !is_contested(**key))
+            .collect();
         let attaching = self.world.attaching(dependency)?;
-        let fails = !outcome.failed.is_empty()
-            || !outcome.unrendered.is_empty()
-            || !attaching.unserved.is_empty();
+        let fails =
+            !failed.is_empty() || !outcome.unrendered.is_empty() || !attaching.unserved.is_empty();
         undecided_if(
             namespace.is_empty() && fails,
             "a cluster-scoped object is in no namespace",
@@ -276,7 +283,7 @@ impl Round<'_> {
         let mut waits = attaching.is_idle
             || attaching.unserved.contains(namespace)
             || outcome.unrendered.contains(namespace);
-        for (key, failure) in &outcome.failed {
+        for (key, failure) in failed {
             if [namespace, ""].contains(&key.namespace) {
                 undecided_if(
                     *failure == Failure::LostToRival,
@@ -293,6 +300,13 @@ impl Round<'_> {
         mut self,
         kept: &BTreeMap<(Id, Key), Keep>,
     ) -> Result<BTreeMap<Id, Outcome>, Undecided> {
+        let stopped = kept
+            .iter()
+            .filter(|(_, keep)| **keep == Keep::Stopped)
+            .map(|(part, _)| *part);
+        let approved: Vec<_> = stopped
+            .filter(|(id, key)| self.is_approved(*id, *key))
+            .collect();
         for (key, object) in &mut self.world.objects {
             let contested = object.claimants().any(|(id, _)| id.is_global())
                 && self
@@ -305,6 +319,10 @@ impl Round<'_> {
                 .filter(|(_, part)| part.claim != Claim::Disowned)
             {
                 part.kept = kept.get(&(*id, *key)).copied();
+                part.approved_in = approved
+                    .contains(&(*id, *key))
+                    .then_some(self.world.resources[id].generation)
+                    .or(part.approved_in.filter(|_| part.kept.is_some()));
                 part.lost_its_source = part.kept == Some(Keep::NothingFound)
                     || part.lost_its_source && part.kept == Some(Keep::Stopped);
                 part.restored &= part
@@ -351,18 +369,7 @@ impl Round<'_> {
                 self.world.dependency(*id).is_some_and(cordoned),
                 "a cordoned dependency may never have run",
             )?;
-            let mut lost = self
-                .world
-                .dependency(*id)
-                .and_then(|dependency| self.outcomes.get(&dependency))
-                .into_iter()
-                .flat_map(|outcome| &outcome.failed);
-            undecided_if(
-                lost.any(|(key, failure)| {
-                    *failure == Failure::LostToRival && self.wants(*id, *key)
-                }),
-                "a dependant stops itself by defeating its dependency",
-            )?;
+
             // A dependency whose deletion is held stops only the work that there is.
             let lingers = self.world.dependency(*id).is_some_and(|dependency| {
                 self.world
