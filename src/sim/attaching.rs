@@ -271,3 +271,55 @@ fn a_typo_in_the_accounts_and_a_source_that_is_being_replaced_take_nothing_from_
         });
     }
 }
+
+#[test]
+fn a_resource_that_has_attached_under_a_cordon_and_stopped_can_attach_again() {
+    served(Some(POLICY), "", async |sim| {
+        sim.change(&Change::DeleteResource(RESOURCE)).await;
+        sleep(MINUTE).await;
+        let Change::PutResource(_, spec) = attaching("gold", &["*"]) else {
+            unreachable!()
+        };
+        for (cordoned, attach) in [(true, spec.attach), (true, None), (false, spec.attach)] {
+            let spec = Spec {
+                cordoned,
+                attach,
+                ..spec.clone()
+            };
+            sim.change(&Change::PutResource(RESOURCE, spec)).await;
+            sleep(MINUTE).await;
+        }
+        assert_eq!(sim.ready(RESOURCE), Some(true));
+    });
+}
+
+#[test]
+fn a_name_stays_with_a_secret_that_was_once_pruned_and_is_now_disowned() {
+    served(Some(POLICY), "", async |sim| {
+        sim.change(&Change::InstallMutatingPolicy(false)).await;
+        sim.change(&Change::PutAccount("app-2", "web", Some(Listing::Declared)))
+            .await;
+        let Change::PutResource(_, spec) = attaching("gold", &["*"]) else {
+            unreachable!()
+        };
+        for change in [
+            Change::PutTenant("solar", "basic"),
+            Change::PutTenant("solar", "gold"),
+            Change::PutResource(
+                RESOURCE,
+                Spec {
+                    disowns: true,
+                    ..spec
+                },
+            ),
+            Change::DeleteResource(RESOURCE),
+        ] {
+            sim.change(&change).await;
+            sleep(MINUTE).await;
+        }
+        assert_eq!(
+            (of_a_new_pod(sim, "app-1"), sim.ready(RESOURCE)),
+            (vec!["pull".into()], None)
+        );
+    });
+}

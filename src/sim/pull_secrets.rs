@@ -191,26 +191,20 @@ pub fn check(server: &Server, world: &World, disowns: bool) -> Result<(), Violat
                     .keys()
                     .any(|other| keeps_secret(world, *id, other))
             };
-            let may = globals().any(|id| gives(id, namespace, account).1 || keeps(id));
-            let is_left = disowns && world.has_mutating_policy;
+            let may = match world.has_mutating_policy {
+                true => disowns || globals().any(|id| gives(id, namespace, account).1 || keeps(id)),
+                // The refusing policy would wait for ever for a name that is not coming.
+                false => must && !is_spared || globals().any(is_cordoned),
+            };
+
             require(
                 !must || is_spared || admitted.contains(PULL),
                 "admission gives what is attached",
                 detail,
             )?;
             require(
-                admitted.is_empty() || may || is_left,
+                admitted.is_empty() || may,
                 "admission gives nothing else",
-                detail,
-            )?;
-            let is_awaited = is_spared && must && admitted.contains(PULL);
-            require(
-                !is_awaited
-                    || globals().any(is_cordoned)
-                    || globals().any(|id| {
-                        !gives(id, namespace, account).0 && gives(id, namespace, account).1
-                    }),
-                "no pod is refused for a name that is not coming",
                 detail,
             )?;
         }

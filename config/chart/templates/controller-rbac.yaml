@@ -62,28 +62,6 @@ rules:
     resources: [keys, lengths, bounds, index, rules]
     verbs: [read]
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingwebhookconfigurations]
-    verbs: [list]
-  - apiGroups: [""]
-    resources: [namespaces]
-    verbs: [get, list, watch]
-  {{- if include "replicator.inPlace" . }}
-  # To notice a running Capsule, and hold still.
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    resourceNames: [42c733ea.clastix.capsule.io]
-    verbs: [list, watch]
-  {{- else }}
-  # To leave a resource alone while Capsule has one of the same name.
-  - apiGroups: [capsule.clastix.io]
-    resources: [globaltenantresources, tenantresources]
-    verbs: [list, watch]
-  {{- end }}
-  # The parameters of the pull secret policies. The policies themselves are only watched.
-  - apiGroups: [tenant-replicator.dev]
-    resources: [pullsecretattachments]
-    verbs: [get, list, watch, create, patch, delete]
-  - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings]
     resourceNames: [{{ include "replicator.name" . }}-attach]
     verbs: [list, watch]

@@ -36,12 +36,14 @@ pub struct Account {
     pub uid: Box<str>,
     pub version: Version,
     pub pull_secrets: Vec<Name>,
-    records: BTreeMap<ResourceId, Record>,
+    records: Records,
     /// Why we leave the list alone.
     closed: Option<Closed>,
     /// Kubernetes refuses a pod of this account that names a Secret which is not in the list.
     pub is_strict: bool,
 }
+
+type Records = BTreeMap<ResourceId, Record>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Record {
@@ -87,7 +89,7 @@ impl Record {
 fn entries_of(
     metadata: &Metadata,
     list: &str,
-) -> serde_json::Result<Option<(Vec<Name>, BTreeMap<ResourceId, Record>)>> {
+) -> serde_json::Result<Option<(Vec<Name>, Records)>> {
     #[derive(Deserialize)]
     struct Entry {
         #[serde(default)]

@@ -165,7 +165,8 @@ impl Attacher {
                 .as_ref()
                 .is_some_and(|account| work.needs_read || open.needs_edit(resource, account));
             if !needs_job && work.reply.is_none() {
-                let answer = Answer::Granted(key.clone(), open.request.number, open.was_written);
+                let answer =
+                    Answer::Account(key.clone(), open.request.number, Ok(open.was_written));
                 self.answers.push((resource.clone(), answer));
                 return false;
             }
@@ -224,8 +225,10 @@ impl Attacher {
         let (actor, is_retry) = (first.request.actor.clone(), first.retry.attempts > 0);
         self.due.insert(key.clone());
         let account = work.latest(accounts.get(key))?;
-        let joined = work.requests.iter().filter(|(resource, open)| {
-            !work.needs_read && open.request.actor == actor && open.needs_edit(resource, &account)
+        // A request that has failed goes alone, so that its cause fails no other.
+        let joined = work.requests.iter().filter(|(other, open)| {
+            let joins = !is_retry && open.retry.attempts == 0 && open.request.actor == actor;
+            !work.needs_read && (*other == resource || joins) && open.needs_edit(other, &account)
         });
         let wishes = joined.map(|(resource, open)| (resource.clone(), open.request.wish.clone()));
         let job = AccountJob {
@@ -293,9 +296,14 @@ impl Attacher {
             .get_mut(key)
             .into_iter()
             .flat_map(|work| &mut work.requests);
-        for (resource, open) in requests.filter(|(_, open)| open.request.actor == job.actor) {
+        let is_in_job = |resource: &ResourceId| {
+            job.wishes.is_empty() || job.wishes.iter().any(|(other, _)| other == resource)
+        };
+        for (resource, open) in
+            requests.filter(|(id, open)| open.request.actor == job.actor && is_in_job(id))
+        {
             if open.retry.back_off(error, now).is_some() {
-                let answer = Answer::Failed(key.clone(), open.request.number, error.clone());
+                let answer = Answer::Account(key.clone(), open.request.number, Err(error.clone()));
                 self.answers.push((resource.clone(), answer));
             }
         }

@@ -157,14 +157,20 @@ fn foresee<'a>(
 }
 
 impl Forecast {
-    pub fn of(spec: &CompiledSpec, forecasts: &[&TargetPlan], plans: &[&TargetPlan]) -> Self {
+    /// With `gives_benefit_of_doubt`, a namespace in which a block fails gets the names that others do.
+    pub fn of(
+        spec: &CompiledSpec,
+        forecasts: &[&TargetPlan],
+        plans: &[&TargetPlan],
+        gives_benefit_of_doubt: bool,
+    ) -> Self {
         let mut rules = Self::default();
         for (block, attach) in spec.attaching() {
             rules.add_block(
                 spec,
                 (block, attach),
                 foresee(block, forecasts, plans),
-                plans,
+                (plans, gives_benefit_of_doubt),
             );
         }
         rules
@@ -175,7 +181,7 @@ impl Forecast {
         spec: &CompiledSpec,
         (block, attach): (usize, &Attach),
         foreseen: BTreeMap<&str, Vec<String>>,
-        plans: &[&TargetPlan],
+        (plans, gives_benefit_of_doubt): (&[&TargetPlan], bool),
     ) {
         let (mut excepted, mut named) = (
             BTreeMap::<_, Vec<&str>>::new(),
@@ -196,8 +202,8 @@ impl Forecast {
                 .iter()
                 .any(|secret| own.iter().all(|name| **name != **secret));
             // A block that fails may yet give the Secret, and a pod that lacks its name never recovers.
-            let is_excepted =
-                gets_too_much && (is_skipped(plan) || !plan.incomplete.contains(&block));
+            let is_in_doubt = gives_benefit_of_doubt && plan.incomplete.contains(&block);
+            let is_excepted = gets_too_much && (is_skipped(plan) || !is_in_doubt);
             let lacking = own
                 .iter()
                 .filter(|name| is_excepted || given.iter().all(|secret| **secret != ***name));
@@ -268,13 +274,22 @@ impl Forecast {
         kept: impl Iterator<Item = Kept<'a>>,
     ) {
         let (mut namespaces, mut general) = (BTreeMap::<_, Vec<&str>>::new(), BTreeMap::new());
+        // By name. The few with a placeholder stand under the empty one.
+        let mut secrets = BTreeMap::<&str, Vec<_>>::new();
+        for (at, rule) in earlier.iter().enumerate() {
+            for secret in &rule.secrets {
+                let name = if secret.contains('{') { "" } else { secret };
+                secrets.entry(name).or_default().push((at, rule, secret));
+            }
+        }
         for kept in kept {
-            for (at, rule) in earlier.iter().enumerate() {
-                let gives =
-                    |secret: &&String| filled(secret, kept.tenant, kept.namespace) == kept.name;
-                let Some(secret) = rule.secrets.iter().find(gives) else {
-                    continue;
-                };
+            let candidates = [kept.name, ""]
+                .into_iter()
+                .filter_map(|name| secrets.get(name))
+                .flatten();
+            for &(at, rule, secret) in
+                candidates.filter(|(.., it)| filled(it, kept.tenant, kept.namespace) == kept.name)
+            {
                 if kept.lacks_source && !rule.required.contains_key(NAMESPACE) {
                     general.insert((at, secret), rule);
                 }

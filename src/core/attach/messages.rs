@@ -46,10 +46,9 @@ pub struct Actor {
 
 #[derive(Clone)]
 pub enum Answer {
-    /// The request with this number is fulfilled, and the watch shows it. `true` if that took a write.
-    Granted(AccountKey, u64, bool),
-    /// It has failed, and will be tried again.
-    Failed(AccountKey, u64, JobError),
+    /// The request with this number is fulfilled and the watch shows it, with whether that took a
+    /// write. Or it has failed, and will be tried again.
+    Account(AccountKey, u64, Result<bool, JobError>),
     Admission(Admission),
     /// The attacher has started anew, and knows of no request.
     Restarted,

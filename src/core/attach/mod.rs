@@ -3,7 +3,7 @@
 //!
 //! | Part | Job |
 //! |---|---|
-//! | `attachment`, `wish`, `rules`, `forecast` | One for each resource: what it asks for, and how far that has got |
+//! | `attachment`, with `requests`, `wish`, `rules` and `forecast` | One for each resource: what it asks for, and how far that has got |
 //! | `attacher` | One for the process: joins what is asked of each `account` into one write |
 //! | `keeper` | One for the process: joins all rules into the policy's `table` |
 //! | `messages` | What passes between the two sides, which share nothing else |
@@ -15,6 +15,7 @@ mod forecast;
 mod former;
 mod keeper;
 mod messages;
+mod requests;
 mod rules;
 mod table;
 #[cfg(test)]
@@ -23,9 +24,10 @@ mod wish;
 
 pub use account::{Account, AccountKey, Accounts, Wish, account_kind};
 pub use attacher::{AccountJob, AccountOutcome, Attacher, Lane};
-pub use attachment::{ATTACHING, Attachment, News, Outside, idle_block};
+pub use attachment::{ATTACHING, Attachment, idle_block};
 pub use former::{Former, former_collection};
 pub use keeper::{Keeper, TableJob};
 pub use messages::{Actor, Admission, Answer, Ask, Request};
+pub use requests::{News, Outside};
 pub use table::Table;
 pub use wish::wish;

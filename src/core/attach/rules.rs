@@ -1,7 +1,6 @@
 //! Keeps one resource's rules in step with its plans, and asks the keeper for them.
 
 use std::{
-    collections::BTreeSet,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -9,24 +8,26 @@ use std::{
 use super::{
     forecast::{Forecast, Kept, is_foreseen},
     messages::{Admission, Ask},
-    table::{ACCOUNT, Rule, Rules},
+    requests::Requests,
+    table::{ACCOUNT, NAMESPACE, Rule, Rules, Values},
 };
 use crate::{
     aggregate::State,
-    model::Name,
     objects::{Context, Entries, Replanned},
     plan::{Home, TargetPlan, forecast_of, is_forecast},
 };
 
 /// Making the rules reads every plan, so each plan adds this to the pause before the next time.
 const PAUSE_PER_PLAN: Duration = Duration::from_micros(20);
+/// Past this many accounts their whole namespaces are spared, so that no owner can fill the table.
+const MAX_SPARED: usize = 100;
 
 #[derive(Default)]
 pub(super) struct OwnRules {
     pub admission: Admission,
     /// `None` until every target has been planned.
     made: Option<Forecast>,
-    /// Those rules, less the accounts that they must spare.
+    /// What the installed policy needs of those rules.
     wanted: Arc<Rules>,
     pub is_current: bool,
     made_at: Option<Instant>,
@@ -101,12 +102,13 @@ impl OwnRules {
         cx: &Context,
         entries: &Entries,
         stored: &Rules,
-        spared: Option<BTreeSet<Name>>,
+        requests: Option<&Requests>,
     ) {
         let (forecasts, plans) = (
             Vec::from_iter(cx.targets.forecasts()),
             Vec::from_iter(cx.targets.plans()),
         );
+        let is_mutating = self.admission.is_mutating;
         let unspared = stored.iter().cloned().map(|mut rule| {
             rule.excluded.remove(ACCOUNT);
             rule
@@ -116,31 +118,60 @@ impl OwnRules {
             .take()
             .map_or_else(|| unspared.collect(), |made| made.rules);
         let mut made = match cx.forecasts() {
-            true => Forecast::of(&cx.spec, &forecasts, &plans),
+            true => Forecast::of(&cx.spec, &forecasts, &plans, is_mutating),
             false => Forecast::default(),
         };
+        // The refusing policy must wait only for names that accounts are about to get.
+        let awaited =
+            (!is_mutating).then(|| requests.map(|_| made.rules.clone()).unwrap_or_default());
         // Nothing is pruned by a spec that cannot be read, so nothing is detached either.
         if !cx.resource.deleting && (!cx.spec.knows_what_it_attaches() || cx.account.is_err()) {
             made.rules.extend(earlier);
         } else {
             made.add_kept(&earlier, &forecasts, kept(cx, entries));
         }
-        made.rules.retain(Rule::can_give);
-        let sparing = made.rules.iter().cloned().filter_map(|mut rule| {
-            rule.exclude(ACCOUNT, spared.as_ref()?.iter().map(Name::as_str));
-            Some(rule)
+        // Nor may the mutating one add a name for which Kubernetes refuses the pod.
+        let failed = requests.into_iter().flat_map(Requests::failed);
+        let spared = failed.filter(|(.., is_strict)| *is_strict || !is_mutating);
+        let spared: Vec<_> = spared.map(|(key, ..)| key).collect();
+        let (key, values): (_, Values) = match spared.len() <= MAX_SPARED {
+            true => (
+                ACCOUNT,
+                spared
+                    .iter()
+                    .map(|(namespace, name)| format!("{namespace}/{name}"))
+                    .collect(),
+            ),
+            false => (
+                NAMESPACE,
+                spared.iter().map(|key| key.0.to_string()).collect(),
+            ),
+        };
+        let wanted = awaited.unwrap_or_else(|| made.rules.clone()).into_iter();
+        let wanted = wanted.filter(Rule::can_give).map(|mut rule| {
+            rule.exclude(key, &values);
+            rule
         });
-        (self.wanted, self.made) = (Arc::new(sparing.collect()), Some(made));
+        (self.wanted, self.made) = (Arc::new(wanted.collect()), Some(made));
         (self.is_current, self.made_at) = (true, Some(cx.now.at));
     }
 
-    /// `spared` gives the accounts whose pods the policy would only refuse. `None` stands for all.
+    /// For a resource that has no rules any more. The keeper tells nothing twice, so `admission` stays.
+    pub fn stop(&mut self) -> Option<Ask> {
+        let Self {
+            admission, asked, ..
+        } = std::mem::take(self);
+        self.admission = admission;
+        asked.flatten().map(|_| Ask::Rules(None))
+    }
+
+    /// `requests` is `None` if accounts cannot be watched, so that none will get a name.
     pub fn review(
         &mut self,
         cx: &Context,
         entries: &Entries,
         may_ask: bool,
-        spared: impl FnOnce() -> Option<BTreeSet<Name>>,
+        requests: Option<&Requests>,
     ) -> Option<Ask> {
         self.make_at = None;
         let stored = self.admission.stored.ready().cloned();
@@ -157,7 +188,7 @@ impl OwnRules {
                 .map(|at| at + pause)
                 .filter(|at| *at > cx.now.at);
             if self.make_at.is_none() {
-                self.make(cx, entries, &stored, spared());
+                self.make(cx, entries, &stored, requests);
             }
         }
         let may_ask = may_ask && self.made.is_some() && !leaves_rules(cx);
@@ -181,6 +212,7 @@ impl OwnRules {
 
     /// Whether the table may have rules that are the resource's to remove.
     pub fn may_be_stored(&self, cx: &Context) -> bool {
-        !leaves_rules(cx) && !(self.wanted.is_empty() && self.is_settled(cx))
+        let is_cleared = self.wanted.is_empty() && self.is_settled(cx);
+ !is_cleared && !leaves_rules(cx)
     }
 }
