@@ -191,9 +191,11 @@ impl Task {
     fn answer(&mut self, accounts: &Accounts) {
         let (engine, now) = (&self.engine, clock::moment());
         let id = |name: &str| ResourceId::new(&engine.settings.api_group, None, name);
-        let rules = self
-            .keeper
-            .review(now, |name| engine.index.directory.get(&id(name)).is_some());
+        let attaches = |name: &str| {
+            let handle = engine.index.directory.get(&id(name));
+            handle.is_some_and(|handle| handle.resource.load().stored_attached.admission)
+        };
+        let rules = self.keeper.review(now, attaches);
         let rules = rules
             .into_iter()
             .map(|(name, admission)| (id(&name), Answer::Admission(admission)));

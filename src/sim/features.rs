@@ -66,7 +66,7 @@ impl Feature {
         (Self::ClusterScoped, 25),
         (Self::TenantResources, 45),
         (Self::Namespaces, 30),
-        (Self::PullSecrets, 100),
+        (Self::PullSecrets, 25),
         (Self::Moves, 70),
         (Self::HandEdits, 45),
         (Self::Refusals, 30),

@@ -86,10 +86,7 @@ impl Record {
 }
 
 /// The list and the records, or `None` if they are too long to be kept.
-fn entries_of(
-    metadata: &Metadata,
-    list: &str,
-) -> serde_json::Result<Option<(Vec<Name>, Records)>> {
+fn entries_of(metadata: &Metadata, list: &str) -> serde_json::Result<Option<(Vec<Name>, Records)>> {
     #[derive(Deserialize)]
     struct Entry {
         #[serde(default)]

@@ -108,8 +108,8 @@ impl Keeper {
         self.is_running || self.echo_by.is_some()
     }
 
-    /// Returns what there is to tell. `exists` is whether there is a resource of that name.
-    pub fn review(&mut self, now: Now, exists: impl Fn(&str) -> bool) -> Vec<(Name, Admission)> {
+    /// Returns what there is to tell. `attaches` is whether a resource of that name looks after rules.
+    pub fn review(&mut self, now: Now, attaches: impl Fn(&str) -> bool) -> Vec<(Name, Admission)> {
         self.retry.due.take_if(|due| *due <= now.at);
         self.make_at.take_if(|at| *at <= now.at);
         let is_stored = self.is_stored();
@@ -136,7 +136,7 @@ impl Keeper {
             }
         }
         if !self.is_current && !self.is_writing() && self.make_at.is_none() {
-            self.make(now, exists);
+            self.make(now, attaches);
         }
         let mut told = Vec::new();
         if std::mem::take(&mut self.has_news) {
@@ -151,7 +151,7 @@ impl Keeper {
         told
     }
 
-    fn make(&mut self, now: Now, exists: impl Fn(&str) -> bool) {
+    fn make(&mut self, now: Now, attaches: impl Fn(&str) -> bool) {
         let (Some(_), Some(is_mutating), Some(former)) = (
             self.stored.ready(),
             self.is_mutating.ready(),
@@ -162,7 +162,7 @@ impl Keeper {
         let mut all: BTreeMap<_, _> = former.iter().chain(&self.stored_rules).collect();
         // A resource that left its Secrets leaves its rules. Nobody serves new accounts for it, so
         // the refusing policy would refuse their pods for ever.
-        all.retain(|name, _| *is_mutating || exists(name));
+        all.retain(|name, _| *is_mutating || attaches(name));
         all.extend(
             self.askers
                 .iter()

@@ -213,6 +213,6 @@ impl OwnRules {
     /// Whether the table may have rules that are the resource's to remove.
     pub fn may_be_stored(&self, cx: &Context) -> bool {
         let is_cleared = self.wanted.is_empty() && self.is_settled(cx);
- !is_cleared && !leaves_rules(cx)
+        !is_cleared && !leaves_rules(cx)
     }
 }
