@@ -403,6 +403,28 @@ history!(a_later_failure_does_not_undo_an_approval_that_waits_for_a_dependency, 
     Create(ConfigMap.at(PLATFORM, "db"), Value(4)), put(A, &[Raw(Secret, "app", Value(1))]), Rest,
     after(A, C, &[Copy(ConfigMap, "none"), CopyRequired(ConfigMap, "db")]), Rest, Delete(ConfigMap.at(PLATFORM, "db")), Rest, put(C, &[APP]));
 
+history!(a_restart_in_a_grace_that_outlasts_an_edit_does_not_make_an_old_failure_a_replacement, holds = true:
+    Create(Secret.at("n1", "app"), Value(2)), Create(Secret.at(PLATFORM, "app"), Both(3)), Create(ConfigMap.at(PLATFORM, "app"), Value(4)),
+    Share(ConfigMap.at(PLATFORM, "app"), true), DeleteNamespace("n2"), put(A, &[CopyShared(ConfigMap), CopyRequired(Secret, "app")]), Rest,
+    put(A, &[CopyRequired(Secret, "app")]), Delete(ConfigMap.at(PLATFORM, "app")), Pause(1529), Kill);
+
+history!(a_replacement_that_fails_during_a_hold_does_not_end_it:
+    put(X, &[Raw(Secret, "pull", Value(1))]), Rest, limited(X, &[Raw(Secret, "app", Value(2))]), Rest,
+    put(A, &[Raw(Secret, "app", Value(3))]), Rest, Approve(X, Approval::Keep));
+history!(a_claim_with_no_fields_does_not_hold_up_a_hand_over:
+    put(A, &[Raw(ConfigMap, "app", Both(4))]), Rest, forcing(B, &[Raw(ConfigMap, "app", Value(2))]), put(C, &[APP]), Rest,
+    cordoned(C, &[Raw(Secret, "app", Value(1))]), Rest, limited(B, &[Raw(Secret, "pull", Value(1))]));
+history!(a_loser_takes_no_field_that_the_winner_shares_with_the_owner:
+    put_with(B, &[APP], |spec| (spec.adopt, spec.force) = (true, true)),
+    put_with(A, &[Raw(ConfigMap, "app", Value(2))], |spec| (spec.adopt, spec.force) = (true, true)), Rest,
+    Create(ConfigMap.at("n1", "app"), Both(1)), Create(ConfigMap.at("n2", "app"), Both(1)), Rest, DeleteTenant("solar"));
+
+history!(a_restored_resource_whose_targets_fail_still_finds_its_replicas:
+    place("n3", "solar", "dev"), place("n4", "solar", "dev"), place("n5", "wind", "prod"),
+    put_with(A, &[APP], |spec| spec.plan = Some("gold")),
+    put_with(B, &[Raw(ConfigMap, "app", TenantName)], |spec| spec.namespaces = Some(Selection { stage: Some("prod"), ..BY_NAME })), Rest,
+    restore(&[Resources, Namespaces], true));
+
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {
     let adopting = |id, item, policy| {

@@ -114,6 +114,20 @@ pub(super) fn settle(
             if !(created || policy.force || given_up) {
                 return Settlement::LoseToOwner(lost(&format_args!("{manager:?}")).within(is_off));
             }
+            // The winner may share the owner's value, which we would take from the owner for nothing.
+            let mut better = situation
+                .rivals
+                .iter()
+                .filter(|rival| rival.rank.order() < situation.rank().order())
+                .peekable();
+            if !created
+                && !given_up
+                && better.peek().is_some()
+                && better.all(|rival| rival.rank.depends_on.is_empty())
+                && next_owner_is_on_its_way(situation, observed)
+            {
+                return Settlement::Wait;
+            }
         }
     }
     Settlement::Force

@@ -4,8 +4,12 @@ use super::context::Context;
 use crate::{
     aggregate::Entry,
     api::spec::Scope,
-    decide::{Disown, Leftover, NO_PART, Prune, Verdict, Want, standing, verdict},
-    model::{ObjectKey, ResourceId, marks, observed::Part},
+    decide::{Disown, Leftover, NO_PART, Prune, Verdict, standing, verdict},
+    model::{
+        ObjectKey, ResourceId,
+        marks::{self, Owner},
+        observed::Part,
+    },
     plan::Home,
 };
 
@@ -162,29 +166,25 @@ impl Context {
         let is_handed_over = |part: &Part| {
             part.is_redundant && {
                 let rivals = self.around.rivals(key);
-                let wants = |id: &ResourceId| {
-                    let stands_by = |rival: &Want| {
-                        let mut parts = observed.parts_of(rival.rank.owner);
-                        // One that only keeps the object may do so for a grace, which each restart begins again.
-                        !rival.digests.is_empty()
-                            && parts.all(|part| {
-                                part.is_empty
-                                    || part
-                                        .digest
-                                        .is_some_and(|digest| rival.digests.contains(&digest))
-                            })
-                    };
+                // One that only keeps the object may do so for a grace, which each restart begins again.
+                let want_of = |id: &ResourceId| {
                     rivals
                         .iter()
-                        .any(|rival| rival.rank.id == *id && stands_by(rival))
+                        .find(|rival| rival.rank.id == *id && !rival.digests.is_empty())
                 };
-                let mut others = observed
-                    .claims
-                    .iter()
-                    .map(|claim| &claim.resource)
-                    .filter(|id| **id != spec.id)
-                    .peekable();
-                others.peek().is_some() && others.all(wants)
+                // An empty part does not count, since a loser has one only if it wrote first.
+                let stands_by = |id: &ResourceId| {
+                    observed.parts_of(Owner::of(id)).all(|part| {
+                        part.is_empty
+                            || part
+                                .digest
+                                .zip(want_of(id))
+                                .is_some_and(|(digest, want)| want.digests.contains(&digest))
+                    })
+                };
+                let claimants = observed.claims.iter().map(|claim| &claim.resource);
+                let mut others = claimants.filter(|id| **id != spec.id);
+                others.clone().any(|id| want_of(id).is_some()) && others.all(stands_by)
             }
         };
         let parts = || observed.parts_of(spec.owner);

@@ -457,6 +457,8 @@ impl Review<'_> {
     fn date_formers(&self, entry: &mut Entry) {
         for former in &mut entry.formers {
             former.generation = Some(self.cx.spec.generation);
+            // What is wanted beside it by now does not become its replacement by failing later.
+            former.dropped_in = self.cx.targets.made() + 1;
         }
     }
 

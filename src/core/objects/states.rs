@@ -14,7 +14,7 @@ use super::{
 use crate::{
     aggregate::{Entry, Place, State, Trouble},
     decide::{Keep, Seen, Wait, Want},
-    model::{Cause, Effect, Failure, Name, ObjectKey, Reason, quick_hash},
+    model::{Cause, Effect, Failure, Name, ObjectKey, Reason, observed::Observed, quick_hash},
 };
 
 /// Stands for the hash of `Interest::Listens`.
@@ -146,7 +146,11 @@ impl States {
 fn yields_to_a_dependant(cx: &Context, key: &ObjectKey, entry: &Entry, state: &State) -> bool {
     let is_conflict = |failure: &Failure| failure.reason == Reason::Conflict;
     let is_dependant = |rival: &Want| rival.rank.depends_on.contains(&cx.spec.id);
+    // A failure stands until the next try, even if the object has been replaced since.
+    let is_claimed = |observed: &Arc<Observed>| !observed.claims.is_empty();
     (*state == State::Waiting(Wait::Rival) || entry.failures().any(is_conflict))
+        && *state != State::Blocked
+        && entry.sight.observed().is_some_and(is_claimed)
         && !entry.keeps_failing()
         && cx.around.rivals(key).iter().any(is_dependant)
 }

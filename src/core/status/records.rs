@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::{
-    aggregate::State,
+    aggregate::{State, Trouble},
     model::{
         Failure, GroupKind, TypeName, elements, marks,
         resource::{Attached, Resource},
@@ -159,8 +159,8 @@ fn gives_up(cx: &Context, objects: &Objects) -> bool {
         })
 }
 
-/// A resource that came with records, and has seen neither a target nor a replica, may be the first
-/// thing that a restore has brought back. It needs its kinds to find the replicas that follow.
+/// A resource that came with records, and has seen no replica, may be the first thing that a restore
+/// has brought back. Until its targets render, it needs its kinds to find the replicas that follow.
 fn may_await_restore(cx: &Context, objects: &Objects) -> bool {
     let Context {
         resource, targets, ..
@@ -168,5 +168,5 @@ fn may_await_restore(cx: &Context, objects: &Objects) -> bool {
     !resource.deleting
         && !resource.stored_kinds.is_empty()
         && !objects.entries().was_used()
-        && targets.plans().next().is_none()
+        && (targets.plans().next().is_none() || objects.entries().total(Trouble::Failed) > 0)
 }

@@ -9,7 +9,7 @@ use crate::{
         spec::Scope,
         status::{CONDITION_NOT_MET, ItemStatus, ProcessedItem, READY, Truth},
     },
-    decide::{Keep, Memory, applier},
+    decide::{Keep, Memory, Seen, Wait, applier},
     model::{Failure, ObjectKey, marks::is_shortened, observed::Part},
     objects::{Context, Permit, Removals},
     plan::NO_TENANT,
@@ -113,6 +113,13 @@ fn leftover_rows<'a>(cx: &'a Context, entry: &'a Entry, blank: Row<'a>) -> Vec<R
         .iter()
         .flat_map(|observed| observed.parts_of(spec.owner))
         .collect();
+    // Where no failure keeps it, as in a grace, the next process must not take an old one for a reason.
+    let is_going = !entry.is_wanted()
+        && matches!(entry.sight.seen(), Seen::Present(_))
+        && matches!(
+            entry.state(),
+            State::Waiting(Wait::Barrier | Wait::Limit) | State::Queued(_) | State::Running
+        );
     let row = |former: Option<&'a Former>, part: Option<&'a Part>, kept: Option<Keep>| {
         let plain = |word: &'a str| if is_shortened(word) { "" } else { word };
         let marked = part
@@ -129,7 +136,11 @@ fn leftover_rows<'a>(cx: &'a Context, entry: &'a Entry, blank: Row<'a>) -> Vec<R
             || spec.scope == Scope::None
             || former.is_some_and(|former| former.generation.is_some());
         let tenant = if is_served { tenant } else { "" };
-        let is_current = former.is_some_and(|former| former.generation == Some(spec.generation));
+        let is_current = former
+            .and_then(|former| former.generation)
+            .is_some_and(|generation| {
+                is_going || kept == Some(Keep::Grace) || generation == spec.generation
+            });
         let failure = entry.own_failure().filter(|_| !entry.is_wanted());
         // A removal that still waits for something else is held with the others.
         let held = blank.permit.and_then(Permit::keep);

@@ -175,6 +175,7 @@ impl Round<'_> {
                 part.targets == want.targets || key.namespace.is_empty() && self.runs_freely(id);
             part.claim == Claim::Held
                 && part.fields == want.fields
+                && part.applied == want.fields
                 && part.origin == want.origin
                 && part.was_written_like(key, want.block)
                 && same_place

@@ -122,13 +122,12 @@ impl Round<'_> {
             .fields
             .keys()
             .all(|name| *name == TYPE || is_shared(*name));
-        let is_wanted = others().all(|(other, part)| {
-            let want = self.wishes[&other].wants.get(&key);
-            want.is_some_and(|want| {
-                part.is_as_wanted(key, want) || part.fields.keys().all(|name| *name == TYPE)
-            })
+        let want_of = |other: Id| self.wishes[&other].wants.get(&key);
+        let all_stand_by = others().all(|(other, part)| {
+            part.fields.keys().all(|name| *name == TYPE)
+                || want_of(other).is_some_and(|want| part.is_as_wanted(key, want))
         });
-        if is_redundant && is_wanted && others().next().is_some() {
+        if is_redundant && all_stand_by && others().any(|(other, _)| want_of(other).is_some()) {
             return Ok(None);
         }
         let limit = self.world.resources[&id]

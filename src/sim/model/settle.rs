@@ -349,6 +349,13 @@ impl Round<'_> {
                     for (other, failed) in &mut part.beside {
                         *failed &= outcome.failed.get(other) != Some(&Failure::Stopped);
                     }
+                    // What is in place beside a part that could go is no replacement that it waits for.
+                    if part.is_held() || part.kept == Some(Keep::NextOwnerCannotWrite) {
+                        let placed = wish.wants.keys().filter(|other| {
+                            other.namespace == key.namespace && !outcome.failed.contains_key(other)
+                        });
+                        part.beside.extend(placed.map(|other| (*other, true)));
+                    }
                 }
             }
         }
