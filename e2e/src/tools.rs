@@ -45,11 +45,6 @@ pub fn expect(name: &str) -> PathBuf {
     find(name).unwrap_or_else(|| panic!("{name} is not installed: see docs/testing.md#tools"))
 }
 
-/// As [`expect`].
-pub fn find_or_skip(name: &str) -> Option<PathBuf> {
-    Some(expect(name))
-}
-
 /// An input from outside the repository. A test that needs one is `#[ignore]`d.
 ///
 /// | Variable | Names |

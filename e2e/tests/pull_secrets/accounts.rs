@@ -21,9 +21,7 @@ async fn wait_unattached(api: &Client, resource: &Value, reason: &str) -> Value 
 
 #[tokio::test]
 async fn present_and_future_accounts_are_served_with_one_request_each() {
-    let Some(cluster) = accounts_cluster().await else {
-        return;
-    };
+    let cluster = accounts_cluster().await;
     let api = &cluster.admin;
     let resource = tenant_with_source(api, "solar", 1).await;
     api.create(&account("solar-0/old", &["theirs"])).await;
@@ -56,9 +54,7 @@ async fn present_and_future_accounts_are_served_with_one_request_each() {
 
 #[tokio::test]
 async fn only_matching_accounts_are_served_and_a_new_pattern_moves_the_entry() {
-    let Some(cluster) = accounts_cluster().await else {
-        return;
-    };
+    let cluster = accounts_cluster().await;
     let api = &cluster.admin;
     let resource = tenant_with_source(api, "picky", 1).await;
     api.create(&account("picky-0/builder-1", &[])).await;
@@ -79,9 +75,7 @@ async fn only_matching_accounts_are_served_and_a_new_pattern_moves_the_entry() {
 
 #[tokio::test]
 async fn only_what_was_added_leaves_with_the_selection_or_the_resource() {
-    let Some(cluster) = accounts_cluster().await else {
-        return;
-    };
+    let cluster = accounts_cluster().await;
     let api = &cluster.admin;
     let resource = tenant_with_source(api, "leave", 2).await;
     api.create(&account("leave-0/had-it", &["regcred"])).await;
@@ -110,9 +104,7 @@ async fn only_what_was_added_leaves_with_the_selection_or_the_resource() {
 
 #[tokio::test]
 async fn edits_and_deletions_that_race_with_the_controller_stand() {
-    let Some(cluster) = accounts_cluster().await else {
-        return;
-    };
+    let cluster = accounts_cluster().await;
     let api = &cluster.admin;
     let resource = tenant_with_source(api, "race", 1).await;
     attach(api, &resource, REASON).await;
@@ -151,9 +143,7 @@ async fn edits_and_deletions_that_race_with_the_controller_stand() {
 
 #[tokio::test]
 async fn a_name_that_two_resources_attach_is_listed_once_until_both_are_gone() {
-    let Some(cluster) = accounts_cluster().await else {
-        return;
-    };
+    let cluster = accounts_cluster().await;
     let api = &cluster.admin;
     let first = tenant_with_source(api, "twice", 1).await;
     let second = cli::named(first.clone(), "twice-again");
@@ -175,9 +165,7 @@ async fn a_name_that_two_resources_attach_is_listed_once_until_both_are_gone() {
 /// Where the policy is served, which only global resources use.
 #[tokio::test]
 async fn a_tenant_resource_uses_accounts_with_its_own_accounts_rights() {
-    let Some(cluster) = admission_cluster().await else {
-        return;
-    };
+    let cluster = admission_cluster().await;
     let api = &cluster.admin;
     api.add_tenant("own", 1).await;
     let rights = |resources: &[&str]| {
@@ -208,7 +196,6 @@ async fn a_block_without_a_pull_secret_says_so() {
         (accounts_cluster().await, REASON),
         (admission_cluster().await, "Admission"),
     ] {
-        let Some(cluster) = cluster else { return };
         let api = &cluster.admin;
         api.add_tenant("plain", 1).await;
         let giving = |block| global_resource("plain", json!([block]));
@@ -230,9 +217,7 @@ async fn a_block_without_a_pull_secret_says_so() {
 
 #[tokio::test]
 async fn a_name_whose_secret_was_left_behind_goes_once_that_secret_is_pruned() {
-    let Some(cluster) = accounts_cluster().await else {
-        return;
-    };
+    let cluster = accounts_cluster().await;
     let api = &cluster.admin;
     let first = tenant_with_source(api, "back", 1).await;
     // By the same resource, as in the runbook's recovery, and by one of another name.

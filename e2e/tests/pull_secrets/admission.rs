@@ -9,9 +9,7 @@ const REASON: &str = "Admission";
 
 #[tokio::test]
 async fn once_ready_every_pod_gets_the_secret_beside_its_own() {
-    let Some(cluster) = admission_cluster().await else {
-        return;
-    };
+    let cluster = admission_cluster().await;
     let api = &cluster.admin;
     let resource = tenant_with_source(api, "solar", 1).await;
     api.create(&account("solar-0/helm", &["theirs"])).await;
@@ -43,9 +41,7 @@ async fn once_ready_every_pod_gets_the_secret_beside_its_own() {
 
 #[tokio::test]
 async fn a_pod_created_with_its_namespace_gets_the_secret_even_in_a_tenants_first() {
-    let Some(cluster) = admission_cluster().await else {
-        return;
-    };
+    let cluster = admission_cluster().await;
     let api = &cluster.admin;
     attach(api, &tenant_with_source(api, "fresh", 0).await, REASON).await;
     let tenant = api.get(TENANT, "fresh").await.unwrap();
@@ -59,9 +55,7 @@ async fn a_pod_created_with_its_namespace_gets_the_secret_even_in_a_tenants_firs
 
 #[tokio::test]
 async fn pods_follow_the_selectors_and_account_patterns_of_each_block() {
-    let Some(cluster) = admission_cluster().await else {
-        return;
-    };
+    let cluster = admission_cluster().await;
     let api = &cluster.admin;
     let resource = tenant_with_source(api, "picky", 2).await;
     let stage = json!({"stage": "prod"});
@@ -98,9 +92,7 @@ async fn pods_follow_the_selectors_and_account_patterns_of_each_block() {
 
 #[tokio::test]
 async fn namespaces_without_a_tenant_are_selected_by_name() {
-    let Some(cluster) = admission_cluster().await else {
-        return;
-    };
+    let cluster = admission_cluster().await;
     let api = &cluster.admin;
     let block = attaching(raw_items(&[pull_secret("regcred")]));
     let spec =
@@ -121,9 +113,7 @@ async fn namespaces_without_a_tenant_are_selected_by_name() {
 
 #[tokio::test]
 async fn a_generated_pull_secret_is_attached_and_the_blocks_other_objects_are_not() {
-    let Some(cluster) = admission_cluster().await else {
-        return;
-    };
+    let cluster = admission_cluster().await;
     let api = &cluster.admin;
     api.add_tenant("made", 1).await;
     let made = pull_secret("pull-{{ .namespace.metadata.name }}");
@@ -136,9 +126,7 @@ async fn a_generated_pull_secret_is_attached_and_the_blocks_other_objects_are_no
 
 #[tokio::test]
 async fn the_controller_cannot_write_the_policy() {
-    let Some(cluster) = admission_cluster().await else {
-        return;
-    };
+    let cluster = admission_cluster().await;
     let shipped = cluster.admin.impersonating(SHIPPED_USER, &[]);
     let name = format!("{NAME}-attach");
     let policy = Kind::new(MUTATING_BINDING.api_version, "MutatingAdmissionPolicy");
@@ -165,9 +153,7 @@ async fn the_controller_cannot_write_the_policy() {
 /// On an installation of its own, in the other API group, since it stops things.
 #[tokio::test]
 async fn the_policy_works_without_the_controller_and_accounts_work_without_the_policy() {
-    let Some(cluster) = admission_cluster().await else {
-        return;
-    };
+    let cluster = admission_cluster().await;
     let api = &cluster.admin;
     run(
         &cluster,

@@ -58,16 +58,14 @@ async fn follow_an_attachment(cluster: Shared, reason: &str) {
 
 #[tokio::test]
 async fn the_commands_follow_an_attachment_at_admission() {
-    if let Some(cluster) = admission_cluster().await {
-        follow_an_attachment(cluster, "Admission").await;
-    }
+    let cluster = admission_cluster().await;
+    follow_an_attachment(cluster, "Admission").await;
 }
 
 #[tokio::test]
 async fn the_commands_follow_an_attachment_on_accounts() {
-    if let Some(cluster) = accounts_cluster().await {
-        follow_an_attachment(cluster, "ServiceAccounts").await;
-    }
+    let cluster = accounts_cluster().await;
+    follow_an_attachment(cluster, "ServiceAccounts").await;
 }
 
 /// Creates a pod, and reports for its kubelet why its container waits.
@@ -85,9 +83,7 @@ async fn add_waiting_pod(api: &Client, name: &str, reason: &str, fields: Value) 
 
 #[tokio::test]
 async fn explain_names_the_pods_that_came_too_early_with_the_cure() {
-    let Some(cluster) = accounts_cluster().await else {
-        return;
-    };
+    let cluster = accounts_cluster().await;
     let api = &cluster.admin;
     let resource = tenant_with_source(api, "stuck", 1).await;
     let parent = api.create(&config_map("stuck-0/parent", &[])).await;

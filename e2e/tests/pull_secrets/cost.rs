@@ -7,9 +7,7 @@ use crate::support::*;
 
 #[tokio::test]
 async fn twenty_resources_reach_a_new_account_in_two_requests_and_leave_without_a_read() {
-    let Some(cluster) = accounts_cluster().await else {
-        return;
-    };
+    let cluster = accounts_cluster().await;
     let api = &cluster.admin;
     api.add_tenant("many", 1).await;
     let resources = (0..20).map(|at| {
@@ -60,9 +58,7 @@ async fn twenty_resources_reach_a_new_account_in_two_requests_and_leave_without_
 
 #[tokio::test]
 async fn an_account_outside_the_selected_namespaces_holds_nothing_up() {
-    let Some(cluster) = accounts_cluster().await else {
-        return;
-    };
+    let cluster = accounts_cluster().await;
     let api = &cluster.admin;
     let resource = tenant_with_source(api, "forged", 1).await;
     attach(api, &resource, "ServiceAccounts").await;

@@ -35,9 +35,7 @@ async fn assert_untouched(api: &Client, accounts: &[Value]) {
 
 #[tokio::test]
 async fn a_declared_list_is_left_alone_and_admission_serves_its_pods() {
-    let Some(cluster) = admission_cluster().await else {
-        return;
-    };
+    let cluster = admission_cluster().await;
     let api = &cluster.admin;
     let resource = tenant_with_source(api, "gitops", 1).await;
     let accounts = declare(api, "gitops-0").await;
@@ -57,9 +55,7 @@ async fn a_declared_list_is_left_alone_and_admission_serves_its_pods() {
 
 #[tokio::test]
 async fn without_the_mutating_policy_the_status_says_what_to_add_and_no_pod_waits_for_it() {
-    let Some(cluster) = accounts_cluster().await else {
-        return;
-    };
+    let cluster = accounts_cluster().await;
     let api = &cluster.admin;
     let resource = tenant_with_source(api, "gitops", 1).await;
     let accounts = declare(api, "gitops-0").await;
@@ -86,9 +82,7 @@ async fn without_the_mutating_policy_the_status_says_what_to_add_and_no_pod_wait
 
 #[tokio::test]
 async fn a_list_that_a_tool_comes_to_declare_is_given_up_in_one_write() {
-    let Some(cluster) = admission_cluster().await else {
-        return;
-    };
+    let cluster = admission_cluster().await;
     let api = &cluster.admin;
     attach(api, &tenant_with_source(api, "late", 1).await, "Admission").await;
     let (mark, flux) = (
@@ -117,9 +111,7 @@ async fn a_list_that_a_tool_comes_to_declare_is_given_up_in_one_write() {
 
 #[tokio::test]
 async fn no_pod_is_refused_because_its_account_enforces_its_list() {
-    let Some(cluster) = admission_cluster().await else {
-        return;
-    };
+    let cluster = admission_cluster().await;
     let api = &cluster.admin;
     let resource = tenant_with_source(api, "strict", 1).await;
     let enforce =

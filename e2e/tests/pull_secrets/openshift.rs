@@ -54,9 +54,7 @@ async fn stand_in(platform: Client, mut accounts: e2e::watch::Watch) {
 
 #[tokio::test]
 async fn both_entries_stay_and_neither_controller_undoes_the_other() {
-    let Some(cluster) = accounts_cluster().await else {
-        return;
-    };
+    let cluster = accounts_cluster().await;
     let api = &cluster.admin;
     let resource = tenant_with_source(api, "shift", 1).await;
     let rule = json!({"apiGroups": [""], "resources": ["serviceaccounts"], "verbs": ["patch"]});

@@ -16,9 +16,7 @@ fn selecting(name: &str, selection: Value) -> Value {
 
 #[tokio::test]
 async fn a_pod_gets_the_secret_of_each_resource_that_would_select_its_new_namespace() {
-    let Some(cluster) = admission_cluster().await else {
-        return;
-    };
+    let cluster = admission_cluster().await;
     let api = &cluster.admin;
     let term =
         |operator, values: &[&str]| json!({"key": "stage", "operator": operator, "values": values});
@@ -79,9 +77,7 @@ async fn a_pod_gets_the_secret_of_each_resource_that_would_select_its_new_namesp
 
 #[tokio::test]
 async fn a_name_that_a_pod_has_or_that_two_rules_give_is_added_once() {
-    let Some(cluster) = admission_cluster().await else {
-        return;
-    };
+    let cluster = admission_cluster().await;
     let api = &cluster.admin;
     api.add_tenant("fill", 1).await;
     let block = |name| attaching(raw_items(&[pull_secret(name)]));
@@ -101,9 +97,7 @@ async fn a_name_that_a_pod_has_or_that_two_rules_give_is_added_once() {
 
 #[tokio::test]
 async fn ten_thousand_long_names_are_served_and_a_resource_past_the_limit_harms_no_other() {
-    let Some(cluster) = admission_cluster().await else {
-        return;
-    };
+    let cluster = admission_cluster().await;
     let api = &cluster.admin;
     let long = |at: usize| format!("long-{at:058}");
     let listing =
@@ -138,9 +132,7 @@ async fn ten_thousand_long_names_are_served_and_a_resource_past_the_limit_harms_
 
 #[tokio::test]
 async fn a_pod_whose_account_a_webhook_sets_gets_that_accounts_secret() {
-    let Some(cluster) = admission_cluster().await else {
-        return;
-    };
+    let cluster = admission_cluster().await;
     let api = &cluster.admin;
     api.add_tenant("hook", 1).await;
     api.create(&account("hook-0/builder", &[])).await;
@@ -158,9 +150,6 @@ async fn a_pod_whose_account_a_webhook_sets_gets_that_accounts_secret() {
 
 #[tokio::test]
 async fn the_policy_works_at_once_after_a_restart_and_follows_the_table_after_a_reinstall() {
-    if tools::find_or_skip("helm").is_none() {
-        return;
-    }
     let mut plane = ControlPlane::builder()
         .with_mutating_policies()
         .start()

@@ -7,9 +7,7 @@ use crate::support::*;
 
 #[tokio::test]
 async fn only_a_pod_that_a_second_try_can_help_is_refused() {
-    let Some(cluster) = accounts_cluster().await else {
-        return;
-    };
+    let cluster = accounts_cluster().await;
     let api = &cluster.admin;
     let block = attaching_to(&["web"], raw_items(&[pull_secret("regcred")]));
     let spec = json!({"namespaces": {"names": ["early", NAME]}, "resources": [block]});
@@ -50,9 +48,7 @@ async fn only_a_pod_that_a_second_try_can_help_is_refused() {
 
 #[tokio::test]
 async fn no_pod_created_with_its_namespace_is_admitted_without_the_secret() {
-    let Some(cluster) = accounts_cluster().await else {
-        return;
-    };
+    let cluster = accounts_cluster().await;
     let api = &cluster.admin;
     let resource = tenant_with_source(api, "eager", 1).await;
     attach(api, &resource, "ServiceAccounts").await;

@@ -18,7 +18,7 @@ pub const NONE: [&str; 0] = [];
 type Cluster = OnceCell<(ControlPlane, Controller)>;
 
 /// The chart with its defaults, where MutatingAdmissionPolicy is served.
-pub async fn admission_cluster() -> Option<Shared> {
+pub async fn admission_cluster() -> Shared {
     static CLUSTER: Cluster = OnceCell::const_new();
     let start = async || {
         let crds = ["crds", "crds/standalone", "crds/beside-capsule"].map(tools::repository);
@@ -29,17 +29,12 @@ pub async fn admission_cluster() -> Option<Shared> {
 }
 
 /// The same where MutatingAdmissionPolicy is not served.
-pub async fn accounts_cluster() -> Option<Shared> {
+pub async fn accounts_cluster() -> Shared {
     static CLUSTER: Cluster = OnceCell::const_new();
     charted(&CLUSTER, ControlPlane::start).await
 }
 
-async fn charted(
-    cell: &'static Cluster,
-    start: impl AsyncFnOnce() -> ControlPlane,
-) -> Option<Shared> {
-    tools::find_or_skip("kube-controller-manager")?;
-    tools::find_or_skip("helm")?;
+async fn charted(cell: &'static Cluster, start: impl AsyncFnOnce() -> ControlPlane) -> Shared {
     let install = async || {
         let mut plane = start().await;
         plane.start_controller_manager();
@@ -50,7 +45,7 @@ async fn charted(
         (plane, controller)
     };
     let (plane, controller) = cell.get_or_init(install).await;
-    Some(Shared { plane, controller })
+    Shared { plane, controller }
 }
 
 /// The API server takes a moment to follow a new policy. A cordoned resource serves no new account.
