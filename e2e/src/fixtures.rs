@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::client::Client;
 use crate::kind::*;
@@ -27,21 +27,9 @@ pub fn object(kind: Kind<'_>, key: &str, fields: Value) -> Value {
 }
 
 /// `base` after a JSON merge patch.
-pub fn merged(base: Value, patch: Value) -> Value {
-    let Value::Object(patch) = patch else {
-        return patch;
-    };
-    let mut fields = match base {
-        Value::Object(fields) => fields,
-        _ => Map::new(),
-    };
-    for (key, value) in patch {
-        let old = fields.remove(&key).unwrap_or_default();
-        if !value.is_null() {
-            fields.insert(key, merged(old, value));
-        }
-    }
-    Value::Object(fields)
+pub fn merged(mut base: Value, patch: Value) -> Value {
+    json_patch::merge(&mut base, &patch);
+    base
 }
 
 pub fn labelled(object: Value, labels: Value) -> Value {

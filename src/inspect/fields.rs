@@ -1,6 +1,7 @@
 //! An apply, carried out on a copy of the object. Unlike the server, it takes every list as one value.
 
-use serde_json::{Map, Value, json};
+pub use json_patch::merge;
+use serde_json::{Value, json};
 
 use crate::model::{
     cluster::LAST_APPLIED,
@@ -70,25 +71,6 @@ pub fn applied_over(live: &Value, manifest: &Value) -> Value {
     }
     merge(&mut object, manifest);
     object
-}
-
-/// A JSON merge patch.
-pub fn merge(object: &mut Value, patch: &Value) {
-    let Value::Object(patch) = patch else {
-        return object.clone_from(patch);
-    };
-    let mut fields = match object.take() {
-        Value::Object(fields) => fields,
-        _ => Map::new(),
-    };
-    for (key, value) in patch {
-        if value.is_null() {
-            fields.remove(key);
-        } else {
-            merge(fields.entry(key).or_insert(Value::Null), value);
-        }
-    }
-    *object = fields.into();
 }
 
 fn managers(object: &Value) -> &[Value] {

@@ -1,24 +1,8 @@
-//! JSON merge patch (RFC 7386) and the common operations of JSON patch (RFC 6902).
+//! The common operations of JSON patch (RFC 6902).
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::value::{remove, text};
-
-pub fn merge(target: &mut Value, patch: Value) {
-    let Value::Object(patch) = patch else {
-        *target = patch;
-        return;
-    };
-    if !target.is_object() {
-        *target = Value::Object(Map::new());
-    }
-    for (name, value) in patch {
-        match value {
-            Value::Null => drop(remove(target, &name)),
-            value => merge(&mut target[name], value),
-        }
-    }
-}
 
 /// `None` if a test fails, a path leads nowhere, or the operation is `move` or `copy`.
 pub fn operate(target: &mut Value, mut operation: Value) -> Option<()> {

@@ -64,7 +64,7 @@ pub fn patch(store: &mut Store, call: &Call, now: Timestamp) -> Result {
     let old = old.ok_or_else(|| refusal::not_found(call.kind, &call.key.name))?;
     let mut new = Value::clone(&old);
     match body {
-        Value::Object(_) if is_merge => patch::merge(&mut new, body),
+        Value::Object(_) if is_merge => json_patch::merge(&mut new, &body),
         Value::Array(operations) if !is_merge => (operations.into_iter())
             .try_for_each(|operation| patch::operate(&mut new, operation))
             .ok_or_else(|| refusal::status(422, "Invalid", "the patch failed", json!({})))?,

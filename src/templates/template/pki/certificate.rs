@@ -2,32 +2,21 @@
 
 use std::net::IpAddr;
 
-use der::asn1::{AnyRef, PrintableStringRef};
-use der::{Decode, Tag, Tagged};
-use jiff::tz::Offset;
+use der::asn1::{Any, BitString, Ia5String, OctetString, PrintableStringRef};
+use der::oid::db::{rfc4519::COMMON_NAME, rfc5280};
+use der::{DateTime, Decode, Encode, Tag};
 use jiff::{SignedDuration, Timestamp};
+use pkcs8::SubjectPublicKeyInfoRef as PublicKey;
 use sha2::{Digest, Sha256};
+use x509_cert::builder::{self, Builder, CertificateBuilder, profile::BuilderProfile};
+use x509_cert::certificate::{CertificateInner, Raw, TbsCertificate};
+use x509_cert::ext::pkix::{self, KeyUsages, name::GeneralName};
+use x509_cert::ext::{Extension, ToExtension};
+use x509_cert::name::{Name, RdnSequence};
+use x509_cert::{attr::AttributeTypeAndValue, serial_number::SerialNumber, time::Validity};
 
-use super::Key;
-use super::asn1::{
-    self, Der, bits, encoded, explicit, implicit, octets, oid, sequence, tagged, unsigned,
-};
+use super::{Key, from_pem, to_pem};
 use crate::template::error::{Fault, Result};
-
-const COMMON_NAME: &str = "2.5.4.3";
-const SUBJECT_KEY_ID: &str = "2.5.29.14";
-const KEY_USAGE: &str = "2.5.29.15";
-const ALTERNATIVE_NAMES: &str = "2.5.29.17";
-const BASIC_CONSTRAINTS: &str = "2.5.29.19";
-const AUTHORITY_KEY_ID: &str = "2.5.29.35";
-const EXTENDED_KEY_USAGE: &str = "2.5.29.37";
-const SERVER_AUTH: &str = "1.3.6.1.5.5.7.3.1";
-const CLIENT_AUTH: &str = "1.3.6.1.5.5.7.3.2";
-
-/// Bit strings, led by their count of unused bits: digitalSignature and keyEncipherment.
-const LEAF_USAGE: [u8; 2] = [5, 0b1010_0000];
-/// The same, and keyCertSign.
-const AUTHORITY_USAGE: [u8; 2] = [2, 0b1010_0100];
 
 pub struct Request<'a> {
     pub common_name: &'a str,
@@ -39,63 +28,35 @@ pub struct Request<'a> {
 
 /// A certificate together with its key.
 pub struct Authority {
-    /// Kept as it was encoded, because verifiers compare the bytes.
-    subject: Der,
-    key_id: Option<Vec<u8>>,
+    subject: Name,
+    key_id: Option<OctetString>,
     key: Key,
 }
 
 impl Authority {
     pub fn read(pem: &str, key: Key) -> Result<Self> {
-        let malformed = || Fault::call("the certificate is not X.509 in PEM");
-        let block = asn1::from_pem(pem, "CERTIFICATE").ok_or_else(malformed)?;
-        let fields = signed_fields(block.contents()).ok_or_else(malformed)?;
-        let [
-            _serial,
-            _algorithm,
-            _issuer,
-            _validity,
-            subject,
-            public,
-            ref rest @ ..,
-        ] = fields[..]
-        else {
-            return Err(malformed());
-        };
-        if encoded(public) != key.public_info() {
+        // `Raw`, like Go, takes a serial number that is longer than RFC 5280 allows.
+        let certificate = from_pem(pem, "CERTIFICATE")
+            .and_then(|block| CertificateInner::<Raw>::from_der(block.contents()).ok())
+            .ok_or_else(|| Fault::call("the certificate is not X.509 in PEM"))?;
+        let signed = certificate.tbs_certificate();
+        if *signed.subject_public_key_info() != key.public {
             return Err(Fault::call("the key does not belong to the certificate"));
         }
+        let key_id = signed.get_extension::<pkix::SubjectKeyIdentifier>();
         Ok(Self {
-            subject: encoded(subject),
-            key_id: key_id(rest),
+            subject: signed.subject().clone(),
+            key_id: key_id.ok().flatten().map(|(_, id)| id.0),
             key,
         })
     }
 }
 
-/// From the serial number on. Version 1 has nothing before it.
-fn signed_fields(certificate: &[u8]) -> Option<Vec<AnyRef<'_>>> {
-    let [signed, _algorithm, _signature] = asn1::items(certificate)?[..] else {
-        return None;
-    };
-    let mut fields = asn1::items_of(signed)?;
-    fields.retain(|field| field.tag() != explicit(0));
-    Some(fields)
-}
-
-fn key_id(optional_fields: &[AnyRef]) -> Option<Vec<u8>> {
-    let extensions = asn1::items(asn1::find(optional_fields, explicit(3))?)?;
-    let extension = (extensions.into_iter().filter_map(asn1::items_of))
-        .find(|parts| parts.first().copied().map(encoded) == Some(oid(SUBJECT_KEY_ID)))?;
-    let id = AnyRef::from_der(extension.last()?.value()).ok()?;
-    Some(id.value().to_vec())
-}
-
 pub fn days_from_now(days: i32) -> Result<Timestamp> {
     let span = SignedDuration::from_hours(i64::from(days) * 24);
     (Timestamp::now().checked_add(span).ok())
-        .filter(|end| Offset::UTC.to_datetime(*end).year() > 0)
-        .ok_or_else(|| Fault::call("the days lead beyond the years 1 to 9999"))
+        .filter(|end| *end >= Timestamp::UNIX_EPOCH)
+        .ok_or_else(|| Fault::call("the days lead beyond the years 1970 to 9999"))
 }
 
 impl Request<'_> {
@@ -106,82 +67,93 @@ impl Request<'_> {
         signer: Option<&Authority>,
         (serial, begins): ([u8; 16], Timestamp),
     ) -> Result<String> {
-        let subject = self.subject();
-        let (issuer, signing_key) = signer.map_or((&subject, key), |by| (&by.subject, &by.key));
-        let issuer_key_id = signer.and_then(|by| by.key_id.as_deref());
-        let signed = sequence(&[
-            tagged(explicit(0), &unsigned(&[2])),
-            unsigned(&serial),
-            signing_key.signature_algorithm(),
-            issuer.clone(),
-            sequence(&[time(begins), time(self.expires)]),
-            subject.clone(),
-            key.public_info(),
-            tagged(explicit(3), &self.extensions(key, issuer_key_id)),
-        ]);
-        let signature = bits(&signing_key.sign(&signed)?);
-        let certificate = sequence(&[signed, signing_key.signature_algorithm(), signature]);
-        Ok(asn1::to_pem("CERTIFICATE", &certificate))
+        let signing_key = signer.map_or(key, |by| &by.key);
+        let build = || -> builder::Result<_> {
+            let time =
+                |at: Timestamp| DateTime::from_unix_duration(at.as_duration().unsigned_abs());
+            let validity = Validity::new(time(begins)?.into(), time(self.expires)?.into());
+            let (profile, serial) = (
+                Profile(self, self.subject()?, signer),
+                SerialNumber::new(&serial)?,
+            );
+            let mut builder =
+                CertificateBuilder::new(profile, serial, validity, key.public.clone())?;
+            let signature = signing_key.sign(&builder.finalize(&signing_key)?);
+            let signature = BitString::from_bytes(&signature.ok_or_else(signature::Error::new)?)?;
+            Ok(builder.assemble(signature, &signing_key)?.to_der()?)
+        };
+        let der = build().map_err(|_| Fault::call("the key is damaged and cannot sign"))?;
+        Ok(to_pem("CERTIFICATE", &der))
     }
 
-    fn subject(&self) -> Der {
-        let name = match PrintableStringRef::new(self.common_name) {
-            _ if self.common_name.is_empty() => return sequence(&[]),
-            Ok(printable) => encoded(printable),
-            Err(_) => tagged(Tag::Utf8String, self.common_name.as_bytes()),
+    fn subject(&self) -> der::Result<Name> {
+        let tag = match PrintableStringRef::new(self.common_name) {
+            _ if self.common_name.is_empty() => return Ok(Name::default()),
+            Ok(_) => Tag::PrintableString,
+            Err(_) => Tag::Utf8String,
         };
-        sequence(&[tagged(Tag::Set, &sequence(&[oid(COMMON_NAME), name]))])
+        let (oid, value) = (COMMON_NAME, Any::new(tag, self.common_name.as_bytes())?);
+        let name = vec![AttributeTypeAndValue { oid, value }].try_into()?;
+        Ok(Name::hazmat_from_rdn_sequence(RdnSequence::from(vec![
+            name,
+        ])))
+    }
+}
+
+/// A request with its subject and its signer.
+struct Profile<'a>(&'a Request<'a>, Name, Option<&'a Authority>);
+
+impl BuilderProfile for Profile<'_> {
+    fn get_subject(&self) -> Name {
+        self.1.clone()
     }
 
-    fn extensions(&self, key: &Key, issuer_key_id: Option<&[u8]>) -> Der {
-        let (usage, constraints) = if self.is_authority {
-            (AUTHORITY_USAGE, sequence(&[encoded(true)]))
-        } else {
-            (LEAF_USAGE, sequence(&[]))
+    fn get_issuer(&self, subject: &Name) -> Name {
+        self.2.map_or(subject, |by| &by.subject).clone()
+    }
+
+    fn build_extensions(
+        &self,
+        key: PublicKey<'_>,
+        _: PublicKey<'_>,
+        _: &TbsCertificate,
+    ) -> builder::Result<Vec<Extension>> {
+        let Self(request, subject, signer) = self;
+        let mut usage = KeyUsages::DigitalSignature | KeyUsages::KeyEncipherment;
+        if request.is_authority {
+            usage |= KeyUsages::KeyCertSign;
+        }
+        let purposes = vec![rfc5280::ID_KP_SERVER_AUTH, rfc5280::ID_KP_CLIENT_AUTH];
+        let constraints = pkix::BasicConstraints {
+            ca: request.is_authority,
+            path_len_constraint: None,
         };
-        let purposes = sequence(&[oid(SERVER_AUTH), oid(CLIENT_AUTH)]);
         let mut extensions = vec![
-            extension(KEY_USAGE, true, &tagged(Tag::BitString, &usage)),
-            extension(EXTENDED_KEY_USAGE, false, &purposes),
-            extension(BASIC_CONSTRAINTS, true, &constraints),
+            pkix::KeyUsage(usage).to_extension(subject, &[])?,
+            pkix::ExtendedKeyUsage(purposes).to_extension(subject, &[])?,
+            constraints.to_extension(subject, &[])?,
         ];
-        if self.is_authority {
+        if request.is_authority {
             // RFC 7093, method 1.
-            let id = octets(&Sha256::digest(key.public())[..20]);
-            extensions.push(extension(SUBJECT_KEY_ID, false, &id));
+            let id = OctetString::new(&Sha256::digest(key.subject_public_key.raw_bytes())[..20])?;
+            extensions.push(pkix::SubjectKeyIdentifier(id).to_extension(subject, &[])?);
         }
-        if let Some(id) = issuer_key_id {
-            let id = sequence(&[tagged(implicit(0), id)]);
-            extensions.push(extension(AUTHORITY_KEY_ID, false, &id));
+        if let Some(id) = signer.and_then(|by| by.key_id.clone()) {
+            let id = pkix::AuthorityKeyIdentifier {
+                key_identifier: Some(id),
+                ..Default::default()
+            };
+            extensions.push(id.to_extension(subject, &[])?);
         }
-        let names = self.alternative_names();
+        let dns_names =
+            (request.dns_names.iter()).map(|it| Ia5String::new(it).map(GeneralName::DnsName));
+        let addresses = (request.addresses.iter()).map(|it| Ok(it.to_canonical().into()));
+        let names = dns_names
+            .chain(addresses)
+            .collect::<der::Result<Vec<_>>>()?;
         if !names.is_empty() {
-            let critical = self.common_name.is_empty();
-            extensions.push(extension(ALTERNATIVE_NAMES, critical, &sequence(&names)));
+            extensions.push(pkix::SubjectAltName(names).to_extension(subject, &[])?);
         }
-        sequence(&extensions)
-    }
-
-    fn alternative_names(&self) -> Vec<Der> {
-        let dns_names = (self.dns_names.iter()).map(|name| tagged(implicit(2), name.as_bytes()));
-        let addresses = (self.addresses.iter()).map(|address| match address.to_canonical() {
-            IpAddr::V4(address) => tagged(implicit(7), &address.octets()),
-            IpAddr::V6(address) => tagged(implicit(7), &address.octets()),
-        });
-        dns_names.chain(addresses).collect()
-    }
-}
-
-fn extension(id: &'static str, critical: bool, value: &[u8]) -> Der {
-    // DER leaves out a value that equals its default.
-    let critical = if critical { encoded(true) } else { Der::new() };
-    sequence(&[oid(id), critical, octets(value)])
-}
-
-fn time(at: Timestamp) -> Der {
-    let text = at.strftime("%Y%m%d%H%M%SZ").to_string();
-    match Offset::UTC.to_datetime(at).year() {
-        1950..2050 => tagged(Tag::UtcTime, &text.as_bytes()[2..]),
-        _ => tagged(Tag::GeneralizedTime, text.as_bytes()),
+        Ok(extensions)
     }
 }

@@ -9,13 +9,14 @@ use crypto_bigint::modular::{BoxedMontyForm, BoxedMontyParams};
 use crypto_bigint::{BoxedUint, Limb, NonZero, Odd, Resize};
 use crypto_primes::hazmat::SmallFactorsSieve;
 use crypto_primes::{Flavor, is_prime};
+use der::Encode;
+use der::asn1::Uint;
 use rand::CryptoRng;
 use ring::rand::SystemRandom;
 use ring::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair};
 use rsa::traits::{PrivateKeyParts, PublicKeyParts};
 
-use super::Key;
-use super::asn1::{self, Der};
+use super::{Key, to_pem};
 use crate::template::error::{Fault, Result};
 
 const RSA_EXPONENT: u32 = 65_537;
@@ -48,19 +49,10 @@ pub fn rsa(bits: u32, rng: &mut dyn CryptoRng, pause: Pause) -> Result<Key> {
     key.and_then(|der| Key::from_pkcs1(&der)).ok_or_else(failed)
 }
 
-fn pkcs1(key: &rsa::PrivateKey) -> Option<Der> {
+fn pkcs1(key: &rsa::PrivateKey) -> Option<Vec<u8>> {
     let [p, q] = key.primes() else { return None };
     let (dp, dq, inverse) = (key.dp()?, key.dq()?, key.qinv()?.retrieve());
-    Some(numbers(&[
-        key.n(),
-        key.e(),
-        key.d(),
-        p,
-        q,
-        dp,
-        dq,
-        &inverse,
-    ]))
+    numbers(&[key.n(), key.e(), key.d(), p, q, dp, dq, &inverse])
 }
 
 /// As PEM, for no certificate can be made with it.
@@ -91,10 +83,8 @@ pub fn dsa(rng: &mut dyn CryptoRng, pause: Pause) -> Result<String> {
     // So many bits more than the order has leave no measurable bias.
     let x = random(DSA_MODULUS_BITS, rng) % &order;
     let y = power(g.clone(), &x);
-    Ok(asn1::to_pem(
-        "DSA PRIVATE KEY",
-        &numbers(&[&p, &q, &g, &y, &x]),
-    ))
+    let der = numbers(&[&p, &q, &g, &y, &x]).ok_or_else(failed)?;
+    Ok(to_pem("DSA PRIVATE KEY", &der))
 }
 
 fn prime(bits: u32, rng: &mut dyn CryptoRng, pause: Pause) -> Result<BoxedUint> {
@@ -124,10 +114,10 @@ fn remainder(number: &BoxedUint, divisor: u32) -> u64 {
 }
 
 /// The version 0 and then the numbers, which is how both kinds of key are written.
-fn numbers(parts: &[&BoxedUint]) -> Der {
-    let parts = parts.iter().map(|part| asn1::unsigned(&part.to_be_bytes()));
-    let version = std::iter::once(asn1::unsigned(&[0]));
-    asn1::sequence(&version.chain(parts).collect::<Vec<_>>())
+fn numbers(parts: &[&BoxedUint]) -> Option<Vec<u8>> {
+    let parts = parts.iter().map(|part| Uint::new(&part.to_be_bytes()));
+    let all: der::Result<Vec<_>> = [Uint::new(&[0])].into_iter().chain(parts).collect();
+    all.ok()?.to_der().ok()
 }
 
 fn failed() -> Fault {

@@ -1,53 +1,42 @@
 //! A private key that can sign: how it is read, and how it is written.
 
-use der::Decode;
-use der::Tag;
-use der::asn1::{AnyRef, BitStringRef, OctetStringRef};
+use der::asn1::{Any, BitString, ObjectIdentifier, OctetStringRef};
+use der::oid::db::rfc5912::{
+    ECDSA_WITH_SHA_256, ECDSA_WITH_SHA_384, ID_EC_PUBLIC_KEY, RSA_ENCRYPTION, SECP_256_R_1,
+    SECP_384_R_1, SHA_256_WITH_RSA_ENCRYPTION,
+};
+use der::oid::db::rfc8410::ID_ED_25519;
+use der::{Decode, Document, Encode};
+use pkcs8::spki::{self, DynSignatureAlgorithmIdentifier, EncodePublicKey};
+use pkcs8::{AlgorithmIdentifierRef, PrivateKeyInfoRef};
 use ring::rand::SystemRandom;
-use ring::signature::{self, EcdsaKeyPair, Ed25519KeyPair, KeyPair, RsaKeyPair};
+use ring::signature::{
+    ECDSA_P256_SHA256_ASN1_SIGNING, ECDSA_P384_SHA384_ASN1_SIGNING, EcdsaKeyPair, Ed25519KeyPair,
+    KeyPair, RSA_PKCS1_SHA256, RsaKeyPair,
+};
+use sec1::EcPrivateKey;
+use x509_cert::{AlgorithmIdentifier, SubjectPublicKeyInfo};
 
-use super::asn1::{self, Der, bits, encoded, explicit, octets, oid, sequence, tagged, unsigned};
+use super::{from_pem, to_pem};
 use crate::template::error::{Fault, Result};
-
-const RSA: &str = "1.2.840.113549.1.1.1";
-const RSA_WITH_SHA256: &str = "1.2.840.113549.1.1.11";
-const ELLIPTIC: &str = "1.2.840.10045.2.1";
-const ED25519: &str = "1.3.101.112";
-
-struct Curve {
-    name: &'static str,
-    signature: &'static str,
-    signing: &'static signature::EcdsaSigningAlgorithm,
-}
-
-static CURVES: [Curve; 2] = [
-    Curve {
-        name: "1.2.840.10045.3.1.7",
-        signature: "1.2.840.10045.4.3.2",
-        signing: &signature::ECDSA_P256_SHA256_ASN1_SIGNING,
-    },
-    Curve {
-        name: "1.3.132.0.34",
-        signature: "1.2.840.10045.4.3.3",
-        signing: &signature::ECDSA_P384_SHA384_ASN1_SIGNING,
-    },
-];
 
 pub struct Key {
     pair: Pair,
     /// PKCS #1 for RSA, SEC 1 for a curve and PKCS #8 for Ed25519, whichever form was read.
-    der: Der,
+    der: Vec<u8>,
+    pub(super) public: SubjectPublicKeyInfo,
+    signs_with: AlgorithmIdentifier,
 }
 
 enum Pair {
     Rsa(RsaKeyPair),
-    Ecdsa(EcdsaKeyPair, &'static Curve),
+    Ecdsa(EcdsaKeyPair),
     Ed25519(Ed25519KeyPair),
 }
 
 impl Key {
     pub fn read(pem: &str) -> Result<Self> {
-        let block = asn1::from_pem(pem, "PRIVATE KEY")
+        let block = from_pem(pem, "PRIVATE KEY")
             .ok_or_else(|| Fault::call("the key is not a private key in PEM"))?;
         let key = match block.tag() {
             "RSA PRIVATE KEY" => Self::from_pkcs1(block.contents()),
@@ -64,55 +53,58 @@ impl Key {
     }
 
     pub(super) fn from_pkcs1(der: &[u8]) -> Option<Self> {
+        let pair = RsaKeyPair::from_der(der).ok()?;
         Some(Self {
-            pair: Pair::Rsa(RsaKeyPair::from_der(der).ok()?),
             der: der.to_vec(),
+            public: public_info(&pair, algorithm(RSA_ENCRYPTION, Any::null()))?,
+            signs_with: algorithm(SHA_256_WITH_RSA_ENCRYPTION, Any::null()),
+            pair: Pair::Rsa(pair),
         })
     }
 
     pub(super) fn from_pkcs8(der: &[u8]) -> Option<Self> {
-        let [_version, algorithm, key, ..] = asn1::items(der)?[..] else {
-            return None;
-        };
-        let algorithm = asn1::items_of(algorithm)?;
-        match encoded(*algorithm.first()?) {
-            id if id == oid(RSA) => Self::from_pkcs1(key.value()),
-            id if id == oid(ELLIPTIC) => Self::from_sec1(key.value(), algorithm.get(1).copied()),
-            id if id == oid(ED25519) => {
-                Self::from_seed(<&OctetStringRef>::from_der(key.value()).ok()?.as_bytes())
-            }
+        let info = PrivateKeyInfoRef::from_der(der).ok()?;
+        let key = info.private_key.as_bytes();
+        match info.algorithm.oid {
+            RSA_ENCRYPTION => Self::from_pkcs1(key),
+            ID_EC_PUBLIC_KEY => Self::from_sec1(key, info.algorithm.parameters_oid().ok()),
+            ID_ED_25519 => Self::from_seed(<&OctetStringRef>::from_der(key).ok()?.as_bytes()),
             _ => None,
         }
     }
 
     /// PKCS #8 names the curve outside of the key.
-    fn from_sec1(der: &[u8], curve: Option<AnyRef>) -> Option<Self> {
-        let items = asn1::items(der)?;
-        let name =
-            (curve.map(encoded)).or_else(|| Some(asn1::find(&items, explicit(0))?.to_vec()))?;
-        let curve = CURVES.iter().find(|curve| oid(curve.name) == name)?;
-        let secret = asn1::find(&items, Tag::OctetString)?;
-        let public = BitStringRef::from_der(asn1::find(&items, explicit(1))?).ok()?;
-        let public = public.as_bytes()?;
-        let rng = SystemRandom::new();
-        let pair =
-            EcdsaKeyPair::from_private_key_and_public_key(curve.signing, secret, public, &rng);
+    fn from_sec1(der: &[u8], curve: Option<ObjectIdentifier>) -> Option<Self> {
+        let mut key = EcPrivateKey::from_der(der).ok()?;
+        let curve = curve.or_else(|| key.parameters?.named_curve())?;
+        key.parameters = Some(curve.into());
+        let (signing, signs_with) = match curve {
+            SECP_256_R_1 => (&ECDSA_P256_SHA256_ASN1_SIGNING, ECDSA_WITH_SHA_256),
+            SECP_384_R_1 => (&ECDSA_P384_SHA384_ASN1_SIGNING, ECDSA_WITH_SHA_384),
+            _ => return None,
+        };
+        let (secret, public, rng) = (key.private_key, key.public_key?, SystemRandom::new());
+        let pair = EcdsaKeyPair::from_private_key_and_public_key(signing, secret, public, &rng);
+        let pair = pair.ok()?;
         Some(Self {
-            pair: Pair::Ecdsa(pair.ok()?, curve),
-            der: sequence(&[
-                unsigned(&[1]),
-                octets(secret),
-                tagged(explicit(0), &name),
-                tagged(explicit(1), &bits(public)),
-            ]),
+            der: key.to_der().ok()?,
+            public: public_info(&pair, algorithm(ID_EC_PUBLIC_KEY, Any::from(curve)))?,
+            signs_with: algorithm(signs_with, None),
+            pair: Pair::Ecdsa(pair),
         })
     }
 
     pub(super) fn from_seed(seed: &[u8]) -> Option<Self> {
-        let algorithm = sequence(&[oid(ED25519)]);
+        let pair = Ed25519KeyPair::from_seed_unchecked(seed).ok()?;
+        let key = OctetStringRef::new(seed).ok()?.to_der().ok()?;
+        let (oid, parameters) = (ID_ED_25519, None);
+        let kind = AlgorithmIdentifierRef { oid, parameters };
+        let info = PrivateKeyInfoRef::new(kind, OctetStringRef::new(&key).ok()?);
         Some(Self {
-            pair: Pair::Ed25519(Ed25519KeyPair::from_seed_unchecked(seed).ok()?),
-            der: sequence(&[unsigned(&[0]), algorithm, octets(&octets(seed))]),
+            der: info.to_der().ok()?,
+            public: public_info(&pair, algorithm(ID_ED_25519, None))?,
+            signs_with: algorithm(ID_ED_25519, None),
+            pair: Pair::Ed25519(pair),
         })
     }
 
@@ -122,48 +114,59 @@ impl Key {
             Pair::Ecdsa(..) => "EC PRIVATE KEY",
             Pair::Ed25519(_) => "PRIVATE KEY",
         };
-        asn1::to_pem(label, &self.der)
+        to_pem(label, &self.der)
     }
 
-    pub(super) fn public(&self) -> &[u8] {
-        match &self.pair {
-            Pair::Rsa(pair) => pair.public_key().as_ref(),
-            Pair::Ecdsa(pair, _) => pair.public_key().as_ref(),
-            Pair::Ed25519(pair) => pair.public_key().as_ref(),
-        }
-    }
-
-    /// A certificate's `SubjectPublicKeyInfo`.
-    pub(super) fn public_info(&self) -> Der {
-        let algorithm = match self.pair {
-            Pair::Rsa(_) => sequence(&[oid(RSA), encoded(())]),
-            Pair::Ecdsa(_, curve) => sequence(&[oid(ELLIPTIC), oid(curve.name)]),
-            Pair::Ed25519(_) => sequence(&[oid(ED25519)]),
-        };
-        sequence(&[algorithm, bits(self.public())])
-    }
-
-    pub(super) fn signature_algorithm(&self) -> Der {
-        match self.pair {
-            Pair::Rsa(_) => sequence(&[oid(RSA_WITH_SHA256), encoded(())]),
-            Pair::Ecdsa(_, curve) => sequence(&[oid(curve.signature)]),
-            Pair::Ed25519(_) => sequence(&[oid(ED25519)]),
-        }
-    }
-
-    pub(super) fn sign(&self, message: &[u8]) -> Result<Vec<u8>> {
+    pub(super) fn sign(&self, message: &[u8]) -> Option<Vec<u8>> {
         let rng = SystemRandom::new();
         let signed = match &self.pair {
             Pair::Rsa(pair) => {
                 let mut signed = vec![0; pair.public().modulus_len()];
-                pair.sign(&signature::RSA_PKCS1_SHA256, &rng, message, &mut signed)
+                pair.sign(&RSA_PKCS1_SHA256, &rng, message, &mut signed)
                     .map(|()| signed)
             }
-            Pair::Ecdsa(pair, _) => pair
+            Pair::Ecdsa(pair) => pair
                 .sign(&rng, message)
                 .map(|signed| signed.as_ref().to_vec()),
             Pair::Ed25519(pair) => Ok(pair.sign(message).as_ref().to_vec()),
         };
-        signed.map_err(|_| Fault::call("the key is damaged and cannot sign"))
+        signed.ok()
+    }
+}
+
+fn algorithm(oid: ObjectIdentifier, parameters: impl Into<Option<Any>>) -> AlgorithmIdentifier {
+    let parameters = parameters.into();
+    AlgorithmIdentifier { oid, parameters }
+}
+
+fn public_info(
+    pair: &impl KeyPair,
+    algorithm: AlgorithmIdentifier,
+) -> Option<SubjectPublicKeyInfo> {
+    Some(SubjectPublicKeyInfo {
+        algorithm,
+        subject_public_key: BitString::from_bytes(pair.public_key().as_ref()).ok()?,
+    })
+}
+
+// The certificate builder asks these three of a signer.
+
+impl signature::Keypair for &Key {
+    type VerifyingKey = Self;
+
+    fn verifying_key(&self) -> Self {
+        self
+    }
+}
+
+impl EncodePublicKey for &Key {
+    fn to_public_key_der(&self) -> spki::Result<Document> {
+        Document::try_from(&self.public)
+    }
+}
+
+impl DynSignatureAlgorithmIdentifier for &Key {
+    fn signature_algorithm_identifier(&self) -> spki::Result<AlgorithmIdentifier> {
+        Ok(self.signs_with.clone())
     }
 }

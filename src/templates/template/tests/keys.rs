@@ -83,6 +83,36 @@ fn an_authority_read_from_a_secret_signs_with_any_kind_of_key() {
     }
 }
 
+/// Ed25519 signs without chance. The digest comes from an encoder that did not use `x509-cert`.
+#[test]
+fn the_encoding_of_keys_and_certificates_stays_the_same() {
+    use sha2::{Digest, Sha256};
+    let [root_key, key] = [1, 2].map(|byte| pki::ed25519([byte; 32]).unwrap());
+    let request = |common_name, is_authority| pki::Request {
+        common_name,
+        is_authority,
+        addresses: vec!["10.0.0.1".parse().unwrap(), "fd00::1".parse().unwrap()],
+        dns_names: vec!["*.solar.example"],
+        expires: "2050-01-01T00:00:00Z".parse().unwrap(),
+    };
+    let start = ([0x80; 16], jiff::Timestamp::UNIX_EPOCH);
+    let root = request("Größe", true)
+        .issue(&root_key, None, start)
+        .unwrap();
+    let mut all = root_key.pem() + &root;
+    let authority = pki::Authority::read(&root, root_key).unwrap();
+    for name in ["web", ""] {
+        all += &request(name, false)
+            .issue(&key, Some(&authority), start)
+            .unwrap();
+    }
+    let digest = data_encoding::HEXLOWER.encode(&Sha256::digest(&all));
+    assert_eq!(
+        digest, "ac06130eb1c385923e0d7560fbb6f4cc1d6354ef92716fcd17fc72d2e3fabd92",
+        "{all}"
+    );
+}
+
 /// Seeded, as the time that these searches take is luck.
 #[test]
 fn large_keys_have_their_sizes_and_a_dsa_key_is_consistent() {
@@ -171,7 +201,7 @@ fn bad_input_stops_the_render_with_its_cause_and_no_key() {
         ),
         (
             r#"genCA "a" 3000000"#,
-            "the days lead beyond the years 1 to 9999",
+            "the days lead beyond the years 1970 to 9999",
         ),
         (r#"genCA "a" 9000000000"#, "argument 2 is out of range"),
         (
