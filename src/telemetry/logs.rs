@@ -1,6 +1,6 @@
 //! Log lines on stderr.
 
-use tracing::level_filters::LevelFilter;
+use tracing::{Metadata, level_filters::LevelFilter};
 use tracing_subscriber::{Layer, Registry, filter::filter_fn, fmt};
 
 pub(super) type BoxedLayer = Box<dyn Layer<Registry> + Send + Sync>;
@@ -33,10 +33,14 @@ impl From<LogLevel> for LevelFilter {
 }
 
 /// Takes no interest in spans, so they are never built unless traces are exported.
-pub(super) fn layer(level: LogLevel, format: LogFormat) -> BoxedLayer {
+pub(super) fn layer(
+    level: LogLevel,
+    format: LogFormat,
+    shows: fn(&Metadata) -> bool,
+) -> BoxedLayer {
     let level = LevelFilter::from(level);
     let filter = filter_fn(move |metadata| {
-        metadata.is_event() && *metadata.level() <= level && super::is_ours(metadata)
+        metadata.is_event() && *metadata.level() <= level && shows(metadata)
     })
     .with_max_level_hint(level);
     // Reporting a failed write to stderr on stderr would panic when the reader has gone.

@@ -42,8 +42,12 @@ impl Telemetry {
     /// Installs the global subscriber, so it succeeds once per process.
     pub fn start(level: LogLevel, format: LogFormat) -> anyhow::Result<Self> {
         let mut warnings = Vec::new();
-        let traces = Traces::from_environment(&mut warnings);
-        let mut layers = vec![logs::layer(level, format)];
+        // The SDK warns of bad variables as it starts. Below that level it prints headers.
+        let of_sdk = logs::layer(level, format, |it| *it.level() <= tracing::Level::WARN);
+        let of_sdk = tracing_subscriber::registry().with(of_sdk);
+        let traces =
+            tracing::subscriber::with_default(of_sdk, || Traces::from_environment(&mut warnings));
+        let mut layers = vec![logs::layer(level, format, is_ours)];
         layers.extend(traces.as_ref().map(Traces::layer));
         tracing_subscriber::registry()
             .with(layers)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use opentelemetry_otlp::{
-    Protocol, SpanExporter, WithExportConfig, WithHttpConfig, WithTonicConfig,
+    SpanExporter, WithExportConfig, WithHttpConfig, WithTonicConfig,
     tonic_types::transport::{Certificate, ClientTlsConfig, Identity},
 };
 use opentelemetry_sdk::trace::{BatchConfig, BatchConfigBuilder};
@@ -34,8 +34,8 @@ impl<'a> Settings<'a> {
 
     /// `None` if traces are not asked for, or cannot be sent.
     pub fn exporter(&mut self) -> Option<SpanExporter> {
-        let protocol = self.protocol()?;
-        self.build(protocol)
+        self.is_asked_for().then_some(())?;
+        self.build()
             .inspect_err(|error| self.warnings.push(format!("traces are off: {error:#}")))
             .ok()
     }
@@ -57,9 +57,9 @@ impl<'a> Settings<'a> {
             .build()
     }
 
-    fn protocol(&mut self) -> Option<Protocol> {
+    fn is_asked_for(&mut self) -> bool {
         if self.word("OTEL_SDK_DISABLED").as_deref() == Some("true") {
-            return None;
+            return false;
         }
         let listed = self.word("OTEL_TRACES_EXPORTER").unwrap_or_default();
         let (known, unknown): (Vec<_>, Vec<_>) = (listed.split(',').map(str::trim))
@@ -72,22 +72,12 @@ impl<'a> Settings<'a> {
         }
         let by_endpoint =
             known.is_empty() && unknown.is_empty() && self.get(&self.otlp("ENDPOINT")).is_some();
-        if !known.contains(&"otlp") && !by_endpoint {
-            return None;
-        }
-        let name = self.otlp("PROTOCOL");
-        match self.word(&name).as_deref() {
-            Some("grpc") => return Some(Protocol::Grpc),
-            None | Some("http/protobuf") => {}
-            Some(other) => self.warnings.push(format!(
-                "{name} is {other:?}, so http/protobuf is used: only that and grpc are supported"
-            )),
-        }
-        Some(Protocol::HttpBinary)
+        known.contains(&"otlp") || by_endpoint
     }
 
-    fn build(&mut self, protocol: Protocol) -> anyhow::Result<SpanExporter> {
-        let is_grpc = protocol == Protocol::Grpc;
+    fn build(&mut self) -> anyhow::Result<SpanExporter> {
+        // Only to choose the kind of TLS settings. The SDK reports a protocol that it lacks.
+        let is_grpc = self.word(&self.otlp("PROTOCOL")).as_deref() == Some("grpc");
         let name = self.otlp("ENDPOINT");
         let mut is_secure = false;
         if let Some(url) = self.get(&name) {
@@ -114,10 +104,7 @@ impl<'a> Settings<'a> {
         let _ = rustls::crypto::ring::default_provider().install_default();
         let builder = SpanExporter::builder();
         Ok(if is_grpc {
-            let mut builder = builder
-                .with_tonic()
-                .with_protocol(protocol)
-                .with_timeout(timeout);
+            let mut builder = builder.with_tonic().with_timeout(timeout);
             if let Some(tls) = tls {
                 builder = builder.with_tls_config(tls.for_grpc());
             }
@@ -129,10 +116,7 @@ impl<'a> Settings<'a> {
                 // Otherwise a host without root certificates could not even send in the clear.
                 None => client.tls_certs_only([]),
             };
-            let builder = builder
-                .with_http()
-                .with_protocol(protocol)
-                .with_timeout(timeout);
+            let builder = builder.with_http().with_timeout(timeout);
             builder.with_http_client(client.build()?).build()?
         })
     }
@@ -234,32 +218,20 @@ mod tests {
     }
 
     #[test]
-    fn the_variables_choose_a_protocol_and_what_cannot_be_met_is_a_warning() {
-        let (http, grpc) = (Some(Protocol::HttpBinary), Some(Protocol::Grpc));
-        let (exporter, protocol) = ("OTEL_TRACES_EXPORTER", "OTEL_EXPORTER_OTLP_PROTOCOL");
-        for (variables, chosen, warned) in [
-            (&[][..], None, 0),
-            (&[("OTEL_SERVICE_NAME", "x")], None, 0),
-            (&[ENDPOINT], http, 0),
-            (&[(exporter, "otlp")], http, 0),
-            (&[ENDPOINT, ("OTEL_SDK_DISABLED", "TRUE")], None, 0),
-            (&[ENDPOINT, (exporter, "none")], None, 0),
-            (&[ENDPOINT, (exporter, "zipkin")], None, 1),
-            (&[(exporter, "console, OTLP")], http, 1),
-            (&[ENDPOINT, (protocol, "grpc")], grpc, 0),
-            (&[ENDPOINT, (protocol, "http/json")], http, 1),
-            (
-                &[
-                    ENDPOINT,
-                    (protocol, "grpc"),
-                    ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "http/protobuf"),
-                ],
-                http,
-                0,
-            ),
+    fn the_variables_switch_traces_on_and_an_unknown_exporter_is_a_warning() {
+        let exporter = "OTEL_TRACES_EXPORTER";
+        for (variables, is_on, warned) in [
+            (&[][..], false, 0),
+            (&[("OTEL_SERVICE_NAME", "x")], false, 0),
+            (&[ENDPOINT], true, 0),
+            (&[(exporter, "otlp")], true, 0),
+            (&[ENDPOINT, ("OTEL_SDK_DISABLED", "TRUE")], false, 0),
+            (&[ENDPOINT, (exporter, "none")], false, 0),
+            (&[ENDPOINT, (exporter, "zipkin")], false, 1),
+            (&[(exporter, "console, OTLP")], true, 1),
         ] {
-            let (found, warnings) = with(variables, |settings| settings.protocol());
-            assert_eq!((found, warnings.len()), (chosen, warned), "{variables:?}");
+            let (found, warnings) = with(variables, |settings| settings.is_asked_for());
+            assert_eq!((found, warnings.len()), (is_on, warned), "{variables:?}");
         }
     }
 

@@ -128,7 +128,8 @@ async fn spans_travel_over_tls_by_either_protocol_and_a_failed_write_is_marked()
     for (protocol, tenant) in [("grpc", "solar"), ("http/protobuf", "wind")] {
         let collector = Collector::start(&plane.certificate);
         let command = exporting_to(&plane, collector.url())
-            .env("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
+            .env("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
+            .env("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", protocol)
             .env(
                 "OTEL_EXPORTER_OTLP_CERTIFICATE",
                 authority.to_str().unwrap(),
@@ -176,8 +177,17 @@ async fn a_variable_that_cannot_be_met_is_a_warning_and_stops_nothing() {
         ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "not a URL"),
         ("OTEL_EXPORTER_OTLP_TIMEOUT", "18446744073709551615"),
         ("OTEL_BSP_MAX_QUEUE_SIZE", "999999999999999"),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json"),
+        ("OTEL_EXPORTER_OTLP_COMPRESSION", "zstd"),
+        ("OTEL_TRACES_SAMPLER", "allways_on"),
     ] {
-        let controller = exporting_to(&plane, &url).env(name, value).start().await;
-        assert!(controller.wait_log(name).await.contains("WARN"));
+        let command = exporting_to(&plane, &url)
+            .env("OTEL_EXPORTER_OTLP_HEADERS", "authorization=hunter2")
+            .args(["--log-level", "trace"]);
+        let controller = command.env(name, value).start().await;
+        let line: Value = serde_json::from_str(&controller.wait_log(name).await).unwrap();
+        assert_eq!(line["level"], "WARN");
+        assert!(line["message"].as_str().unwrap().contains(name), "{line}");
+        assert!(!controller.logs().contains("hunter2"));
     }
 }
