@@ -25,10 +25,9 @@ pub struct Generator {
     pub path: String,
     pub template: Template,
     pub text: Box<str>,
-    /// Whether its text names these. What they stand for is costly to supply or to follow.
+    /// Whether it may read these. What they stand for is costly to supply or to follow.
     pub reads_status: bool,
     pub reads_replications: bool,
-    reads_tenant: bool,
     missing_key: MissingKey,
 }
 
@@ -63,11 +62,10 @@ impl Generator {
             Ok(template) => Ok(Self {
                 index,
                 path,
-                template,
                 text: text.into(),
-                reads_status: reads_status(text),
-                reads_replications: text.contains("replications"),
-                reads_tenant: text.contains(".tenant"),
+                reads_status: reads_status(&template),
+                reads_replications: template.may_read(&["replications"]),
+                template,
                 missing_key,
             }),
             Err(error) => Err(failure(&path, &error, false)),
@@ -130,14 +128,15 @@ impl Run<'_> {
 
     fn failure(&self, error: &TemplateError) -> Failure {
         let failure = failure(&self.generator.path, error, self.secret);
-        let advice =
-            if self.generator.reads_tenant && self.data.iter().all(|(key, _)| *key != "tenant") {
-                "the namespace belongs to no Tenant, so .tenant is not set"
-            } else if error.is_absence() {
-                "correct the path or the source, or allow for it with `default`, `if` or `with`"
-            } else {
-                return failure;
-            };
+        let advice = if self.generator.text.contains(".tenant")
+            && self.data.iter().all(|(key, _)| *key != "tenant")
+        {
+            "the namespace belongs to no Tenant, so .tenant is not set"
+        } else if error.is_absence() {
+            "correct the path or the source, or allow for it with `default`, `if` or `with`"
+        } else {
+            return failure;
+        };
         Failure::new(failure.reason, format_args!("{failure}; {advice}"))
     }
 }
@@ -164,11 +163,9 @@ fn objects_in(text: &str, path: &str) -> Result<Vec<Value>, Failure> {
 }
 
 /// Whether a template may read a part of its Tenant's status that follows the tenant's namespaces.
-fn reads_status(template: &str) -> bool {
-    let rest = template
-        .replace(".status.owners", "")
-        .replace(".status.classes", "");
-    rest.contains("tenant") && (rest.contains(".status") || rest.contains("\"status\""))
+fn reads_status(template: &Template) -> bool {
+    (["namespaces", "spaces", "size", "state"].iter())
+        .any(|part| template.may_read(&["tenant", "status", part]))
 }
 
 fn failure(path: &str, error: &TemplateError, secret: bool) -> Failure {
@@ -194,6 +191,47 @@ mod tests {
     use serde_json::json;
 
     use crate::plan::testing::{World, compiled};
+
+    #[test]
+    fn the_tenants_status_counts_as_read_by_what_a_template_does_and_not_by_its_text() {
+        for (text, reads) in [
+            ("{{ .tenant.status.namespaces }}", true),
+            ("{{ toYaml .tenant }}", true),
+            ("{{ toYaml . }}", true),
+            ("{{ index .tenant `status` `size` }}", true),
+            ("{{ index .tenant .key }}", true),
+            ("{{ (.tenant).status.state }}", true),
+            ("{{ $t := .tenant }}{{ $t.status.size }}", true),
+            ("{{ with .tenant.status }}{{ .spaces }}{{ end }}", true),
+            ("{{ range .list }}{{ $.tenant.status.size }}{{ end }}", true),
+            (
+                "{{ with .a }}{{ else }}{{ .tenant.status.size }}{{ end }}",
+                true,
+            ),
+            ("{{ if .a }}{{ .tenant.status.size }}{{ end }}", true),
+            (
+                "{{ define `a` }}{{ .tenant.status.size }}{{ end }}{{ template `a` . }}",
+                true,
+            ),
+            (
+                "{{ .tenant.status.owners }}{{ .tenant.status.classes }}",
+                false,
+            ),
+            (
+                "{{ .tenant.metadata.name }}{{ .namespace.status.phase }}",
+                false,
+            ),
+            (
+                "{{ range index . `0` }}{{ . }}{{ .status }}{{ end }}",
+                false,
+            ),
+            ("{{ index .tenant `metadata` `name` }}", false),
+            ("note: .tenant.status {{/* .tenant.status */}}", false),
+        ] {
+            let template = super::Template::parse(text, super::MissingKey::Zero).unwrap();
+            assert_eq!(super::reads_status(&template), reads, "{text}");
+        }
+    }
 
     /// The failure of a generator that writes `action` into an object of this kind.
     fn failure(mode: Option<&str>, reads_secret: bool, kind: &str, action: &str) -> Option<String> {

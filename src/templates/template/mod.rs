@@ -99,6 +99,11 @@ impl Template {
         self.findings.draws
     }
 
+    /// Whether it names this path into its data, something below it, or something that holds it.
+    pub fn may_read(&self, path: &[&str]) -> bool {
+        (self.findings.paths.iter()).any(|named| named.iter().zip(path).all(|(a, b)| a == b))
+    }
+
     pub fn mentions(&self, text: &str) -> bool {
         self.text.contains(text)
     }
