@@ -34,8 +34,8 @@ pub struct Args {
     /// The deadline of each request
     #[arg(long, env = "TENANT_REPLICATOR_REQUEST_TIMEOUT", default_value = "30s", value_name = "DURATION", value_parser = positive_duration)]
     request_timeout: Duration,
-    /// A watch is reopened after this long; five more seconds of silence count as a dead connection
-    #[arg(long, env = "TENANT_REPLICATOR_WATCH_TIMEOUT", default_value = "40s", value_name = "DURATION", value_parser = positive_duration)]
+    /// A watch is reopened after this long, which should be less than a load balancer lets it idle; five more seconds of silence count as a dead connection
+    #[arg(long, env = "TENANT_REPLICATOR_WATCH_TIMEOUT", default_value = "15s", value_name = "DURATION", value_parser = positive_duration)]
     watch_timeout: Duration,
     /// /healthz fails when a global resource's reconciler is stuck for this long
     #[arg(long, env = "TENANT_REPLICATOR_STALL_TIMEOUT", default_value = "120s", value_name = "DURATION", value_parser = positive_duration)]

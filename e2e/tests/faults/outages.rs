@@ -187,6 +187,62 @@ async fn connections_that_go_quiet_are_replaced() {
     }
 }
 
+/// Relays TCP to `port`, and closes a connection that has carried nothing for `patience`.
+async fn balance(listener: tokio::net::TcpListener, port: u16, patience: Duration) {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    while let Ok((mut client, _)) = listener.accept().await {
+        tokio::spawn(async move {
+            let mut server = tokio::net::TcpStream::connect(("127.0.0.1", port)).await?;
+            let (mut up, mut down) = ([0; 4096], [0; 4096]);
+            loop {
+                let (bytes, to) = tokio::select! {
+                    read = client.read(&mut up) => (&up[..read?], &mut server),
+                    read = server.read(&mut down) => (&down[..read?], &mut client),
+                    () = tokio::time::sleep(patience) => break,
+                };
+                if bytes.is_empty() {
+                    break;
+                }
+                to.write_all(bytes).await?;
+            }
+            std::io::Result::Ok(())
+        });
+    }
+}
+
+#[tokio::test]
+async fn a_balancer_that_closes_idle_connections_costs_no_list_and_no_warning() {
+    // As in kubeadm's example for HAProxy.
+    let patience = Duration::from_secs(20);
+    let rig = Rig::new("balanced", 2).await;
+    let plane = rig.plane();
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("https://{}", listener.local_addr().unwrap());
+    tokio::spawn(balance(listener, plane.port, patience));
+    let kubeconfig =
+        plane.kubeconfig_for(&url, &plane.certificate.cert_pem, &plane.controller_token);
+    let controller = ControllerCommand::new(&kubeconfig).start().await;
+    let source = rig.source("settings");
+    rig.api.apply(&config_map(&source, &[])).await;
+    apply_ready(
+        &rig.api,
+        &rig.resource("balanced", copy_of(CONFIG_MAP, &source)),
+        2,
+    )
+    .await;
+    tokio::time::sleep(MOMENT).await;
+
+    let (idle, logged) = (plane.audit().mark(), controller.logs().len());
+    tokio::time::sleep(patience + 3 * MOMENT).await;
+    let sent = plane.audit().since(idle);
+    assert!(
+        !sent.is_empty() && sent.without_watches().is_empty(),
+        "{sent:?}"
+    );
+    let logs = &controller.logs()[logged..];
+    assert!(!logs.contains("WARN"), "{logs}");
+}
+
 #[tokio::test]
 async fn an_unanswered_write_shows_as_pending_and_is_sent_again() {
     let rig = Rig::new("unanswered", 2).await;
