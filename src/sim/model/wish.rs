@@ -18,7 +18,6 @@ pub struct Wish {
 }
 
 pub struct Target {
-    pub tenant: Name,
     /// The blocks that reach it, each with whether it found a source.
     pub blocks: Vec<(Block, bool)>,
     /// The blocks that fail to render here.
@@ -138,14 +137,7 @@ impl World {
                     )?;
                 }
             }
-            wish.targets.insert(
-                name,
-                Target {
-                    tenant,
-                    blocks,
-                    failing,
-                },
-            );
+            wish.targets.insert(name, Target { blocks, failing });
         }
         Ok(wish)
     }
