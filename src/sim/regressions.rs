@@ -425,6 +425,10 @@ history!(a_restored_resource_whose_targets_fail_still_finds_its_replicas:
     put_with(B, &[Raw(ConfigMap, "app", TenantName)], |spec| spec.namespaces = Some(Selection { stage: Some("prod"), ..BY_NAME })), Rest,
     restore(&[Resources, Namespaces], true));
 
+history!(any_failure_keeps_what_was_restored_and_never_wanted_since:
+    put(A, &[Fail, GENERATED]), Rest, restore(&[Namespaces, Resources], true), Delete(ConfigMap.at("n1", SETTINGS)), Rest,
+    PutTenant("solar", "gold"));
+
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {
     let adopting = |id, item, policy| {

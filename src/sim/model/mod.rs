@@ -17,7 +17,7 @@ pub use settle::{Failure, Outcome, Trail};
 use super::{
     fields::{FREE_KEYS, Fields, LABELS, SHARE, TYPE, fields},
     history::{
-        Approval, Backup, Block, Change, Content, Group, Id, Key, Name, Namespace, PLATFORM,
+        Approval, Backup, Block, Change, Content, Group, Id, Item, Key, Name, Namespace, PLATFORM,
         Policy, Spec,
     },
 };
@@ -131,6 +131,14 @@ impl Part {
     fn forget_dropped_failures(&mut self, wish: &wish::Wish) {
         self.beside
             .retain(|other, failed| !*failed || wish.wants.contains_key(other));
+    }
+
+    /// Nothing says that the present spec has ever wanted it, so an edit may have dropped it. A
+    /// copy of a named source needs no such word.
+    fn has_no_known_generation(&self) -> bool {
+        let has_waited = self.restored && self.kept == Some(Keep::TenantNotRestored);
+        (has_waited || self.kept == Some(Keep::EditFails))
+            && !matches!(self.block.item, Item::Copy(..) | Item::CopyRequired(..))
     }
 
     fn has_data(&self) -> bool {

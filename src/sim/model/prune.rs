@@ -134,6 +134,8 @@ impl Round<'_> {
                 continue;
             } else if !is_copy && target.failing.contains(&part.block) {
                 return Ok(Some(Keep::OwnBlockFails));
+            } else if !self.was_edited(id, part) && part.has_no_known_generation() {
+                return Ok(Some(Keep::EditFails));
             } else if self.was_edited(id, part) {
                 let other_cause = self.has_lost_its_source(id, key, part)
                     || resource.spec.blocks.contains(&part.block);
