@@ -15,7 +15,7 @@ use super::{
         Item::{
             self, AttachPullSecret, Copy, CopyRequired, CopyShared, Fail, Generate, Password, Raw,
         },
-        Kind::{ClusterRole, ConfigMap, Secret},
+        Kind::{ClusterRole, ConfigMap, PersistentVolumeClaim, Secret},
         Name, Namespace, PLATFORM, Policy, SETTINGS, Selection, Spec,
         Step::{self, Rest},
     },
@@ -365,7 +365,7 @@ history!(a_restart_hands_no_held_part_to_a_resource_that_only_keeps_the_object:
     cordoned(B, &[Copy(ConfigMap, "db")]), Rest, Delete(ConfigMap.at(PLATFORM, "db")), put(A, &[Raw(ConfigMap, "db", TenantName)]), Rest, Kill);
 history!(a_withdrawal_waits_for_a_former_loser_whose_reply_is_lost:
     DeleteNamespace("n2"), put(A, &[Raw(Secret, "pull", Value(3))]), forcing(B, &[Raw(Secret, "pull", Value(1))]), Rest,
-    Fault::LoseReplies(2), DeleteResource(B));
+    put_with(A, &[Raw(Secret, "pull", Value(3))], |spec| spec.plan = Some("gold")), Fault::LoseReplies(2), DeleteResource(B));
 history!(a_failing_target_keeps_no_cluster_scoped_object_that_was_made_anew_without_it:
     Create(ConfigMap.at("n2", SETTINGS), Value(5)), put(A, &[Generate(ClusterRole, "viewer")]), Rest, break_settings(), Rest,
     Delete(ClusterRole.at("", "viewer")), Rest, place("n2", "tide", "dev"));
@@ -428,6 +428,10 @@ history!(a_restored_resource_whose_targets_fail_still_finds_its_replicas:
 history!(any_failure_keeps_what_was_restored_and_never_wanted_since:
     put(A, &[Fail, GENERATED]), Rest, restore(&[Namespaces, Resources], true), Delete(ConfigMap.at("n1", SETTINGS)), Rest,
     PutTenant("solar", "gold"));
+
+history!(a_volume_claim_that_a_rival_wants_waits_for_no_tenant:
+    put(A, &[Raw(PersistentVolumeClaim, "data", Label(1))]), by_name(None, B, &[Raw(PersistentVolumeClaim, "data", Label(2))]), Rest,
+    place("n1", "tide", "dev"), place("n2", "tide", "dev"));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

@@ -69,6 +69,8 @@ impl Pruning<'_> {
         let is_disowned = |leftover: &Leftover| {
             leftover.left == Some(Disown::Policy)
                 || cx.foresee(key, entry) == Verdict::Disown(Disown::Irreplaceable)
+// Whether a rival has a claim yet, which ends that verdict, is a matter of who wrote first.
+&& cx.around.rivals(key).iter().all(|rival| rival.digests.is_empty())
         };
         let leftover = |part| {
             let mut leftover = Leftover {

@@ -82,9 +82,14 @@ impl Round<'_> {
             .zip(self.world.tenant_of(key.namespace));
         let awaits_next = owners
             .is_some_and(|(old, new)| self.world.has_left(key.namespace, old) && missing(&new));
+        let is_wanted = self
+            .wishes
+            .values()
+            .any(|wish| wish.wants.contains_key(&key));
         if awaits_next
             && !resource.deleting
-            && (self.is_left_by_policy(id, key, part)? || self.is_spared(id, key, part)?)
+            && (self.is_left_by_policy(id, key, part)?
+                || !is_wanted && self.is_spared(id, key, part)?)
         {
             return Ok(Some(Keep::TenantNotRestored));
         }
@@ -100,14 +105,11 @@ impl Round<'_> {
             else {
                 continue;
             };
-            let awaited = self
-                .wishes
-                .values()
-                .any(|wish| wish.wants.contains_key(&key));
+
             undecided_if(
                 part.kept == Some(Keep::NextOwnerCannotWrite)
                     || part.is_held() && !self.has_lost_its_source(id, key, part)
-                    || part.kept == Some(Keep::Stopped) && awaited,
+                    || part.kept == Some(Keep::Stopped) && is_wanted,
                 "a part that could have gone meets a new failure",
             )?;
             fails_elsewhere = key.namespace.is_empty();
