@@ -433,6 +433,11 @@ history!(a_volume_claim_that_a_rival_wants_waits_for_no_tenant:
     put(A, &[Raw(PersistentVolumeClaim, "data", Label(1))]), by_name(None, B, &[Raw(PersistentVolumeClaim, "data", Label(2))]), Rest,
     place("n1", "tide", "dev"), place("n2", "tide", "dev"));
 
+history!(a_refusal_that_has_ended_in_a_lost_conflict_holds_up_no_dependant:
+    put(B, &[Raw(ConfigMap, "app", Both(2))]), put(A, &[Raw(ConfigMap, "app", Extra(1))]), Rest, Refuse(ConfigMap.at("n1", "app"), true), Rest,
+    put(C, &[Raw(ConfigMap, "app", Both(1))]), Rest, Refuse(ConfigMap.at("n1", "app"), false),
+    put_with(C, &[Raw(ConfigMap, "app", Both(1))], |spec| (spec.force, spec.depends_on) = (true, Some(A.name))));
+
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {
     let adopting = |id, item, policy| {

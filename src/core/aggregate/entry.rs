@@ -317,6 +317,8 @@ impl Entry {
 
     /// Sets an item aside until the entry is woken. Without a failure, an earlier one stands.
     pub fn refuse(&mut self, item: usize, failure: Option<Failure>) {
+        // With no retry ahead, what failed before has ended.
+        self.retry.is_failing &= self.retry.due.is_some();
         let wanted = &mut self.wanted[item];
         let failure = failure.map(|failure| {
             failure.within(format_args!("apply failed for item {}", wanted.item.origin))
