@@ -82,7 +82,8 @@ fn the_chart_names_a_value_that_it_does_not_know() {
 fn the_charts_values_reach_what_it_installs() {
     let helm = tools::expect("helm");
     let settings = "rbac.impersonatedNames={robot},extraArgs={--qps=9},flowControl.enabled=false,\
-        guard.replicas=false,guard.tenantLabel=false,guard.orphaning=false,guard.fields=false";
+        guard.replicas=false,guard.tenantLabel=false,guard.orphaning=false,guard.fields=false,\
+        pullSecrets.refusingPolicy=false";
     let line = format!("template {NAME} config/chart --kube-version 1.33.0 --set {settings}");
     let objects = manifests(&output(isolated(&helm).args(line.split(' '))));
     let of_kind = |kind: &'static str| objects.iter().filter(move |it| it["kind"] == kind);

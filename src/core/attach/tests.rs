@@ -134,7 +134,7 @@ fn a_list_that_an_item_sets_is_left_alone() {
     let account = decoded(&json!({
         "metadata": {
             "name": "builder", "namespace": "app",
-            "annotations": {marks::claim_key(&creator): format!("created {} app/builder", creator.as_str())},
+            "annotations": {marks::claim_key(&creator): format!("created {} ServiceAccount app/builder", creator.as_str())},
             "managedFields": [{"manager": "abc/app/solar/0/raw-0/", "operation": "Apply", "fieldsV1": {"f:imagePullSecrets": {}}}],
         },
         "imagePullSecrets": [{"name": "listed"}],

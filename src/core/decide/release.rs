@@ -11,6 +11,7 @@ use super::{
     wanted::{Want, Wanted, is_recreatable},
 };
 use crate::{
+    api::spec::Scope,
     model::{
         ObjectKey, Reason,
         marks::{self, Owner, PolicyMarks},
@@ -84,8 +85,10 @@ impl Situation<'_> {
             // A part with no fields, or with those of a live one, only had its item moved, and removes nothing.
             let superseded = part.is_empty || live().any(|other| other.fields == part.fields);
             // A manager names its tenant too. Without that, the item's apply would have replaced the part.
-            let is_updated =
-                position(part).is_some_and(|own| live().any(|other| position(other) == Some(own)));
+            // Under the other scopes, several tenants can each have a part at one position.
+            let is_updated = spec.scope == Scope::Namespace
+                && position(part)
+                    .is_some_and(|own| live().any(|other| position(other) == Some(own)));
             // What another tenant left does not wait for the apply that should replace it.
             let is_due = in_place || leftover.prune == Prune::Evict && !self.is_still_needed(part);
             match verdict(leftover, object) {

@@ -122,6 +122,9 @@ impl Parsed {
             .and_then(|rest| rest.strip_suffix('/'));
         let is_glob = |letter| is_in_names(letter) || b"*?".contains(&letter);
         let expression = match between_slashes {
+            Some(text) if text.replace("(?:", "(").contains("(?") => {
+                return Err(format!("{pattern:?} uses (?, which is not supported"));
+            }
             Some(expression) => expression.to_owned(),
             None if pattern.is_empty() || !pattern.bytes().all(is_glob) => {
                 return Err(format!(
@@ -266,6 +269,7 @@ mod tests {
             ("/open", "can match no name"),
             ("/a)|(.*/", "unopened group"),
             (r"/\<a/", "the only assertions"),
+            ("/(?x) a/", "not supported"),
             ("/a{1001}/", "size limit"),
             ("/a{900}b{900}c{900}d{900}e{900}/", "size limit"),
             ("/((a{900}){900}){900}/", "size limit"),
@@ -290,7 +294,7 @@ mod tests {
     #[test]
     fn a_pattern_means_the_same_as_written_and_as_sent() {
         use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
-        let pieces = r"a b - 1 . \. \d \w \b ^ $ * + ? {2} {1,2} | ( ) (?i: [^a] [a-] [--.] A";
+        let pieces = r"a b - 1 . \. \d \w \b ^ $ * + ? {2} {1,2} | ( ) (?: [^a] [a-] [--.] A";
         let pieces: Vec<_> = pieces.split(' ').collect();
         let (mut random, mut matched) = (StdRng::seed_from_u64(0), 0);
         let mut word = |pieces: &[&str], longest| -> String {
