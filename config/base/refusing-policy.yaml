@@ -74,6 +74,7 @@ metadata:
 spec:
   policyName: tenant-replicator-await-attach
   validationActions: [Deny]
+  # While no resource attaches, there is no table and the policy does not run.
   paramRef:
     name: tenant-replicator-attach-rules
     parameterNotFoundAction: Allow

@@ -6,7 +6,7 @@ components:
 patches:
   - target:
       kind: MutatingAdmissionPolicy(Binding)?
-      name: tenant-replicator-attach
+      name: tenant-replicator-attach(-by-account)?
     patch: |-
       - op: replace
         path: /apiVersion

@@ -8,7 +8,64 @@ metadata:
     app.kubernetes.io/instance: "tenant-replicator"
 spec:
   failurePolicy: Ignore
-  # A webhook may give the pod another account.
+  reinvocationPolicy: Never
+  paramKind:
+    apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRole
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods]
+  variables:
+    - name: sets
+      expression: >-
+        (
+        ('@tenant' in params.rules[0].?resourceNames.orValue([]) ? ['@tenant=' + namespaceObject.metadata.labels[?'capsule.clastix.io/tenant'].orValue('')] : []) +
+        ('@namespace' in params.rules[0].?resourceNames.orValue([]) ? ['@namespace=' + request.namespace] : []) +
+        ('@account' in params.rules[0].?resourceNames.orValue([]) ? ['@account=' + request.namespace + '/' + object.spec.?serviceAccountName.orValue('default')] : []) +
+        namespaceObject.metadata.labels.map(key, key in params.rules[0].?resourceNames.orValue([]), key + '=' + namespaceObject.metadata.labels[key]) +
+        namespaceObject.metadata.labels.map(key, '?' + key in params.rules[0].?resourceNames.orValue([]), '?' + key + '=') +
+        params.rules[1].?resourceNames.orValue([]).map(length, int(length) <= size(request.namespace),
+        '@first' + length + '=' + request.namespace.substring(0, int(length))))
+        .map(fact, params.rules[3].?resourceNames.orValue([])[size(params.rules[2].?resourceNames.orValue([]).filter(bound, bound <= fact))]
+        .split(' ' + fact + ':', 2)[?1].orValue('').split(' ', 2)[0])
+        .join(',').split(',').filter(set, set != '') + ['0']
+    - name: rules
+      expression: >-
+        variables.sets.map(set, params.rules[4].?resourceNames.orValue([])[?int(set)].orValue(''))
+        .join('\n').split('\n').map(line, line != '', line.split(' ')).filter(rule,
+        (rule[2] == '' || rule[2].split(',').all(set, set in variables.sets)) &&
+        (rule[3] == '' || !rule[3].split(',').exists(set, set in variables.sets)) &&
+        (rule[4] == '' || object.spec.?serviceAccountName.orValue('default').matches(rule[4])) &&
+        (rule[5] == '' || request.namespace.matches(rule[5])) &&
+        (rule[6] == '' || !request.namespace.matches(rule[6])))
+    # The API server refuses a mirror pod that names a Secret.
+    - name: missing
+      expression: >-
+        'kubernetes.io/config.mirror' in object.metadata.?annotations.orValue({}) ? [] :
+        variables.rules.map(rule, rule[1]).join(',')
+        .replace('{{tenant.name}}', namespaceObject.metadata.labels[?'capsule.clastix.io/tenant'].orValue('')).replace('{{namespace}}', request.namespace).split(',')
+        .filter(name, name != '' && !object.spec.?imagePullSecrets.orValue([]).exists(own, own.?name.orValue('') == name))
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: >-
+          size(variables.missing) == 0 ? [] :
+          (has(object.spec.imagePullSecrets) ? [] : [JSONPatch{op: 'add', path: '/spec/imagePullSecrets', value: []}]) +
+          variables.missing.transformList(index, name, variables.missing.indexOf(name) == index,
+          JSONPatch{op: 'add', path: '/spec/imagePullSecrets/-', value: {'name': name}})
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicy
+metadata:
+  name: tenant-replicator-attach-by-account
+  labels:
+    app.kubernetes.io/name: tenant-replicator
+    app.kubernetes.io/instance: "tenant-replicator"
+spec:
+  failurePolicy: Ignore
   reinvocationPolicy: IfNeeded
   paramKind:
     apiVersion: rbac.authorization.k8s.io/v1
@@ -68,5 +125,22 @@ metadata:
 spec:
   policyName: tenant-replicator-attach
   paramRef:
-    name: tenant-replicator-attach-rules
+    selector:
+      matchLabels:
+        tenant-replicator.dev/rules: "tenant-replicator-attach-rules"
+    parameterNotFoundAction: Allow
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicyBinding
+metadata:
+  name: tenant-replicator-attach-by-account
+  labels:
+    app.kubernetes.io/name: tenant-replicator
+    app.kubernetes.io/instance: "tenant-replicator"
+spec:
+  policyName: tenant-replicator-attach-by-account
+  paramRef:
+    selector:
+      matchLabels:
+        tenant-replicator.dev/rules-by-account: "tenant-replicator-attach-rules"
     parameterNotFoundAction: Allow

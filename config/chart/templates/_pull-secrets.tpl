@@ -26,13 +26,6 @@ paramKind:
   kind: ClusterRole
 {{- end -}}
 
-{{/* While no resource attaches, there is no table and the policy does not run. */}}
-{{- define "replicator.tableRef" -}}
-paramRef:
-  name: {{ include "replicator.name" . }}-attach-rules
-  parameterNotFoundAction: Allow
-{{- end -}}
-
 {{/*
 The variables that end in `missing`: the names that the rules give a pod and that it lacks.
 Each variable and each match condition adds to the cost of every pod, so there are few.

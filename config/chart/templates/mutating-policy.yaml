@@ -1,13 +1,19 @@
 {{- $apiVersion := include "replicator.mutatingApiVersion" . -}}
-{{- if $apiVersion -}}
+{{- /*
+The table's label picks one of two policies. Only a rule that names accounts needs the policy to run
+again after webhooks, which may give the pod another account.
+*/ -}}
+{{- range $variant := empty $apiVersion | ternary list (list "" "-by-account") }}
+{{- if $variant }}
+---
+{{ end -}}
 apiVersion: {{ $apiVersion }}
 kind: MutatingAdmissionPolicy
-{{ include "replicator.clusterMetadata" (list . "-attach") }}
+{{ include "replicator.clusterMetadata" (list $ (print "-attach" $variant)) }}
 spec:
   failurePolicy: Ignore
-  # A webhook may give the pod another account.
-  reinvocationPolicy: IfNeeded
-  {{- include "replicator.tableKind" . | nindent 2 }}
+  reinvocationPolicy: {{ empty $variant | ternary "Never" "IfNeeded" }}
+  {{- include "replicator.tableKind" $ | nindent 2 }}
   matchConstraints:
     resourceRules:
       - apiGroups: [""]
@@ -15,7 +21,7 @@ spec:
         operations: [CREATE]
         resources: [pods]
   variables:
-    {{- include "replicator.missingPullSecrets" . | nindent 4 }}
+    {{- include "replicator.missingPullSecrets" $ | nindent 4 }}
   mutations:
     - patchType: JSONPatch
       jsonPatch:
@@ -27,8 +33,12 @@ spec:
 ---
 apiVersion: {{ $apiVersion }}
 kind: MutatingAdmissionPolicyBinding
-{{ include "replicator.clusterMetadata" (list . "-attach") }}
+{{ include "replicator.clusterMetadata" (list $ (print "-attach" $variant)) }}
 spec:
-  policyName: {{ include "replicator.name" . }}-attach
-  {{- include "replicator.tableRef" . | nindent 2 }}
+  policyName: {{ include "replicator.name" $ }}-attach{{ $variant }}
+  paramRef:
+    selector:
+      matchLabels:
+        tenant-replicator.dev/rules{{ $variant }}: {{ print (include "replicator.name" $) "-attach-rules" | trunc 63 | trimSuffix "-" | quote }}
+    parameterNotFoundAction: Allow
 {{- end }}

@@ -31,5 +31,8 @@ spec:
       reason: Forbidden
 ---
 {{ include "replicator.policyBinding" (list . "-await-attach") }}
-  {{- include "replicator.tableRef" . | nindent 2 }}
+  # While no resource attaches, there is no table and the policy does not run.
+  paramRef:
+    name: {{ include "replicator.name" . }}-attach-rules
+    parameterNotFoundAction: Allow
 {{- end }}

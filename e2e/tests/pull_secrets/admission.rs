@@ -209,6 +209,12 @@ async fn the_policy_works_without_the_controller_and_accounts_work_without_the_p
     let restored = |it: &Value| it["rules"] == before["rules"];
     api.patch(CLUSTER_ROLE, &table, &json!({"rules": []})).await;
     api.wait_for(CLUSTER_ROLE, &table, restored).await;
+    api.patch(CLUSTER_ROLE, &table, &json!({"metadata": {"labels": null}}))
+        .await;
+    api.wait_for(CLUSTER_ROLE, &table, |it| {
+        it["metadata"]["labels"] == before["metadata"]["labels"]
+    })
+    .await;
     api.delete(CLUSTER_ROLE, &table).await;
     api.wait_for(CLUSTER_ROLE, &table, restored).await;
     remove(api, &resource).await;

@@ -98,7 +98,23 @@ impl Rule {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Table([Vec<String>; 5]);
+pub struct Table {
+    lists: [Vec<String>; 5],
+    /// Whether a rule depends on the pod's account. `None` for a stored table whose label is wrong.
+    by_account: Option<bool>,
+}
+
+/// By `by_account`, the label that makes one of two mutating policies read the table. A webhook may
+/// give a pod another account, so the second runs again after webhooks, at twice the cost.
+const LABELS: [&str; 2] = [
+    "tenant-replicator.dev/rules",
+    "tenant-replicator.dev/rules-by-account",
+];
+
+/// The table's name, as far as a label can hold it.
+fn label_value(name: &str) -> &str {
+    name.get(..63).unwrap_or(name).trim_end_matches('-')
+}
 
 const LISTS: [&str; 5] = ["keys", "lengths", "bounds", "index", "rules"];
 
@@ -172,24 +188,29 @@ impl Table {
         let keys: BTreeSet<_> = numbers.keys().map(|(key, _)| key.as_str()).collect();
         let lengths = keys.iter().filter_map(|key| key.strip_prefix(FIRST));
         let (bounds, index) = in_pieces(facts);
-        let table = Self([
+        let by_account = keys.contains(ACCOUNT) || all().any(|(_, rule)| !rule.accounts.is_empty());
+        let lists = [
             keys.iter().copied().map(str::to_owned).collect(),
             lengths.map(str::to_owned).collect(),
             bounds,
             index,
             lines.iter().map(|lines| lines.join("\n")).collect(),
-        ]);
+        ];
+        let table = Self {
+            lists,
+            by_account: Some(by_account),
+        };
         (table.bytes() <= MAX_BYTES).then_some(table)
     }
 
     /// About its size as JSON.
     pub fn bytes(&self) -> usize {
-        self.0.iter().flatten().map(|text| text.len() + 4).sum()
+        self.lists.iter().flatten().map(|text| text.len() + 4).sum()
     }
 
     /// By resource. What cannot be read gives nothing.
     pub fn rules(&self) -> BTreeMap<Name, Rules> {
-        let [.., index, lines] = &self.0;
+        let [.., index, lines] = &self.lists;
         let mut sets = BTreeMap::<&str, (&str, Values)>::new();
         let entries = index
             .iter()
@@ -243,25 +264,33 @@ impl Table {
 
     pub fn decode(object: &str) -> serde_json::Result<Self> {
         let object: Value = serde_json::from_str(object)?;
-        Ok(Self(std::array::from_fn(|at| {
+        let lists = std::array::from_fn(|at| {
             let entries = elements(&object["rules"][at]["resourceNames"]).iter();
             entries
                 .filter_map(Value::as_str)
                 .map(str::to_owned)
                 .collect()
-        })))
+        });
+        let metadata = &object["metadata"];
+        let value = label_value(metadata["name"].as_str().unwrap_or_default());
+        let [once, twice] = LABELS.map(|key| metadata["labels"][key] == value);
+        Ok(Self {
+            lists,
+            by_account: (once != twice).then_some(twice),
+        })
     }
 
     pub fn manifest(&self, name: &str) -> Value {
-        let rules = LISTS.iter().zip(&self.0).map(|(list, entries)| {
+        let rules = LISTS.iter().zip(&self.lists).map(|(list, entries)| {
             json!({"apiGroups": [GROUP], "resources": [list], "verbs": ["read"], "resourceNames": entries})
         });
+        let label = LABELS[usize::from(self.by_account == Some(true))];
         let about =
             "Grants nothing. tenant-replicator keeps the rules of its pull secret policy here.";
         json!({
             "apiVersion": Self::kind().name.api_version,
             "kind": Self::kind().name.kind,
-            "metadata": {"name": name, "annotations": {"kubernetes.io/description": about}},
+            "metadata": {"name": name, "labels": {label: label_value(name)}, "annotations": {"kubernetes.io/description": about}},
             "rules": Vec::from_iter(rules),
         })
     }

@@ -48,7 +48,8 @@ impl World {
             let (mut rendered, mut given) = (false, false);
             for (name, target) in &targets {
                 if target.blocks.iter().any(|(reaching, _)| reaching == block)
-                    && let Some(output) = self.render(id, block, name, target.tenant)?
+                    && let Some(output) =
+                        self.render(id, block, name, self.tenant_of(name).unwrap_or_default())?
                 {
                     let gives = output.iter().any(|(key, _)| key.name == PULL);
                     attaching.gives.extend(gives.then_some(*name));

@@ -32,6 +32,8 @@ const ACCOUNTS_PER_NAMESPACE: usize = 10;
 enum Rules {
     /// One resource for each customer, which selects that customer's Tenant.
     Resources(usize),
+    /// The same, each for the accounts that match a pattern, so that the policy runs again after webhooks.
+    ByAccount(usize),
     /// One resource for all Tenants.
     Tenants(usize),
     /// One resource that lists namespaces by names of the greatest length.
@@ -45,6 +47,7 @@ pub async fn measure(bench: &mut Bench<'_>, section: &mut Section) {
         ("pod, 1 resource", Rules::Resources(1)),
         ("pod, 60 resources", Rules::Resources(60)),
         ("pod, 300 resources", Rules::Resources(300)),
+        ("pod, 300 by account", Rules::ByAccount(300)),
         ("pod, 10,000 Tenants", Rules::Tenants(10_000)),
         ("pod, 10,000 listed names", Rules::Names(10_000)),
     ] {
@@ -160,14 +163,19 @@ impl Rules {
     async fn create(self, api: &Client) -> (Vec<Value>, Vec<String>) {
         api.create(&namespace(SOURCES)).await;
         api.create(&source(SECRET_NAME)).await;
-        let resource = |name: &str| global_resource(name, json!([attaching(SECRET_NAME)]));
+        let accounts = matches!(self, Self::ByAccount(_)).then_some(["default", "un*"]);
+        let block = merged(
+            attaching(SECRET_NAME),
+            json!({"attachPullSecrets": {"serviceAccounts": accounts}}),
+        );
+        let resource = |name: &str| global_resource(name, json!([block]));
         let spread = |count: usize| (0..count).step_by(count.div_ceil(INHABITED));
         let of_tenant = |index| {
             let labels = json!({TENANT_LABEL: tenant_name(index)});
             labelled(namespace(&namespace_name(index)), labels)
         };
         let (resources, namespaces): (Vec<_>, Vec<_>) = match self {
-            Self::Resources(count) => {
+            Self::Resources(count) | Self::ByAccount(count) => {
                 let customers = (0..count).map(tenant_name);
                 api.create_all(customers.map(|name| tenant(&name))).await;
                 let each = |index| (resource(&tenant_name(index)), of_tenant(index));
