@@ -64,7 +64,8 @@ impl Generator {
                 path,
                 text: text.into(),
                 reads_status: reads_status(&template),
-                reads_replications: template.may_read(&["replications"]),
+                // Only by name: a further key in `.` would change what a template makes of the whole.
+                reads_replications: text.contains("replications"),
                 template,
                 missing_key,
             }),
