@@ -144,6 +144,17 @@ impl Client {
         names
     }
 
+    /// Waits until a running controller has seen every Tenant and namespace so far. Watches are not
+    /// ordered, so a later resource could else meet some of its namespaces as new ones.
+    pub async fn wait_seen(&self) {
+        let probe = json!({"metadata": {"generateName": "seen-", "name": null}});
+        let probe = self
+            .create(&merged(global_resource("nobody", json!([])), probe))
+            .await;
+        self.wait_ready(&probe).await;
+        self.delete(GLOBAL_TENANT_RESOURCE, &key_of(&probe)).await;
+    }
+
     /// Lets the default account of `namespace` do anything, and waits until the server knows.
     pub async fn empower(&self, namespace: &str) -> Value {
         let account = format!("system:serviceaccount:{namespace}:default");

@@ -72,6 +72,7 @@ async fn someone_who_may_read_resources_and_no_secret_gets_what_the_controller_r
     let cluster = shared().await;
     let api = &cluster.admin;
     api.add_tenant("on-call", 3).await;
+    api.wait_seen().await;
     api.apply_all(&[
         secret("on-call-system/regcred", &[("token", "x")]),
         secret("on-call-0/regcred", &[]),

@@ -19,6 +19,7 @@ pub async fn replicated(api: &Client, tenant: &str, namespaces: usize) -> Value 
 /// Replicates into three namespaces, of which `<tenant>-0` has the name taken.
 pub async fn partly_failing(api: &Client, tenant: &str) -> Value {
     let resource = pull_secret(api, tenant, 3).await;
+    api.wait_seen().await;
     api.apply(&secret(&format!("{tenant}-0/regcred"), &[]))
         .await;
     api.apply(&resource).await;
