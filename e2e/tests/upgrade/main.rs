@@ -39,7 +39,7 @@ async fn an_upgrade_changes_no_random_value_and_loses_no_hold() {
     let mut upgrades = 0;
     for recording in Recording::all() {
         for upgrades_crds in [false, true] {
-            let Some(plane) = recording.restore_memory().await else {
+            let Some(plane) = recording.restore_memory(true).await else {
                 continue;
             };
             if upgrades_crds {
@@ -56,7 +56,7 @@ async fn an_upgrade_changes_no_random_value_and_loses_no_hold() {
 async fn what_an_earlier_release_left_unmarked_outlasts_its_resource() {
     let mut deletions = 0;
     for recording in Recording::all() {
-        if let Some(plane) = recording.restore_memory().await {
+        if let Some(plane) = recording.restore_memory(true).await {
             memory::delete_while_cordoned(&plane).await;
             deletions += 1;
         }

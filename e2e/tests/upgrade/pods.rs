@@ -1,4 +1,4 @@
-//! `helm upgrade` from a release whose mutating policy reads PullSecretAttachments.
+//! `helm upgrade` from a release whose policies read PullSecretAttachments.
 
 use e2e::client::JSON;
 use e2e::prelude::*;
@@ -8,40 +8,85 @@ use crate::install::{NAME, run, start_as_deployed};
 use crate::recording::Recording;
 
 const ATTACHMENT: Kind = Kind::new("tenant-replicator.dev/v1beta2", "PullSecretAttachment");
-const POLICY: Kind = Kind::new(
-    "admissionregistration.k8s.io/v1beta1",
-    "MutatingAdmissionPolicy",
-);
 
-/// The pod names a Secret of its own, so only admission can give it the attached one.
-async fn is_served(api: &Client) -> bool {
-    let spec = json!({"imagePullSecrets": [{"name": "own"}], "containers": [{"name": "app", "image": "app"}]});
-    let pod = object(
-        Kind::new("v1", "Pod"),
-        "tide-stays/app",
-        json!({"spec": spec}),
-    );
-    let path = "/api/v1/namespaces/tide-stays/pods?dryRun=All";
-    let admitted = api.request("POST", path, Some((JSON, &pod))).await.unwrap();
-    admitted["spec"]["imagePullSecrets"] == json!([{"name": "own"}, {"name": "by-policy"}])
+struct Policy {
+    mutates: bool,
+    file: &'static str,
+    kind: Kind<'static>,
+    suffix: &'static str,
+}
+
+const MUTATING: Policy = Policy {
+    mutates: true,
+    file: "mutating-policy.yaml",
+    kind: Kind::new(
+        "admissionregistration.k8s.io/v1beta1",
+        "MutatingAdmissionPolicy",
+    ),
+    suffix: "pull-secrets",
+};
+const REFUSING: Policy = Policy {
+    mutates: false,
+    file: "refusing-policy.yaml",
+    kind: Kind::new(
+        "admissionregistration.k8s.io/v1",
+        "ValidatingAdmissionPolicy",
+    ),
+    suffix: "early-pods",
+};
+
+impl Policy {
+    /// Whether a pod that its account gives nothing gets the Secret, or is told to try again.
+    async fn acts(&self, api: &Client) -> bool {
+        let spec =
+            json!({"serviceAccountName": "early", "containers": [{"name": "app", "image": "app"}]});
+        let pod = object(
+            Kind::new("v1", "Pod"),
+            "tide-stays/app",
+            json!({"spec": spec}),
+        );
+        let path = "/api/v1/namespaces/tide-stays/pods?dryRun=All";
+        match api.request("POST", path, Some((JSON, &pod))).await {
+            Ok(pod) => {
+                self.mutates
+                    && elements(&pod["spec"]["imagePullSecrets"])
+                        .contains(&json!({"name": "by-policy"}))
+            }
+            Err(error) => !self.mutates && error.message.contains("the pull secret by-policy"),
+        }
+    }
 }
 
 #[tokio::test]
-async fn no_pod_goes_unserved_while_the_rules_are_carried_over() {
+async fn no_pod_goes_unserved_while_the_mutating_policys_rules_are_carried_over() {
+    carry_over(MUTATING).await;
+}
+
+#[tokio::test]
+async fn no_early_pod_is_admitted_while_the_refusing_policys_rules_are_carried_over() {
+    carry_over(REFUSING).await;
+}
+
+async fn carry_over(former: Policy) {
     let mut upgrades = 0;
     for recording in Recording::all() {
-        let Some(policy) = recording.former_policy() else {
+        let Some(policy) = recording.former_policy(former.file) else {
             continue;
         };
-        let (plane, chart) = (recording.restore_memory().await.unwrap(), Scratch::new());
+        let (plane, chart) = (
+            recording.restore_memory(former.mutates).await.unwrap(),
+            Scratch::new(),
+        );
         let api = plane.admin.clone();
+        api.create(&object(SERVICE_ACCOUNT, "tide-stays/early", json!({})))
+            .await;
         chart.write(
             "Chart.yaml",
             format!("{{apiVersion: v2, name: {NAME}, version: 0.2.0}}"),
         );
         chart.write(
             "policy.yaml",
-            policy.replace("k8s.io/v1\n", "k8s.io/v1beta1\n"),
+            policy.replace("admissionregistration.k8s.io/v1", former.kind.api_version),
         );
         std::fs::create_dir(chart.path().join("templates")).unwrap();
         chart.write("templates/policy.yaml", r#"{{ .Files.Get "policy.yaml" }}"#);
@@ -53,7 +98,7 @@ async fn no_pod_goes_unserved_while_the_rules_are_carried_over() {
         // The API server looks for new kinds of parameter every 30 s, and at its start.
         let mut plane = plane;
         plane.restart_apiserver().await;
-        eventually("the former policy to act", async || is_served(&api).await).await;
+        eventually("the former policy to act", async || former.acts(&api).await).await;
         // Cordoned, the resource asks for no rules, so the table can only have the former ones.
         let cordon = json!({"spec": {"cordoned": true}});
         api.patch(GLOBAL_TENANT_RESOURCE, "tide-pods", &cordon)
@@ -61,7 +106,7 @@ async fn no_pod_goes_unserved_while_the_rules_are_carried_over() {
 
         let stays_served = async || {
             consistently(Duration::from_secs(3), "pods to be served", async || {
-                is_served(&api).await
+                former.acts(&api).await
             })
             .await
         };
@@ -77,14 +122,18 @@ async fn no_pod_goes_unserved_while_the_rules_are_carried_over() {
             .await;
             controller
         };
-        let watching = async { while is_served(&api).await {} };
+        let watching = async { while former.acts(&api).await {} };
         let _controller = tokio::select! {
             controller = carrying => controller,
             () = watching => panic!("a pod went unserved"),
         };
         stays_served().await;
         run(&plane, &upgrade);
-        assert_eq!(api.get(POLICY, &format!("{NAME}-pull-secrets")).await, None);
+        assert_eq!(
+            api.get(former.kind, &format!("{NAME}-{}", former.suffix))
+                .await,
+            None
+        );
         stays_served().await;
         upgrades += 1;
     }

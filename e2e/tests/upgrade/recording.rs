@@ -39,35 +39,35 @@ impl Recording {
     }
 
     /// Only [`memory`] needs mutating policies, which older servers lack.
-    async fn start_plane(&self, file: &str) -> ControlPlane {
+    async fn start_plane(&self, mutates: bool) -> ControlPlane {
         let crds = crd_folders(&self.0.join("crds"));
         let builder = ControlPlane::builder().crds(&crds);
-        match file {
-            MEMORY => builder.with_mutating_policies().start().await,
-            _ => builder.start().await,
+        match mutates {
+            true => builder.with_mutating_policies().start().await,
+            false => builder.start().await,
         }
     }
 
     /// A cluster as the release left it, with no controller running.
     pub async fn restore(&self) -> ControlPlane {
-        self.restore_file(OBJECTS, &SCENES).await
+        self.restore_file(OBJECTS, &SCENES, false).await
     }
 
     /// The same for [`memory`], if the release has such a recording.
-    pub async fn restore_memory(&self) -> Option<ControlPlane> {
+    pub async fn restore_memory(&self, mutates: bool) -> Option<ControlPlane> {
         self.0.join(MEMORY).exists().then_some(())?;
-        Some(self.restore_file(MEMORY, &[memory::SCENE]).await)
+        Some(self.restore_file(MEMORY, &[memory::SCENE], mutates).await)
     }
 
-    /// The release's own mutating policy, if a later one has to take over from it.
-    pub fn former_policy(&self) -> Option<String> {
-        fs::read_to_string(self.0.join("mutating-policy.yaml")).ok()
+    /// One of the release's own policies, if a later one has to take over from it.
+    pub fn former_policy(&self, file: &str) -> Option<String> {
+        fs::read_to_string(self.0.join(file)).ok()
     }
 
-    async fn restore_file(&self, file: &str, scenes: &[Scene]) -> ControlPlane {
+    async fn restore_file(&self, file: &str, scenes: &[Scene], mutates: bool) -> ControlPlane {
         let path = self.0.join(file);
         println!("restoring {}", path.display());
-        let plane = self.start_plane(file).await;
+        let plane = self.start_plane(mutates).await;
         for line in fs::read_to_string(path).unwrap().lines() {
             restore_object(&plane.admin, serde_json::from_str(line).unwrap()).await;
         }
@@ -149,7 +149,7 @@ async fn record() {
         .arg(recording.0.join("crds"));
     assert!(write_crds.status().unwrap().success());
 
-    let plane = recording.start_plane(OBJECTS).await;
+    let plane = recording.start_plane(false).await;
     let mut lines = String::new();
     for scene in SCENES {
         scene.set_up(&plane.admin).await;
@@ -162,7 +162,7 @@ async fn record() {
     }
     fs::write(recording.0.join(OBJECTS), lines).unwrap();
 
-    let plane = recording.start_plane(MEMORY).await;
+    let plane = recording.start_plane(true).await;
     memory::set_up(&plane).await;
     let lines = stored_objects(&plane.admin, memory::SCENE, &memory::KINDS).await;
     fs::write(recording.0.join(MEMORY), lines).unwrap();

@@ -25,6 +25,9 @@ const GATHERING: Duration = Duration::from_millis(100);
 /// How long a write may take to show in the watch before it is sent again.
 const ECHO_PATIENCE: Duration = Duration::from_secs(5);
 
+/// Each API server reads the table from a cache, so the former rules stay this long beside it.
+const OVERLAP: Duration = Duration::from_secs(5);
+
 type ByResource = BTreeMap<Name, Arc<Rules>>;
 
 pub enum TableJob {
@@ -41,6 +44,7 @@ pub struct Keeper {
     /// What release 0.2 has stored, until the table has it.
     former: Lookup<ByResource>,
     former_objects: Vec<Name>,
+    overlap_until: Option<Instant>,
     /// By resource: what it has asked for, and what it was last told.
     askers: BTreeMap<Name, (Option<Arc<Rules>>, Admission)>,
     /// The table as it should be, what is in it, and what did not fit.
@@ -94,7 +98,7 @@ impl Keeper {
 
     pub fn next_timer(&self) -> Option<Instant> {
         let make_at = self.make_at.filter(|_| !self.is_current);
-        [make_at, self.echo_by, self.retry.due]
+        [make_at, self.echo_by, self.retry.due, self.overlap_until]
             .into_iter()
             .flatten()
             .min()
@@ -112,6 +116,7 @@ impl Keeper {
     pub fn review(&mut self, now: Now, attaches: impl Fn(&str) -> bool) -> Vec<(Name, Admission)> {
         self.retry.due.take_if(|due| *due <= now.at);
         self.make_at.take_if(|at| *at <= now.at);
+        self.overlap_until.take_if(|at| *at <= now.at);
         let is_stored = self.is_stored();
         if self
             .echo_by
@@ -196,8 +201,9 @@ impl Keeper {
             owned(left_out),
         );
         (self.is_current, self.has_news, self.make_at) = (true, true, Some(now.at + GATHERING));
-        if self.is_stored() {
+        if self.is_stored() && !former.is_empty() {
             self.former = Lookup::Ready(ByResource::new());
+            self.overlap_until = Some(now.at + OVERLAP);
         }
     }
 
@@ -237,6 +243,7 @@ impl Keeper {
             return None;
         }
         let job = match self.is_stored() {
+            true if self.overlap_until.is_some() => return None,
             true => TableJob::DeleteFormer(self.former_objects.last()?.clone()),
             false => TableJob::Write(self.wanted.0.clone()),
         };
