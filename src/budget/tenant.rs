@@ -38,6 +38,8 @@ pub struct Budget {
     pub(super) common: Arc<Common>,
 }
 
+type ByTenant = BTreeMap<Name, Arc<Budget>>;
+
 /// What all tenants share.
 pub(super) struct Common {
     pub limits: Limits,
@@ -47,10 +49,11 @@ pub(super) struct Common {
     pub pool: Pool,
 }
 
+#[derive(Clone)]
 pub struct Budgets {
     common: Arc<Common>,
     /// With the length at which the unused are next swept out.
-    by_tenant: Mutex<(BTreeMap<Name, Arc<Budget>>, usize)>,
+    by_tenant: Arc<Mutex<(ByTenant, usize)>>,
 }
 
 impl Budget {
@@ -93,7 +96,7 @@ impl Budgets {
         };
         Self {
             common: Arc::new(common),
-            by_tenant: Mutex::default(),
+            by_tenant: Arc::default(),
         }
     }
 

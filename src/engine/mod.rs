@@ -102,7 +102,16 @@ impl Engine {
     pub fn watch_accounts(&self) -> Arc<AccountWatch> {
         let mailbox = self.attacher.clone();
         let tell_attacher = move |key| mailbox.send(attacher::Mail::Account(key));
-        self.accounts.get(&self.feeds, &self.index, tell_attacher)
+        let (cluster, budgets) = (self.cluster.clone(), self.budgets.clone());
+        let budget_of = move |namespace: &Name| {
+            budgets.of(&cluster
+                .snapshot()
+                .tenant_of(namespace)
+                .cloned()
+                .unwrap_or_default())
+        };
+        self.accounts
+            .get(&self.feeds, &self.index, budget_of, tell_attacher)
     }
 
     pub fn resource_kind(&self, id: &ResourceId) -> &Kind {

@@ -10,11 +10,37 @@ use arc_swap::ArcSwap;
 use super::{Feeds, Health, Mirror, Position, RunningFeed, Update, shared::Shared};
 use crate::{
     attach::{Account, AccountKey, Accounts, account_kind},
+    budget::{Budget, Charge, Holding, Tab},
     client::Collection,
     index::{Index, Message},
-    model::cluster::Member,
+    model::{Name, cluster::Member},
     plan::Lookup,
 };
+
+/// An account with the names of about 20 resources. What is beyond counts against its tenant's memory.
+const USUAL_BYTES: usize = 4 * 1024;
+
+/// An account, and what it holds of its tenant's budget for as long as it is cached.
+struct Cached(
+    Arc<Account>,
+    #[expect(dead_code, reason = "held for its drop")] Option<Charge>,
+);
+
+impl Cached {
+    fn decode(object: &str, budget_of: impl Fn(&Name) -> Arc<Budget>) -> serde_json::Result<Self> {
+        let mut account = Account::decode(object)?;
+        let charge = account.bytes().checked_sub(USUAL_BYTES).map(|more| {
+            let tab = Arc::new(Tab::default());
+            tab.assign(budget_of(&account.key.0));
+            let mut charge = tab.charge(Holding::Memory);
+            charge
+                .set(more)
+                .unwrap_or_else(|refusal| account.shed(refusal));
+            charge
+        });
+        Ok(Self(Arc::new(account), charge))
+    }
+}
 
 #[derive(Default)]
 pub struct AccountWatches(Shared<(), AccountWatch>);
@@ -30,12 +56,14 @@ impl AccountWatches {
         &self,
         feeds: &Feeds,
         index: &Arc<Index>,
+        budget_of: impl Fn(&Name) -> Arc<Budget> + Send + 'static,
         tell_attacher: impl Fn(Option<AccountKey>) + Send + 'static,
     ) -> Arc<AccountWatch> {
         self.0.get(&(), || {
             let (snapshot, started) = (Arc::new(ArcSwap::default()), crate::clock::now());
             let (writer, index) = (snapshot.clone(), index.clone());
-            let store = Mirror::new(Account::decode, move |update: Update<Account>| {
+            let decode = move |object: &str| Cached::decode(object, &budget_of);
+            let store = Mirror::new(decode, move |update: Update<Cached>| {
                 if let Some(versions) = take_in(&writer, started, update) {
                     tell_attacher(versions.first().map(|account| account.key.clone()));
                     tell_resources(&index, &versions);
@@ -67,11 +95,17 @@ impl AccountWatch {
 fn take_in(
     snapshot: &ArcSwap<(Health, Accounts)>,
     started: Instant,
-    update: Update<Account>,
+    update: Update<Cached>,
 ) -> Option<Vec<Arc<Account>>> {
     let (health, mut accounts) = <(Health, Accounts)>::clone(&snapshot.load());
     let (health, touched) = match update {
         Update::Changed { pairs, listed, .. } => {
+            let account = |cached: Option<Arc<Cached>>| cached.map(|cached| cached.0.clone());
+            let pairs = Vec::from_iter(
+                pairs
+                    .into_iter()
+                    .map(|(old, new)| (account(old), account(new))),
+            );
             for (old, new) in &pairs {
                 new.as_ref()
                     .or(old.as_ref())

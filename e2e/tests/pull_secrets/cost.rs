@@ -123,3 +123,62 @@ async fn a_tenants_patterns_and_accounts_stop_neither_the_platform_nor_the_probe
     wait_listing(api, "prompt-0/new", &["regcred"]).await;
     assert_eq!(controller.get("/healthz").await.unwrap().0, 200);
 }
+
+#[tokio::test]
+async fn long_lists_on_accounts_use_up_the_memory_of_their_own_tenant_alone() {
+    let plane = ControlPlane::start().await;
+    let api = &plane.admin;
+    let entries = Vec::from_iter((0..900).map(|at| format!("own-{at}")));
+    let entries = Vec::from_iter(entries.iter().map(String::as_str));
+    for (tenant, count) in [("greedy", 60), ("modest", 1)] {
+        api.add_tenant(tenant, 1).await;
+        let long = |at| account(&format!("{tenant}-0/long-{at:02}"), &entries);
+        api.create_all((0..count).map(long)).await;
+        api.create(&account(&format!("{tenant}-0/usual"), &[]))
+            .await;
+    }
+    let command = plane.controller().args(["--tenant-memory", "1"]);
+    let _controller = command.start().await;
+    let [greedy, modest] = ["greedy", "modest"].map(|tenant| {
+        global_resource(
+            tenant,
+            json!([attaching(raw_items(&[pull_secret("regcred")]))]),
+        )
+    });
+    api.apply(&greedy).await;
+    api.wait_failed(&greedy, "--tenant-memory").await;
+    wait_listing(api, "greedy-0/usual", &["regcred"]).await;
+    attach(api, &modest, "ServiceAccounts").await;
+    let served = api.get(SERVICE_ACCOUNT, "modest-0/long-00").await.unwrap();
+    assert_eq!(names(&served).len(), entries.len() + 1);
+    let shed = api.get(SERVICE_ACCOUNT, "greedy-0/long-59").await.unwrap();
+    assert_eq!(names(&shed), entries);
+
+    for at in 1..60 {
+        api.delete(SERVICE_ACCOUNT, &format!("greedy-0/long-{at:02}"))
+            .await;
+    }
+    api.wait_ready(&greedy).await;
+}
+
+#[tokio::test]
+async fn an_account_outside_the_selected_namespaces_costs_no_request() {
+    let cluster = accounts_cluster().await;
+    let api = &cluster.admin;
+    let resource = tenant_with_source(api, "inside", 1).await;
+    attach(api, &resource, "ServiceAccounts").await;
+    api.apply(&namespace("outside")).await;
+    let mark = cluster.audit().mark();
+    let outside = |at| account(&format!("outside/account-{at}"), &["own"]);
+    api.create_all((0..50).map(outside)).await;
+    // The one watch brings this after the others.
+    api.create(&account("inside-0/last", &[])).await;
+    let sent_to = |namespace| {
+        let requests = cluster.audit().of_user_since(SHIPPED_USER, mark);
+        requests
+            .on("serviceaccounts")
+            .matching(|it| it.namespace == namespace)
+    };
+    eventually("a write", async || !sent_to("inside-0").is_empty()).await;
+    assert!(sent_to("outside").is_empty(), "{:?}", sent_to("outside"));
+}

@@ -20,6 +20,9 @@ const MAX_ENTRIES: usize = 1000;
 /// An account's owner can write both. Past these limits, neither is kept in memory.
 const MAX_ENTRIES_READ: usize = 1200;
 const MAX_BYTES_READ: usize = 128 * 1024;
+/// What a name and a record take beside their text.
+const NAME_BYTES: usize = 32;
+const RECORD_BYTES: usize = 96;
 /// Leads a recorded name that stays on the account because its Secret was disowned.
 const LEFT: char = '~';
 
@@ -59,6 +62,8 @@ enum Closed {
     /// So does a manifest of this tool, which would undo our entries at each of its passes.
     Declared(Box<str>),
     TooLong,
+    /// Its tenant's accounts together take too much memory.
+    OverBudget(Failure),
 }
 
 /// What one resource asks of one account. Only a name that the resource holds there can go.
@@ -189,6 +194,29 @@ impl Account {
         })
     }
 
+    /// An estimate of the memory that the list and the records take.
+    pub fn bytes(&self) -> usize {
+        let recorded = self
+            .records
+            .values()
+            .flat_map(|record| [&record.held, &record.left]);
+        let names = recorded.chain([&self.pull_secrets]).flatten();
+        let resources = self
+            .records
+            .keys()
+            .map(|resource| resource.as_str().len() + RECORD_BYTES);
+        names
+            .map(|name| name.len() + NAME_BYTES)
+            .chain(resources)
+            .sum()
+    }
+
+    /// Drops the list and the records, so that the account is left alone and fails with `refusal`.
+    pub fn shed(&mut self, refusal: Failure) {
+        (self.pull_secrets, self.records) = Default::default();
+        self.closed = Some(Closed::OverBudget(refusal));
+    }
+
     /// The resources that hold an entry.
     pub fn holders(&self) -> impl Iterator<Item = &ResourceId> {
         let holding = self
@@ -242,6 +270,7 @@ impl Account {
             Closed::Declared(tool) => format!(
                 "{tool:?} declares its imagePullSecrets; add `- name: {missing}` to that list in the account's manifest, or take the list out of it"
             ),
+            Closed::OverBudget(failure) => return Some(failure.clone()),
             Closed::TooLong => format!(
                 "its imagePullSecrets and their records have {MAX_ENTRIES} entries or more; shorten the list to make room for {missing}"
             ),
