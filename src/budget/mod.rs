@@ -20,7 +20,10 @@ pub use tab::{Charge, Holding, Tab};
 pub use tenant::{Budget, Budgets};
 pub use turn::{Length, Turn};
 
-use crate::model::{Failure, Reason};
+use crate::{
+    model::{Failure, Reason},
+    stored::ready::Lead,
+};
 
 pub const MIB: usize = 1 << 20;
 
@@ -38,10 +41,10 @@ pub struct Limits {
 
 /// Names the flag, since only the platform can raise it, and no figure of another tenant.
 pub fn exceeded(flag: &str, what: impl std::fmt::Display) -> Failure {
-    Failure::new(
+    Lead::OverBudget.before(&Failure::new(
         Reason::OverBudget,
-        format_args!("over budget: {what} (--{flag}); its replicas stay as they are"),
-    )
+        format_args!("{what} (--{flag}); its replicas stay as they are"),
+    ))
 }
 
 #[cfg(test)]

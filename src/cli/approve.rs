@@ -19,8 +19,8 @@ use crate::{
         outcome::Action,
         reported,
     },
-    model::{Kind, ResourceId, is_path_segment, marks, resource::Resource},
-    objects::{hold_count, hold_id},
+    model::{Kind, ResourceId, is_path_segment, marks},
+    stored::{Resource, hold},
     telemetry::Metrics,
 };
 
@@ -84,7 +84,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let message = status
         .notice(PRUNE_HELD)
         .with_context(|| format!("{name} holds no prune"))?;
-    let id = hold_id(message)
+    let id = hold::id(message)
         .with_context(|| format!("the condition {PRUNE_HELD} of {name} has no ID"))?;
     if let Some(asked) = args.id.as_deref().filter(|asked| *asked != id) {
         bail!("the hold has changed since {asked}, so nothing is approved: {message}");
@@ -92,7 +92,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let groups = held(name, &status, args.keep);
     let listed: usize = groups.iter().map(|group| group.objects.len()).sum();
-    let count = hold_count(message).max(listed);
+    let count = hold::count(message).max(listed);
     let data = json!({"resource": name.to_string(), "id": id, "count": count, "keep": args.keep, "changes": groups});
     output::print(
         &args
@@ -213,7 +213,7 @@ async fn wait_for_release(
                 .map(|now| now.status())
                 .unwrap_or_default();
             let message = status.notice(PRUNE_HELD);
-            if message.and_then(hold_id) != Some(id) {
+            if message.and_then(hold::id) != Some(id) {
                 return Some(message.map(str::to_owned));
             }
         }

@@ -19,7 +19,8 @@ use crate::{
         outcome::Assessment,
         reported, unreadable,
     },
-    model::{ResourceId, cluster::Cluster, resource::Resource},
+    model::{ResourceId, cluster::Cluster},
+    stored::Resource,
 };
 
 const BAR_WIDTH: usize = 30;

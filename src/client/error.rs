@@ -224,13 +224,7 @@ impl ApiError {
             } else {
                 Reason::Forbidden
             };
-            return Failure::new(
-                reason,
-                format_args!(
-                    "forbidden: {}; add the rule {rule} to its role",
-                    &right["what"]
-                ),
-            );
+            return Failure::missing_right(reason, &right["what"], &rule);
         }
         if let Some(holder) = self.capsule_holder() {
             return Failure::new(

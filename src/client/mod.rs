@@ -26,7 +26,8 @@ pub use transport::{HttpVersion, Transport};
 use self::{gate::Gate, throttle::Throttle, warnings::Warnings};
 use crate::{
     api::spec::ServiceAccount,
-    model::{Kind, ResourceId, resource::Resource},
+    model::{Kind, ResourceId},
+    stored::Resource,
     telemetry::Metrics,
 };
 

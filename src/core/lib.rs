@@ -6,6 +6,7 @@
 //! | Module | Question |
 //! |---|---|
 //! | [`api`], [`model`] | What is a resource, a mark, a failure? |
+//! | [`stored`] | What do a status and annotations remember? |
 //! | [`plan`] | What should exist in one target? |
 //! | [`decide`] | What is the next step for one object? |
 //! | [`aggregate`] | What is known of each object, once outcomes are merged? |
@@ -21,3 +22,4 @@ pub mod model;
 pub mod objects;
 pub mod plan;
 pub mod status;
+pub mod stored;

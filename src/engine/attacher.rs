@@ -193,7 +193,7 @@ impl Task {
         let id = |name: &str| ResourceId::new(&engine.settings.api_group, None, name);
         let attaches = |name: &str| {
             let handle = engine.index.directory.get(&id(name));
-            handle.is_some_and(|handle| handle.resource.load().stored_attached.admission)
+            handle.is_some_and(|handle| handle.resource.load().records.attached.admission)
         };
         let rules = self.keeper.review(now, attaches);
         let rules = rules

@@ -25,8 +25,9 @@ use crate::{
     budget::{self, Budget, Budgets},
     client::{self, Api, discovery::Discovery, gate::Gate},
     index::{Handle, Index},
-    model::{Kind, Name, PruneLimit, ResourceId, marks::Owner, resource::Resource},
+    model::{Kind, Name, PruneLimit, ResourceId, marks::Owner},
     plan::StripKeys,
+    stored::Resource,
     telemetry::{
         Metrics,
         events::{Events, Notice, Sender},

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::{Engine, rivals::Watchman};
 use crate::{
     index::{Handle, Message},
-    model::{Trigger, resource::Resource},
+    model::Trigger,
     reconcile::supervise,
+    stored::Resource,
 };
 
 type Pair = (Option<Arc<Resource>>, Option<Arc<Resource>>);

@@ -11,7 +11,8 @@ use crate::{
     api::{BESIDE_GROUP, CAPSULE_GROUP},
     client::gate::Hold,
     index::Message,
-    model::{parse_duration, resource::Resource},
+    model::parse_duration,
+    stored::Resource,
     watch::{
         Pair,
         capsule::{lease_remaining, on_lapse},

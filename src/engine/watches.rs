@@ -11,9 +11,8 @@ use crate::{
     api::CAPSULE_GROUP,
     client::{Collection, gate::Hold},
     index::Message,
-    model::{
-        Kind, ResourceId, Trigger, cluster::TenantOrNamespace, marks::Owner, resource::Resource,
-    },
+    model::{Kind, ResourceId, Trigger, cluster::TenantOrNamespace, marks::Owner},
+    stored::Resource,
     watch::{Mirror, Objects, Pair, RunningFeed, Update, WithoutCrd, capsule},
 };
 

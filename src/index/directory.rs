@@ -18,9 +18,10 @@ use super::Message;
 use crate::{
     aggregate::Trouble,
     budget::Tab,
-    model::{Change, ResourceId, resource::Resource},
+    model::{Change, ResourceId},
     objects::{DependencyState, Moved},
     status::ResourceReport,
+    stored::Resource,
     worker::Queue,
 };
 

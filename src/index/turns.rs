@@ -85,7 +85,7 @@ impl Drop for Call {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::resource::Resource;
+    use crate::stored::Resource;
 
     #[test]
     fn waiters_are_called_one_by_one_and_one_that_passes_holds_up_none() {

@@ -118,7 +118,7 @@ impl Wants {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{model::resource::Resource, plan::CompiledSpec};
+    use crate::{plan::CompiledSpec, stored::Resource};
 
     /// `name` is `NAME`, or `NAMESPACE/NAME` for a `TenantResource`.
     fn wanter(

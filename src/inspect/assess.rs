@@ -26,12 +26,10 @@ use crate::{
         status::{OVER_LIMIT, PRUNE_HELD},
     },
     clock,
-    model::{
-        Change, Name, ObjectKey, PruneLimit, Trigger, TypeName, observed::Observed,
-        resource::Resource,
-    },
+    model::{Change, Name, ObjectKey, PruneLimit, Trigger, TypeName, observed::Observed},
     objects::{Context, dependency_problem},
     plan::{Item, TargetPlan},
+    stored::Resource,
 };
 
 /// Each round lets one more link of a chain of dependencies through. The rest are for rivals.
@@ -256,7 +254,7 @@ async fn plan(
     let kinds = items
         .iter()
         .map(|item| &item.content.kind.name)
-        .chain(&resource.stored_kinds);
+        .chain(&resource.records.kinds);
     for name in kinds.chain(listed.iter().map(|listed| &listed.type_name)) {
         locate(world, cx, name).await;
     }

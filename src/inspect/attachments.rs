@@ -20,6 +20,7 @@ use crate::{
     client::Collection,
     model::{Failure, Kind, Name, ObjectKey, Reason, ResourceId, TypeName},
     objects::Context,
+    stored::ready,
 };
 
 #[derive(Default)]
@@ -44,7 +45,7 @@ impl Attachments {
     ) -> anyhow::Result<Self> {
         let attaches = |work: &&mut Work| {
             let Context { spec, resource, .. } = &work.cx;
-            spec.attaches() && !resource.deleting || resource.stored_attached.accounts
+            spec.attaches() && !resource.deleting || resource.records.attached.accounts
         };
         let (mut this, mut policy) = (Self::default(), None);
         for work in works.iter_mut().filter(attaches) {
@@ -214,13 +215,9 @@ fn reported_failure(work: &Work) -> Option<Failure> {
     let status = (work.view != View::Plan).then(|| work.cx.resource.status())?;
     let condition = status.condition(PULL_SECRETS_ATTACHED);
     let failed = condition.filter(|it| it.status == Truth::False && it.reason != "NoPullSecret")?;
-    let cause = failed
-        .message
-        .split_once(": ServiceAccount ")
-        .and_then(|(_, rest)| rest.split_once(": "));
     Some(Failure::new(
         Reason::Refused,
-        cause.map_or(&*failed.message, |(_, cause)| cause),
+        ready::cause_of_accounts(&failed.message),
     ))
 }
 

@@ -25,11 +25,7 @@ pub(super) struct Unreadable(pub Failure);
 /// What the user may not read, if that is why a command has failed.
 pub fn unreadable(error: &anyhow::Error) -> Option<&str> {
     let Unreadable(failure) = error.downcast_ref()?;
-    // The rule to add is for an administrator, and the command goes on without it.
-    failure
-        .lacks_a_right()
-        .then(|| failure.message.split("; add the rule").next())
-        .flatten()
+    failure.refusal()
 }
 
 pub struct Connection {

@@ -1,6 +1,6 @@
 //! What is valid in a spec, and is seldom what its author means.
 
-use crate::{api::spec::Scope, model::resource::Resource, plan::CompiledSpec};
+use crate::{api::spec::Scope, plan::CompiledSpec, stored::Resource};
 
 pub(super) fn slips(resource: &Resource) -> Vec<String> {
     let compiled = CompiledSpec::compile(resource);

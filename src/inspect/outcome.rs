@@ -6,8 +6,9 @@ use arcstr::ArcStr;
 use serde::Serialize;
 
 use crate::{
-    model::{Digest, Failure, Name, ObjectKey, resource::Resource},
+    model::{Digest, Failure, Name, ObjectKey},
     plan::{CompiledSpec, TargetPlan},
+    stored::Resource,
 };
 
 pub struct Assessment {

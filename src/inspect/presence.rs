@@ -7,7 +7,8 @@ use crate::{
     api::spec::ServiceAccount,
     client::Collection,
     leader::{ACCOUNT, lease_name},
-    model::{cluster::Cluster, resource::Resource},
+    model::cluster::Cluster,
+    stored::Resource,
     watch::capsule::{lease_remaining, leases},
 };
 

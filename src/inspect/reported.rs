@@ -1,7 +1,7 @@
 //! What the controller has reported in a resource's status. No command calls something in place
 //! that is reported as failed, and a user who may read only resources gets this view alone.
 
-use std::{collections::HashMap, sync::Arc};
+use std::collections::HashMap;
 
 use super::{
     connection::{Connection, unreadable},
@@ -9,54 +9,31 @@ use super::{
     report::Counts,
 };
 use crate::{
-    api::status::{CORDONED, NOTHING_SELECTED, PRUNE_HELD, ProcessedItem, READY, Status, Truth},
-    attach::ATTACHING,
+    api::status::{CORDONED, NOTHING_SELECTED, PRUNE_HELD, ProcessedItem, Status, Truth},
     client::Collection,
-    model::{Failure, GroupKind, Name, ObjectKey, Reason, ResourceId, resource::Resource},
-    objects::{NOTHING_TO_COPY, Permit, hold_count},
+    model::{Failure, Name, ObjectKey, Reason, ResourceId},
+    stored::{
+        Resource,
+        entry::{self, Removal},
+        hold, ready,
+    },
     watch::capsule::resources_in,
 };
 
-/// How the causes begin that only a running controller can meet, and that stop a whole resource.
-const CONTROLLERS_OWN: [&str; 5] = [
-    NOTHING_TO_COPY,
-    ATTACHING,
-    "over budget: ",
-    "cannot set the finalizer: ",
-    "internal error: ",
-];
-
-fn key_of(entry: &ProcessedItem) -> ObjectKey {
-    let cluster_scoped = entry
-        .status
-        .as_ref()
-        .is_some_and(|state| state.cluster_scoped);
-    ObjectKey {
-        namespace: if cluster_scoped { "" } else { &entry.namespace }.into(),
-        group_kind: Arc::new(GroupKind {
-            group: entry.group.as_str().into(),
-            kind: entry.kind.as_str().into(),
-        }),
-        name: entry.name.as_str().into(),
-    }
-}
-
-fn message_of(entry: &ProcessedItem) -> &str {
-    entry.status.as_ref().map_or("", |state| &state.message)
-}
-
-fn cause_of(entry: &ProcessedItem) -> Failure {
-    Failure::new(Reason::Refused, message_of(entry)).without_item()
+fn key_of(entry: &ProcessedItem) -> Option<ObjectKey> {
+    entry::object_of(entry, |_| None).map(|(key, _)| key)
 }
 
 pub fn failures(status: &Status) -> HashMap<ObjectKey, Failure> {
     let failed = status
         .processed_items
         .iter()
-        .filter(|entry| entry.truth() == Truth::False && !message_of(entry).is_empty());
-    failed
-        .map(|entry| (key_of(entry), cause_of(entry)))
-        .collect()
+        .filter(|entry| entry.truth() == Truth::False);
+    let causes = failed.filter_map(|entry| {
+        let cause = Some(entry::cause_of(entry)).filter(|cause| !cause.is_empty())?;
+        Some((key_of(entry)?, Failure::new(Reason::Refused, cause)))
+    });
+    causes.collect()
 }
 
 /// Whether the controller may have met more failures than the status has room for.
@@ -70,45 +47,21 @@ pub fn has_unlisted_failures(status: &Status) -> bool {
         && states.all(|state| state.status != Truth::True)
 }
 
-/// The causes for which Ready is false.
-fn complaints(status: &Status) -> impl Iterator<Item = &str> {
-    let ready = status
-        .condition(READY)
-        .filter(|ready| ready.status == Truth::False);
-    ready.into_iter().flat_map(|ready| ready.message.lines())
-}
-
-/// The causes in Ready that no command can work out. With `all`, the others too.
-pub(super) fn problems(status: &Status, all: bool) -> impl Iterator<Item = Failure> {
-    complaints(status)
-        .filter(move |line| all || CONTROLLERS_OWN.iter().any(|start| line.starts_with(start)))
-        .map(|line| {
-            Failure::new(
-                Reason::Refused,
-                format_args!("the controller reports: {line}"),
-            )
-        })
-}
-
 /// The entries whose removal waits for an approval.
 pub fn held(status: &Status) -> impl Iterator<Item = &ProcessedItem> {
-    status.processed_items.iter().filter(|entry| {
-        Permit::listed(message_of(entry))
-            .and_then(Permit::keep)
-            .is_some()
-    })
+    let is_held = |entry: &&_| Removal::of(entry).is_some_and(|(removal, _)| removal.is_held());
+    status.processed_items.iter().filter(is_held)
 }
 
 pub fn group_of(verb: Verb, id: &ResourceId, entry: &ProcessedItem, detail: &str) -> Group {
-    let key = key_of(entry);
     Group {
         verb,
         resource: id.clone(),
-        kind: key.group_kind.kind.clone(),
+        kind: entry.kind.as_str().into(),
         detail: detail.into(),
         objects: vec![Place {
-            namespace: key.namespace,
-            name: key.name,
+            namespace: key_of(entry).map(|key| key.namespace).unwrap_or_default(),
+            name: entry.name.as_str().into(),
             tenant: entry.tenant.as_str().into(),
         }],
     }
@@ -127,11 +80,11 @@ pub fn standing(resource: &Resource) -> (Counts, Vec<Group>) {
     };
 
     let mut groups: Vec<_> = with(Truth::False)
-        .map(|entry| of_entry(Verdict::Failed, entry, &cause_of(entry).message))
+        .map(|entry| of_entry(Verdict::Failed, entry, entry::cause_of(entry)))
         .collect();
     let hold = status.notice(PRUNE_HELD).unwrap_or_default();
     groups.extend(held(&status).map(|entry| of_entry(Verdict::Held, entry, hold)));
-    let errors = complaints(&status).filter(|line| !line.contains(" resources failed: "));
+    let errors = ready::lines(&status).filter(|line| !ready::is_about_entries(line));
     groups.extend(errors.map(|line| general(Verdict::Error, line)));
     groups.extend(
         status
@@ -163,7 +116,7 @@ pub fn standing(resource: &Resource) -> (Counts, Vec<Group>) {
         Counts {
             wanted: in_place + failed,
             pending: 0,
-            held: hold_count(hold),
+            held: hold::count(hold),
             in_place,
             failed,
             errors,

@@ -12,7 +12,6 @@ use super::{
     diff::{self, Secrecy},
     outcome::{Action, Assessment, Effect, Finding, Obstacle},
     preview::{News, Preview},
-    reported,
     steps::{Depth, StandIn, action_of},
     upgrade,
     world::World,
@@ -29,9 +28,10 @@ use crate::{
         Failure, ObjectKey, Reason,
         marks::{self, Owner},
     },
-    objects::{
-        Context, DependencyState, Moved, NOTHING_TO_COPY, Notice, Objects, approve_command,
-        not_ready,
+    objects::{Context, DependencyState, Moved, Notice, Objects, approve_command, not_ready},
+    stored::{
+        entry::cause_in,
+        ready::{self, Lead},
     },
 };
 
@@ -422,16 +422,27 @@ impl Work {
                 && findings
                     .iter()
                     .all(|finding| matches!(finding.obstacle, None | Some(Obstacle::Skipped)));
-            let reported = reported::problems(&status, is_well && self.view == View::Cluster);
-            // Whether the references find anything is worked out anew where every target is planned.
-            let reported =
-                reported.filter(|cause| cx.is_partial || !cause.message.contains(NOTHING_TO_COPY));
-            let is_new = |cause: &Failure| {
-                problems
+            let is_new = |line: &&str| match Lead::of(line) {
+                _ if problems
                     .iter()
-                    .all(|known| !cause.message.ends_with(&*known.message))
+                    .any(|known| *line == ready::message(&[known.to_string()])) =>
+                {
+                    false
+                }
+                // Whether the references find anything is worked out anew where every target is planned.
+                Some(Lead::NothingToCopy) => cx.is_partial,
+                Some(_) => true,
+                None => is_well && self.view == View::Cluster,
             };
-            problems.extend(reported.filter(is_new).collect::<Vec<_>>());
+            let told = |line| {
+                Failure::new(
+                    Reason::Refused,
+                    format_args!("the controller reports: {line}"),
+                )
+            };
+            problems.extend(Vec::from_iter(
+                ready::lines(&status).filter(is_new).map(told),
+            ));
         }
         let nothing_selected = cx
             .spec
@@ -524,7 +535,10 @@ impl Work {
 
     fn obstacle(&self, key: &ObjectKey, entry: &Entry, hold: &Failure) -> Option<Obstacle> {
         let cx = &self.cx;
-        let failure = entry.failures().next().map(Failure::without_item);
+        let failure = entry
+            .failures()
+            .next()
+            .map(|failure| Failure::new(failure.reason, cause_in(&failure.message)));
         match (entry.state(), failure) {
             (State::Kept(Keep::Rival), Some(failure)) => Some(Obstacle::Kept(failure)),
             (State::Kept(Keep::MissingTenant), Some(failure)) => Some(Obstacle::Held(failure)),

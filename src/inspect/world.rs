@@ -25,13 +25,13 @@ use crate::{
         cluster::{Cluster, Namespaces, TenantOrNamespace},
         marks::{Owner, TENANT_LABEL},
         observed::{Metadata, Observed},
-        resource::Resource,
     },
     objects::Account,
     plan::{
         StripKeys,
         source::{Selection, Sources},
     },
+    stored::Resource,
     watch::capsule::{self, DefaultAccounts},
 };
 

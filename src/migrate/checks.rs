@@ -11,7 +11,7 @@ use super::selection::Selection;
 use super::spec;
 use super::step::Route;
 use crate::{
-    model::{self, ObjectKey, marks},
+    model::{ObjectKey, marks},
     plan::CompiledSpec,
 };
 
@@ -87,7 +87,7 @@ fn obstacle(route: Route, old: &Resource, new: Option<&Resource>) -> Option<Stri
 
 /// Fails if our controller would find fault with the spec, such as a function that only Capsule has.
 pub fn servable(group: &str, copy: &Resource) -> anyhow::Result<()> {
-    let copy = model::resource::Resource::decode(group, &serde_json::to_string(&copy.0)?)?;
+    let copy = crate::stored::Resource::decode(group, &serde_json::to_string(&copy.0)?)?;
     match CompiledSpec::compile(&copy).problems.first() {
         Some(problem) => bail!("tenant-replicator could not serve it: {problem}"),
         None => Ok(()),

@@ -9,7 +9,7 @@ use crate::{
     budget::{Charge, Holding, Length, MIB, Turn, exceeded},
     clock,
     index::Handle,
-    model::resource::Resource,
+    stored::Resource,
 };
 
 /// A plan gets this much even when the budget is used up, and no more in a short turn.

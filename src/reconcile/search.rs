@@ -26,7 +26,8 @@ pub(super) fn note(
 pub(super) fn stored_kinds(cx: &mut Context<Live>, objects: &mut Objects) {
     cx.resource
         .clone()
-        .stored_kinds
+        .records
+        .kinds
         .iter()
         .for_each(|name| by_name(cx, objects, name));
 }
@@ -47,7 +48,9 @@ fn by_name(cx: &mut Context<Live>, objects: &mut Objects, name: &TypeName) {
 /// Ends the watches on kinds of which nothing is left.
 pub(super) fn drop_unused(cx: &mut Context<Live>, objects: &Objects) {
     cx.kinds.retain(|kind, tracked| {
-        objects.entries().has_kind(kind) || cx.resource.stores_kind(kind) || !tracked.is_searched()
+        objects.entries().has_kind(kind)
+            || cx.resource.records.has_kind(kind)
+            || !tracked.is_searched()
     });
     cx.around.kinds.retain(|kind| cx.kinds.contains_key(kind));
 }

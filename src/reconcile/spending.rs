@@ -16,8 +16,9 @@ use crate::{
     clock,
     engine::Engine,
     index::Handle,
-    model::{Failure, resource::Resource},
+    model::Failure,
     plan::CompiledSpec,
+    stored::Resource,
 };
 
 const RESOURCE_BYTES: usize = 40 * 1024;

@@ -19,9 +19,10 @@ use crate::{
     client::{self, ApiError, Call, back_off},
     engine::Engine,
     index::Handle,
-    model::{Cause, Failure, GroupKind, Kind, Reason, Version, quick_hash, resource::Resource},
+    model::{Cause, Failure, GroupKind, Kind, Reason, Version, quick_hash},
     objects::Context,
     status::{Facts, Journal, Patch, ResourceReport, metadata_patch},
+    stored::{Resource, ready::Lead},
 };
 
 const MAX_BACK_OFF: Duration = Duration::from_secs(10);
@@ -384,9 +385,7 @@ impl StatusWriter {
                 let dropped = !conflicted && !patch.is_stored_in(resource);
                 let why = "the API server accepts the write and then does not store it; a mutating webhook may be removing it";
                 self.refuse(
-                    dropped.then(|| {
-                        Failure::new(Reason::Undone, why).within("cannot set the finalizer")
-                    }),
+                    dropped.then(|| Lead::Finalizer.before(&Failure::new(Reason::Undone, why))),
                 );
                 // Taking the last finalizer gives back the resource as it was.
                 !dropped && resource.version != *guard && resource.asks_the_same(&cx.resource)
@@ -415,11 +414,12 @@ impl StatusWriter {
             return;
         }
         // The resource may hold a Secret among its raw items.
-        let failure = error.failure(true).within(match request {
-            Request::Read => "cannot read the resource",
-            Request::Status(_) => "cannot write the status",
-            Request::Metadata(..) => "cannot set the finalizer",
-        });
+        let cause = error.failure(true);
+        let failure = match request {
+            Request::Read => cause.within("cannot read the resource"),
+            Request::Status(_) => cause.within("cannot write the status"),
+            Request::Metadata(..) => Lead::Finalizer.before(&cause),
+        };
         tracing::warn!(resource = %id, reason = ?failure.reason, cause = %failure, "cannot write to the resource");
         self.needs_read |= matches!(request, Request::Read);
         if matches!(request, Request::Metadata(..)) && !error.is_transient() {

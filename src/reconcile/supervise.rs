@@ -12,14 +12,13 @@ use crate::{
     client::back_off,
     engine::Engine,
     index::{Handle, Message},
-    model::{Change, Trigger},
+    model::{Change, Failure, Reason, Trigger},
     objects::DependencyState,
     status::ResourceReport,
+    stored::ready::Lead,
 };
 
 const MAX_BACK_OFF: Duration = Duration::from_secs(30);
-const MESSAGE: &str =
-    "internal error: the reconciler panicked and will start again; see the controller's log";
 
 /// Returns when the resource is gone.
 pub async fn supervise(
@@ -66,6 +65,10 @@ pub async fn supervise(
 }
 
 async fn report_panic(engine: &Engine, handle: &Handle) {
+    let why = "the reconciler panicked and will start again; see the controller's log";
+    let message = Lead::InternalError
+        .before(&Failure::new(Reason::Unavailable, why))
+        .to_string();
     let depends_on = handle.dependency_state.load().depends_on.clone();
     handle
         .dependency_state
@@ -75,19 +78,24 @@ async fn report_panic(engine: &Engine, handle: &Handle) {
         )));
     handle.report.store(Arc::new(ResourceReport {
         ready: Some(false),
-        message: MESSAGE.into(),
+        message: message.clone(),
         ..(**handle.report.load()).clone()
     }));
     let resource = handle.resource.load_full();
     let mut status = resource.status();
     if status
         .condition(READY)
-        .is_some_and(|ready| ready.message == MESSAGE)
+        .is_some_and(|ready| ready.message == message)
         || engine.capsule_serves(&handle.id)
     {
         return;
     }
-    status.set_ready(Truth::False, "Failed", MESSAGE, crate::clock::time_of_day());
+    status.set_ready(
+        Truth::False,
+        "Failed",
+        &message,
+        crate::clock::time_of_day(),
+    );
     status.observed_generation = Some(resource.generation);
     if let Err(error) = engine
         .api

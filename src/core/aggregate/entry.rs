@@ -17,6 +17,7 @@ use crate::{
     },
     model::{Cause, Failure, Now, Trigger},
     plan::{CompiledSpec, Item},
+    stored::entry::failed,
 };
 
 #[derive(Debug, Default)]
@@ -296,21 +297,21 @@ impl Entry {
         self.backing_off |= error.uncertain;
         self.namespace_closed |= error.namespace_closed;
         let failure = self.retry.back_off(error, now);
-        let doing = match (item, purpose, self.wanted.first()) {
+        let (doing, origin) = match (item, purpose, self.wanted.first()) {
             (Some(item), ..) => return self.refuse(item, failure),
             // The item changed meanwhile, so this says nothing of it.
             (None, Purpose::Apply { .. }, _) => return,
-            (None, Purpose::Disown, _) => "disowning failed for item".to_owned(),
+            (None, Purpose::Disown, _) => ("disowning", ""),
             (None, Purpose::Read | Purpose::TakeOver, Some(wanted)) => {
-                format!("apply failed for item {}", wanted.item.origin)
+                ("apply", &*wanted.item.origin)
             }
-            _ => "pruning failed for item".to_owned(),
+            _ => ("pruning", ""),
         };
         // The failure that made us read says more than the read's own.
         if let Some(failure) =
             failure.filter(|_| purpose != Purpose::Read || self.failures().next().is_none())
         {
-            self.failure = Some(failure.within(doing));
+            self.failure = Some(failed(doing, origin, &failure));
         }
         self.backing_off = true;
     }
@@ -320,9 +321,7 @@ impl Entry {
         // With no retry ahead, what failed before has ended.
         self.retry.is_failing &= self.retry.due.is_some();
         let wanted = &mut self.wanted[item];
-        let failure = failure.map(|failure| {
-            failure.within(format_args!("apply failed for item {}", wanted.item.origin))
-        });
+        let failure = failure.map(|failure| failed("apply", &wanted.item.origin, &failure));
         (wanted.backing_off, wanted.failure) = (true, failure.or(wanted.failure.take()));
     }
 

@@ -11,13 +11,11 @@ use super::{
 };
 use crate::{
     aggregate::Trouble,
-    model::{Cause, Failure, Name, ObjectKey, Reason, marks, resource::Attached},
+    model::{Cause, Failure, Name, ObjectKey, Reason, marks},
     objects::{Context, Objects, Replanned},
     plan::TargetPlan,
+    stored::{Attached, ready::Lead},
 };
-
-/// Leads each cause that stops all attaching.
-pub const ATTACHING: &str = "attachPullSecrets: ";
 
 #[derive(Default)]
 pub struct Attachment {
@@ -91,13 +89,13 @@ impl Attachment {
     pub fn follows_accounts(&self, cx: &Context) -> bool {
         cx.spec.attaches() && !cx.resource.deleting
             || self.record.accounts
-            || cx.resource.stored_attached.accounts
+            || cx.resource.records.attached.accounts
     }
 
     /// Most resources attach nothing, and need no review.
     pub fn is_unused(&self, cx: &Context) -> bool {
         let nowhere =
-            [self.followed, self.record, cx.resource.stored_attached] == [Attached::default(); 3];
+            [self.followed, self.record, cx.resource.records.attached] == [Attached::default(); 3];
         nowhere && !cx.spec.attaches() && self.tallied.is_none() && !self.has_due()
     }
 
@@ -182,7 +180,7 @@ impl Attachment {
     /// For after the ledger's own review, which decides which Secrets stay.
     pub fn review(&mut self, cx: &Context, objects: &mut Objects, outside: &Outside) -> News {
         let (stored, attaches) = (
-            cx.resource.stored_attached,
+            cx.resource.records.attached,
             cx.spec.attaches() && !cx.resource.deleting,
         );
         let forecasts = attaches && cx.forecasts();
@@ -248,8 +246,7 @@ impl Attachment {
                 .iter()
                 .filter(|_| self.followed.admission),
         );
-        let unread = unread
-            .map(|failure| Failure::new(failure.reason, format_args!("{ATTACHING}{failure}")));
+        let unread = unread.map(|failure| Lead::Attaching.before(failure));
         self.problems = idle.chain(unread).collect();
         let is_pending = self.followed.admission && !self.rules.is_settled(cx)
             || self.followed.accounts && (outside.accounts.ready().is_none() || self.has_due());

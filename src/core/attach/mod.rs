@@ -24,7 +24,7 @@ mod wish;
 
 pub use account::{Account, AccountKey, Accounts, Wish, account_kind};
 pub use attacher::{AccountJob, AccountOutcome, Attacher, Lane};
-pub use attachment::{ATTACHING, Attachment, idle_block};
+pub use attachment::{Attachment, idle_block};
 pub use former::{Former, former_collection};
 pub use keeper::{Keeper, TableJob};
 pub use messages::{Actor, Admission, Answer, Ask, Request};

@@ -2,7 +2,10 @@
 
 use std::{fmt, sync::Arc, time::Instant};
 
-use crate::model::{GroupKind, Name, ObjectKey};
+use crate::{
+    model::{GroupKind, Name, ObjectKey},
+    stored::entry::Removal,
+};
 
 /// What an object waits for. When that thing moves, the object is looked at again.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -108,8 +111,8 @@ impl fmt::Display for Keep {
             Self::RenderFailure => "it is kept because a block that may give it cannot be rendered",
             Self::MissingTenant => "it is kept because its Tenant does not exist",
             Self::Unusable => "it is kept because the resource cannot reach it",
-            Self::Limit => "it is kept because the prune limit holds its removal",
-            Self::NothingFound => "it is kept because a selector or a reference finds nothing",
+            Self::Limit => Removal::OverLimit.words(),
+            Self::NothingFound => Removal::NothingFound.words(),
         })
     }
 }

@@ -6,6 +6,7 @@ use arcstr::ArcStr;
 
 /// Keeps one message from filling a status.
 const MAX_BYTES: usize = 1024;
+const CURE: &str = "; add the rule ";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Failure {
@@ -75,13 +76,20 @@ impl Failure {
         Self::new(self.reason, format_args!("{context}: {}", self.message))
     }
 
-    /// A status leads each cause with its item, which would split one cause into many.
-    pub fn without_item(&self) -> Self {
-        let lead = self
-            .message
-            .split_once(": ")
-            .filter(|(lead, _)| lead.contains(" failed for item"));
-        lead.map_or_else(|| self.clone(), |(_, cause)| Self::new(self.reason, cause))
+    /// `what` is the server's refusal, and `rule` the RBAC rule that would allow the request.
+    pub fn missing_right(reason: Reason, what: &str, rule: &str) -> Self {
+        Self::new(
+            reason,
+            format_args!("forbidden: {what}{CURE}{rule} to its role"),
+        )
+    }
+
+    /// A missing right, without the advice that only an administrator can follow.
+    pub fn refusal(&self) -> Option<&str> {
+        self.message
+            .split(CURE)
+            .next()
+            .filter(|_| self.lacks_a_right())
     }
 
     pub fn lacks_a_right(&self) -> bool {

@@ -12,7 +12,7 @@ mod name_patterns;
 pub mod observed;
 mod prune_limit;
 pub mod replicators;
-pub mod resource;
+
 mod selector;
 mod sieve;
 mod time;

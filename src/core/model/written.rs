@@ -24,7 +24,7 @@ fn schema(global: bool) -> &'static Value {
 }
 
 /// Takes unknown fields and nulls out of `spec`, so that the rest can be read.
-pub(super) fn sift(spec: &mut Value, global: bool) -> Findings {
+pub(crate) fn sift(spec: &mut Value, global: bool) -> Findings {
     let mut sifter = Sifter {
         findings: Findings::default(),
         is_our_crd: crd::has_defaulted(spec),
@@ -114,7 +114,7 @@ fn emptied(selector: &Map<String, Value>, path: &str) -> Option<String> {
 
 /// `kubectl apply` strips the nulls of a manifest, and keeps them only in its annotation, `applied`.
 /// Returns the spec with those that `sift` looks for put back, if there are any.
-pub(super) fn with_stripped_nulls(spec: &str, applied: &str, global: bool) -> Option<String> {
+pub(crate) fn with_stripped_nulls(spec: &str, applied: &str, global: bool) -> Option<String> {
     if !applied.contains(":null") {
         return None;
     }
@@ -181,7 +181,7 @@ pub fn nearest<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> Opt
         .map(|(_, candidate)| candidate)
 }
 
-pub(super) fn is_set(value: &Value) -> bool {
+pub(crate) fn is_set(value: &Value) -> bool {
     match value {
         Value::Null => false,
         Value::Bool(set) => *set,

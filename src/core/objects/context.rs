@@ -18,9 +18,9 @@ use crate::{
         Change, Failure, GroupKind, Name, Now, ObjectKey, PruneLimit, ResourceId,
         cluster::Cluster,
         marks::{self, Owner},
-        resource::Resource,
     },
     plan::{CompiledSpec, Inputs, Planner, Target, TargetPlan, is_forecast},
+    stored::Resource,
 };
 
 /// Whom a resource impersonates. `None` is the controller itself.
@@ -157,7 +157,7 @@ impl<S: Surroundings + ?Sized> Context<S> {
     /// Whether a replica of this kind would be found after a crash, and pruned with its resource.
     pub(super) fn is_recorded(&self, kind: &GroupKind) -> bool {
         self.resource.has_finalizer(marks::FINALIZER)
-            && self.resource.stores_kind(kind)
+            && self.resource.records.has_kind(kind)
             && !self.erasing.contains(kind)
     }
 

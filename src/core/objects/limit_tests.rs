@@ -4,11 +4,12 @@ use std::{ops::Range, time::Duration};
 
 use serde_json::{Value, json};
 
-use super::{hold_id, testing::Rig};
+use super::testing::Rig;
 use crate::{
     api::status::PRUNE_HELD,
     model::marks::{APPROVE_KEEP, APPROVE_PRUNE},
     plan::testing::{World, config_map},
+    stored::hold,
 };
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -31,7 +32,7 @@ fn held(rig: &mut Rig) -> Option<String> {
 }
 
 fn id(rig: &mut Rig) -> String {
-    hold_id(&held(rig).unwrap()).unwrap().into()
+    hold::id(&held(rig).unwrap()).unwrap().into()
 }
 
 /// Returns how many replicas are left.

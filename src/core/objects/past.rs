@@ -1,14 +1,18 @@
 //! What the stored status says of the time before this process took the resource up.
 
-use std::{collections::HashSet, sync::Arc, time::Instant};
+use std::{collections::HashSet, time::Instant};
 
 use super::{context::Context, removals::Permit};
 
 use crate::{
     aggregate::Former,
-    api::status::{CORDONED, ProcessedItem, Status, Truth},
-    model::{ObjectKey, TypeName, is_path_segment, resource::Resource},
+    api::status::{CORDONED, Status, Truth},
+    model::{ObjectKey, TypeName},
     plan::CompiledSpec,
+    stored::{
+        Resource,
+        entry::{self, Removal},
+    },
 };
 
 #[derive(Default)]
@@ -61,7 +65,8 @@ impl Past {
         };
         let mut listed = Vec::new();
         for item in &status.processed_items {
-            let Some((key, type_name)) = identify(item, spec) else {
+            let Some((key, type_name)) = entry::object_of(item, |kind| spec.api_version_of(kind))
+            else {
                 continue;
             };
             let state = item.status.as_ref();
@@ -75,53 +80,18 @@ impl Past {
                 past.awaiting.insert(key.clone());
             }
             // Only what nothing else keeps is held.
-            let was_held = state.is_some_and(|state| Permit::is_all_that_is_said(&state.message));
+            let removal = Removal::of(item);
+            let was_held = removal.is_some_and(|(_, is_alone)| is_alone);
             let generation = generation.filter(|_| was_held || item.truth() != Truth::Unknown);
             let former = Former::listed(item, spec.owner, generation);
             listed.push(Listed {
                 key,
                 type_name,
                 created: state.is_none_or(|state| state.created),
-                permit: state
-                    .filter(|state| !state.message.is_empty())
-                    .and_then(|state| Permit::listed(&state.message)),
+                permit: removal.map(|(removal, _)| removal.into()),
                 former,
             });
         }
         (past, listed)
     }
-}
-
-/// `None` for an entry that is malformed.
-fn identify(item: &ProcessedItem, spec: &CompiledSpec) -> Option<(ObjectKey, TypeName)> {
-    let cluster_scoped = item
-        .status
-        .as_ref()
-        .is_some_and(|status| status.cluster_scoped);
-    let namespace = if cluster_scoped { "" } else { &item.namespace };
-    if item.kind.is_empty()
-        || !is_path_segment(&item.name)
-        || !(namespace.is_empty() || is_path_segment(namespace))
-    {
-        return None;
-    }
-    let api_version = match (
-        item.api_version.as_str(),
-        item.group.as_str(),
-        item.version.as_str(),
-    ) {
-        // Capsule's newer CRD prunes the type from its older entries.
-        ("", "", "") => spec.api_version_of(&item.kind).unwrap_or("v1").to_owned(),
-        ("", "", version) | (version, "", "") => version.to_owned(),
-        (_, group, version) => format!("{group}/{version}")
-            .trim_start_matches('/')
-            .to_owned(),
-    };
-    let type_name = TypeName::new(&api_version, &item.kind);
-    let key = ObjectKey {
-        namespace: namespace.into(),
-        group_kind: Arc::new(type_name.group_kind()),
-        name: item.name.as_str().into(),
-    };
-    Some((key, type_name))
 }

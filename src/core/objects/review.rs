@@ -14,6 +14,7 @@ use crate::{
     },
     model::{Cause, Change, Effect, Failure, Name, ObjectKey, Reason, Trigger, observed::Part},
     plan::Home,
+    stored::entry::failed,
 };
 
 /// What the caller has to act on.
@@ -247,7 +248,7 @@ impl Review<'_> {
                 self.rest(
                     entry,
                     State::Kept(Keep::Rival),
-                    Some(Failure::new(Reason::Kept, why).within("pruning failed for item")),
+                    Some(failed("pruning", "", &Failure::new(Reason::Kept, why))),
                 )
             }
             // The objects are Capsule's until its resource goes. A refusal noted now would be reported
@@ -415,7 +416,7 @@ impl Review<'_> {
             }
         }
         let unrecorded = match step {
-            _ if cx.resource.deleting => cx.is_orphaning() && !cx.resource.stored_orphan,
+            _ if cx.resource.deleting => cx.is_orphaning() && !cx.resource.records.orphan,
             Step::Apply { .. } | Step::TakeOver(_) => !cx.is_recorded(&key.group_kind),
             _ => false,
         };

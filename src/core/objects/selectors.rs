@@ -19,13 +19,14 @@ use crate::{
         CompiledSpec, Selecting, TargetPlan,
         item::{COPY_ORIGIN, origin_of},
     },
+    stored::ready::Lead,
 };
 
-/// Leads the cause in Ready, by which commands that see one namespace know it.
-pub const NOTHING_TO_COPY: &str = "nothing to copy: ";
 /// Keeps the annotation under 20 kB. Any further selectors hold nothing.
 const MOST_RECORDED: usize = 2000;
 const TOLD: usize = 3;
+
+type Record = Arc<BTreeMap<String, bool>>;
 
 #[derive(Clone, Debug, PartialEq)]
 struct Selector {
@@ -51,10 +52,10 @@ pub struct Selectors {
     all: Vec<Selector>,
     /// What `all` follows from: the spec, the annotation, and the number of plans made.
     spec: Option<Arc<CompiledSpec>>,
-    stored: Option<Arc<str>>,
+    stored: Option<Record>,
     planned: Option<u32>,
     /// The annotation as it should be, while there are unwanted replicas and once there are none.
-    records: [String; 2],
+    records: [Record; 2],
     problem: Option<Failure>,
     /// By provenance, whether the sources that were looked for exist.
     sources: HashMap<NonZeroU32, bool>,
@@ -97,7 +98,7 @@ impl Selectors {
             .is_none_or(|known| !Arc::ptr_eq(known, spec));
         let planned = (targets.all_planned() && !cx.is_partial).then(|| targets.made());
         if !is_edited
-            && self.stored == resource.stored_selectors
+            && self.stored == resource.records.selectors
             && (planned.is_none() || planned == self.planned)
         {
             return false;
@@ -114,18 +115,14 @@ impl Selectors {
         }
         (self.spec, self.stored, self.planned) = (
             Some(spec.clone()),
-            resource.stored_selectors.clone(),
+            resource.records.selectors.clone(),
             planned,
         );
-        let stored: Option<HashMap<_, _>> = self.stored.as_deref().map(|text| {
-            text.split(' ')
-                .map(|word| (word.trim_start_matches('!'), !word.starts_with('!')))
-                .collect()
-        });
+        let stored = self.stored.as_deref();
         // `kubectl replace` drops the annotation in the very edit that may bring a typo.
         let is_lost = stored.is_none() && spec.generation > 1 && resource.status().size > 0;
         for selector in &mut self.all {
-            selector.expected = match &stored {
+            selector.expected = match stored {
                 Some(stored) => stored.get(&*selector.id).copied(),
                 None => (!is_lost).then_some(true),
             };
@@ -160,40 +157,34 @@ impl Selectors {
                 used.peek().is_some() && used.all(|selector| selector.found == Found::Nothing);
             self.problem = copies_nothing.then(|| {
                 let why = self.why_empty(cx, Selector::is_reference);
-                Failure::new(
-                    Reason::SourceMissing,
-                    format_args!("{NOTHING_TO_COPY}{why}"),
-                )
+                Lead::NothingToCopy.before(&Failure::new(Reason::SourceMissing, why))
             });
         }
         changed
     }
 
-    fn record_if(&self, has_leftovers: bool) -> String {
+    fn record_if(&self, has_leftovers: bool) -> Record {
         let mut known = BTreeMap::new();
         for selector in &self.all {
             if let Some(expected) = selector.to_expect(has_leftovers) {
-                *known.entry(&selector.id).or_default() |= expected;
+                *known.entry(selector.id.to_string()).or_default() |= expected;
             }
         }
-        let words = known
-            .iter()
-            .map(|(id, expected): (_, &bool)| format!("{}{id}", if *expected { "" } else { "!" }));
-        words.collect::<Vec<_>>().join(" ")
+        Arc::new(known)
     }
 
     /// What the annotation should be. `None` where it has to stay as it is.
-    pub fn record(&self, cx: &Context, is_at_rest: impl FnOnce() -> bool) -> Option<&str> {
+    pub fn record(&self, cx: &Context, is_at_rest: impl FnOnce() -> bool) -> Option<&Record> {
         let is_current = self
             .spec
             .as_ref()
             .is_some_and(|spec| Arc::ptr_eq(spec, &cx.spec))
-            && self.stored == cx.resource.stored_selectors;
+            && self.stored == cx.resource.records.selectors;
         let is_known = self.stored.is_none() || self.planned.is_some() && cx.targets.all_planned();
         let [before, after] = &self.records;
         (is_current && is_known && cx.spec.knows_its_targets()).then(|| {
             if before != after && is_at_rest() {
-                &**after
+                after
             } else {
                 before
             }

@@ -14,13 +14,14 @@ use crate::{
     },
     model::{
         Change, Failure, Kind, Now, ObjectKey, Reason, ResourceId, Trigger, marks,
-        observed::Observed, resource::Resource,
+        observed::Observed,
     },
     plan::{
         Planner, StripKeys,
         testing::{World, applied, observed},
     },
     status::{Epoch, Facts},
+    stored::Resource,
 };
 
 #[derive(Default)]
@@ -214,7 +215,7 @@ impl Rig {
         let status = facts.status(jiff::Timestamp::UNIX_EPOCH);
         self.stored["status"] = json!(status);
         self.stored["metadata"]["annotations"][marks::REMOVALS] =
-            self.objects.removals().record().unwrap_or_default().into();
+            json!(self.objects.removals().record()).to_string().into();
         self.cx.resource = decode(&self.stored);
         status
     }

@@ -21,13 +21,10 @@ use crate::{
         spec::{Scope, ServiceAccount, Settings},
     },
     model::{
-        Failure, ObjectKey, PruneLimit, Reason, ResourceId, Selector,
-        cluster::TenantOrNamespace,
-        marks::Owner,
-        observed::Part,
-        parse_duration,
-        resource::{ParsedSpec, Resource},
+        Failure, ObjectKey, PruneLimit, Reason, ResourceId, Selector, cluster::TenantOrNamespace,
+        marks::Owner, observed::Part, parse_duration,
     },
+    stored::{ParsedSpec, Resource},
 };
 
 const DEFAULT_RESYNC: Duration = Duration::from_secs(60);

@@ -13,8 +13,8 @@ use crate::model::{
     cluster::{Cluster, Namespaces, TenantOrNamespace},
     marks::{self, Claim},
     observed::{Metadata, Observed},
-    resource::Resource,
 };
+use crate::stored::Resource;
 
 #[derive(Default)]
 pub struct World {

@@ -6,6 +6,7 @@ use crate::{
     model::Reason,
     objects::Context,
     plan::TargetPlan,
+    stored::ready,
 };
 
 pub(super) enum Verdict {
@@ -21,8 +22,10 @@ pub(super) fn account_complaint(attachment: &Attachment) -> Option<String> {
     let mut failed = attachment.failed_accounts();
     let ((namespace, name), failure) = failed.next()?;
     let count = failed.count() + 1;
-    Some(format!(
-        "attaching to {count} accounts failed: ServiceAccount {namespace}/{name}: {failure}"
+    Some(ready::accounts_failed(
+        count,
+        format_args!("{namespace}/{name}"),
+        failure,
     ))
 }
 

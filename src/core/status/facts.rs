@@ -22,6 +22,7 @@ use crate::{
     model::{Failure, Name, ObjectKey, Reason},
     objects::{Context, Objects, TrackedKind, not_ready},
     plan::NothingSelected,
+    stored::ready,
 };
 
 /// etcd refuses an object of 1.5 MiB.
@@ -136,15 +137,16 @@ impl Facts<'_> {
         for (wanted, doing) in [(true, "applying"), (false, "pruning")] {
             let mut failed = self.failed_rows().filter(|(row, _)| row.wanted == wanted);
             if let Some((row, failure)) = failed.next() {
-                lines.push(format!(
-                    "{doing} of {} resources failed: {}: {failure}",
+                lines.push(ready::entries_failed(
+                    doing,
                     failed.count() + 1,
-                    row.key
+                    row.key,
+                    failure,
                 ));
             }
         }
         lines.extend(attachment::account_complaint(self.attachment));
-        (!lines.is_empty()).then(|| lines.join("\n"))
+        (!lines.is_empty()).then(|| ready::message(&lines))
     }
 
     /// The outer `None` is for a time when that cannot be told.

@@ -6,17 +6,19 @@ use serde_json::Value;
 
 use crate::{
     aggregate::{State, Trouble},
-    model::{
-        Failure, GroupKind, TypeName, elements, marks,
-        resource::{Attached, Resource},
-    },
+    model::{Failure, GroupKind, TypeName, elements, marks},
     objects::{Context, Objects, TrackedKind},
+    stored::{Attached, Records, Resource},
 };
 
 /// A change to the resource's finalizers and annotations.
 #[derive(Clone)]
 pub struct Patch {
+    /// As a merge patch.
     pub metadata: Value,
+    /// What it leaves.
+    pub finalizers: Vec<String>,
+    pub records: Records,
     /// The kinds that it leaves unrecorded. Without the finalizer, that is all of them.
     pub erases: Vec<GroupKind>,
 }
@@ -27,21 +29,12 @@ impl Patch {
         let sets_finalizer = elements(&self.metadata["finalizers"])
             .iter()
             .any(|name| name == marks::FINALIZER);
-        let kinds = self.metadata["annotations"][marks::KINDS]
-            .as_str()
-            .unwrap_or_default()
-            .split(',');
-        let removals = self.metadata["annotations"][marks::REMOVALS].as_str();
-        let attached = self.metadata["annotations"][marks::ATTACHED].as_str();
-        let selectors = self.metadata["annotations"][marks::SELECTORS].as_str();
+        let has = |(key, value): &(&str, Option<String>)| {
+            let set = self.metadata["annotations"][key].as_str();
+            set.is_none() || set == value.as_deref()
+        };
         (!sets_finalizer || resource.has_finalizer(marks::FINALIZER))
-            && attached.is_none_or(|attached| resource.stored_attached == Attached::parse(attached))
-            && selectors
-                .is_none_or(|selectors| resource.stored_selectors.as_deref() == Some(selectors))
-            && removals.is_none_or(|removals| resource.stored_removals.as_deref() == Some(removals))
-            && kinds
-                .filter_map(TypeName::parse)
-                .all(|name| resource.stored_kinds.contains(&name))
+            && resource.records.annotations().iter().all(has)
     }
 }
 
@@ -64,7 +57,7 @@ pub fn metadata_patch(
             || reported && gives_up(cx, objects));
     let (mut metadata, mut erases) = (Value::Null, Vec::new());
 
-    let mut finalizers = resource.finalizers.clone();
+    let (mut finalizers, mut records) = (resource.finalizers.clone(), resource.records.clone());
     if acts && finished {
         finalizers.retain(|finalizer| finalizer != marks::FINALIZER && finalizer != marks::LEGACY);
     } else if (acts || is_attached && !cx.is_cordoned()) && !resource.deleting && !is_clear {
@@ -74,10 +67,10 @@ pub fn metadata_patch(
         );
     }
     if resource.has_finalizer(marks::FINALIZER) && acts && finished && !resource.deleting {
-        erases.extend(resource.stored_kinds.iter().map(TypeName::group_kind));
+        erases.extend(resource.records.kinds.iter().map(TypeName::group_kind));
     }
     if finalizers != resource.finalizers {
-        metadata["finalizers"] = Some(finalizers)
+        metadata["finalizers"] = Some(finalizers.clone())
             .filter(|finalizers| !finalizers.is_empty())
             .into();
     }
@@ -90,61 +83,59 @@ pub fn metadata_patch(
     let kinds: BTreeSet<_> = in_use.map(|(_, tracked)| &tracked.name).collect();
     // A deletion applies nothing, so it has no kinds to record or to stop relying on.
     if acts && !resource.deleting && (idle || !is_clear) {
-        if !kinds.iter().copied().eq(&resource.stored_kinds) {
-            let names: Vec<_> = kinds.iter().map(ToString::to_string).collect();
-            metadata["annotations"][marks::KINDS] = Some(names.join(","))
-                .filter(|names| !names.is_empty())
-                .into();
-        }
+        records.kinds = kinds.iter().copied().cloned().collect();
         let is_at_rest = || {
             idle && entries
                 .iter()
                 .all(|(_, entry)| entry.is_wanted() || *entry.state() == State::Dormant)
         };
-        let selectors = match kinds.is_empty() {
-            true => Some(None),
-            // The annotation also says that the replicas have this release's marks.
-            false if resource.predates_safe_defaults() && (cx.is_cordoned() || !is_at_rest()) => {
-                None
-            }
-            false => objects.selectors().record(cx, is_at_rest).map(Some),
-        };
-        if let Some(selectors) =
-            selectors.filter(|selectors| *selectors != resource.stored_selectors.as_deref())
+        // The annotation of selectors also says that the replicas have this release's marks.
+        let is_early = || resource.predates_safe_defaults() && (cx.is_cordoned() || !is_at_rest());
+        if kinds.is_empty() {
+            records.selectors = None;
+        } else if !is_early()
+            && let Some(selectors) = objects.selectors().record(cx, is_at_rest)
         {
-            metadata["annotations"][marks::SELECTORS] = selectors.into();
+            records.selectors = Some(selectors.clone());
         }
-        let is_defaulted = cx.spec.says_remove && resource.may_be_defaulted();
-        if is_defaulted != resource.stored_defaulted && cx.spec.knows_its_targets() {
-            metadata["annotations"][marks::DEFAULTED] = is_defaulted.then_some("true").into();
+        if cx.spec.knows_its_targets() {
+            records.defaulted = cx.spec.says_remove && resource.may_be_defaulted();
         }
         erases.extend(
             resource
-                .stored_kinds
+                .records
+                .kinds
                 .iter()
                 .filter(|name| !kinds.contains(name))
                 .map(TypeName::group_kind),
         );
     }
-    if attached != resource.stored_attached && !cx.is_cordoned() && !resource.deleting {
-        metadata["annotations"][marks::ATTACHED] = attached.annotation().into();
+    if !cx.is_cordoned() && !resource.deleting {
+        records.attached = attached;
     }
-    if cx.is_orphaning() && !resource.stored_orphan && !finished {
-        metadata["annotations"][marks::ORPHAN] = "true".into();
-    }
-    let removals = objects.removals().record();
+    records.orphan |= cx.is_orphaning() && !finished;
     let is_settled = objects.removals().hold().is_some() || !objects.removals().are_under_way();
-    if acts
-        && (idle || is_settled)
-        && !(resource.deleting && finished)
-        && removals.as_deref() != resource.stored_removals.as_deref()
-    {
-        metadata["annotations"][marks::REMOVALS] = removals.into();
+    if acts && (idle || is_settled) && !(resource.deleting && finished) {
+        records.removed.clone_from(objects.removals().record());
+    }
+    if records != resource.records {
+        let pairs = records
+            .annotations()
+            .into_iter()
+            .zip(resource.records.annotations());
+        for ((key, value), _) in pairs.filter(|(new, old)| new != old) {
+            metadata["annotations"][key] = value.into();
+        }
     }
     if resource.requested_at.is_some() && idle {
         metadata["annotations"][marks::REQUESTED_AT] = Value::Null;
     }
-    (!metadata.is_null()).then_some(Patch { metadata, erases })
+    (!metadata.is_null()).then_some(Patch {
+        metadata,
+        finalizers,
+        records,
+        erases,
+    })
 }
 
 /// A namespace that is being deleted loses its accounts' rights, and must not wait for ever for
@@ -167,7 +158,7 @@ fn may_await_restore(cx: &Context, objects: &Objects) -> bool {
         resource, targets, ..
     } = cx;
     !resource.deleting
-        && !resource.stored_kinds.is_empty()
+        && !resource.records.kinds.is_empty()
         && !objects.entries().was_used()
         && (targets.plans().next().is_none() || objects.entries().total(Trouble::Failed) > 0)
 }

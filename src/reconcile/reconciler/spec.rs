@@ -6,9 +6,10 @@ use super::Reconciler;
 use crate::{
     clock,
     decide::Wait,
-    model::{Change, Trigger, resource::Resource},
+    model::{Change, Trigger},
     plan::CompiledSpec,
     reconcile::search,
+    stored::Resource,
 };
 
 impl Reconciler {
@@ -18,8 +19,8 @@ impl Reconciler {
         if new.status_hash() != old.status_hash() {
             self.writer.status_changed(&new, &mut self.recorder.journal);
         }
-        if (&new.stored_kinds, &new.finalizers, new.stored_orphan)
-            != (&old.stored_kinds, &old.finalizers, old.stored_orphan)
+        if (&new.records.kinds, &new.finalizers, new.records.orphan)
+            != (&old.records.kinds, &old.finalizers, old.records.orphan)
         {
             search::stored_kinds(&mut self.cx, &mut self.objects);
             self.objects.wake(&Wait::Recorded);

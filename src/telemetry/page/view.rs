@@ -6,8 +6,9 @@ use serde::Serialize;
 use crate::{
     api::{GLOBAL_KIND, TENANT_KIND, status::HistoryEntry},
     inspect::groups::{Group, Place, Verb, Verdict, gather},
-    model::{Failure as Cause, Reason, ResourceId},
+    model::ResourceId,
     status::FailureReport,
+    stored::entry::cause_in,
     telemetry::{
         report::{EngineReport, Replicas, ResourceReport},
         timeline::Window,
@@ -209,9 +210,7 @@ fn causes(resource: &ResourceReport, filter: &Filter) -> Vec<CauseGroup> {
         verb: Verb::Is(Verdict::Failed),
         resource: id.clone(),
         kind: it.kind.clone(),
-        detail: Cause::new(Reason::Refused, &it.cause)
-            .without_item()
-            .message,
+        detail: cause_in(&it.cause).into(),
         objects: vec![Place {
             namespace: it.namespace.clone(),
             name: it.name.clone(),

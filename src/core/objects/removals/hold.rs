@@ -5,11 +5,11 @@ use crate::{
     api::CAPSULE_GROUP,
     model::{ResourceId, quick_hash},
     objects::{Context, Entries, Selectors},
+    stored::hold,
 };
 
 /// An approval that goes through Git may name an ID that later removals have replaced.
 const IDS_KEPT: usize = 64;
-const ID_FLAG: &str = " --id ";
 
 #[derive(Clone, PartialEq)]
 pub struct Hold {
@@ -20,20 +20,6 @@ pub struct Hold {
     pub message: String,
     /// Some are held because a selector or a reference finds nothing.
     pub finds_nothing: bool,
-}
-
-/// The ID in the message of `PruneHeld`.
-pub fn hold_id(message: &str) -> Option<&str> {
-    message.rsplit_once(ID_FLAG)?.1.split('`').next()
-}
-
-/// The number of replicas in the message of `PruneHeld`. Capsule's CRDs keep no other count.
-pub fn hold_count(message: &str) -> usize {
-    message
-        .split(' ')
-        .next()
-        .and_then(|count| count.parse().ok())
-        .unwrap_or_default()
 }
 
 pub fn approve_command(resource: &ResourceId) -> String {
@@ -57,18 +43,22 @@ impl Removals {
             .as_ref()
             .map(|summary| (self.awaited, summary.clone()));
         let unfound = (self.unfound > 0).then(|| {
-            let summary = format!(
-                "{} of {} replicas would be removed, because {}",
+            let (live, why) = (entries.live(), selectors.why_held(cx));
+            (
                 self.unfound,
-                entries.live(),
-                selectors.why_held(cx)
-            );
-            (self.unfound, summary)
+                hold::counted(
+                    self.unfound,
+                    format_args!("of {live} replicas would be removed, because {why}"),
+                ),
+            )
         });
         let (count, summary) = match (limited, unfound) {
             (Some((some, first)), Some((more, second))) => (
                 some + more,
-                format!("{} replicas are held: {first}; {second}", some + more),
+                hold::counted(
+                    some + more,
+                    format_args!("replicas are held: {first}; {second}"),
+                ),
             ),
             (one, other) => one.or(other).unwrap_or_default(),
         };
@@ -80,8 +70,8 @@ impl Removals {
             self.ids.back().map_or("", |(id, _)| id),
         );
         let (keep, remove) = (
-            format!("`{command} --keep{ID_FLAG}{id}`"),
-            format!("`{command}{ID_FLAG}{id}`"),
+            hold::with_id(&format!("{command} --keep"), id),
+            hold::with_id(&command, id),
         );
         // A deletion cannot be taken back.
         let ways = match cx.resource.deleting {

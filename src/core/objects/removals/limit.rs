@@ -12,6 +12,7 @@ use crate::{
     decide::Memory,
     model::{Name, ObjectKey, PruneLimit},
     objects::{Context, Entries},
+    stored::hold,
 };
 
 const WINDOW_SECONDS: i64 = 600;
@@ -129,7 +130,10 @@ impl Removals {
             self.any_joined = true;
         }
         let (count, cause) = (self.awaited, cause.unwrap_or_default());
-        let mut summary = format!("{count} of {replicas} replicas would be removed");
+        let mut summary = hold::counted(
+            count,
+            format_args!("of {replicas} replicas would be removed"),
+        );
         if gone > 0 {
             summary += &format!(" after {gone} others within ten minutes");
         }

@@ -11,10 +11,9 @@ mod permit;
 
 use std::collections::{BTreeMap, VecDeque};
 
-pub use hold::{Hold, approve_command, hold_count, hold_id};
+pub use hold::{Hold, approve_command};
 use limit::is_limited;
 pub use permit::Permit;
-use serde::{Deserialize, Serialize};
 
 use super::{context::Context, schedule::Entries, selectors::Selectors};
 use crate::{
@@ -22,19 +21,8 @@ use crate::{
     api::status::{OVER_LIMIT, PRUNE_HELD, Status},
     decide::{Keep, Seen, Wait},
     model::{Name, ObjectKey, PruneLimit},
+    stored::{self, Removed},
 };
-
-/// The annotation `marks::REMOVALS`.
-#[derive(Default, Deserialize, PartialEq, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Record {
-    /// How many went before each time, in seconds since 1970.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    before: BTreeMap<i64, u32>,
-    /// During a hold: the replicas that a percentage refers to, and the cause.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    held_of: Option<(u32, String)>,
-}
 
 #[derive(Default)]
 pub struct Removals {
@@ -48,7 +36,7 @@ pub struct Removals {
     /// The number of replicas when no removal last awaited a permit. What the same change adds must
     /// not raise a percentage.
     replicas: Option<usize>,
-    record: Record,
+    record: Removed,
     /// The slot of each removal that counts, by namespace.
     counted_in: BTreeMap<Name, Vec<i64>>,
     /// Why the limit holds the awaited removals. Empty while that is only known from the stored status.
@@ -116,8 +104,8 @@ impl Removals {
     }
 
     /// What the resource's annotation should be.
-    pub fn record(&self) -> Option<String> {
-        (self.record != Record::default()).then(|| crate::plan::json(&self.record))
+    pub fn record(&self) -> &Removed {
+        &self.record
     }
 
     pub(in crate::objects) fn set(&mut self, key: &ObjectKey, permit: Option<Permit>) {
@@ -183,10 +171,7 @@ impl Removals {
         status: &Status,
         listed: &[(&ObjectKey, Permit)],
     ) {
-        let stored = cx.resource.stored_removals.as_deref();
-        let stored: Record = stored
-            .and_then(|text| serde_json::from_str(text).ok())
-            .unwrap_or_default();
+        let stored = cx.resource.records.removed.clone();
         for (slot, count) in stored.before {
             let known = self.record.before.entry(slot).or_default();
             *known = count.max(*known);
@@ -203,10 +188,10 @@ impl Removals {
             .for_each(|(key, permit)| self.set(key, Some(*permit)));
 
         let message = status.notice(PRUNE_HELD);
-        let id = message.and_then(hold_id);
+        let id = message.and_then(stored::hold::id);
         self.ids = id.map(|id| (id.to_owned(), 0)).into_iter().collect();
         self.hold = message.map(|message| Hold {
-            count: hold_count(message),
+            count: stored::hold::count(message),
             summary: String::new(),
             message: message.into(),
             finds_nothing: self.unfound > 0,

@@ -8,17 +8,20 @@ use std::{
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::{
-    Failure, GroupKind, Reason, ResourceId, TypeName, Version,
-    cluster::LAST_APPLIED,
-    marks,
-    observed::Metadata,
-    quick_hash,
-    written::{self, Findings, is_set},
-};
-use crate::api::{
-    spec::Spec,
-    status::{NEVER_OBSERVED, Status},
+use super::records::Records;
+use crate::{
+    api::{
+        spec::Spec,
+        status::{NEVER_OBSERVED, Status},
+    },
+    model::{
+        Failure, Reason, ResourceId, Version,
+        cluster::LAST_APPLIED,
+        marks,
+        observed::Metadata,
+        quick_hash,
+        written::{self, Findings, is_set},
+    },
 };
 
 #[derive(Clone, Debug)]
@@ -31,13 +34,8 @@ pub struct Resource {
     pub created_at: Arc<str>,
     pub deleting: bool,
     pub finalizers: Vec<String>,
-    pub stored_kinds: Vec<TypeName>,
-    pub stored_orphan: bool,
-    pub stored_attached: Attached,
+    pub records: Records,
     pub requested_at: Option<String>,
-    pub stored_removals: Option<Box<str>>,
-    pub stored_selectors: Option<Arc<str>>,
-    pub stored_defaulted: bool,
     /// The IDs of the held prunes that its user has released.
     pub approved_prune: Option<Box<str>>,
     pub approved_keep: Option<Box<str>>,
@@ -53,33 +51,6 @@ pub struct Resource {
     served_tenants: OnceLock<HashSet<String>>,
     /// As templates see it.
     metadata: Box<str>,
-}
-
-/// Where a resource may have attached pull secrets, and so has to look after a restart.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Attached {
-    pub accounts: bool,
-    pub admission: bool,
-}
-
-impl Attached {
-    pub fn parse(text: &str) -> Self {
-        let has = |word| text.split(',').any(|other| other == word);
-        Self {
-            accounts: has("accounts"),
-            admission: has("admission"),
-        }
-    }
-
-    /// The value of the annotation `marks::ATTACHED`.
-    pub fn annotation(self) -> Option<&'static str> {
-        match (self.accounts, self.admission) {
-            (true, true) => Some("accounts,admission"),
-            (true, false) => Some("accounts"),
-            (false, true) => Some("admission"),
-            (false, false) => None,
-        }
-    }
 }
 
 /// Leaves out what the controller's own writes change, or each of them would set off a render.
@@ -137,8 +108,6 @@ impl Resource {
             .managed_fields
             .iter()
             .filter(|entry| entry.subresource == "status" && is_controller(&entry.manager));
-        // A tenant can write its own resource's annotations, and must get no say in admission by that.
-        let attached = Attached::parse(&annotation(marks::ATTACHED).unwrap_or_default());
         let spec = spec.map_or("{}", RawValue::get);
         let applied = metadata.annotations.get(LAST_APPLIED);
         let as_written = applied
@@ -154,21 +123,12 @@ impl Resource {
                 .unwrap_or_default()
                 .into(),
             deleting: metadata.deletion_timestamp.is_some(),
-            stored_kinds: annotation(marks::KINDS)
-                .unwrap_or_default()
-                .split(',')
-                .filter_map(TypeName::parse)
-                .collect(),
-            stored_orphan: annotation(marks::ORPHAN).is_some(),
-            stored_attached: Attached {
-                admission: attached.admission && namespace.is_none(),
-                ..attached
-            },
+            records: Records::read(
+                |key| metadata.annotations.get(key).map(String::as_str),
+                namespace.is_none(),
+            ),
             metadata: metadata_for_templates(&metadata).to_string().into(),
             requested_at: annotation(marks::REQUESTED_AT).filter(|value| !value.is_empty()),
-            stored_removals: annotation(marks::REMOVALS).map(Box::from),
-            stored_selectors: annotation(marks::SELECTORS).map(Arc::from),
-            stored_defaulted: annotation(marks::DEFAULTED).is_some(),
             approved_prune: annotation(marks::APPROVE_PRUNE).map(Box::from),
             approved_keep: annotation(marks::APPROVE_KEEP).map(Box::from),
             foreign_status: status_writers
@@ -188,24 +148,19 @@ impl Resource {
         self.finalizers.iter().any(|held| held == finalizer)
     }
 
-    pub fn stores_kind(&self, kind: &GroupKind) -> bool {
-        let mut stored = self.stored_kinds.iter();
-        stored.any(|name| kind.is(name.group(), &name.kind))
-    }
-
     /// Whether its records are those of a release before 0.3.0.
     pub fn predates_safe_defaults(&self) -> bool {
-        !self.stored_kinds.is_empty() && self.stored_selectors.is_none()
+        !self.records.kinds.is_empty() && self.records.selectors.is_none()
     }
 
     /// Whether a `deletion: Remove` in its spec may be one that nobody wrote.
     pub fn may_be_defaulted(&self) -> bool {
-        self.stored_defaulted || self.predates_safe_defaults()
+        self.records.defaulted || self.predates_safe_defaults()
     }
 
     /// Whether it is being deleted with `--cascade=orphan`.
     pub fn orphaning(&self) -> bool {
-        self.deleting && (self.stored_orphan || self.has_finalizer("orphan"))
+        self.deleting && (self.records.orphan || self.has_finalizer("orphan"))
     }
 
     /// An unreadable status counts as lost: the replicas hold the truth.
