@@ -20,5 +20,7 @@ mod watch;
 mod worker;
 
 pub use cli::main;
-use replicator_core::{aggregate, api, attach, decide, model, objects, plan, status, stored};
+use replicator_core::{
+    aggregate, api, attach, decide, machine, model, objects, plan, status, stored,
+};
 use replicator_templates::yaml;

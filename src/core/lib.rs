@@ -13,11 +13,13 @@
 //! | [`objects`] | Which object can take its step now, and what do the others wait for? |
 //! | [`attach`] | How do pods come to use the pull secrets of a plan? |
 //! | [`status`] | What does the resource itself record? |
+//! | [`machine`] | In which order is all that done for one resource? |
 
 pub mod aggregate;
 pub mod api;
 pub mod attach;
 pub mod decide;
+pub mod machine;
 pub mod model;
 pub mod objects;
 pub mod plan;

@@ -20,7 +20,8 @@ use crate::{
     },
     clock,
     decide::job::JobError,
-    index::{Handle, Message},
+    index::Handle,
+    machine::News,
     model::ResourceId,
     watch::accounts::AccountWatch,
     worker::{
@@ -99,7 +100,7 @@ pub(super) async fn run(engine: Arc<Engine>) {
         engine
             .index
             .directory
-            .broadcast([Message::Attacher(Answer::Restarted)]);
+            .broadcast([News::Attacher(Answer::Restarted).into()]);
     }
 }
 
@@ -202,7 +203,7 @@ impl Task {
         for (id, answer) in self.attacher.review(accounts, now).into_iter().chain(rules) {
             self.askers
                 .get(&id)
-                .inspect(|handle| handle.send(Message::Attacher(answer)));
+                .inspect(|handle| handle.send(News::Attacher(answer)));
         }
     }
 

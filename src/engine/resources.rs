@@ -48,7 +48,7 @@ pub(super) fn update(engine: &Arc<Engine>, watchman: &Watchman, pairs: &[Pair], 
     // All are listed before any starts, so that none finds its dependency missing.
     for (handle, mailbox, replaces) in appeared {
         directory.set_dependencies(&handle.id, &[], &handle.dependency_state.load().depends_on);
-        let first = handle.take_over(change.clone());
+        let first = handle.with_own_ticket(change.clone());
         let shared = engine.clone();
         engine.spawn(async move {
             // After a restore of etcd, a Tenant that is only left in our cache would count as served

@@ -18,6 +18,7 @@ use super::Message;
 use crate::{
     aggregate::Trouble,
     budget::Tab,
+    machine::News,
     model::{Change, ResourceId},
     objects::{DependencyState, Moved},
     status::ResourceReport,
@@ -89,16 +90,17 @@ impl Handle {
     }
 
     /// A `TenantResource` swaps a change's ticket for one of its tenant, so that nobody else waits for its plans.
-    pub fn take_over(&self, mut change: Change) -> Change {
+    pub fn with_own_ticket(&self, mut change: Change) -> Change {
         if let Some((ticket, budget)) = change.ticket.as_mut().zip(self.tab.budget()) {
             *ticket = budget.barrier.open();
         }
         change
     }
 
-    pub fn send(&self, mut message: Message) {
+    pub fn send(&self, message: impl Into<Message>) {
+        let mut message = message.into();
         if let Some(change) = message.change() {
-            *change = self.take_over(change.clone());
+            *change = self.with_own_ticket(change.clone());
         }
         // A reconciler that has ended has no use for it.
         let _ = self.mailbox.send(Box::new(message));
@@ -133,7 +135,7 @@ impl Directory {
         }
     }
 
-    pub fn send(&self, id: &ResourceId, message: Message) {
+    pub fn send(&self, id: &ResourceId, message: impl Into<Message>) {
         if let Some(handle) = self.get(id) {
             handle.send(message);
         }
@@ -165,7 +167,7 @@ impl Directory {
         while let Some(dependant) = next.pop() {
             if told.insert(dependant.clone()) {
                 next.extend(self.dependants_of(&dependant));
-                self.send(&dependant, Message::Dependency(Moved::Everywhere));
+                self.send(&dependant, News::Dependency(Moved::Everywhere));
             }
         }
     }

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    attach::{AccountKey, Answer},
-    model::{Change, GroupKind, Name, ObjectKey},
-    objects::Moved,
+    machine::News,
+    model::{Change, GroupKind},
     plan::source::{Selection, Source},
 };
 
@@ -16,22 +15,7 @@ pub enum Message {
         change: Change,
         relisted: bool,
     },
-    /// `selecting` is false if only a template could tell the difference.
-    Namespace {
-        name: Name,
-        selecting: bool,
-        change: Change,
-    },
-    Tenant {
-        name: Name,
-        selecting: bool,
-        change: Change,
-    },
-    /// A namespace has joined or left this tenant.
-    Membership {
-        tenant: Name,
-        change: Change,
-    },
+    News(News),
     /// Something that this watch covers changed.
     Source {
         watched: Arc<Selection>,
@@ -39,18 +23,10 @@ pub enum Message {
         touched: Vec<Arc<Source>>,
         change: Change,
     },
-    Replica(ObjectKey),
-    /// A ServiceAccount changed. With `None`, any may have.
-    Account(Option<AccountKey>),
-    Attacher(Answer),
     /// The replica watch of a kind was listed again, or failed.
     Replicas(Arc<GroupKind>),
-    /// Another resource's want of this object changed.
-    Rival(ObjectKey),
     /// Another resource's job on an object has ended.
     Turn(Arc<super::turns::Call>),
-    /// A dependency has more work left, or less.
-    Dependency(Moved),
     /// The default accounts changed, or the resources that Capsule serves.
     Settings(Change),
     /// The process may have gained or lost the right to write.
@@ -60,20 +36,17 @@ pub enum Message {
 impl Message {
     pub(super) fn change(&mut self) -> Option<&mut Change> {
         match self {
+            Self::News(news) => news.change(),
             Self::Resource { change, .. }
-            | Self::Namespace { change, .. }
-            | Self::Tenant { change, .. }
-            | Self::Membership { change, .. }
             | Self::Source { change, .. }
             | Self::Settings(change) => Some(change),
-            Self::Replica(_)
-            | Self::Account(_)
-            | Self::Attacher(_)
-            | Self::Replicas(_)
-            | Self::Rival(_)
-            | Self::Turn(_)
-            | Self::Dependency(_)
-            | Self::Gate => None,
+            Self::Replicas(_) | Self::Turn(_) | Self::Gate => None,
         }
+    }
+}
+
+impl From<News> for Message {
+    fn from(news: News) -> Self {
+        Self::News(news)
     }
 }

@@ -4,9 +4,10 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use smallvec::SmallVec;
 
-use super::{Handle, Message};
+use super::Handle;
 use crate::{
     decide::Want,
+    machine::News,
     model::{ObjectKey, ResourceId},
     objects::Interest,
 };
@@ -74,10 +75,10 @@ impl Wants {
         }
         others
             .iter()
-            .for_each(|other| other.send(Message::Rival(key.clone())));
+            .for_each(|other| other.send(News::Rival(key.clone())));
         if was_spared && !is_quiet {
-            handle.send(Message::Replica(key.clone()));
-            handle.send(Message::Rival(key.clone()));
+            handle.send(News::Replica(key.clone()));
+            handle.send(News::Rival(key.clone()));
         }
     }
 
@@ -110,7 +111,7 @@ impl Wants {
             }
         });
         told.iter()
-            .for_each(|wanter| wanter.send(Message::Replica(key.clone())));
+            .for_each(|wanter| wanter.send(News::Replica(key.clone())));
         claimants
     }
 }
@@ -118,6 +119,7 @@ impl Wants {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::index::Message;
     use crate::{plan::CompiledSpec, stored::Resource};
 
     /// `name` is `NAME`, or `NAMESPACE/NAME` for a `TenantResource`.

@@ -1,7 +1,7 @@
 //! Plans every resource, finds the objects concerned, and follows each to where it would end.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{HashMap, HashSet},
     rc::Rc,
     sync::Arc,
 };
@@ -13,11 +13,12 @@ use super::{
     attachments::Attachments,
     connection::{CONCURRENCY, Unreadable},
     diff,
+    jobs::Scene,
     outcome::Assessment,
     preview::{Preview, Shared},
     reported,
     steps::Depth,
-    work::{Scene, View, Work},
+    work::{View, Work},
     world::World,
 };
 use crate::{
@@ -26,9 +27,10 @@ use crate::{
         status::{OVER_LIMIT, PRUNE_HELD},
     },
     clock,
-    model::{Change, Name, ObjectKey, PruneLimit, Trigger, TypeName, observed::Observed},
-    objects::{Context, dependency_problem},
-    plan::{Item, TargetPlan},
+    machine::{Event, News},
+    model::{Change, ObjectKey, PruneLimit, Trigger, observed::Observed},
+    objects::{Context, TrackedKind, dependency_problem},
+    plan::{CompiledSpec, Item},
     stored::Resource,
 };
 
@@ -74,24 +76,18 @@ pub async fn assess(
     {
         return Err(Unreadable(refusal).into());
     }
-    let keys: Vec<_> = works.iter().flat_map(|work| &work.cx.around.keys).collect();
+    let keys: Vec<_> = works
+        .iter()
+        .flat_map(|work| &work.cx().around.keys)
+        .collect();
     shared.store.find(world, &keys, focus).await?;
     let mut claims = shared.store.claims();
-    let depends_on: HashMap<_, _> = works
-        .iter()
-        .map(|work| (work.cx.spec.id.clone(), work.cx.spec.depends_on.clone()))
-        .collect();
     for work in &mut works {
-        let (id, cx) = (work.cx.spec.id.clone(), &mut work.cx);
+        let id = work.cx().spec.id.clone();
         let mut claimed = claims.remove(&id).unwrap_or_default();
-        claimed.retain(|key| {
-            cx.kinds.contains_key(&key.group_kind) && is_leftover_in_focus(cx, focus, key)
-        });
-        cx.around.keys.extend(claimed.iter().cloned());
-        cx.dependency_problem = dependency_problem(&cx.spec, |id| depends_on.get(id).cloned());
-        cx.kinds
-            .keys()
-            .for_each(|kind| work.objects.kind_searched(cx, kind, &claimed));
+        claimed.retain(|key| is_leftover_in_focus(work.cx(), focus, key));
+        work.note_replicas(claimed);
+        let cx = work.cx();
         let status = cx.resource.status();
         let (failed, is_current) = (
             reported::failures(&status),
@@ -118,7 +114,7 @@ pub async fn assess(
 
     let readers = works
         .iter()
-        .map(|work| (work.reads_secrets, work.cx.spec.owner));
+        .map(|work| (work.reads_secrets, work.cx().spec.owner));
     let readers = readers.chain(
         earlier
             .values()
@@ -131,7 +127,7 @@ pub async fn assess(
             .filter_map(|(reads, owner)| reads.then_some(owner))
             .collect(),
     };
-    works.sort_by(|a, b| a.cx.spec.rank.order().cmp(&b.cx.spec.rank.order()));
+    works.sort_by(|a, b| a.cx().spec.rank.order().cmp(&b.cx().spec.rank.order()));
     let attachments = Attachments::read(world, focus, &mut works).await?;
     for round in 0..works.len() + SPARE_ROUNDS {
         settle(&mut works);
@@ -152,7 +148,7 @@ pub async fn assess(
     let assessments = works
         .into_iter()
         .zip(found)
-        .map(|(work, found)| work.finish(found));
+        .map(|(work, findings)| work.finish(findings));
     let mut assessments: Vec<_> = assessments.collect();
     assessments.sort_by(|a, b| a.spec.id.cmp(&b.spec.id));
     Ok(assessments)
@@ -164,16 +160,15 @@ fn settle(works: &mut [Work]) {
     while std::mem::take(&mut any) {
         for at in 0..works.len() {
             any |= works[at].review();
-            let Some(moved) = works[at].tell_dependants() else {
-                continue;
-            };
-            let id = works[at].cx.spec.id.clone();
-            for dependant in works
-                .iter_mut()
-                .filter(|work| work.cx.spec.depends_on.contains(&id))
-            {
-                dependant.objects.dependency_moved(&moved);
-                any = true;
+            let id = works[at].cx().spec.id.clone();
+            for moved in works[at].tell_dependants() {
+                for dependant in works
+                    .iter()
+                    .filter(|work| work.cx().spec.depends_on.contains(&id))
+                {
+                    dependant.cx().around.send(News::Dependency(moved.clone()));
+                    any = true;
+                }
             }
         }
     }
@@ -193,17 +188,15 @@ async fn plan(
         shared: shared.clone(),
         keys: HashSet::new(),
     };
+    let (spec, cluster) = (CompiledSpec::compile(resource), world.cluster.clone());
     let mut cx = Context {
-        is_preview: true,
         is_partial: view == View::Namespace,
         default_prune_limit: world.prune_limit,
         capsule_owners: world.capsule_owners.clone(),
-        ..Context::new(
-            resource.clone(),
-            world.cluster.clone(),
-            clock::moment(),
-            preview,
-        )
+        dependency_problem: dependency_problem(&spec, |id| {
+            Some(world.resources.get(id)?.depends_on())
+        }),
+        ..Context::new(spec, resource.clone(), cluster, clock::moment(), preview)
     };
     cx.account = world
         .accounts
@@ -231,78 +224,58 @@ async fn plan(
         Some(namespace) if cx.spec.scope == Scope::Namespace => vec![namespace.into()],
         _ => cx.spec.candidates(&cx.cluster),
     };
-    let mut plans = world.plan(&cx, names).await;
-    for plan in plans.values_mut() {
-        plan.items.retain(|item| is_in_focus(&cx, focus, &item.key));
-        // The objects are read once, so none can have changed since a template read it.
-        plan.read_back.clear();
-    }
+    let change = Change::own(Trigger::Spec, cx.now.at);
+    let mut work = Work::new(cx, world.settings.strip_keys.clone(), view);
+    work.machine.handle(Event::Start(change.clone()));
+    let listed = Vec::from_iter(
+        work.machine
+            .objects()
+            .entries()
+            .iter()
+            .map(|(key, _)| key.clone()),
+    );
+    let earlier = old.into_iter().flat_map(|old| &old.plans);
+    work.machine.handle(Event::Replan(
+        earlier.clone().map(|(name, _)| name.clone()).collect(),
+        change.clone(),
+    ));
+    work.repeat_plans(|_, target| old?.plans.get(target).cloned());
+    work.machine.handle(Event::Replan(
+        [work.cx().targets.names(), names].concat(),
+        change,
+    ));
+    world
+        .plan(&mut work.machine, |cx, key| is_in_focus(cx, focus, key))
+        .await;
 
-    let mut work = Work::new(cx, view);
-    let listed = work.objects.take_over_status(&work.cx);
-    old.into_iter()
-        .for_each(|old| replace_plans(&mut work, old.plans.clone()));
-    replace_plans(&mut work, plans);
-    let cx = &mut work.cx;
-    let items: Vec<_> = cx
-        .targets
-        .plans()
-        .chain(old.into_iter().flat_map(|old| old.plans.values()))
-        .flat_map(|plan| &plan.items)
-        .cloned()
-        .collect();
-    let kinds = items
-        .iter()
-        .map(|item| &item.content.kind.name)
-        .chain(&resource.records.kinds);
-    for name in kinds.chain(listed.iter().map(|listed| &listed.type_name)) {
-        locate(world, cx, name).await;
+    let cx = work.machine.context();
+    let plans = cx.targets.plans().chain(earlier.map(|(_, plan)| plan));
+    let items = plans.flat_map(|plan| &plan.items);
+    let kinds = items.clone().map(|item| &item.content.kind.name);
+    for name in kinds.chain(cx.kinds.values().map(|tracked| &tracked.name)) {
+        if !work
+            .kinds
+            .iter()
+            .any(|known| (known.name.group(), &known.name.kind) == (name.group(), &name.kind))
+        {
+            let tracked = shared.store.locate(world, name).await;
+            tracked
+                .problem()
+                .inspect(|problem| world.note(problem.to_string()));
+            work.kinds.push(tracked);
+        }
     }
     let is_served = |key: &ObjectKey| {
-        cx.kinds[&key.group_kind]
-            .served()
-            .is_some_and(|kind| kind.namespaced != key.namespace.is_empty())
+        let mut served = work.kinds.iter().filter_map(TrackedKind::served);
+        served.any(|kind| {
+            kind.group_kind == key.group_kind && kind.namespaced != key.namespace.is_empty()
+        })
     };
     let listed = listed
         .into_iter()
-        .map(|listed| listed.key)
         .filter(|key| is_served(key) && is_leftover_in_focus(cx, focus, key));
-    cx.around.keys = listed
-        .chain(items.iter().map(|item| item.key.clone()))
-        .collect();
+    work.machine.surroundings().keys = listed.chain(items.map(|item| item.key.clone())).collect();
     work
-}
-
-fn replace_plans(work: &mut Work, mut plans: BTreeMap<Name, TargetPlan>) {
-    let (cx, change) = (&mut work.cx, Change::own(Trigger::Spec, clock::now()));
-    cx.targets
-        .names()
-        .into_iter()
-        .chain(plans.keys().cloned())
-        .for_each(|name| cx.mark(name, &change));
-    while let Some(due) = cx.targets.next_due() {
-        let replanned = cx
-            .targets
-            .finish(&cx.spec, &due.name, plans.remove(&due.name));
-        replanned
-            .iter()
-            .for_each(|replanned| work.objects.retarget(cx, replanned, None));
-    }
-}
-
-async fn locate(world: &World<'_>, cx: &mut Context<Preview>, name: &TypeName) {
-    if !cx
-        .kinds
-        .keys()
-        .any(|kind| kind.is(name.group(), &name.kind))
-    {
-        let tracked = cx.around.shared.store.locate(world, name).await;
-        tracked
-            .problem()
-            .into_iter()
-            .for_each(|problem| world.note(problem.to_string()));
-        cx.kinds.insert(Arc::new(name.group_kind()), tracked);
-    }
 }
 
 fn is_in_focus(cx: &Context, focus: Option<&str>, key: &ObjectKey) -> bool {
@@ -331,7 +304,8 @@ async fn trust_digests(
         targets,
         around,
         ..
-    } = &work.cx;
+    } = work.cx();
+    let mut intact = Vec::new();
     let is_observed =
         spec.is_volatile() && resource.status().observed_generation == Some(spec.generation);
     for plan in targets.plans() {
@@ -372,10 +346,11 @@ async fn trust_digests(
                 }
                 _ => false,
             };
-            if trusted {
-                work.objects.acknowledge(&work.cx, key, *token);
-            }
+            intact.extend(trusted.then(|| Event::Intact(key.clone(), *token)));
         }
     }
+    intact
+        .into_iter()
+        .for_each(|event| work.machine.handle(event));
     Ok(())
 }

@@ -14,9 +14,8 @@ use super::{
     world::World,
 };
 use crate::{
-    aggregate::Trouble,
     api::status::{BY_ADMISSION, ON_ACCOUNTS, PULL_SECRETS_ATTACHED, Truth},
-    attach::{Account, AccountKey, Accounts, Table, Wish, account_kind, idle_block, wish},
+    attach::{Account, AccountKey, Accounts, Table, Wish, account_kind, wish},
     client::Collection,
     model::{Failure, Kind, Name, ObjectKey, Reason, ResourceId, TypeName},
     objects::Context,
@@ -30,12 +29,6 @@ pub struct Attachments {
     is_admitted: HashMap<ResourceId, bool>,
 }
 
-#[derive(Default)]
-pub struct Found {
-    pub findings: Vec<Finding>,
-    pub problems: Vec<Failure>,
-}
-
 impl Attachments {
     /// For before the replicas are followed, since what cannot be attached holds up dependants.
     pub async fn read(
@@ -44,7 +37,7 @@ impl Attachments {
         works: &mut [Work],
     ) -> anyhow::Result<Self> {
         let attaches = |work: &&mut Work| {
-            let Context { spec, resource, .. } = &work.cx;
+            let Context { spec, resource, .. } = work.cx();
             spec.attaches() && !resource.deleting || resource.records.attached.accounts
         };
         let (mut this, mut policy) = (Self::default(), None);
@@ -52,7 +45,7 @@ impl Attachments {
             if this.is_admitted.is_empty() {
                 this.accounts = accounts(world, focus).await?;
             }
-            let (id, status) = (work.cx.spec.id.clone(), work.cx.resource.status());
+            let (id, status) = (work.cx().spec.id.clone(), work.cx().resource.status());
             let is_admitted = match status
                 .condition(PULL_SECRETS_ATTACHED)
                 .map(|it| &*it.reason)
@@ -73,17 +66,7 @@ impl Attachments {
                         .set(&key, Some(Arc::new(Account::decode(&object.to_string())?)));
                 }
             }
-            let wishes = this.wishes(work).into_iter();
-            let refused =
-                wishes.filter(|(account, wish)| this.refusal(work, account, wish).is_some());
-            let idle = idle_blocks(work).next().map(|_| Name::default());
-            for place in Vec::from_iter(
-                refused
-                    .map(|(account, _)| account.key.0.clone())
-                    .chain(idle),
-            ) {
-                work.objects.retally(&place, None, Some(Trouble::Failed));
-            }
+            work.note_accounts(this.accounts.clone(), is_admitted);
             // A resource that is applied again finds names whose Secrets it once left behind.
             let holding = this
                 .accounts
@@ -96,10 +79,10 @@ impl Attachments {
                     .map(|name| ObjectKey::secret(&account.key.0, name))
             });
             let unknown: BTreeSet<_> = held
-                .filter(|key| work.objects.entries().get(key).is_none())
+                .filter(|key| work.machine.objects().entries().get(key).is_none())
                 .collect();
             if !unknown.is_empty() {
-                let store = &work.cx.around.shared.store;
+                let store = &work.cx().around.shared.store;
                 store.locate(world, &Kind::secret().name).await;
                 store.find(world, &Vec::from_iter(&unknown), focus).await?;
             }
@@ -108,7 +91,7 @@ impl Attachments {
     }
 
     fn wishes(&self, work: &Work) -> Vec<(&Account, Wish)> {
-        let (cx, accounts) = (&work.cx, &self.accounts);
+        let (cx, accounts) = (work.cx(), &self.accounts);
         if !self.is_admitted.contains_key(&cx.spec.id) {
             return Vec::new();
         }
@@ -120,7 +103,7 @@ impl Attachments {
         };
         let wishes = keys.into_iter().filter_map(|key| {
             let account = &**accounts.get(key)?;
-            let mut wish = wish(cx, work.objects.entries(), account, was_deleted)?;
+            let mut wish = wish(cx, work.machine.objects().entries(), account, was_deleted)?;
             wish.leave = std::mem::take(&mut wish.remove_unless_disowned);
             Some((account, wish))
         });
@@ -128,16 +111,16 @@ impl Attachments {
     }
 
     fn refusal(&self, work: &Work, account: &Account, wish: &Wish) -> Option<Failure> {
-        account.refusal(wish, self.is_admitted[&work.cx.spec.id])
+        account.refusal(wish, self.is_admitted[&work.cx().spec.id])
     }
 
-    /// One for each of `works`, once their replicas are where they end.
-    pub fn assess(&self, world: &World, works: &[Work]) -> Vec<Found> {
+    /// The findings of each of `works`, once their replicas are where they end.
+    pub fn assess(&self, world: &World, works: &[Work]) -> Vec<Vec<Finding>> {
         let mut wishes: Vec<_> = works.iter().map(|work| self.wishes(work)).collect();
         // A name stays if one resource drops it as another takes it up.
         let mut ends = HashMap::<&AccountKey, Account>::new();
         for (work, wishes) in works.iter().zip(&mut wishes) {
-            let id = &work.cx.spec.id;
+            let id = &work.cx().spec.id;
             for (account, wish) in wishes.iter_mut().filter(|_| work.pause().is_none()) {
                 let is_gone = |other: &&ResourceId| {
                     other.group() == id.group() && !world.resources.contains_key(other)
@@ -152,7 +135,7 @@ impl Attachments {
             let failed = wishes.first().and_then(|_| reported_failure(work));
             let findings = wishes.iter().filter_map(|(account, wish)| {
                 let mut own = Account::clone(account);
-                own.grant(&work.cx.spec.id, wish);
+                own.grant(&work.cx().spec.id, wish);
                 let end = ends
                     .get(&account.key)
                     .filter(|_| work.pause().is_none())
@@ -178,41 +161,22 @@ impl Attachments {
                 (finding.wanted || !finding.effects.is_empty() || finding.obstacle.is_some())
                     .then_some(finding)
             });
-            Found {
-                findings: findings.collect(),
-                problems: idle_blocks(work).map(idle_block).collect(),
-            }
+            findings.collect()
         });
         found.collect()
     }
 }
 
 fn planned(work: &Work) -> impl Iterator<Item = &Name> {
-    let plans = work.cx.targets.plans();
+    let plans = work.cx().targets.plans();
     plans
         .filter(|plan| !plan.pull_secrets.is_empty())
         .map(|plan| &plan.target.name)
 }
 
-/// One namespace cannot tell whether a block gives nothing in any.
-fn idle_blocks(work: &Work) -> impl Iterator<Item = usize> {
-    let blocks = work.cx.spec.attaching().map(|(block, _)| block);
-    blocks.filter(|block| {
-        let reached = || {
-            work.cx
-                .targets
-                .plans()
-                .filter(|plan| plan.pull_secrets.iter().any(|own| own.block == *block))
-        };
-        work.view != View::Namespace
-            && reached().all(|plan| plan.pull_secrets_of(*block).is_empty())
-            && reached().any(|plan| !plan.incomplete.contains(block))
-    })
-}
-
 /// What the controller has failed at is not merely pending.
 fn reported_failure(work: &Work) -> Option<Failure> {
-    let status = (work.view != View::Plan).then(|| work.cx.resource.status())?;
+    let status = (work.view != View::Plan).then(|| work.cx().resource.status())?;
     let condition = status.condition(PULL_SECRETS_ATTACHED);
     let failed = condition.filter(|it| it.status == Truth::False && it.reason != "NoPullSecret")?;
     Some(Failure::new(
@@ -248,7 +212,7 @@ fn finding(
             name: name.clone(),
         },
         tenant: work
-            .cx
+            .cx()
             .cluster
             .tenant_of(namespace)
             .cloned()

@@ -10,14 +10,16 @@ use futures::{StreamExt, stream};
 use super::{
     connection::{CONCURRENCY, Connection},
     files::stored,
+    preview::Preview,
     world::World,
 };
 use crate::{
     client::{Api, Call},
-    model::{Failure, Kind, Name, Reason, TypeName},
+    machine::{Event, Machine},
+    model::{Failure, Kind, ObjectKey, Reason, TypeName},
     objects::{Account, Context},
     plan::{
-        Inputs, Lookup, Planner, TargetPlan,
+        Inputs, Lookup,
         source::{Query, Selection, Source, Sources},
     },
     watch::source_read,
@@ -54,25 +56,27 @@ impl Inputs for Fetched {
 }
 
 impl World<'_> {
+    /// Plans every target that is due, and keeps the items that are `chosen`.
     pub(super) async fn plan(
         &self,
-        cx: &Context,
-        mut targets: Vec<Name>,
-    ) -> BTreeMap<Name, TargetPlan> {
-        let (mut plans, mut fetched) = (BTreeMap::new(), Fetched::default());
-        let mut planner = Planner::new(self.settings.strip_keys.clone());
-        while !targets.is_empty() {
-            targets.retain(|name| {
-                let planned = cx.plan(&mut planner, name, &mut fetched);
+        machine: &mut Machine<Preview>,
+        chosen: impl Fn(&Context, &ObjectKey) -> bool,
+    ) {
+        let mut due =
+            Vec::from_iter(std::iter::from_fn(|| machine.poll_target()).map(|due| due.name));
+        let (order, mut plans, mut fetched) = (due.clone(), HashMap::new(), Fetched::default());
+        while !due.is_empty() {
+            due.retain(|target| {
+                let planned = machine.render(target, &mut fetched);
                 planned
-                    .map(|plan| plans.extend(plan.map(|plan| (name.clone(), plan))))
+                    .map(|plan| plans.insert(target.clone(), plan))
                     .is_none()
             });
             for name in std::mem::take(&mut fetched.pending_kinds) {
                 let kind = self.kind(&name).await.map(|(kind, _)| kind);
                 fetched.kinds.insert(name, kind);
             }
-            let account = cx.account.clone().unwrap_or_default();
+            let account = machine.context().account.clone().unwrap_or_default();
             let reads = stream::iter(fetched.pending_objects.drain()).map(async |selection| {
                 let sources = self.sources(&selection, &account).await;
                 (selection, sources)
@@ -80,7 +84,20 @@ impl World<'_> {
             let read: Vec<_> = reads.buffer_unordered(CONCURRENCY).collect().await;
             fetched.objects.extend(read);
         }
-        plans
+        for target in order {
+            let mut plan = plans.remove(&target).flatten();
+            if let Some(plan) = &mut plan {
+                plan.items
+                    .retain(|item| chosen(machine.context(), &item.key));
+                // The objects are read once, so none can have changed since a template read it.
+                plan.read_back.clear();
+            }
+            machine.handle(Event::Planned {
+                target,
+                plan,
+                vanished_at: None,
+            });
+        }
     }
 
     /// Whether a refusal says nothing of what the controller will be allowed. If so, a note says why.

@@ -1,7 +1,7 @@
 //! What the controller would do with a cluster as it is, or as manifests would make it.
 //!
-//! Each resource gets the same `Context` and `Objects` as in the controller, so every verdict comes
-//! from the core. This module reads their inputs once, and stands in for the workers. It sends reads
+//! Each resource gets the same machine as in the controller, so every verdict comes
+//! from the core. This module reads its inputs once, and stands in for the workers. It sends reads
 //! and dry runs only: the client's gate is shut.
 
 mod assess;
@@ -12,7 +12,9 @@ mod diff;
 mod dry_run;
 mod fields;
 mod files;
+mod findings;
 pub mod groups;
+mod jobs;
 
 mod inputs;
 pub mod inside;

@@ -10,6 +10,7 @@ use super::store::Store;
 use crate::{
     aggregate::{CacheEntry, Trouble},
     decide::Want,
+    machine::News,
     model::{ObjectKey, ResourceId},
     objects::{DependencyState, Interest, Surroundings},
 };
@@ -24,11 +25,6 @@ pub struct Shared {
 
 /// A resource without a want only listens.
 type Interested = (ResourceId, Option<Want>);
-
-pub enum News {
-    Rival(ObjectKey),
-    Replica(ObjectKey),
-}
 
 /// The surroundings of one resource.
 pub struct Preview {
@@ -45,6 +41,11 @@ impl Preview {
             .borrow_mut()
             .remove(&self.id)
             .unwrap_or_default()
+    }
+
+    pub fn send(&self, news: News) {
+        let mut mailboxes = self.shared.mailboxes.borrow_mut();
+        mailboxes.entry(self.id.clone()).or_default().push(news);
     }
 
     /// Returns whether another resource has an interest in the object.

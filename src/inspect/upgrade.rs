@@ -2,18 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use crate::{model::marks, objects::Context};
+use crate::{model::marks, objects::Context, stored::Resource};
 
 const NAMES_TOLD: usize = 3;
 
 /// What is refused, or yet to be done, is not among these: it is reported like any failure or step.
-pub(super) fn notices(cx: &Context) -> Vec<String> {
-    let Context {
-        resource,
-        spec,
-        targets,
-        ..
-    } = cx;
+pub(super) fn notices(cx: &Context, resource: &Resource) -> Vec<String> {
+    let Context { spec, targets, .. } = cx;
     let mut notices = Vec::new();
     if spec.says_remove && resource.may_be_defaulted() {
         notices.push(format!(

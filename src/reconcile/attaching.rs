@@ -1,13 +1,14 @@
-//! Connects the resource's `Attachment` with the watch of accounts and with the attacher.
+//! Connects the resource's machine with the watch of accounts and with the attacher.
 
 use std::sync::{Arc, atomic::Ordering};
 
+use super::live::Live;
 use crate::{
-    attach::{Ask, Attachment, News, Outside},
+    attach::{Ask, Outside},
     engine::{Engine, attacher::Mail},
     index::Handle,
+    machine::Machine,
     model::ResourceId,
-    objects::{Context, Objects},
     watch::{Position, accounts::AccountWatch},
 };
 
@@ -16,7 +17,6 @@ pub(super) struct Attaching {
     handle: Arc<Handle>,
     accounts: Option<Arc<AccountWatch>>,
     has_asked: bool,
-    pub attachment: Attachment,
 }
 
 impl Attaching {
@@ -26,7 +26,6 @@ impl Attaching {
             handle,
             accounts: None,
             has_asked: false,
-            attachment: Attachment::default(),
         }
     }
 
@@ -34,16 +33,13 @@ impl Attaching {
         self.accounts.as_deref().map(AccountWatch::position)
     }
 
-    /// Sends what the resource has to ask, and returns the other news.
-    pub fn review(
+    pub fn match_accounts(
         &mut self,
-        cx: &Context,
-        objects: &mut Objects,
-        may_write: bool,
+        machine: &mut Machine<Live>,
+        follows: bool,
         is_long_turn: bool,
-    ) -> News {
+    ) {
         let (engine, handle) = (&self.engine, &self.handle);
-        let follows = self.attachment.follows_accounts(cx);
         // Before the snapshot is read, so that no later event is missed.
         handle.follows_accounts.store(follows, Ordering::SeqCst);
         self.accounts = follows.then(|| {
@@ -60,17 +56,15 @@ impl Attaching {
                 .as_deref()
                 .map(AccountWatch::accounts)
                 .unwrap_or_default(),
-            may_write: may_write && !cx.is_cordoned(),
+
             tenant: handle.tab.budget().map(|budget| budget.tenant.clone()),
             is_gone: &is_gone,
             is_long_turn,
         };
-        let mut news = self.attachment.review(cx, objects, &outside);
-        news.asks.drain(..).for_each(|ask| self.send(ask));
-        news
+        machine.match_accounts(&outside);
     }
 
-    fn send(&mut self, ask: Ask) {
+    pub fn send(&mut self, ask: Ask) {
         self.has_asked = true;
         self.engine
             .attacher

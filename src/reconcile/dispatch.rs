@@ -8,14 +8,15 @@ use std::{
 use futures::{FutureExt, future::BoxFuture};
 use tracing::Instrument;
 
+use super::live::Live;
 use crate::{
     aggregate::{Lane, Trouble},
     clock,
-    decide::job::{Outcome, Purpose},
+    decide::job::Outcome,
     engine::Engine,
     index::{Handle, Turn},
-    model::{Cause, ObjectKey},
-    objects::{Context, Drawn, Objects},
+    machine::{Event, Machine},
+    objects::{Context, Drawn},
     worker::{self, Attempt, Evaluator, Slot},
 };
 
@@ -37,10 +38,7 @@ pub(super) struct Dispatch {
 }
 
 pub(super) struct Finished {
-    pub key: ObjectKey,
-    pub purpose: Purpose,
-    pub outcome: Outcome,
-    pub cause: Arc<Cause>,
+    pub outcome: Event,
     /// Held until the outcome is merged. A `TenantResource` has let go of it, since the platform must
     /// not wait for its reconciler.
     _turn: Option<Turn>,
@@ -77,37 +75,36 @@ impl Dispatch {
 
     /// Retries go before bulk work, since the budget keeps them few. A resource with many failures
     /// leaves more of the budget, so that it does not keep one with few from its retry.
-    fn lane(&mut self, objects: &Objects) -> Option<Lane> {
+    fn lane(&mut self, machine: &Machine<Live>) -> Option<Lane> {
         let budget = self
             .handle
             .tab
             .budget()
-            .filter(|_| objects.has_work_in(Lane::Retry));
+            .filter(|_| machine.has_job_in(Lane::Retry));
         let allowed_at = budget.and_then(|budget| {
             budget
                 .retries
-                .ready_at(objects.entries().total(Trouble::Failed) as f64)
+                .ready_at(machine.objects().entries().total(Trouble::Failed) as f64)
         });
         self.retry_at = allowed_at.map(|at| at + clock::jittered(RETRY_SPREAD, 0.0..=1.0));
         let is_open = |lane: &Lane| {
-            objects.has_work_in(*lane) && (*lane != Lane::Retry || allowed_at.is_none())
+            machine.has_job_in(*lane) && (*lane != Lane::Retry || allowed_at.is_none())
         };
         [Lane::Urgent, Lane::Retry, Lane::Bulk]
             .into_iter()
             .find(is_open)
     }
 
-    /// The next job to start, with its cause. Without a free slot, the resource gets in line for one.
+    /// The next job to start. Without a free slot, the resource gets in line for one.
     pub fn next_job(
         &mut self,
-        cx: &Context,
-        objects: &mut Objects,
-    ) -> Option<(Arc<Cause>, impl Future<Output = Finished> + use<>)> {
+        machine: &mut Machine<Live>,
+    ) -> Option<impl Future<Output = Finished> + use<>> {
         let engine = self.engine.clone();
         let Engine { pool, index, .. } = &*engine;
         loop {
             let granted = self.granted.take();
-            let Some(lane) = self.lane(objects) else {
+            let Some(lane) = self.lane(machine) else {
                 self.waiting = None;
                 return None;
             };
@@ -126,8 +123,8 @@ impl Dispatch {
                 }
                 return None;
             };
-            if let Some(drawn) = objects.draw(cx, lane, |key| index.turns.take(key, &self.handle)) {
-                return Some((drawn.cause.clone(), self.work(cx, drawn, lane, slot)));
+            if let Some(drawn) = machine.poll_job(lane, |key| index.turns.take(key, &self.handle)) {
+                return Some(self.work(machine.context(), drawn, lane, slot));
             }
         }
     }
@@ -201,10 +198,12 @@ impl Dispatch {
                     .replicated(cause.trigger, clock::now() - cause.at);
             }
             Finished {
-                purpose: job.purpose(),
-                key: job.key,
-                outcome,
-                cause,
+                outcome: Event::Outcome {
+                    purpose: job.purpose(),
+                    key: job.key,
+                    outcome,
+                    cause,
+                },
                 _turn: budget.is_none().then_some(turn),
             }
         };

@@ -14,7 +14,7 @@ use crate::{
     engine::Engine,
     index::Handle,
     model::{Failure, Name, ObjectKey, Reason, Trigger, observed::Observed},
-    objects::{Context, Objects},
+    objects::{self, Context, Objects},
     plan::TargetPlan,
     telemetry::events::{
         Notice, REPLICA_DISOWNED, REPLICA_REMOVED, REPLICATION_FAILED, REPLICATION_RECOVERED,
@@ -54,7 +54,38 @@ impl TenantEvents {
         self.reminder
     }
 
-    pub fn remind_soon(&mut self, cx: &Context) {
+    pub fn tell(&mut self, cx: &Context, objects: &Objects, notice: objects::Notice) {
+        use objects::Notice::*;
+        match notice {
+            Changed(_, effect, _) => self.engine.metrics.changed(&self.handle.id, effect),
+            Removed(key, trigger) => self.tell_of_removal(cx, &key, trigger),
+            Spared(key) => self.tell_of_disowning(cx, &key),
+            Failed(key) => self.tell_of_object(cx, objects, &key),
+            Recovered(key) => self.tell_of_recovery(cx, &key.namespace, Some(&key)),
+            Untold => self.remind_soon(cx),
+            Abandoned(object, cause) => {
+                tracing::warn!(resource = %cx.spec.id, %object, %cause, "fields left behind");
+                let note = format!(
+                    "{object} is not valid without this resource's fields, so they stay: {cause}"
+                );
+                self.engine.tell(&cx.resource, "FieldsLeftBehind", note);
+            }
+            Forgotten(_) | Replan(..) | Hurry(_) => {}
+        }
+    }
+
+    pub fn tell_of_plan(&mut self, cx: &Context, target: &Name) {
+        match cx
+            .targets
+            .plan(target)
+            .filter(|plan| !plan.failures.is_empty())
+        {
+            Some(plan) => self.tell_of_render(cx, plan),
+            None => self.tell_of_recovery(cx, target, None),
+        }
+    }
+
+    fn remind_soon(&mut self, cx: &Context) {
         let soon = cx.now.at + FIRST_REMINDER;
         self.reminder = Some(self.reminder.map_or(soon, |due| due.min(soon)));
     }
@@ -74,7 +105,7 @@ impl TenantEvents {
     }
 
     /// An entry's failure speaks of that object alone, so the tenant may read it.
-    pub fn tell_of_object(&mut self, cx: &Context, objects: &Objects, key: &ObjectKey) {
+    fn tell_of_object(&mut self, cx: &Context, objects: &Objects, key: &ObjectKey) {
         let Some(entry) = objects
             .entries()
             .get(key)
@@ -97,7 +128,7 @@ impl TenantEvents {
         }
     }
 
-    pub fn tell_of_render(&mut self, cx: &Context, plan: &TargetPlan) {
+    fn tell_of_render(&mut self, cx: &Context, plan: &TargetPlan) {
         let Some((namespace, failure)) = plan.target.namespace.as_ref().zip(plan.failures.first())
         else {
             return;
@@ -117,7 +148,7 @@ impl TenantEvents {
     }
 
     /// An Event outlasts the failure that it tells of, so a later one says that it is over.
-    pub fn tell_of_recovery(&mut self, cx: &Context, namespace: &Name, key: Option<&ObjectKey>) {
+    fn tell_of_recovery(&mut self, cx: &Context, namespace: &Name, key: Option<&ObjectKey>) {
         let Some(episode) = self.told.remove(&(namespace.clone(), key.cloned())) else {
             return;
         };
@@ -135,7 +166,7 @@ impl TenantEvents {
         }
     }
 
-    pub fn tell_of_removal(&mut self, cx: &Context, key: &ObjectKey, trigger: Trigger) {
+    fn tell_of_removal(&mut self, cx: &Context, key: &ObjectKey, trigger: Trigger) {
         let spec = &cx.spec;
         let Some(regarding) = reference(cx, key, None).filter(|_| may_tell(cx, &key.namespace))
         else {
@@ -164,7 +195,7 @@ impl TenantEvents {
         );
     }
 
-    pub fn tell_of_disowning(&mut self, cx: &Context, key: &ObjectKey) {
+    fn tell_of_disowning(&mut self, cx: &Context, key: &ObjectKey) {
         let why = Disown::Irreplaceable.reason();
         tracing::info!(resource = %cx.spec.id, object = %key, cause = why, "disowned");
         if let Some(regarding) = reference(cx, key, None).filter(|_| may_tell(cx, &key.namespace)) {

@@ -4,7 +4,8 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use crate::{
     engine::Engine,
-    index::{Handle, Message},
+    index::Handle,
+    machine::News,
     model::{
         Selector, Trigger,
         cluster::{Cluster, Member},
@@ -36,9 +37,9 @@ impl Following {
         }
     }
 
-    /// Follows the tenants that `spec` selects, with their namespaces. Returns a snapshot after
-    /// which no change to those is missed.
-    pub fn select(&mut self, spec: &CompiledSpec) -> Cluster {
+    /// Follows the tenants that `spec` selects, with their namespaces. No change to those is missed
+    /// after the next snapshot.
+    pub fn select(&mut self, spec: &CompiledSpec) {
         let selector = spec.tenant_selector();
         self.engine
             .index
@@ -60,7 +61,6 @@ impl Following {
                 self.own.push(tenant);
             }
         }
-        self.engine.cluster.snapshot()
     }
 
     /// Follows what decisions have come to depend on. They were made on `seen`, so a change since
@@ -75,12 +75,12 @@ impl Following {
             }
             let (barrier, selecting) = (&self.engine.index.barrier, true);
             self.handle.send(match member {
-                Member::Tenant(name) => Message::Tenant {
+                Member::Tenant(name) => News::Tenant {
                     name,
                     selecting,
                     change: barrier.change(Trigger::Tenant),
                 },
-                Member::Namespace(name) => Message::Namespace {
+                Member::Namespace(name) => News::Namespace {
                     name,
                     selecting,
                     change: barrier.change(Trigger::Namespace),

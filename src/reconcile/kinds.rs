@@ -11,6 +11,7 @@ use futures::future::OptionFuture;
 use crate::{
     aggregate::CacheEntry,
     client::ApiError,
+    clock,
     engine::Engine,
     index::{Handle, Message},
     model::{GroupKind, Kind, ObjectKey, TypeName},
@@ -85,18 +86,12 @@ impl ReplicaKinds {
     }
 
     /// For a kind that the resource has recorded, which may no longer be served.
-    pub fn follow_name(&mut self, name: &TypeName, now: Instant) -> Option<TrackedKind> {
-        let group_kind = name.group_kind();
-        (!self.kinds.contains_key(&group_kind)).then(|| {
-            let followed = Followed {
-                look_up_at: Some(now),
-                ..Followed::new(name.clone())
-            };
-            self.kinds
-                .entry(Arc::new(group_kind))
-                .or_insert(followed)
-                .tracked(Search::UnderWay)
-        })
+    pub fn follow_name(&mut self, name: TypeName) {
+        let (kind, look_up_at) = (Arc::new(name.group_kind()), Some(clock::now()));
+        self.kinds.entry(kind).or_insert(Followed {
+            look_up_at,
+            ..Followed::new(name)
+        });
     }
 
     fn watch(&mut self, kind: Arc<Kind>) -> TrackedKind {
@@ -115,16 +110,12 @@ impl ReplicaKinds {
         tracked
     }
 
-    pub fn retain(&mut self, keep: impl Fn(&GroupKind) -> bool) {
-        self.kinds.retain(|kind, _| keep(kind));
+    pub fn retain(&mut self, in_use: &[Arc<GroupKind>]) {
+        self.kinds.retain(|kind, _| in_use.contains(kind));
     }
 
     /// The watch has listed or failed. Also returns the objects that have the resource's claim.
-    pub fn listed(
-        &mut self,
-        group_kind: &GroupKind,
-        now: Instant,
-    ) -> Option<(TrackedKind, Vec<ObjectKey>)> {
+    pub fn listed(&mut self, group_kind: &GroupKind) -> Option<(TrackedKind, Vec<ObjectKey>)> {
         let followed = self.kinds.get_mut(group_kind)?;
         let (kind, watch) = followed.watch.as_ref()?;
         followed.health = watch.health();
@@ -134,7 +125,7 @@ impl ReplicaKinds {
             Health::Failing(cause) => Search::Failed(cause.clone()),
             Health::Syncing => Search::UnderWay,
             Health::Gone => {
-                followed.look_up_at = Some(now + LOOK_UP_RETRY / 2);
+                followed.look_up_at = Some(clock::now() + LOOK_UP_RETRY / 2);
                 Search::UnderWay
             }
         };
@@ -175,11 +166,7 @@ impl ReplicaKinds {
         })
     }
 
-    pub fn looked_up(
-        &mut self,
-        LookedUp(group_kind, found): LookedUp,
-        now: Instant,
-    ) -> Option<TrackedKind> {
+    pub fn looked_up(&mut self, LookedUp(group_kind, found): LookedUp) -> Option<TrackedKind> {
         let followed = self.kinds.get_mut(&group_kind)?;
         followed.looking_up = false;
         let watched = followed.watch.as_ref().map(|(kind, _)| kind);
@@ -191,7 +178,7 @@ impl ReplicaKinds {
                 Some(followed.tracked(Search::NotServed))
             }
             found => {
-                followed.look_up_at = Some(now + LOOK_UP_RETRY);
+                followed.look_up_at = Some(clock::now() + LOOK_UP_RETRY);
                 let error = found.err().filter(|_| followed.watch.is_none())?;
                 Some(followed.tracked(Search::Failed(error.failure(false))))
             }

@@ -7,7 +7,8 @@ use crate::{
     aggregate::{CacheEntry, Trouble},
     decide::Want,
     engine::Engine,
-    index::{Handle, Message},
+    index::Handle,
+    machine::News,
     model::{Failure, ObjectKey, ResourceId},
     objects::{DependencyState, Interest, Moved, Surroundings, dependency_problem},
     plan::CompiledSpec,
@@ -51,7 +52,7 @@ impl Live {
             .clone_from(&self.handle.dependency_state.load().depends_on);
         self.handle.dependency_state.store(Arc::new(state));
         for dependant in directory.dependants_of(&self.handle.id) {
-            directory.send(&dependant, Message::Dependency(moved.clone()));
+            directory.send(&dependant, News::Dependency(moved.clone()));
         }
     }
 }

@@ -1,5 +1,5 @@
-//! One task per resource. It feeds the core with what the watches see, and carries out what the
-//! core decides. `reconciler` is the loop; the other parts return values and do not call each other.
+//! One task per resource, which drives that resource's machine. `reconciler` is the loop, and
+//! `driver` carries out the commands. The other parts return values and do not call each other.
 //!
 //! | Part | Job |
 //! |---|---|
@@ -7,33 +7,26 @@
 //! | `planning` | plans the targets that are due |
 //! | `following` | asks to be told of the Tenants and namespaces that matter |
 //! | `spending`, `meter` | keep a `TenantResource` within its tenant's budget |
-//! | `kinds`, `search` | find the replicas that exist |
-//! | `live` | shows the core what other resources want, and tells them what this one does |
-//! | `catch_up` | finds out when the watches have reached the resource's point in time |
+//! | `kinds` | finds the replicas that exist |
+//! | `live` | shows the machine what other resources want, and tells them what this one does |
 //! | `dispatch` | draws jobs as the pool has room |
-//! | `attaching` | asks the attacher for what pods need to use the pull secrets |
-//! | `status_writer` | writes the finalizer, the kinds and the status |
-//! | `conditions` | logs a condition that has changed, and gives it an Event |
+//! | `attaching` | connects the machine with the watch of accounts and with the attacher |
+//! | `publishing` | writes the finalizer, the records and the status, and logs what has changed |
 //! | `events` | tells tenants why an object is missing, or was removed |
-//! | `record` | logs each change to the replicas, and keeps the history |
 
 mod attaching;
-mod catch_up;
-mod conditions;
 mod dispatch;
+mod driver;
 mod events;
 mod following;
 mod inputs;
 mod kinds;
 mod live;
 mod meter;
-mod pace;
 mod planning;
+mod publishing;
 mod reconciler;
-mod record;
-mod search;
 mod spending;
-mod status_writer;
 mod supervise;
 
 pub use supervise::supervise;

@@ -22,8 +22,7 @@ use crate::{
 };
 
 const RESOURCE_BYTES: usize = 40 * 1024;
-/// For an entry, with its item, its place in the indexes and its row of the status.
-pub(super) const OBJECT_BYTES: usize = 2 * 1024;
+
 /// A larger spec can take more than a short turn to compile.
 const SMALL_SPEC: usize = 16 * 1024;
 const RETRY: Duration = Duration::from_secs(60);

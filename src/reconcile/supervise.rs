@@ -5,7 +5,7 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 use futures::FutureExt;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::{reconciler::Reconciler, status_writer::status_call};
+use super::{driver::Driver, publishing::status_call};
 use crate::{
     aggregate::Trouble,
     api::status::{READY, Truth},
@@ -32,7 +32,7 @@ pub async fn supervise(
         loop {
             let started = crate::clock::now();
             let run = async {
-                Reconciler::start(engine.clone(), handle.clone())
+                Driver::new(engine.clone(), handle.clone())
                     .await
                     .run(first, &mut mailbox)
                     .await
@@ -58,7 +58,7 @@ pub async fn supervise(
                 while mailbox.recv().await.is_some() && generation_and_fault() == failed_on {}
             };
             tokio::select! { biased; () = pause => {}, () = discard => {} }
-            first = handle.take_over(engine.index.barrier.change(Trigger::Spec));
+            first = handle.with_own_ticket(engine.index.barrier.change(Trigger::Spec));
         }
     };
     handle.gone.run_until_cancelled(restarting).await;

@@ -12,7 +12,8 @@ use crate::{
     attach::{Account, AccountKey, Accounts, account_kind},
     budget::{Budget, Charge, Holding, Tab},
     client::Collection,
-    index::{Index, Message},
+    index::Index,
+    machine::News,
     model::{Name, cluster::Member},
     plan::Lookup,
 };
@@ -146,7 +147,7 @@ fn tell_resources(index: &Index, versions: &[Arc<Account>]) {
         .iter()
         .filter(|handle| handle.follows_accounts.load(Ordering::SeqCst))
     {
-        handle.send(Message::Account(
+        handle.send(News::Account(
             versions.first().map(|account| account.key.clone()),
         ));
     }

@@ -9,7 +9,8 @@ use arc_swap::ArcSwap;
 
 use super::{mirror::Pair, position::Position};
 use crate::{
-    index::{Index, Message},
+    index::Index,
+    machine::News,
     model::cluster::{Cluster, Member, Namespaces, TenantOrNamespace, Tenants},
     model::{Cause, Change, Name, Trigger},
 };
@@ -61,7 +62,7 @@ impl LiveCluster {
                 .listeners
                 .concerned(&members, new.map(Arc::as_ref), labels)
             {
-                handle.send(Message::Namespace {
+                handle.send(News::Namespace {
                     name: name.clone(),
                     selecting,
                     change: change.clone(),
@@ -83,7 +84,7 @@ impl LiveCluster {
                 .listeners
                 .concerned(&[Member::Tenant(tenant.clone())], None, labels)
             {
-                handle.send(Message::Membership {
+                handle.send(News::Membership {
                     tenant: tenant.clone(),
                     change: change.clone(),
                 });
@@ -108,7 +109,7 @@ impl LiveCluster {
                 .listeners
                 .concerned(&[Member::Tenant(name.clone())], None, labels)
             {
-                handle.send(Message::Tenant {
+                handle.send(News::Tenant {
                     name: name.clone(),
                     selecting,
                     change: change.clone(),

@@ -20,6 +20,7 @@ use crate::{
     aggregate::CacheEntry,
     client::{ApiError, Collection},
     index::{Handle, Index, Message},
+    machine::News,
     model::{
         Kind, ObjectKey, ResourceId, Version, marks,
         observed::{Metadata, Observed},
@@ -187,7 +188,7 @@ impl Writer {
         {
             self.index
                 .directory
-                .send(claimant, Message::Replica(key.clone()));
+                .send(claimant, News::Replica(key.clone()));
         }
     }
 

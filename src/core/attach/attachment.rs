@@ -34,7 +34,7 @@ pub struct Attachment {
 }
 
 /// The failure of a block that attaches its pull secrets, and has none in any namespace.
-pub fn idle_block(block: usize) -> Failure {
+fn idle_block(block: usize) -> Failure {
     let types = "kubernetes.io/dockerconfigjson or kubernetes.io/dockercfg";
     Failure::new(
         Reason::NoPullSecret,
@@ -178,7 +178,13 @@ impl Attachment {
     }
 
     /// For after the ledger's own review, which decides which Secrets stay.
-    pub fn review(&mut self, cx: &Context, objects: &mut Objects, outside: &Outside) -> News {
+    pub fn review(
+        &mut self,
+        cx: &Context,
+        objects: &mut Objects,
+        outside: &Outside,
+        may_write: bool,
+    ) -> News {
         let (stored, attaches) = (
             cx.resource.records.attached,
             cx.spec.attaches() && !cx.resource.deleting,
@@ -193,7 +199,7 @@ impl Attachment {
             outside.tenant.clone(),
         );
         let terms = Terms {
-            may_ask: outside.may_write && cx.account.is_ok() && is_recorded(cx, stored.accounts),
+            may_ask: may_write && cx.account.is_ok() && is_recorded(cx, stored.accounts),
             is_admitted: self.is_admitted(),
             actor: Actor {
                 account,
@@ -205,7 +211,7 @@ impl Attachment {
         };
         self.rules.is_current &= !self.requests.review(cx, objects, outside, &terms);
         let ask = if self.followed.admission {
-            let may_ask = outside.may_write && is_recorded(cx, stored.admission);
+            let may_ask = may_write && is_recorded(cx, stored.admission);
             let failed = outside
                 .accounts
                 .failure()
@@ -226,7 +232,8 @@ impl Attachment {
             admission: forecasts && self.rules.admission.stored.ready().is_some()
                 || self.followed.admission && stored.admission && self.rules.may_be_stored(cx),
         };
-        if cx.targets.all_planned() {
+        // One namespace cannot tell whether a block gives nothing in any.
+        if cx.targets.all_planned() && !cx.is_partial {
             let idle = self
                 .supply
                 .iter()

@@ -24,10 +24,10 @@ mod wish;
 
 pub use account::{Account, AccountKey, Accounts, Wish, account_kind};
 pub use attacher::{AccountJob, AccountOutcome, Attacher, Lane};
-pub use attachment::{Attachment, idle_block};
+pub use attachment::Attachment;
 pub use former::{Former, former_collection};
 pub use keeper::{Keeper, TableJob};
 pub use messages::{Actor, Admission, Answer, Ask, Request};
-pub use requests::{News, Outside};
+pub use requests::Outside;
 pub use table::Table;
 pub use wish::wish;

@@ -28,7 +28,7 @@ const SLOW_PATTERNS: usize = 500;
 /// What the caller knows of the rest of the process.
 pub struct Outside<'a> {
     pub accounts: Lookup<Accounts>,
-    pub may_write: bool,
+
     /// The review runs where it holds up nobody else.
     pub is_long_turn: bool,
     /// Whose budget pays. `None` for the platform.

@@ -68,8 +68,7 @@ pub struct Context<S: ?Sized = dyn Surroundings> {
     pub over_budget: Option<Failure>,
     /// The kinds whose record on the resource a patch in flight may take away.
     pub erasing: Vec<GroupKind>,
-    /// Nothing is really written, so nothing waits for the resource's records.
-    pub is_preview: bool,
+
     /// An admission policy must be told what namespaces would get before they exist.
     pub has_policies: bool,
     pub source_grace: Duration,
@@ -80,17 +79,7 @@ pub struct Context<S: ?Sized = dyn Surroundings> {
 }
 
 impl<S> Context<S> {
-    pub fn new(resource: Arc<Resource>, cluster: Cluster, now: Now, around: S) -> Self {
-        Self::with_spec(
-            CompiledSpec::compile(&resource),
-            resource,
-            cluster,
-            now,
-            around,
-        )
-    }
-
-    pub fn with_spec(
+    pub fn new(
         spec: CompiledSpec,
         resource: Arc<Resource>,
         cluster: Cluster,
@@ -109,7 +98,7 @@ impl<S> Context<S> {
             dependency_problem: None,
             over_budget: None,
             erasing: Vec::new(),
-            is_preview: false,
+
             has_policies: false,
             source_grace: Duration::ZERO,
             default_prune_limit: None,
@@ -225,19 +214,19 @@ impl<S: Surroundings + ?Sized> Context<S> {
         }
     }
 
-    pub fn mark(&mut self, target: Name, change: &Change) {
+    pub(crate) fn mark(&mut self, target: Name, change: &Change) {
         self.targets.mark(target, change, false, self.now.at);
     }
 
     /// Marks a target that is, or was, selected.
-    pub fn mark_if_selected(&mut self, target: Name, change: &Change) {
+    pub(crate) fn mark_if_selected(&mut self, target: Name, change: &Change) {
         if self.targets.knows(&target) || self.target(&target).is_some() {
             self.mark(target, change);
         }
     }
 
     /// With `afresh`, random and time functions run again.
-    pub fn mark_all(&mut self, change: &Change, afresh: bool) {
+    pub(crate) fn mark_all(&mut self, change: &Change, afresh: bool) {
         let forecasts = self.forecasts().then(|| self.spec.forecasts(&self.cluster));
         for target in [
             self.targets.names(),
@@ -251,7 +240,7 @@ impl<S: Surroundings + ?Sized> Context<S> {
     }
 
     /// `None` while an input is pending, and `Some(None)` for a target that is not selected.
-    pub fn plan(
+    pub(crate) fn plan(
         &self,
         planner: &mut Planner,
         name: &str,

@@ -20,13 +20,13 @@ pub struct Drawn<T> {
 }
 
 impl Objects {
-    pub fn has_work_in(&self, lane: Lane) -> bool {
+    pub(crate) fn has_work_in(&self, lane: Lane) -> bool {
         self.states.schedule.first_in(lane).is_some()
     }
 
     /// The first job of a lane. It is decided now, so it is never an outdated one. `take_turn`
     /// gives `None` while another resource has a job in flight for the object.
-    pub fn draw<T>(
+    pub(crate) fn draw<T>(
         &mut self,
         cx: &Context,
         lane: Lane,
@@ -73,7 +73,7 @@ impl Objects {
     }
 
     /// Takes in the outcome of a job that was drawn for `cause`.
-    pub fn merge(
+    pub(crate) fn merge(
         &mut self,
         cx: &Context,
         key: &ObjectKey,

@@ -1,8 +1,7 @@
 //! One resource's objects on their way: which can take a step now, and what the others wait for.
 //!
-//! The caller keeps a [`Context`] current and tells [`Objects`] what has happened. It then draws
-//! jobs, carries them out, and merges their outcomes. The controller does that with workers, and
-//! the commands on copies.
+//! The machine keeps a [`Context`] current and tells [`Objects`] what has happened. It then draws
+//! jobs, and merges their outcomes.
 
 mod context;
 mod dependencies;
@@ -10,8 +9,7 @@ mod draw;
 mod jobs;
 mod kinds;
 mod leftovers;
-#[cfg(test)]
-mod limit_tests;
+
 mod past;
 mod pruning;
 mod removals;
@@ -22,17 +20,14 @@ mod selectors;
 mod siblings;
 mod states;
 mod targets;
-#[cfg(test)]
-pub mod testing;
-#[cfg(test)]
-mod tests;
+
 mod tracker;
 
 pub use context::{Account, Context, Interest, Surroundings};
 pub use dependencies::{DependencyState, Moved, dependency_problem, not_ready};
 pub use jobs::Drawn;
 pub use kinds::{Search, TrackedKind};
-pub use past::Listed;
+
 pub use removals::{Hold, Permit, Removals, approve_command};
 pub use review::Notice;
 pub use schedule::Entries;

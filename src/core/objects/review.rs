@@ -31,8 +31,8 @@ pub enum Notice {
     Failed(ObjectKey),
     /// An object that had failed is in place, or no longer wanted.
     Recovered(ObjectKey),
-    /// An object has begun to wait for a dependency that has failed.
-    Blocked,
+    /// There may be failures of which no notice has told, as when a dependency has failed.
+    Untold,
     /// The object was disowned with our fields still in it.
     Abandoned(ObjectKey, Failure),
     /// This target must read its inputs and be planned again.
@@ -253,7 +253,7 @@ impl Review<'_> {
             }
             // The objects are Capsule's until its resource goes. A refusal noted now would be reported
             // then, so the object waits in the queue and is judged when it is drawn.
-            Step::Refuse { .. } if self.cx.yields_to_capsule() && !self.cx.is_preview => {
+            Step::Refuse { .. } if self.cx.yields_to_capsule() => {
                 return Some(Next::Take(Step::Read));
             }
             Step::Refuse {
@@ -368,11 +368,8 @@ impl Review<'_> {
         // Another tenant's namespace loses the part whatever the account or the cordon.
         let is_forced = self.evicts(step, entry, is_reassigned)
             || *step == Step::Read && leftovers::parts(cx, entry).any(is_reassigned);
-        // Rivals wait for an unwanted object until we know whether it is ours.
-        let only_looks = match step {
-            Step::Read => cx.is_preview || !entry.is_wanted(),
-            step => cx.is_preview && matches!(step, Step::Check(_)),
-        };
+        // A cordon stops writes alone. Rivals and commands go by what the reads find.
+        let only_looks = matches!(step, Step::Read | Step::Check(_));
         if cx.account.is_err() && !is_forced {
             return Some(State::Kept(Keep::Unusable));
         } else if cx.is_cordoned() && !is_forced && !only_looks {
@@ -420,7 +417,7 @@ impl Review<'_> {
             Step::Apply { .. } | Step::TakeOver(_) => !cx.is_recorded(&key.group_kind),
             _ => false,
         };
-        (unrecorded && !cx.is_preview).then_some(State::Waiting(Wait::Recorded))
+        unrecorded.then_some(State::Waiting(Wait::Recorded))
     }
 
     /// Whether the step takes away a part that `is_foreign`.

@@ -49,7 +49,7 @@ impl States {
         match state {
             State::Queued(lane) => self.schedule.enqueue(lane, key, booking),
             State::Waiting(_) => {}
-            State::Blocked if *entry.state() != state => self.notices.push(Notice::Blocked),
+            State::Blocked if *entry.state() != state => self.notices.push(Notice::Untold),
             _ => booking.turn = None,
         }
         if let Some(at) = entry.retry_at().filter(|_| state != State::Running) {

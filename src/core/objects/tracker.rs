@@ -60,7 +60,7 @@ impl Objects {
     }
 
     /// Counts the trouble of work that is no replica's, so that Ready and dependants wait for it too.
-    pub fn retally(&mut self, place: &Name, old: Option<Trouble>, new: Option<Trouble>) {
+    pub(crate) fn retally(&mut self, place: &Name, old: Option<Trouble>, new: Option<Trouble>) {
         if old != new {
             new.inspect(|new| self.states.entries.tally(place, *new, true));
             old.inspect(|old| self.states.entries.tally(place, *old, false));
@@ -68,12 +68,12 @@ impl Objects {
         }
     }
 
-    pub fn take_notices(&mut self) -> Vec<Notice> {
+    pub(crate) fn take_notices(&mut self) -> Vec<Notice> {
         std::mem::take(&mut self.states.notices)
     }
 
     /// The namespaces and Tenants that objects have come to depend on since the last call.
-    pub fn take_members(&mut self) -> Vec<Member> {
+    pub(crate) fn take_members(&mut self) -> Vec<Member> {
         let namespaces = self
             .states
             .entries
@@ -96,12 +96,12 @@ impl Objects {
     }
 
     /// Whether any state was set since the last call.
-    pub fn take_changed(&mut self) -> bool {
+    pub(crate) fn take_changed(&mut self) -> bool {
         std::mem::take(&mut self.states.changed)
     }
 
     /// Starts from the stored status. Returns the objects that it lists, for their kinds' sake.
-    pub fn take_over_status(&mut self, cx: &Context) -> Vec<Listed> {
+    pub(crate) fn take_over_status(&mut self, cx: &Context) -> Vec<Listed> {
         let status = cx.resource.status();
         let (past, listed) = Past::read(&cx.resource, &status, &cx.spec);
         let mut permits = Vec::new();
@@ -143,12 +143,17 @@ impl Objects {
     }
 
     /// Takes in a target's new plan. `vanished_at` is when one of its sources last vanished.
-    pub fn retarget(&mut self, cx: &Context, replanned: &Replanned, vanished_at: Option<Instant>) {
+    pub(crate) fn retarget(
+        &mut self,
+        cx: &Context,
+        replanned: &Replanned,
+        vanished_at: Option<Instant>,
+    ) {
         retarget(cx, &mut self.states, &mut self.past, replanned, vanished_at);
     }
 
     /// The replica watch has an event for an object that this resource claims or wants.
-    pub fn replica_changed(&mut self, cx: &Context, key: &ObjectKey) {
+    pub(crate) fn replica_changed(&mut self, cx: &Context, key: &ObjectKey) {
         self.discover(key, Some(cx.now.at + cx.source_grace))
             .sight
             .note_event();
@@ -156,7 +161,12 @@ impl Objects {
     }
 
     /// The search for a kind's replicas has moved on, or was made again.
-    pub fn kind_searched(&mut self, cx: &Context, kind: &Arc<GroupKind>, claimed: &[ObjectKey]) {
+    pub(crate) fn kind_searched(
+        &mut self,
+        cx: &Context,
+        kind: &Arc<GroupKind>,
+        claimed: &[ObjectKey],
+    ) {
         self.states.changed = true;
         let grace_until = self.past.grace(cx);
         claimed
@@ -183,7 +193,7 @@ impl Objects {
     }
 
     /// Replicas that no watch covers are read again, and conditions that were false are evaluated again.
-    pub fn poll(&mut self, cx: &Context) {
+    pub(crate) fn poll(&mut self, cx: &Context) {
         if cx.spec.has_conditions() {
             self.touch(|_, entry| entry.is_skipped(), Entry::wake);
         }
@@ -205,7 +215,7 @@ impl Objects {
 
     /// After an edit, whatever is not in place gets a new try. With `all`, so does the rest.
     /// The resource's `deletion` becomes the cause of every prune that was still to come.
-    pub fn start_over(&mut self, all: bool, deletion: Option<&Arc<Cause>>) {
+    pub(crate) fn start_over(&mut self, all: bool, deletion: Option<&Arc<Cause>>) {
         for key in self.states.entries.keys_where(|_, entry| {
             all || *entry.state() != State::Idle || entry.trouble().is_some()
         }) {
@@ -217,7 +227,7 @@ impl Objects {
     }
 
     /// What failed need not wait out its back-off, as when the process may write again.
-    pub fn retry_now(&mut self) {
+    pub(crate) fn retry_now(&mut self) {
         self.touch(|_, entry| entry.retry_at().is_some(), Entry::wake);
     }
 
@@ -228,7 +238,7 @@ impl Objects {
         }
     }
 
-    pub fn rival_changed(&mut self, key: &ObjectKey) {
+    pub(crate) fn rival_changed(&mut self, key: &ObjectKey) {
         if let Some((entry, _)) = self
             .states
             .entries
@@ -241,7 +251,12 @@ impl Objects {
     }
 
     /// Another resource's job on the object has ended, and has `left` it so.
-    pub fn turn_is_free(&mut self, cx: &Context, key: &ObjectKey, left: Option<Arc<Observed>>) {
+    pub(crate) fn turn_is_free(
+        &mut self,
+        cx: &Context,
+        key: &ObjectKey,
+        left: Option<Arc<Observed>>,
+    ) {
         let waits = |entry: &Entry| matches!(entry.state(), State::Waiting(Wait::Until(_)));
         if let Some((entry, _)) = self
             .states
@@ -260,7 +275,7 @@ impl Objects {
         }
     }
 
-    pub fn namespace_changed(&mut self, cx: &Context, namespace: &Name) {
+    pub(crate) fn namespace_changed(&mut self, cx: &Context, namespace: &Name) {
         if cx.cluster.open_namespace(namespace).is_none() {
             self.states.removals.discount(namespace);
         }
@@ -279,7 +294,7 @@ impl Objects {
         }
     }
 
-    pub fn dependency_moved(&mut self, moved: &Moved) {
+    pub(crate) fn dependency_moved(&mut self, moved: &Moved) {
         match moved {
             Moved::In(places) => places
                 .iter()
@@ -297,12 +312,12 @@ impl Objects {
     }
 
     /// What these objects wait for has moved.
-    pub fn wake(&mut self, wait: &Wait) {
+    pub(crate) fn wake(&mut self, wait: &Wait) {
         self.states.schedule.wake(wait);
     }
 
     /// Takes the part that is there for the item's own. A preview has no apply to learn that from.
-    pub fn acknowledge(&mut self, cx: &Context, key: &ObjectKey, token: u64) {
+    pub(crate) fn acknowledge(&mut self, cx: &Context, key: &ObjectKey, token: u64) {
         if let Some(((entry, _), cached)) =
             self.states.entries.get_mut(key).zip(cx.around.cached(key))
         {
@@ -320,16 +335,16 @@ impl Objects {
     }
 
     /// Whether the caller must now wait at the barrier, and then call `complete_round`.
-    pub fn start_round(&mut self) -> bool {
+    pub(crate) fn start_round(&mut self) -> bool {
         self.states.schedule.start_round()
     }
 
-    pub fn complete_round(&mut self) {
+    pub(crate) fn complete_round(&mut self) {
         self.states.schedule.complete_round();
     }
 
     /// Ready waits for every object that is pending now.
-    pub fn join_epoch(&mut self) {
+    pub(crate) fn join_epoch(&mut self) {
         if self.states.entries.total(Trouble::Pending) > 0 {
             let pending = self
                 .states
@@ -342,7 +357,7 @@ impl Objects {
     }
 
     /// Brings `state` up to date. `has_run` is whether the status has ever had a verdict.
-    pub fn tell_dependants(
+    pub(crate) fn tell_dependants(
         &mut self,
         cx: &Context,
         state: &mut DependencyState,
@@ -357,7 +372,7 @@ impl Objects {
     }
 
     /// Looks at every object that has news, or whose time has come.
-    pub fn review_due(&mut self, cx: &Context) {
+    pub(crate) fn review_due(&mut self, cx: &Context) {
         if self.states.selectors.follow(cx) {
             self.states.changed = true;
             self.states.removals.restate();

@@ -39,9 +39,6 @@ pub struct Facts<'a> {
     pub epoch: &'a Epoch,
     /// Why the finalizer cannot be set.
     pub refusal: Option<Failure>,
-    /// Why sources are polled and not watched.
-    pub polled: &'a dyn Fn() -> BTreeSet<Failure>,
-    pub own_account: Option<&'a ServiceAccount>,
     pub journal: &'a Journal,
 }
 
@@ -177,7 +174,13 @@ impl Facts<'_> {
             .map(|failure| failure.reason)
     }
 
-    pub fn status(&self, now: jiff::Timestamp) -> Status {
+    /// `polled` says why sources are polled and not watched.
+    pub fn status(
+        &self,
+        polled: BTreeSet<Failure>,
+        own_account: Option<&ServiceAccount>,
+    ) -> Status {
+        let now = self.cx.now.time_of_day;
         let (cx, mut previous) = (self.cx, self.cx.resource.status());
         if cx.resource.is_older_than_itself(&previous) {
             previous = Status::default();
@@ -241,7 +244,7 @@ impl Facts<'_> {
             .flat_map(|plan| &plan.clashes)
             .cloned()
             .partition(|cause| cause.reason == Reason::SourceClash);
-        let polled = (self.polled)()
+        let polled = polled
             .into_iter()
             .chain(cx.kinds.values().filter_map(TrackedKind::why_polled))
             .collect();
@@ -337,6 +340,7 @@ impl Facts<'_> {
                     ..Status::default()
                 },
                 &previous,
+                own_account,
             ),
         };
         let (listed, size) = (status.processed_items.len(), status.size);
@@ -354,7 +358,12 @@ impl Facts<'_> {
         status
     }
 
-    fn with_entries(&self, mut status: Status, previous: &Status) -> Status {
+    fn with_entries(
+        &self,
+        mut status: Status,
+        previous: &Status,
+        own_account: Option<&ServiceAccount>,
+    ) -> Status {
         let Context {
             spec,
             cluster,
@@ -390,7 +399,7 @@ impl Facts<'_> {
         status.service_account = account
             .as_ref()
             .ok()
-            .and_then(|account| account.as_deref().or(self.own_account))
+            .and_then(|account| account.as_deref().or(own_account))
             .cloned();
         status.size = self.rows().count() as i64;
         let is_ready = |(_, entry): &(_, &Entry)| {

@@ -58,18 +58,16 @@ impl Burst {
         }
     }
 
+    /// Keeps the first few by name, whichever order the writes end in. Those that lost a replica come first.
     fn note_namespace(&mut self, namespace: &Name, lost: bool) {
-        if let Some((_, known)) = self
+        let known = self
             .namespaces
-            .iter_mut()
-            .find(|(known, _)| known == namespace)
-        {
-            *known |= lost;
-        } else if self.namespaces.len() < NAMESPACES {
-            self.namespaces.push((namespace.clone(), lost));
-        } else if let Some(spared) = self.namespaces.iter_mut().find(|(_, known)| lost && !known) {
-            *spared = (namespace.clone(), lost);
-        }
+            .extract_if(.., |(known, _)| known == namespace);
+        let lost = known.fold(lost, |lost, (_, before)| lost || before);
+        self.namespaces.push((namespace.clone(), lost));
+        self.namespaces
+            .sort_by(|a, b| (!a.1, &a.0).cmp(&(!b.1, &b.0)));
+        self.namespaces.truncate(NAMESPACES);
     }
 
     /// `None` for a start that only meets the failures that were there before it.
@@ -79,8 +77,7 @@ impl Burst {
         if self.subject == START && created + updated + removed + disowned == 0 {
             return None;
         }
-        let mut namespaces = self.namespaces.clone();
-        namespaces.sort_by(|a, b| (!a.1, &a.0).cmp(&(!b.1, &b.0)));
+
         let took = self.written.1.saturating_duration_since(self.seen.0);
         let cause = match self.subjects.len() - 1 {
             0 => self.subject.to_string(),
@@ -94,7 +91,8 @@ impl Burst {
                 0 => cause,
                 _ => format!("{cause}; what cannot be made again is not deleted"),
             },
-            namespaces: namespaces
+            namespaces: self
+                .namespaces
                 .iter()
                 .map(|(name, _)| name.to_string())
                 .collect(),

@@ -4,14 +4,19 @@ mod attachment;
 mod epoch;
 mod facts;
 mod journal;
+mod pace;
 mod records;
 mod report;
 mod rows;
 #[cfg(test)]
 mod tests;
+mod writer;
 
-pub use epoch::Epoch;
-pub use facts::Facts;
-pub use journal::{Journal, START};
-pub use records::{Patch, metadata_patch};
+pub(crate) use epoch::Epoch;
+pub(crate) use facts::Facts;
+pub(crate) use journal::Journal;
+pub use journal::START;
+pub use records::Patch;
 pub use report::{FailureReport, Replicas, ResourceReport};
+pub(crate) use writer::Writer;
+pub use writer::{Outlet, Reply, Write};

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     aggregate::{State, Trouble},
-    model::{Failure, GroupKind, TypeName, elements, marks},
+    model::{Failure, GroupKind, TypeName, Version, elements, marks},
     objects::{Context, Objects, TrackedKind},
     stored::{Attached, Records, Resource},
 };
@@ -17,13 +17,27 @@ pub struct Patch {
     /// As a merge patch.
     pub metadata: Value,
     /// What it leaves.
-    pub finalizers: Vec<String>,
-    pub records: Records,
+    finalizers: Vec<String>,
+    records: Records,
     /// The kinds that it leaves unrecorded. Without the finalizer, that is all of them.
     pub erases: Vec<GroupKind>,
 }
 
 impl Patch {
+    /// The next version of `resource`, for a driver that sends nothing.
+    pub fn applied_to(self, resource: &Resource) -> Resource {
+        let mut next = resource.clone();
+        next.version =
+            Version::parse(&(resource.version.number().unwrap_or_default() + 1).to_string());
+        next.requested_at.take_if(|_| {
+            self.metadata["annotations"]
+                .get(marks::REQUESTED_AT)
+                .is_some()
+        });
+        (next.finalizers, next.records) = (self.finalizers, self.records);
+        next
+    }
+
     /// Whether `resource` has the finalizer and the annotations that the patch sets.
     pub fn is_stored_in(&self, resource: &Resource) -> bool {
         let sets_finalizer = elements(&self.metadata["finalizers"])

@@ -3,7 +3,7 @@ use serde_json::json;
 
 use crate::{
     api::status::{Status, Truth},
-    objects::testing::Rig,
+    machine::testing::Rig,
     plan::testing::{World, config_map},
 };
 

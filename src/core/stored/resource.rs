@@ -172,6 +172,14 @@ impl Resource {
         status
     }
 
+    /// Whether the status says that this very generation is in place.
+    pub fn is_ready(&self) -> bool {
+        let status = self.status();
+        status.observed_generation == Some(self.generation)
+            && status.verdict() == Some(true)
+            && !self.is_older_than_itself(&status)
+    }
+
     /// Whether `status` came with the resource from a backup, and so tells of its predecessor.
     pub fn is_older_than_itself(&self, status: &Status) -> bool {
         // The controller's clock wrote the conditions, and the API server's the creation time.

@@ -8,4 +8,4 @@ mod query;
 mod reading;
 
 pub use cache::{InputCache, Loaded};
-pub use reading::{TargetInputs, Usage};
+pub use reading::TargetInputs;

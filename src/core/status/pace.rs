@@ -17,7 +17,7 @@ const REPORT_DELAY_PER_ENTRY: Duration = Duration::from_micros(10);
 
 /// What the next status would say that the stored one does not.
 #[derive(Clone, Copy)]
-pub(super) enum News {
+pub(super) enum Update {
     /// Work on a new generation has begun.
     Began,
     Progress,
@@ -58,7 +58,7 @@ impl Pace {
     }
 
     /// `listed` is the number of entries in the stored status, and `waiters` the line for the pool.
-    pub fn status_due(&self, news: News, listed: usize, waiters: usize) -> Option<Instant> {
+    pub fn status_due(&self, update: Update, listed: usize, waiters: usize) -> Option<Instant> {
         let (first, last) = self.stale?;
         let (size, line) = (
             PAUSE_PER_ENTRY * listed as u32,
@@ -68,11 +68,11 @@ impl Pace {
             self.written_at
                 .map_or(first, |at| at + MIN_PAUSE + size / share)
         };
-        Some(match news {
-            News::Began => (first + ANNOUNCE_AFTER + size + line).max(pause(1)),
-            News::Progress => (first + MAX_DELAY + line).max(pause(1)),
-            News::Verdict => pause(4),
-            News::Details => (last + MAX_QUIET.min(MIN_PAUSE + size))
+        Some(match update {
+            Update::Began => (first + ANNOUNCE_AFTER + size + line).max(pause(1)),
+            Update::Progress => (first + MAX_DELAY + line).max(pause(1)),
+            Update::Verdict => pause(4),
+            Update::Details => (last + MAX_QUIET.min(MIN_PAUSE + size))
                 .min(first + MAX_DELAY)
                 .max(pause(1)),
         })
