@@ -185,6 +185,13 @@ fn after(id: Id, dependency: Id, items: &[Item]) -> Change {
     put_with(id, items, |spec| spec.depends_on = Some(dependency.name))
 }
 
+fn attaching(id: Id, items: &[Item], edit: impl Fn(&mut Spec)) -> Change {
+    put_with(id, items, |spec| {
+        spec.attach = Some(&["default"]);
+        edit(spec)
+    })
+}
+
 fn overriding(id: Id, dependency: Id, version: u8) -> Change {
     put_with(id, &[Raw(ConfigMap, "app", Value(version))], |spec| {
         (spec.force, spec.depends_on) = (true, Some(dependency.name))
@@ -437,6 +444,8 @@ history!(a_refusal_that_has_ended_in_a_lost_conflict_holds_up_no_dependant:
     put(B, &[Raw(ConfigMap, "app", Both(2))]), put(A, &[Raw(ConfigMap, "app", Extra(1))]), Rest, Refuse(ConfigMap.at("n1", "app"), true), Rest,
     put(C, &[Raw(ConfigMap, "app", Both(1))]), Rest, Refuse(ConfigMap.at("n1", "app"), false),
     put_with(C, &[Raw(ConfigMap, "app", Both(1))], |spec| (spec.force, spec.depends_on) = (true, Some(A.name))));
+history!(a_dependant_waits_until_an_attaching_block_is_known_to_give_a_pull_secret:
+    Kill, attaching(Id { name: "y", ..X }, &[CopyShared(Secret)], |_| ()), after(X, Y, &[APP]));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

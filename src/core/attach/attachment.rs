@@ -233,12 +233,14 @@ impl Attachment {
                 || self.followed.admission && stored.admission && self.rules.may_be_stored(cx),
         };
         // One namespace cannot tell whether a block gives nothing in any.
-        if cx.targets.all_planned() && !cx.is_partial {
-            let idle = self
-                .supply
-                .iter()
-                .filter(|(_, [giving, empty])| *giving == 0 && *empty > 0);
-            self.idle_blocks = idle.map(|(block, _)| *block).collect();
+        let idle = self
+            .supply
+            .iter()
+            .filter(|(_, [giving, empty])| *giving == 0 && *empty > 0 && !cx.is_partial);
+        let idle: Vec<_> = idle.map(|(block, _)| *block).collect();
+        let may_be_idle = !idle.is_empty();
+        if cx.targets.all_planned() {
+            self.idle_blocks = idle;
         }
         let idle = self
             .idle_blocks
@@ -255,7 +257,8 @@ impl Attachment {
         );
         let unread = unread.map(|failure| Lead::Attaching.before(failure));
         self.problems = idle.chain(unread).collect();
-        let is_pending = self.followed.admission && !self.rules.is_settled(cx)
+        let is_pending = attaches && may_be_idle
+            || self.followed.admission && !self.rules.is_settled(cx)
             || self.followed.accounts && (outside.accounts.ready().is_none() || self.has_due());
         let trouble = (!self.problems.is_empty())
             .then_some(Trouble::Failed)
