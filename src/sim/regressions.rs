@@ -446,6 +446,9 @@ history!(a_refusal_that_has_ended_in_a_lost_conflict_holds_up_no_dependant:
     put_with(C, &[Raw(ConfigMap, "app", Both(1))], |spec| (spec.force, spec.depends_on) = (true, Some(A.name))));
 history!(a_dependant_waits_until_an_attaching_block_is_known_to_give_a_pull_secret:
     Kill, attaching(Id { name: "y", ..X }, &[CopyShared(Secret)], |_| ()), after(X, Y, &[APP]));
+history!(a_dependency_makes_a_shared_object_anew_before_the_dependant_that_overrides_it:
+    Create(ConfigMap.at(PLATFORM, "app"), Both(3)), put(C, &[CopyRequired(ConfigMap, "app")]), overriding(A, C, 1), Rest,
+    Delete(ConfigMap.at("n2", "app")));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

@@ -14,7 +14,7 @@ use super::{
     rivalry::{self, Settlement},
     situation::{Seen, Situation},
     verdict::Hold,
-    wanted::Wanted,
+    wanted::{Want, Wanted},
 };
 use crate::{
     model::{Failure, Reason, ResourceId, marks, observed::Observed},
@@ -118,7 +118,13 @@ impl Situation<'_> {
             return eviction.unwrap_or(Step::Check(item));
         }
         let Some(observed) = observed else {
+            // A dependency that we override can write its other fields only before we do.
+            let goes_first =
+                |rival: &Want| !rival.stalled && spec.depends_on.contains(&rival.rank.id);
             return due().next().map_or(Step::Rest, |(item, _)| {
+                if !self.blocked && self.rivals.iter().any(goes_first) {
+                    return Step::Wait(Wait::Rival);
+                }
                 let (guard, created) = (Guard::Absent, !key.is_default_account());
                 self.once_settled(
                     !spec.id.is_global(),
