@@ -194,7 +194,8 @@ impl Task {
         let id = |name: &str| ResourceId::new(&engine.settings.api_group, None, name);
         let attaches = |name: &str| {
             let handle = engine.index.directory.get(&id(name));
-            handle.is_some_and(|handle| handle.resource.load().records.attached.admission)
+            let resource = handle.map(|handle| handle.resource.load_full());
+            resource.is_some_and(|it| it.records.attached.admission && !it.deleting)
         };
         let rules = self.keeper.review(now, attaches);
         let rules = rules

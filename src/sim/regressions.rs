@@ -449,6 +449,9 @@ history!(a_dependant_waits_until_an_attaching_block_is_known_to_give_a_pull_secr
 history!(a_dependency_makes_a_shared_object_anew_before_the_dependant_that_overrides_it:
     Create(ConfigMap.at(PLATFORM, "app"), Both(3)), put(C, &[CopyRequired(ConfigMap, "app")]), overriding(A, C, 1), Rest,
     Delete(ConfigMap.at("n2", "app")));
+history!(a_deletion_that_is_held_leaves_no_rule_that_refuses_pods:
+    attaching(A, &[VIEWER, Raw(Secret, "pull", Value(2))], |spec| (spec.limited, spec.blocks[1].policy) = (true, ORPHAN)), Rest,
+    DeleteResource(A));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

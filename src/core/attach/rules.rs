@@ -162,7 +162,7 @@ impl OwnRules {
             admission, asked, ..
         } = std::mem::take(self);
         self.admission = admission;
-        asked.flatten().map(|_| Ask::Rules(None))
+        asked.map(|_| Ask::Rules(None))
     }
 
     /// `requests` is `None` if accounts cannot be watched, so that none will get a name.
