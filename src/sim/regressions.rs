@@ -452,6 +452,9 @@ history!(a_dependency_makes_a_shared_object_anew_before_the_dependant_that_overr
 history!(a_deletion_that_is_held_leaves_no_rule_that_refuses_pods:
     attaching(A, &[VIEWER, Raw(Secret, "pull", Value(2))], |spec| (spec.limited, spec.blocks[1].policy) = (true, ORPHAN)), Rest,
     DeleteResource(A));
+history!(a_leftover_stops_waiting_for_a_sibling_that_turns_out_to_be_claimed:
+    put(A, &[Raw(Secret, "app", Value(4)), Raw(ConfigMap, "app", Both(4))]), Rest, forcing(C, &[APP]), Rest,
+    Kill, put(A, &[Raw(ConfigMap, "app", Both(4))]), overriding(C, A, 2));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

@@ -34,22 +34,23 @@ impl Siblings {
         self.0.get_mut().remove(target);
     }
 
-    /// For an object that has a new state.
-    pub fn note(&mut self, cx: &Context, entries: &Entries, key: &ObjectKey) {
-        let by_target = self.0.get_mut();
+    /// For an object that has a new state. Returns whether it has begun or ceased to be missing.
+    pub fn note(&mut self, cx: &Context, entries: &Entries, key: &ObjectKey) -> bool {
+        let (by_target, mut changed) = (self.0.get_mut(), false);
         if by_target.is_empty() {
-            return;
+            return false;
         }
         let Some(entry) = entries.get(key) else {
-            return;
+            return false;
         };
         for wanted in entry.wanted() {
-            match by_target.get_mut(&wanted.item.target) {
+            changed |= match by_target.get_mut(&wanted.item.target) {
                 Some(missing) if is_missing(cx, entry) => missing.insert(key.clone()),
                 Some(missing) => missing.remove(key),
-                None => continue,
+                None => false,
             };
         }
+        changed
     }
 
     /// The last missing object with this trouble that is `chosen`. Objects are applied in order.

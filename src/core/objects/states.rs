@@ -88,11 +88,13 @@ impl States {
             "" => Place::OutsideTenants,
             _ => Place::OwnNamespace,
         };
-        if self.entries.set_state(key, state, place) {
+        let has_other_trouble = self.entries.set_state(key, state, place);
+        if self.siblings.note(cx, &self.entries, key) || has_other_trouble {
             self.wake_siblings(key);
+        }
+        if has_other_trouble {
             self.note_trouble(key, cause);
         }
-        self.siblings.note(cx, &self.entries, key);
         self.changed = true;
     }
 
