@@ -455,6 +455,10 @@ history!(a_deletion_that_is_held_leaves_no_rule_that_refuses_pods:
 history!(a_leftover_stops_waiting_for_a_sibling_that_turns_out_to_be_claimed:
     put(A, &[Raw(Secret, "app", Value(4)), Raw(ConfigMap, "app", Both(4))]), Rest, forcing(C, &[APP]), Rest,
     Kill, put(A, &[Raw(ConfigMap, "app", Both(4))]), overriding(C, A, 2));
+history!(what_has_waited_for_a_tenant_is_handed_to_the_resource_that_comes_to_want_it:
+    place("n1", "solar", "prod"), DeleteNamespace("n2"), put(A, &[APP]), Rest, restore(&[Resources, Namespaces], false), PutTenant("tide", "gold"), Rest,
+    place("n4", "tide", "prod"), put(B, &[APP]),
+    put_with(A, &[Raw(ConfigMap, "db", Label(1))], |spec| spec.blocks[0].stage = Some("dev")), Rest, PutTenant("solar", "gold"));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

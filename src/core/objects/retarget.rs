@@ -123,28 +123,9 @@ pub(super) fn retarget(
             states.entries.join_epoch(key);
         }
     }
-    wake_waiting(cx, states, name);
-}
-
-fn wake_waiting(cx: &Context, states: &mut States, name: &Name) {
-    for wait in [Wait::Target(name.clone())]
-        .into_iter()
-        .chain(cx.targets.all_planned().then_some(Wait::AllTargets))
-    {
-        for key in states
-            .schedule
-            .take_waiting(wait.clone(), |other| *other == wait)
-        {
-            // The change that frees a leftover may be one that makes another resource want it.
-            if let Some((_, booking)) = states
-                .entries
-                .get_mut(&key)
-                .filter(|(entry, _)| !entry.is_wanted())
-            {
-                states.schedule.unsettle(booking);
-            }
-            states.schedule.due.push_back(key);
-        }
+    states.wake_after_change(&Wait::Target(name.clone()));
+    if cx.targets.all_planned() {
+        states.wake_after_change(&Wait::AllTargets);
     }
 }
 

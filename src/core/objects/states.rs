@@ -118,6 +118,20 @@ impl States {
         }
     }
 
+    /// The change that frees a leftover may be one that makes another resource want it.
+    pub fn wake_after_change(&mut self, wait: &Wait) {
+        for key in self
+            .schedule
+            .take_waiting(wait.clone(), |other| other == wait)
+        {
+            let found = self.entries.get_mut(&key);
+            if let Some((_, booking)) = found.filter(|(entry, _)| !entry.is_wanted()) {
+                self.schedule.unsettle(booking);
+            }
+            self.schedule.due.push_back(key);
+        }
+    }
+
     fn wake_siblings(&mut self, key: &ObjectKey) {
         if self.schedule.has_waits() {
             self.schedule.wake(&Wait::Sibling(Arc::new(key.clone())));

@@ -313,7 +313,10 @@ impl Objects {
 
     /// What these objects wait for has moved.
     pub(crate) fn wake(&mut self, wait: &Wait) {
-        self.states.schedule.wake(wait);
+        match wait {
+            Wait::Tenant(_) => self.states.wake_after_change(wait),
+            _ => self.states.schedule.wake(wait),
+        }
     }
 
     /// Takes the part that is there for the item's own. A preview has no apply to learn that from.
