@@ -459,6 +459,12 @@ history!(what_has_waited_for_a_tenant_is_handed_to_the_resource_that_comes_to_wa
     place("n1", "solar", "prod"), DeleteNamespace("n2"), put(A, &[APP]), Rest, restore(&[Resources, Namespaces], false), PutTenant("tide", "gold"), Rest,
     place("n4", "tide", "prod"), put(B, &[APP]),
     put_with(A, &[Raw(ConfigMap, "db", Label(1))], |spec| spec.blocks[0].stage = Some("dev")), Rest, PutTenant("solar", "gold"));
+history!(a_target_that_no_longer_applies_a_cluster_scoped_object_leaves_no_earlier_policy_on_it:
+    place("n1", "tide", "dev"), put(A, &[VIEWER]), Rest, place("n1", "solar", "dev"), Rest, under(ORPHAN, A, &[VIEWER]), Rest,
+    limited(A, &[APP]));
+history!(a_target_that_no_longer_applies_a_cluster_scoped_object_leaves_no_disowned_part_on_it:
+    place("n1", "wind", "dev"), put_with(A, &[VIEWER], |spec| (spec.blocks[0].policy, spec.plan) = (ORPHAN, Some("gold"))), Rest,
+    PutTenant("solar", "basic"), Rest, under(ORPHAN, A, &[VIEWER]), Rest, limited(A, &[APP]));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

@@ -119,8 +119,18 @@ impl Situation<'_> {
             .filter(|other| enforces && !other.is_global())
             .flat_map(|other| observed.parts_of(Owner::of(other)))
             .next();
-        let is_vacated =
-            |part: &&Part| in_place && part.parsed().is_some_and(|manager| manager.is_vacated());
+        // An item that another target applies for never replaces what it has once applied itself.
+        let is_outdated = |part: &Part| {
+            self.wanted.iter().any(|Wanted { item, .. }| {
+                let differs = |digest| digest != item.content.digest;
+                item.token == part.token && part.digest.map_or(part.was_disowned, differs)
+            })
+        };
+        let is_spent = |part: &&Part| {
+            in_place
+                && (part.parsed().is_some_and(|manager| manager.is_vacated())
+                    || !is_live(part) && is_outdated(part))
+        };
         let restored = || {
             let mut tenants = observed
                 .claims
@@ -162,7 +172,7 @@ impl Situation<'_> {
                 .then_some(Step::TakeOver(TakeOver::Policy(wanted)))
         };
         intruder
-            .or_else(|| observed.parts.iter().find(is_vacated))
+            .or_else(|| observed.parts.iter().find(is_spent))
             .map(withdraw)
             .or_else(restored)
             .or_else(skipped)
