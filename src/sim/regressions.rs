@@ -465,6 +465,9 @@ history!(a_target_that_no_longer_applies_a_cluster_scoped_object_leaves_no_earli
 history!(a_target_that_no_longer_applies_a_cluster_scoped_object_leaves_no_disowned_part_on_it:
     place("n1", "wind", "dev"), put_with(A, &[VIEWER], |spec| (spec.blocks[0].policy, spec.plan) = (ORPHAN, Some("gold"))), Rest,
     PutTenant("solar", "basic"), Rest, under(ORPHAN, A, &[VIEWER]), Rest, limited(A, &[APP]));
+history!(a_dependency_repairs_a_shared_object_before_the_dependant_that_overrides_it:
+    put(A, &[Raw(ConfigMap, "app", Both(1))]), overriding(B, A, 4), Rest,
+    Edit(ConfigMap.at("n1", "app"), Value(9)), Edit(ConfigMap.at("n2", "app"), Value(9)));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

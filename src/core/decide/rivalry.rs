@@ -2,7 +2,7 @@
 
 use super::{
     situation::Situation,
-    wanted::{Conflict, Footprint, Wanted},
+    wanted::{Conflict, Footprint, Want, Wanted},
 };
 use crate::model::{
     Failure, Reason,
@@ -11,21 +11,32 @@ use crate::model::{
     quick_hash,
 };
 
-/// Whether a resource is about to write what may only be there through our part. Only the first
-/// item of the best rival counts, because any other may be losing for good.
-pub(super) fn next_owner_is_on_its_way(situation: &Situation, observed: &Observed) -> bool {
+/// The resource that is about to write the object. Only the first item of the best rival counts,
+/// because any other may be losing for good.
+fn next_writer<'s>(situation: &'s Situation, observed: Option<&Observed>) -> Option<&'s Want> {
     let best = situation
         .next_owners()
-        .min_by_key(|rival| rival.rank.order());
-    let awaited = best
-        .filter(|best| !best.stalled)
-        .and_then(|best| best.footprint);
-    awaited.is_some_and(|awaited| {
-        !observed
-            .parts
-            .iter()
-            .any(|part| Footprint::of(part) == awaited)
-    })
+        .min_by_key(|rival| rival.rank.order())?;
+    let awaited = best.footprint.filter(|_| !best.stalled)?;
+    let mut parts = observed.iter().flat_map(|observed| &observed.parts);
+    parts
+        .all(|part| Footprint::of(part) != awaited)
+        .then_some(best)
+}
+
+/// Whether a resource is about to write what may only be there through our part.
+pub(super) fn next_owner_is_on_its_way(situation: &Situation, observed: &Observed) -> bool {
+    next_writer(situation, Some(observed)).is_some()
+}
+
+/// A dependency that we override can write its other fields only while we hold none.
+pub(super) fn dependency_goes_first(situation: &Situation, observed: Option<&Observed>) -> bool {
+    let Situation { spec, blocked, .. } = situation;
+    let mut own = observed.iter().flat_map(|it| it.parts_of(spec.owner));
+    !blocked
+        && next_writer(situation, observed)
+            .is_some_and(|next| spec.depends_on.contains(&next.rank.id))
+        && own.all(|part| part.is_empty)
 }
 
 pub(super) enum Settlement {

@@ -14,7 +14,7 @@ use super::{
     rivalry::{self, Settlement},
     situation::{Seen, Situation},
     verdict::Hold,
-    wanted::{Want, Wanted},
+    wanted::Wanted,
 };
 use crate::{
     model::{Failure, Reason, ResourceId, marks, observed::Observed},
@@ -118,11 +118,8 @@ impl Situation<'_> {
             return eviction.unwrap_or(Step::Check(item));
         }
         let Some(observed) = observed else {
-            // A dependency that we override can write its other fields only before we do.
-            let goes_first =
-                |rival: &Want| !rival.stalled && spec.depends_on.contains(&rival.rank.id);
             return due().next().map_or(Step::Rest, |(item, _)| {
-                if !self.blocked && self.rivals.iter().any(goes_first) {
+                if rivalry::dependency_goes_first(self, None) {
                     return Step::Wait(Wait::Rival);
                 }
                 let (guard, created) = (Guard::Absent, !key.is_default_account());
@@ -208,6 +205,9 @@ impl Situation<'_> {
     }
 
     fn apply(&self, observed: &Observed, item: usize, created: bool) -> Step {
+        if rivalry::dependency_goes_first(self, Some(observed)) {
+            return Step::Wait(Wait::Rival);
+        }
         let wanted = &self.wanted[item];
         let guard = Guard::Same {
             uid: observed.uid.clone(),
