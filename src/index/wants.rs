@@ -139,6 +139,7 @@ mod tests {
             rank: CompiledSpec::compile(&resource).rank,
             digests: SmallVec::new(),
             footprint: None,
+            has_payload: true,
             stalled: false,
         };
         (Handle::new(Arc::new(resource)), want)

@@ -157,6 +157,7 @@ mod tests {
             rank: rank.clone(),
             digests: Default::default(),
             footprint: None,
+            has_payload: true,
             stalled,
         };
         other.publish(&key, Interest::Listens);

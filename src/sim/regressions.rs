@@ -468,6 +468,9 @@ history!(a_target_that_no_longer_applies_a_cluster_scoped_object_leaves_no_disow
 history!(a_dependency_repairs_a_shared_object_before_the_dependant_that_overrides_it:
     put(A, &[Raw(ConfigMap, "app", Both(1))]), overriding(B, A, 4), Rest,
     Edit(ConfigMap.at("n1", "app"), Value(9)), Edit(ConfigMap.at("n2", "app"), Value(9)));
+history!(a_secret_that_is_made_anew_gets_its_type_though_an_older_resource_only_labels_it:
+    put(B, &[Raw(Secret, "pull", Value(2))]), Rest, put(A, &[Raw(Secret, "pull", Label(1))]),
+    put(C, &[Raw(Secret, "pull", Value(3))]), Rest, DeleteResource(B));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

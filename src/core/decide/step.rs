@@ -14,7 +14,7 @@ use super::{
     rivalry::{self, Settlement},
     situation::{Seen, Situation},
     verdict::Hold,
-    wanted::Wanted,
+    wanted::{Want, Wanted},
 };
 use crate::{
     model::{Failure, Reason, ResourceId, marks, observed::Observed},
@@ -118,21 +118,9 @@ impl Situation<'_> {
             return eviction.unwrap_or(Step::Check(item));
         }
         let Some(observed) = observed else {
-            return due().next().map_or(Step::Rest, |(item, _)| {
-                if rivalry::dependency_goes_first(self, None) {
-                    return Step::Wait(Wait::Rival);
-                }
-                let (guard, created) = (Guard::Absent, !key.is_default_account());
-                self.once_settled(
-                    !spec.id.is_global(),
-                    Step::Apply {
-                        item,
-                        guard,
-                        force: false,
-                        created,
-                    },
-                )
-            });
+            return due()
+                .next()
+                .map_or(Step::Rest, |(item, _)| self.create(item));
         };
         if observed.claim_of(&spec.id).is_none()
             && self.appliers().all(|(_, wanted)| is_skipped(wanted))
@@ -202,6 +190,26 @@ impl Situation<'_> {
                 )
             })
             .unwrap_or(refusal)
+    }
+
+    /// The first write fixes what is immutable, such as a Secret's type. So an item that has only
+    /// metadata leaves it to a rival that has more, unless that may be waiting for us.
+    fn create(&self, item: usize) -> Step {
+        let is_bare = !self.wanted[item].item.content.has_payload();
+        let has_more =
+            |rival: &Want| rival.has_payload && !rival.stalled && rival.rank.depends_on.is_empty();
+        if rivalry::dependency_goes_first(self, None)
+            || is_bare && !self.blocked && self.next_owners().any(has_more)
+        {
+            return Step::Wait(Wait::Rival);
+        }
+        let create = Step::Apply {
+            item,
+            guard: Guard::Absent,
+            force: false,
+            created: !self.key.is_default_account(),
+        };
+        self.once_settled(is_bare || !self.spec.id.is_global(), create)
     }
 
     fn apply(&self, observed: &Observed, item: usize, created: bool) -> Step {

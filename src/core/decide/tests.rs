@@ -126,6 +126,7 @@ fn a_delete_is_decided_exactly_when_every_part_of_its_proof_holds() {
             rank: other.spec.rank.clone(),
             digests: [other.wanted.item.content.digest].into(),
             footprint: None,
+            has_payload: true,
             stalled: random.random(),
         };
         let stays = [
@@ -171,6 +172,7 @@ fn a_deletion_leaves_an_object_to_a_rival_that_keeps_it_only_if_that_has_a_part_
         rank: other.spec.rank.clone(),
         digests: Default::default(),
         footprint: None,
+        has_payload: true,
         stalled: true,
     };
     let step = |object: &Value| {
@@ -199,6 +201,7 @@ fn a_withdrawal_waits_for_the_best_rival_alone_and_not_once_that_is_stalled_or_i
         rank: rival.spec.rank.clone(),
         digests: Default::default(),
         footprint: rival.wanted.footprint(&rival.spec, None),
+        has_payload: true,
         stalled,
     };
     let waits = |object: &Value, rivals: &[Want]| {

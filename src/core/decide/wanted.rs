@@ -24,6 +24,8 @@ pub struct Want {
     pub digests: SmallVec<[Digest; 1]>,
     /// How its first item looks once in place. `None` if there is nothing to wait for.
     pub footprint: Option<Footprint>,
+    /// It gives the object more than metadata.
+    pub has_payload: bool,
     /// The resource is not about to write: it is cordoned, or fails.
     pub stalled: bool,
 }

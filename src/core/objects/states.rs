@@ -200,6 +200,7 @@ fn interest(cx: &Context, entry: &Entry, state: &State, booking: &Booking) -> In
             .collect(),
         footprint: first
             .and_then(|first| first.footprint(&cx.spec, entry.sight.observed().map(Arc::as_ref))),
+        has_payload: first.is_some_and(|first| first.item.content.has_payload()),
         // Losing to a rival has no back-off, and ends as soon as that rival lets go.
         stalled: !entry.is_wanted()
             || cx.spec.cordoned

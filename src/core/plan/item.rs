@@ -175,6 +175,11 @@ impl Content {
         fields == self.fields || self.source.is_some() && fields == self.fields.wrapping_add(flag())
     }
 
+    /// Whether it is more than metadata.
+    pub fn has_payload(&self) -> bool {
+        !self.payload.is_empty()
+    }
+
     pub fn size(&self) -> usize {
         self.payload.len() + self.labels.len() + self.annotations.len() + self.finalizers.len()
     }
