@@ -471,6 +471,9 @@ history!(a_dependency_repairs_a_shared_object_before_the_dependant_that_override
 history!(a_secret_that_is_made_anew_gets_its_type_though_an_older_resource_only_labels_it:
     put(B, &[Raw(Secret, "pull", Value(2))]), Rest, put(A, &[Raw(Secret, "pull", Label(1))]),
     put(C, &[Raw(Secret, "pull", Value(3))]), Rest, DeleteResource(B));
+history!(a_failure_that_a_cordon_has_frozen_does_not_make_a_later_item_an_old_one:
+    Create(Secret.at("n1", "app"), Value(4)), put(A, &[APP, Raw(Secret, "app", Value(2))]), Rest,
+    cordoned(A, &[APP]), Rest, Kill, put(A, &[Raw(Secret, "app", Value(1))]));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

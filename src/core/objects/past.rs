@@ -71,7 +71,8 @@ impl Past {
             };
             let state = item.status.as_ref();
             if let Some(state) = state.filter(|state| state.status == Truth::False) {
-                past.failed.insert(key.clone());
+                // The object may have been dropped since, and then be a new one to the next plan.
+                past.failed.extend((!frozen).then(|| key.clone()));
                 if state.last_apply.is_none() && !state.created {
                     continue;
                 }
