@@ -474,6 +474,8 @@ history!(a_secret_that_is_made_anew_gets_its_type_though_an_older_resource_only_
 history!(a_failure_that_a_cordon_has_frozen_does_not_make_a_later_item_an_old_one:
     Create(Secret.at("n1", "app"), Value(4)), put(A, &[APP, Raw(Secret, "app", Value(2))]), Rest,
     cordoned(A, &[APP]), Rest, Kill, put(A, &[Raw(Secret, "app", Value(1))]));
+history!(a_held_cluster_scoped_object_goes_with_the_namespace_that_it_was_made_for:
+    DeleteNamespace("n2"), limited(A, &[VIEWER]), Rest, DeleteResource(A), Rest, DeleteNamespace("n1"));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

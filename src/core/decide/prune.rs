@@ -18,6 +18,8 @@ pub enum Wait {
     /// Another object of the same target, which is applied before anything is pruned.
     Sibling(Arc<ObjectKey>),
     Tenant(Name),
+    /// The deletion of the namespace that a cluster-scoped object was made for.
+    Namespace(Name),
     /// The first list of this kind's replicas.
     Kind(Arc<GroupKind>),
     /// Every resource has to plan the changes seen so far.
@@ -91,6 +93,7 @@ impl fmt::Display for Wait {
                 key.group_kind.kind, key.name
             ),
             Self::Tenant(name) => write!(f, "waits for Tenant {name}"),
+            Self::Namespace(name) => write!(f, "waits for namespace {name}"),
             Self::Kind(kind) => write!(f, "waits for the list of {} objects", kind.kind),
             Self::Rival => f.write_str("waits for another resource to write it"),
             Self::Dependency(_) => f.write_str("waits for a dependency"),

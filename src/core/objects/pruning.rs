@@ -177,7 +177,7 @@ impl Pruning<'_> {
         postponed.collect()
     }
 
-    /// The plans that could change a verdict.
+    /// The plans, Tenants and namespaces that could change a verdict.
     pub fn plans_awaited(&self) -> Vec<Wait> {
         let parts = self.parts().map(Some).chain([None]);
         let Context { spec, cluster, .. } = self.cx;
@@ -195,7 +195,14 @@ impl Pruning<'_> {
                 Home::Unknown => [Some(Wait::AllTargets), None],
             })
             .flatten();
-        homes.collect()
+        // Nothing is held for a deleted namespace, which may have ceased to be a target long before.
+        let places = self
+            .parts()
+            .filter_map(|part| Some(part.parsed()?.namespace));
+        let places = places.filter(|place| self.key.namespace.is_empty() && !place.is_empty());
+        homes
+            .chain(places.map(|place| Wait::Namespace(place.into())))
+            .collect()
     }
 
     /// Why a copy keeps its source for now, though another source of that name is wanted.

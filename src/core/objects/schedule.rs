@@ -9,7 +9,7 @@ use std::{
 use crate::{
     aggregate::{Lane, Ledger},
     decide::Wait,
-    model::{Name, ObjectKey},
+    model::{ObjectKey, cluster::Member},
 };
 
 pub type Entries = Ledger<Booking>;
@@ -38,8 +38,8 @@ pub(super) struct Schedule {
     waits: BTreeSet<(Wait, Option<ObjectKey>)>,
     /// The objects to look at again.
     pub due: VecDeque<ObjectKey>,
-    /// The Tenants that objects have begun to wait for, until the caller takes them.
-    pub awaited_tenants: Vec<Name>,
+    /// What objects have begun to wait for, until the caller takes it.
+    pub awaited: Vec<Member>,
     /// Waits at the barrier are numbered, so that one serves every object that needs it.
     rounds_started: u32,
     rounds_completed: u32,
@@ -65,8 +65,10 @@ impl Schedule {
     }
 
     pub fn wait(&mut self, wait: Wait, key: &ObjectKey) {
-        if let Wait::Tenant(name) = &wait {
-            self.awaited_tenants.push(name.clone());
+        match &wait {
+            Wait::Tenant(name) => self.awaited.push(Member::Tenant(name.clone())),
+            Wait::Namespace(name) => self.awaited.push(Member::Namespace(name.clone())),
+            _ => {}
         }
         // A change among rivals names its object, and an edit has every object looked at.
         if !matches!(wait, Wait::Rival | Wait::Uncordon) {

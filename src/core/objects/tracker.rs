@@ -80,16 +80,20 @@ impl Objects {
             .take_namespaces()
             .into_iter()
             .map(Member::Namespace);
-        let tenants = std::mem::take(&mut self.states.schedule.awaited_tenants);
         namespaces
-            .chain(tenants.into_iter().map(Member::Tenant))
+            .chain(std::mem::take(&mut self.states.schedule.awaited))
             .collect()
     }
 
     pub fn depends_on(&self, member: &Member) -> bool {
         match member {
             Member::Namespace(name) => {
-                self.states.entries.keys_in(name).next().is_some() || self.removals().counts(name)
+                self.states.entries.keys_in(name).next().is_some()
+                    || self.removals().counts(name)
+                    || self
+                        .states
+                        .schedule
+                        .is_awaited(&Wait::Namespace(name.clone()))
             }
             Member::Tenant(name) => self.states.schedule.is_awaited(&Wait::Tenant(name.clone())),
         }
@@ -278,6 +282,8 @@ impl Objects {
     pub(crate) fn namespace_changed(&mut self, cx: &Context, namespace: &Name) {
         if cx.cluster.open_namespace(namespace).is_none() {
             self.states.removals.discount(namespace);
+            self.states
+                .wake_after_change(&Wait::Namespace(namespace.clone()));
         }
         if cx.spec.id.namespace() == Some(namespace) {
             self.wake(&Wait::Approval);
