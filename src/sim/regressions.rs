@@ -476,6 +476,9 @@ history!(a_failure_that_a_cordon_has_frozen_does_not_make_a_later_item_an_old_on
     cordoned(A, &[APP]), Rest, Kill, put(A, &[Raw(Secret, "app", Value(1))]));
 history!(a_held_cluster_scoped_object_goes_with_the_namespace_that_it_was_made_for:
     DeleteNamespace("n2"), limited(A, &[VIEWER]), Rest, DeleteResource(A), Rest, DeleteNamespace("n1"));
+history!(a_kill_before_the_first_status_does_not_make_a_failure_keep_what_no_edit_has_dropped:
+    put_with(A, &[Raw(Secret, "app", Value(2)), Fail, APP], |spec| spec.blocks[2].stage = Some("dev")), Pause(30), Kill,
+    place("n1", "solar", "prod"), place("n2", "solar", "prod"));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

@@ -234,9 +234,15 @@ impl Pruning<'_> {
             self.entry.former(part.token)
         });
         // A part that the status does not list was applied after it, or is among those cut from it.
+        // Without any status, a resource that was never edited still knows what is younger than itself.
+        let is_current = |part: &&Part| {
+            self.past.generation == Some(spec.generation)
+                || spec.generation == 1 && part.applied_at >= resource.created_at.parse().ok()
+        };
         let generation = former.map_or(
-            part.and(self.past.generation)
-                .filter(|past| *past == spec.generation && !self.past.awaiting.contains(self.key)),
+            part.filter(is_current)
+                .filter(|_| !self.past.awaiting.contains(self.key))
+                .map(|_| spec.generation),
             |former| former.generation,
         );
         let leftover = Unwanted {
