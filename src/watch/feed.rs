@@ -39,7 +39,7 @@ const MAX_BACK_OFF: Duration = Duration::from_secs(3);
 
 /// Whether a watch that has just ended did so in its turn. The server's clock may run a little fast.
 pub(super) fn ran_to_timeout(asked_at: Instant, timeout: Duration) -> bool {
-    crate::clock::now() - asked_at >= timeout.mul_f64(0.99)
+    crate::clock::now() - asked_at >= timeout.mul_f64(0.999)
 }
 
 pub trait Store: Send + 'static {
