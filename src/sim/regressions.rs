@@ -15,7 +15,7 @@ use super::{
         Item::{
             self, AttachPullSecret, Copy, CopyRequired, CopyShared, Fail, Generate, Password, Raw,
         },
-        Kind::{ClusterRole, ConfigMap, PersistentVolumeClaim, Secret},
+        Kind::{ClusterRole, ConfigMap, PersistentVolumeClaim, Secret, ServiceAccount},
         Name, Namespace, PLATFORM, Policy, SETTINGS, Selection, Spec,
         Step::{self, Rest},
     },
@@ -479,6 +479,10 @@ history!(a_held_cluster_scoped_object_goes_with_the_namespace_that_it_was_made_f
 history!(a_kill_before_the_first_status_does_not_make_a_failure_keep_what_no_edit_has_dropped:
     put_with(A, &[Raw(Secret, "app", Value(2)), Fail, APP], |spec| spec.blocks[2].stage = Some("dev")), Pause(30), Kill,
     place("n1", "solar", "prod"), place("n2", "solar", "prod"));
+history!(a_generator_that_names_an_object_holds_it_from_another_position:
+    Create(ServiceAccount.at("n1", "builder"), Value(1)),
+    put_with(A, &[Copy(ConfigMap, "app"), AttachPullSecret], |spec| (spec.adopt, spec.force) = (true, true)), Rest,
+    put_with(A, &[AttachPullSecret], |spec| (spec.blocks[0].stage, spec.limited) = (Some("prod"), true)));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

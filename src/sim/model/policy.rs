@@ -72,9 +72,7 @@ impl Part {
                 (kind == key.kind && self.origin == Origin::Copy).then_some(false)
             }
             Item::Generate(kind, name) => generates(kind, name),
-            Item::AttachPullSecret => {
-                generates(Kind::ServiceAccount, "").filter(|_| key.name == ACCOUNT)
-            }
+            Item::AttachPullSecret => generates(Kind::ServiceAccount, ACCOUNT),
             Item::Password(_) => generates(Kind::Secret, KEY),
             Item::Fail => None,
         }
