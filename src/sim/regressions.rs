@@ -483,6 +483,9 @@ history!(a_generator_that_names_an_object_holds_it_from_another_position:
     Create(ServiceAccount.at("n1", "builder"), Value(1)),
     put_with(A, &[Copy(ConfigMap, "app"), AttachPullSecret], |spec| (spec.adopt, spec.force) = (true, true)), Rest,
     put_with(A, &[AttachPullSecret], |spec| (spec.blocks[0].stage, spec.limited) = (Some("prod"), true)));
+history!(a_later_failure_does_not_keep_what_was_once_kept_for_its_next_owner:
+    put(B, &[Generate(ConfigMap, "db"), APP]), after(A, A, &[APP]), Rest, after(B, A, &[Generate(ConfigMap, "db")]), Rest,
+    after(A, A, &[CopyShared(ConfigMap)]), Rest, break_settings());
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

@@ -192,10 +192,14 @@ impl Round<'_> {
         Ok(awaits)
     }
 
-    /// For a part that is stopped: whether it has been held and approved, and waits for a dependency alone.
+    /// For a part that is stopped: whether it has been held and approved, or is kept for its next
+    /// owner, so that the edit which dropped it is accepted.
     pub(super) fn is_approved(&self, id: Id, key: Key) -> bool {
         self.part(id, key).is_some_and(|part| {
-            (self.world.approves || part.approval == Some(Approval::Prune))
+            let object = &self.world.objects[&key];
+            let is_awaited =
+                object.created && object.parts.len() == 1 && self.has_next_owner(id, key);
+            (self.world.approves || part.approval == Some(Approval::Prune) || is_awaited)
                 && !self.world.resources[&id].spec.cordoned
                 && matches!(
                     (
@@ -204,6 +208,13 @@ impl Round<'_> {
                     ),
                     (Ok(false), Ok(false))
                 )
+        })
+    }
+
+    /// A TenantResource's wish keeps nothing that a global resource created.
+    fn has_next_owner(&self, id: Id, key: Key) -> bool {
+        self.wishes.keys().any(|other| {
+            *other != id && other.is_global() == id.is_global() && self.wants(*other, key)
         })
     }
 
@@ -372,12 +383,7 @@ impl Round<'_> {
         let is_ours_to_delete = object.created && !disowned.any(Part::has_data);
         let deletes = is_ours_to_delete && others.is_empty();
         let hold = self.hold(id, key, part)?;
-        // A TenantResource's wish keeps nothing that a global resource created.
-        let awaited = deletes
-            && !self.has_moved(id, key, part)
-            && self.wishes.keys().any(|other| {
-                *other != id && other.is_global() == id.is_global() && self.wants(*other, key)
-            });
+        let awaited = deletes && !self.has_moved(id, key, part) && self.has_next_owner(id, key);
         let is_left = self.disowns(id, key, part)?;
         let disowns = is_left || awaited && resource.deleting;
         if awaited && !disowns {
