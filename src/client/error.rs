@@ -100,6 +100,40 @@ impl ApiError {
         Self { code, ..error }
     }
 
+    /// What the server would answer to an apply that meets these managers' fields.
+    pub fn of_conflicts(conflicts: Vec<(String, String)>) -> Self {
+        let cause = |(manager, field)| Cause {
+            reason: "FieldManagerConflict".into(),
+            message: format!("conflict with {manager:?}"),
+            field,
+        };
+        Self::with_causes(409, conflicts.into_iter().map(cause).collect())
+    }
+
+    /// What the server would answer to a write that leaves `field` invalid.
+    pub fn of_invalid(field: &str, why: &str) -> Self {
+        let cause = Cause {
+            reason: why.into(),
+            field: field.into(),
+            message: why.into(),
+        };
+        Self::with_causes(422, vec![cause])
+    }
+
+    fn with_causes(code: u16, causes: Vec<Cause>) -> Self {
+        let mut error = Self::from_reply(code, b"", None);
+        error.details.causes = causes;
+        error
+    }
+
+    /// For an apply. An account without `bind` cannot refer to a role that does not exist, and the
+    /// server then says that a binding of the role's name is missing.
+    pub fn missing_role(&self) -> Option<&str> {
+        let is_rbac =
+            self.details.kind.ends_with("rolebindings") || self.details.kind.ends_with("roles");
+        (self.code == 404 && is_rbac).then_some(&self.details.name)
+    }
+
     pub fn retry_after(&self) -> Option<Duration> {
         Some(Duration::from_secs(
             self.details.retry_after_seconds.min(60),

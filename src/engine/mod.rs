@@ -40,7 +40,7 @@ use crate::{
         replicas::ReplicaWatches,
         sources::SourceWatches,
     },
-    worker::{Pool, Rights},
+    worker::Pool,
 };
 
 pub struct Settings {
@@ -79,7 +79,7 @@ pub struct Engine {
     pub replicas: ReplicaWatches,
     pub pool: Pool,
     pub budgets: Budgets,
-    pub rights: Rights,
+
     /// Bounds the threads that run the templates of global resources.
     pub renderers: Semaphore,
     pub metrics: Metrics,

@@ -168,7 +168,7 @@ impl Engine {
             sources: Default::default(),
             replicas: Default::default(),
             budgets: Budgets::new(settings.budgets.clone(), pool.clone()),
-            rights: Default::default(),
+
             pool,
             renderers: Semaphore::new(RENDER_THREADS),
             metrics,

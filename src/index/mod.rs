@@ -4,6 +4,7 @@
 mod directory;
 mod listeners;
 mod message;
+mod rights;
 mod turns;
 mod wants;
 
@@ -11,11 +12,13 @@ use crate::barrier::Barrier;
 pub use directory::{Directory, Handle};
 pub use listeners::Listeners;
 pub use message::Message;
+pub use rights::Lesson;
 pub use turns::{Call, Turn, Turns};
 pub use wants::Wants;
 
 #[derive(Default)]
 pub struct Index {
+    pub rights: rights::Rights,
     /// The platform's.
     pub barrier: Barrier,
     pub listeners: Listeners,

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{connection::CONCURRENCY, diff, outcome::Assessment, world::World};
 use crate::{
     client::{ApiError, Call},
-    model::{Failure, ObjectKey, Reason},
+    model::{Failure, Name, ObjectKey, Reason, TypeName},
     objects::Account,
     plan::{CompiledSpec, Item},
 };
@@ -39,6 +39,22 @@ impl World<'_> {
             return None;
         }
         Some(Err(error))
+    }
+
+    /// Whether a resource or the files would make a role of this name, for a binding in `namespace`.
+    pub(super) fn gives_role(&self, namespace: &Name, role: &str) -> bool {
+        let wanted = |(kind, namespace): (&str, &str)| ObjectKey {
+            group_kind: TypeName::new("rbac.authorization.k8s.io/v1", kind)
+                .group_kind()
+                .into(),
+            namespace: namespace.into(),
+            name: role.into(),
+        };
+        let keys = [("Role", &**namespace), ("ClusterRole", "")].map(wanted);
+        self.files.change_rights()
+            || keys
+                .iter()
+                .any(|key| self.reading.borrow().objects.contains_key(key))
     }
 
     /// The `chosen` objects that the controller would be refused, once Capsule has let go of them.

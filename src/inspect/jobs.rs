@@ -19,14 +19,14 @@ use crate::{
     decide::{
         Verdict,
         job::{self, Job, Outcome},
-        patches,
     },
     machine::{Event, News},
     model::{
-        ObjectKey,
+        Failure, ObjectKey,
         marks::{self, Owner},
     },
     objects::Context,
+    worker,
 };
 
 /// What the jobs of every resource share.
@@ -66,7 +66,7 @@ impl Work {
             if let (Some(Outcome::Failed(error)), job::Action::Apply(_)) =
                 (&outcome, &drawn.job.action)
             {
-                self.refused.insert(key.clone(), error.clone());
+                self.refused.insert(key.clone(), error.failure.clone());
             }
             if let Some(outcome) = outcome {
                 let (key, purpose, cause) = (key.clone(), drawn.job.purpose(), drawn.cause.clone());
@@ -99,95 +99,73 @@ impl Work {
         scene: &Scene<'_>,
         job: &Job,
     ) -> anyhow::Result<(Option<Outcome>, Option<(Action, Value, Secrecy)>)> {
-        let (
-            Context {
-                spec,
-                around,
-                account,
-                ..
-            },
-            key,
-        ) = (self.cx(), &job.key);
-        let (store, recorded) = (
-            &around.shared.store,
-            self.recorded
-                .get(key)
-                .filter(|_| self.view != View::Plan)
-                .map(|failure| Outcome::Failed(failure.clone().into())),
-        );
-        let observed = store.observed(key).filter(|_| around.keys.contains(key));
+        let (cx, key) = (self.cx(), &job.key);
+        let store = &cx.around.shared.store;
+        let recorded = self.recorded.get(key).filter(|_| self.view != View::Plan);
+        let failed = |failure: &Failure| Outcome::Failed(failure.clone().into());
+        let observed = store.observed(key).filter(|_| cx.around.keys.contains(key));
         let is_wanted = self
             .machine
             .objects()
             .entries()
             .get(key)
             .is_some_and(Entry::is_wanted);
-        if let job::Action::Check(item, condition) = &job.action {
-            let object = store.whole(scene.world, key).await?;
-            let holds = match patches::lacks_only_marks(&object, &job.resource, item) {
-                true => Ok(true),
-                false => condition.holds(
-                    &object,
-                    self.machine.context().now.time_of_day,
-                    self.secrecy(scene, key) != Secrecy::Open,
-                ),
-            };
-            let outcome = holds.map_or_else(
-                |failure| Outcome::Failed(failure.into()),
-                |holds| Outcome::Checked(observed, holds),
-            );
-            return Ok((Some(outcome), None));
+        let action = action_of(job, observed.as_deref(), is_wanted);
+        let is_served = store.served_as_it_is(key).is_some();
+        match (&job.action, action, self.refused.get(key)) {
+            (job::Action::Read, ..) => return Ok((Some(Outcome::Read(observed)), None)),
+            (_, Some(action), _) if scene.depth == Depth::Glance => {
+                return Ok((
+                    recorded.map(failed),
+                    Some((action, Value::Null, Secrecy::Open)),
+                ));
+            }
+            (job::Action::Apply(_), _, Some(failure)) if !is_served => {
+                return Ok((Some(failed(failure)), None));
+            }
+            _ => {}
+        }
+        let mut before = match action {
+            Some(Action::Delete) => Value::Null,
+            _ => store.whole(scene.world, key).await?,
+        };
+        // The job was decided on the first sight of the object, and stands or falls with that.
+        if let Some((metadata, observed)) = before.get_mut("metadata").zip(observed) {
+            metadata["resourceVersion"] = observed.version.to_string().into();
         }
         let stand_in = StandIn {
             world: scene.world,
-            account: account.clone().unwrap_or_default(),
-            depth: scene.depth,
-            store,
-            spec,
+            account: cx.account.clone().unwrap_or_default(),
+            now: cx.now.time_of_day,
+            may_ask: (scene.depth == Depth::DryRun && is_served).into(),
+            object: before.clone().into(),
+            has_deleted: false.into(),
+            job,
         };
-        if let job::Action::FindSource(manager) = &job.action {
-            let copy = store.whole(scene.world, key).await?;
-            return Ok((Some(stand_in.find_source(job, manager, &copy).await), None));
-        }
-        let Some(action) = action_of(job, observed.as_deref(), is_wanted) else {
-            return Ok((Some(Outcome::Read(observed)), None));
+        let outcome = worker::conclude(job, &stand_in, worker::act(job, &stand_in).await).await;
+        let after = stand_in.object.take();
+        let action = match (outcome, action, recorded) {
+            // No time passes here, so what might pass by itself counts as refused.
+            (Outcome::Failed(error), ..) => return Ok((Some(failed(&error.failure)), None)),
+            (Outcome::Written(_) | Outcome::Abandoned(..), _, Some(failure)) => {
+                return Ok((Some(failed(failure)), None));
+            }
+            (Outcome::Abandoned(..), ..) => Action::Disown,
+            (Outcome::Written(None), ..) => Action::Delete,
+            (Outcome::Written(_), ..) if stand_in.has_deleted.get() => Action::Replace,
+            (Outcome::Written(_), Some(action), _) => action,
+            (outcome, ..) => return Ok((Some(outcome), None)),
         };
-        if scene.depth == Depth::Glance {
-            return Ok((recorded, Some((action, Value::Null, Secrecy::Open))));
-        }
-        if let (Some(error), job::Action::Apply(_), None) = (
-            self.refused.get(key),
-            &job.action,
-            store.served_as_it_is(key),
-        ) {
-            return Ok((Some(Outcome::Failed(error.clone())), None));
-        }
         let before = if action == Action::Delete {
             Value::Null
         } else {
-            store.whole(scene.world, key).await?
+            before
         };
-
-        Ok(
-            match (stand_in.take(job, action, &before).await, recorded) {
-                (Err(outcome), _) | (_, Some(outcome)) => (Some(outcome), None),
-                (Ok((action, after)), None) => {
-                    let step = (
-                        action,
-                        if action == Action::Delete {
-                            Value::Null
-                        } else {
-                            before
-                        },
-                        self.secrecy(scene, key),
-                    );
-                    (
-                        Some(Outcome::Written(store.imagine(key, after))),
-                        Some(step),
-                    )
-                }
-            },
-        )
+        let step = (action, before, self.secrecy(scene, key));
+        Ok((
+            Some(Outcome::Written(store.imagine(key, after))),
+            Some(step),
+        ))
     }
 
     /// A diff shows what others, and earlier versions, put into the object as well.

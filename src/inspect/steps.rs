@@ -1,23 +1,26 @@
-//! Stands in for a worker: carries out one job as a dry run, or on a copy of the object.
+//! Stands in for the API server during one job: by a dry run, or on a copy of the object.
 
-use std::sync::Arc;
+use std::{
+    cell::{Cell, RefCell},
+    sync::Arc,
+};
 
 use serde_json::{Value, json};
 
-use super::{diff, fields, outcome::Action, store::Store, world::World};
+use super::{fields, outcome::Action, world::World};
 use crate::{
     client::{ApiError, Call},
     decide::{
-        Conflict,
-        job::{self, Apply, Job, Outcome, Remedy, TakeOver},
-        patches, prove_source,
+        job::{self, Job, JobError, TakeOver},
+        patches,
     },
-    model::{Failure, Reason, Selector, marks::OWN_MANAGER, observed::Observed},
+    model::{Selector, marks::OWN_MANAGER, observed::Observed},
     objects::Account,
     plan::{
-        CompiledSpec,
+        Condition,
         source::{Selection, Source},
     },
+    worker::{self, Server, Stop, Written},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,17 +32,6 @@ pub enum Depth {
     /// Every step, with each apply also tried as a dry run.
     DryRun,
 }
-
-pub struct StandIn<'a> {
-    pub world: &'a World<'a>,
-    pub store: &'a Store,
-    pub spec: &'a CompiledSpec,
-    pub account: Account,
-    pub depth: Depth,
-}
-
-/// What a job does, and the object that it leaves. The error is the outcome of one that writes nothing.
-pub type Taken = Result<(Action, Value), Outcome>;
 
 /// What a job sets out to do. `None` for a read.
 pub fn action_of(job: &Job, observed: Option<&Observed>, is_wanted: bool) -> Option<Action> {
@@ -63,202 +55,141 @@ pub fn action_of(job: &Job, observed: Option<&Observed>, is_wanted: bool) -> Opt
     })
 }
 
-fn patched(object: &Value, metadata: Value) -> Value {
-    let mut object = object.clone();
-    fields::merge(&mut object, &json!({"metadata": metadata}));
-    object
+pub struct StandIn<'a> {
+    pub world: &'a World<'a>,
+
+    pub job: &'a Job,
+    pub account: Account,
+    pub now: jiff::Timestamp,
+    /// Whether the cluster has the object as `object` does, so that a dry run tells the truth.
+    pub may_ask: Cell<bool>,
+    /// As the job has left it so far. Null if it is not there.
+    pub object: RefCell<Value>,
+    pub has_deleted: Cell<bool>,
 }
 
 impl StandIn<'_> {
-    pub async fn take(&self, job: &Job, action: Action, before: &Value) -> Taken {
-        let after = match &job.action {
-            job::Action::Apply(apply) => return self.apply(job, apply, action, before).await,
-            job::Action::Withdraw {
-                observed,
+    /// `None` where the server cannot tell what the controller's write would meet.
+    async fn dry_run(&self, call: Call) -> Option<Result<Value, ApiError>> {
+        self.may_ask.get().then_some(())?;
+        // The controller evicts as itself where the account is refused.
+        let account = self.account.clone().filter(|_| !self.job.evicts);
+        let answer = self.world.dry_run(account, call).await?;
+        let role = answer.as_ref().err().and_then(ApiError::missing_role);
+        let comes_first =
+            role.is_some_and(|role| self.world.gives_role(&self.job.key.namespace, role));
+        (!comes_first).then_some(answer)
+    }
+
+    fn leave(&self, object: Value) -> Written {
+        let observed = worker::observe(
+            self.job,
+            &json!({"metadata": object["metadata"]}).to_string(),
+        );
+        self.object.replace(object);
+        self.may_ask.set(false);
+        observed
+    }
+}
+
+impl Server for StandIn<'_> {
+    async fn get(&self, _: bool) -> Result<Option<String>, ApiError> {
+        let object = self.object.borrow();
+        Ok((!object.is_null()).then(|| object.to_string()))
+    }
+
+    async fn apply(&self, manager: &str, body: Vec<u8>, force: bool) -> Written {
+        let mut body: Value = serde_json::from_slice(&body).map_err(ApiError::unreadable)?;
+        fields::merge(
+            &mut body,
+            &json!({"metadata": {"uid": null, "resourceVersion": null}}),
+        );
+        let answer = self
+            .dry_run(worker::apply_call(
+                self.job,
                 manager,
-                if_invalid,
-            } => {
-                return self
-                    .withdraw(job, observed, manager, *if_invalid, before)
-                    .await;
+                body.to_string().into(),
+                force,
+            ))
+            .await;
+        let before = self.object.borrow().clone();
+        self.leave(match answer.transpose()? {
+            // What the server allocates to each new object would make equal changes differ.
+            Some(after) if !before.is_null() => after,
+            None if manager == OWN_MANAGER && before["immutable"] == true => {
+                return Err(ApiError::of_invalid("data", "field is immutable"));
             }
-            job::Action::TakeOver(how) => {
-                let proof = self.prove(job, how, before).await;
-                proof.map_err(|failure| Outcome::Failed(failure.into()))?;
-                let patch = patches::take_over(&job.key.group_kind, before, how, &job.resource);
-                patched(before, patch.unwrap_or(json!({})))
-            }
-            job::Action::Disown(observed) => {
-                patched(before, patches::disown(observed, &job.resource))
-            }
-            job::Action::Delete(_)
-            | job::Action::Read
-            | job::Action::FindSource(_)
-            | job::Action::Check(..) => Value::Null,
-        };
-        Ok((action, after))
+            _ => fields::apply(&before, manager, &body, force).map_err(ApiError::of_conflicts)?,
+        })
     }
 
-    /// Checks that a copy which does not name its source is of the item's.
-    async fn prove(&self, job: &Job, how: &TakeOver, copy: &Value) -> Result<(), Failure> {
-        let TakeOver::FromReplicator {
-            prove_source_in: Some(namespace),
-            ..
-        } = how
-        else {
-            return Ok(());
+    async fn withdraw(&self, _: &Observed, manager: &str) -> Written {
+        let call = worker::apply_call(
+            self.job,
+            manager,
+            worker::empty_body(self.job, json!({})),
+            false,
+        );
+        let is_admitted = self.dry_run(call).await.transpose()?.is_some();
+        let before = self.object.borrow().clone();
+        let after = fields::withdraw(&before, manager);
+        let is_needed = |blanks: Value| {
+            let mut keys = blanks["data"]
+                .as_object()
+                .into_iter()
+                .flat_map(|data| data.keys());
+            keys.any(|key| after["data"][key].is_null())
+                || before["type"] != "Opaque" && after["type"].is_null()
         };
-        prove_source(
-            job,
-            copy,
-            self.source(job, (namespace, &job.key.name))
-                .await?
-                .as_deref(),
-        )
-    }
-
-    pub async fn find_source(&self, job: &Job, manager: &str, copy: &Value) -> Outcome {
-        let Some(source) = patches::source_of(copy, manager) else {
-            return Outcome::SourceFound(false);
-        };
-        match self.source(job, source).await {
-            Ok(found) => Outcome::SourceFound(found.is_some()),
-            Err(failure) => Outcome::Failed(failure.into()),
+        match !is_admitted && patches::blanks(&before, manager).is_some_and(is_needed) {
+            true => Err(ApiError::of_invalid(
+                "data",
+                "the Secret would not be valid without these fields",
+            )),
+            false => self.leave(after),
         }
     }
 
-    async fn source(
-        &self,
-        job: &Job,
-        (namespace, name): (&str, &str),
-    ) -> Result<Option<Arc<Source>>, Failure> {
+    async fn patch_metadata(&self, _: &Observed, metadata: Value) -> Written {
+        let mut object = self.object.take();
+        fields::merge(&mut object, &json!({"metadata": metadata}));
+        self.leave(object)
+    }
+
+    async fn delete(&self, _: &Observed) -> Result<(), ApiError> {
+        self.object.take();
+        self.has_deleted.set(true);
+        self.may_ask.set(false);
+        Ok(())
+    }
+
+    async fn try_create(&self, body: Vec<u8>) -> Result<(), ApiError> {
+        self.dry_run(worker::create_call(self.job, body))
+            .await
+            .transpose()
+            .map(drop)
+    }
+
+    async fn source(&self, namespace: &str, name: &str) -> Result<Option<Arc<Source>>, Stop> {
         let selection = Selection {
-            kind: job.kind.clone(),
+            kind: self.job.kind.clone(),
             namespace: namespace.into(),
             name: Some(name.into()),
             selector: Selector::default(),
         };
-        Ok(self
-            .world
-            .sources(&selection, &self.account)
-            .await?
+        let found = self.world.sources(&selection, &self.account).await;
+        Ok(found
+            .map_err(|failure| Stop::Failed(failure.into()))?
             .first()
             .cloned())
     }
 
-    async fn apply(&self, job: &Job, apply: &Apply, action: Action, before: &Value) -> Taken {
-        let (manager, mut body) = (
-            apply.item.manager(self.spec.owner),
-            diff::claimed_body(self.spec, &apply.item, &apply.claim(&job.resource)),
-        );
-        let mut rehearsed = self.dry_run(job, &manager, &body, apply.force).await;
-        if matches!(&rehearsed, Some(Err(error)) if error.conflicts_over_nothing()) {
-            rehearsed = self.dry_run(job, &manager, &body, true).await;
-        }
-        if matches!(&rehearsed, Some(Err(error)) if error.would_thaw() && apply.may_stay_immutable())
-        {
-            body["immutable"] = true.into();
-            rehearsed = self.dry_run(job, &manager, &body, apply.force).await;
-        }
-        let conflicts = match rehearsed {
-            // What the server allocates to each new object would make equal changes differ.
-            Some(Ok(after)) if !before.is_null() => return Ok((action, after)),
-            Some(Err(error)) if !error.conflicts().is_empty() => error.conflicts(),
-            Some(Err(error)) if error.is_immutable() && apply.replaceable.is_some() => {
-                return Ok((
-                    Action::Replace,
-                    fields::apply(&Value::Null, &manager, &body, true).unwrap_or_default(),
-                ));
-            }
-            Some(Err(error)) => {
-                return Err(Outcome::Failed(
-                    error.failure(job.may_meet_a_secret()).into(),
-                ));
-            }
-            _ => match fields::apply(before, &manager, &body, apply.force) {
-                Ok(after) => return Ok((action, after)),
-                Err(conflicts) => conflicts,
-            },
-        };
-        Err(self
-            .store
-            .observed(&job.key)
-            .map_or(Outcome::Read(None), |observed| {
-                Outcome::Conflict(Conflict {
-                    version: observed.version.clone(),
-                    fields: conflicts,
-                })
-            }))
-    }
-
-    async fn withdraw(
+    async fn holds(
         &self,
-        job: &Job,
-        observed: &Observed,
-        manager: &str,
-        if_invalid: Remedy,
-        before: &Value,
-    ) -> Taken {
-        let (after, blanks) = (
-            fields::withdraw(before, manager),
-            patches::blanks(before, manager),
-        );
-        let nothing = json!({"apiVersion": job.kind.name.api_version, "kind": job.kind.name.kind, "metadata": {"name": job.key.name}});
-        let needs = |blanks: &Value| {
-            blanks["data"] != json!({}) || before["type"] != "Opaque" && after["type"].is_null()
-        };
-        let refusal = match self.dry_run(job, manager, &nothing, false).await {
-            Some(Err(error)) if error.is_invalid_object() => error.failure(job.may_meet_a_secret()),
-            Some(Err(error)) => {
-                return Err(Outcome::Failed(
-                    error.failure(job.may_meet_a_secret()).into(),
-                ));
-            }
-            None if blanks.as_ref().is_some_and(needs) => Failure::new(
-                Reason::Refused,
-                "the Secret would not be valid without these fields",
-            ),
-            _ => return Ok((Action::Withdraw, after)),
-        };
-        match (if_invalid, blanks.filter(|_| before["immutable"] != true)) {
-            (Remedy::Delete, _) => Ok((Action::Delete, Value::Null)),
-            (_, Some(blanks)) => Ok((
-                Action::Withdraw,
-                fields::withdraw(
-                    &fields::apply(before, OWN_MANAGER, &blanks, true).unwrap_or_default(),
-                    manager,
-                ),
-            )),
-            (Remedy::BlankOrAbandon, None) => Ok((
-                Action::Disown,
-                patched(before, patches::disown(observed, &job.resource)),
-            )),
-            (Remedy::Blank, None) => Err(Outcome::Failed(refusal.into())),
-        }
-    }
-
-    /// `None` where the server cannot tell what the controller's apply would meet.
-    async fn dry_run(
-        &self,
-        job: &Job,
-        manager: &str,
-        body: &Value,
-        force: bool,
-    ) -> Option<Result<Value, ApiError>> {
-        if self.depth != Depth::DryRun {
-            return None;
-        }
-        self.store.served_as_it_is(&job.key)?;
-        // The controller evicts as itself where the account is refused.
-        let account = self.account.clone().filter(|_| !job.evicts);
-        let call = Call::apply(
-            &job.kind,
-            &job.key.namespace,
-            &job.key.name,
-            manager,
-            body.to_string().into(),
-        )
-        .with("force", if force { "true" } else { "" });
-        self.world.dry_run(account, call).await
+        condition: &Condition,
+        object: &Value,
+        secret: bool,
+    ) -> Result<bool, JobError> {
+        Ok(condition.holds(object, self.now, secret)?)
     }
 }

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     aggregate::{Lane, State, Trouble},
     attach::{Account, Accounts, Admission, Answer, Ask, Outside, Request},
-    decide::{Wait, job::JobError},
+    decide::Wait,
     machine::{self, Command, Event, Machine, News},
     model::{Change, Failure, Name, ObjectKey, Reason, Trigger},
     objects::{Context, DependencyState, Drawn, Moved, TrackedKind},
@@ -40,7 +40,7 @@ pub struct Work {
     pub begun: HashMap<ObjectKey, (Action, Value, Secrecy)>,
     pub queued: HashMap<ObjectKey, Failure>,
     /// The applies that a dry run has found refused. None can be made once the object is imagined.
-    pub refused: HashMap<ObjectKey, JobError>,
+    pub refused: HashMap<ObjectKey, Failure>,
     pub why_disowned: HashMap<ObjectKey, &'static str>,
     /// As the resource's own edits would leave them.
     accounts: Accounts,

@@ -12,12 +12,13 @@ use super::live::Live;
 use crate::{
     aggregate::{Lane, Trouble},
     clock,
-    decide::job::Outcome,
+    decide::job::{Outcome, Purpose},
     engine::Engine,
-    index::{Handle, Turn},
+    index::{Handle, Lesson, Turn},
     machine::{Event, Machine},
+    model::{Cause, ObjectKey},
     objects::{Context, Drawn},
-    worker::{self, Attempt, Evaluator, Slot},
+    worker::{self, Evaluator, Slot},
 };
 
 /// The cost of a retry that needs no request, as a share of one that does.
@@ -37,8 +38,14 @@ pub(super) struct Dispatch {
     granted: Option<(Lane, Slot)>,
 }
 
+/// What a job brings back. It has written to nothing that other jobs share.
 pub(super) struct Finished {
-    pub outcome: Event,
+    key: ObjectKey,
+    purpose: Purpose,
+    outcome: Outcome,
+    cause: Arc<Cause>,
+    lane: Lane,
+    lesson: Option<Lesson>,
     /// Held until the outcome is merged. A `TenantResource` has let go of it, since the platform must
     /// not wait for its reconciler.
     _turn: Option<Turn>,
@@ -129,6 +136,35 @@ impl Dispatch {
         }
     }
 
+    pub fn merge(&self, job: Finished, machine: &mut Machine<Live>) {
+        let Finished {
+            key,
+            purpose,
+            outcome,
+            cause,
+            lane,
+            lesson,
+            _turn,
+        } = job;
+        if let (Some(budget), Lane::Retry, Outcome::Failed(_)) =
+            (self.handle.tab.budget(), lane, &outcome)
+        {
+            let is_spared = lesson.as_ref().is_some_and(|lesson| lesson.is_spared);
+            budget
+                .retries
+                .spend(if is_spared { SPARED_RETRY } else { 1.0 });
+        }
+        if let Some(lesson) = lesson {
+            self.engine.index.rights.learn(lesson, &key.name, &outcome);
+        }
+        machine.handle(Event::Outcome {
+            key,
+            purpose,
+            outcome,
+            cause,
+        });
+    }
+
     fn work(
         &self,
         cx: &Context,
@@ -157,24 +193,18 @@ impl Dispatch {
             };
             let work = worker::run(&job, api.clone(), &slot, &evaluator);
             // What must leave another tenant's namespace goes without the account's rights too.
-            let attempt = match account.as_ref().filter(|_| !job.evicts) {
+            let (outcome, lesson) = match account.as_ref().filter(|_| !job.evicts) {
                 Some(account) => {
-                    Box::pin(
+                    let attempt =
                         engine
+                            .index
                             .rights
-                            .attempt(&job, (account, &api), changed_at, work),
-                    )
-                    .await
+                            .attempt(&job, (account, &api), changed_at, work);
+                    let (outcome, lesson) = Box::pin(attempt).await;
+                    (outcome, Some(lesson))
                 }
-                None => Attempt::Sent(work.await),
+                None => (work.await, None),
             };
-            let (outcome, cost) = match attempt {
-                Attempt::Sent(outcome) => (outcome, 1.0),
-                Attempt::Spared(outcome) => (outcome, SPARED_RETRY),
-            };
-            if let (Some(budget), Lane::Retry, Outcome::Failed(_)) = (&budget, lane, &outcome) {
-                budget.retries.spend(cost);
-            }
             drop(slot);
             if let Outcome::Written(left) = &outcome {
                 turn.left.clone_from(left);
@@ -198,12 +228,12 @@ impl Dispatch {
                     .replicated(cause.trigger, clock::now() - cause.at);
             }
             Finished {
-                outcome: Event::Outcome {
-                    purpose: job.purpose(),
-                    key: job.key,
-                    outcome,
-                    cause,
-                },
+                purpose: job.purpose(),
+                key: job.key,
+                outcome,
+                cause,
+                lane,
+                lesson,
                 _turn: budget.is_none().then_some(turn),
             }
         };

@@ -27,7 +27,7 @@ use crate::{
     engine::Engine,
     index::{Call, Handle},
     machine::{Command, Event, Machine, Terms, View},
-    model::{Change, Kind, Trigger, Version, cluster::Member},
+    model::{Change, Kind, Trigger, cluster::Member},
     objects::{Context, DependencyState, Interest, Notice, Surroundings},
     plan::CompiledSpec,
     status::{Outlet, Reply},
@@ -224,7 +224,7 @@ impl Driver {
                 });
             }
             Command::Read => self.start_reads(),
-            Command::CatchUp(version) => self.catch_up(&version),
+            Command::CatchUp(since) => self.catch_up(since),
             Command::TellDependants(moved) => cx
                 .around
                 .tell_dependants(self.machine.dependency_state(), &moved),
@@ -292,7 +292,7 @@ impl Driver {
         self.calls.clear();
     }
 
-    fn catch_up(&mut self, version: &Version) {
+    fn catch_up(&mut self, since: Instant) {
         let positions = self
             .engine
             .cluster
@@ -301,7 +301,7 @@ impl Driver {
             .chain(self.inputs.positions());
         let reached = positions
             .chain(self.attaching.position())
-            .map(|position| position.reach(version));
+            .map(|position| position.reach(since));
         self.answer_later(join_all(reached).map(|_| Event::CaughtUp));
     }
 

@@ -147,8 +147,7 @@ impl Driver {
     fn merge(&mut self, done: Done) {
         let event = match done {
             Done::Event(event) => *event,
-            // The job's turn is held until its outcome is merged.
-            Done::Job(job) => return self.machine.handle(job.outcome),
+            Done::Job(job) => return self.dispatch.merge(*job, &mut self.machine),
             Done::Input(loaded) => {
                 let (subject, now) = (loaded.subject(), self.machine.context().now.at);
                 let (readers, changed) = self.inputs.loaded(loaded);

@@ -119,14 +119,12 @@ impl Position {
         (position, answer)
     }
 
-    /// Completes once the watch has delivered every change up to `version`, which is of any kind
-    /// and lies in the past.
-    pub fn reach(&self, version: &Version) -> impl Future<Output = ()> + use<> {
+    /// Completes once the watch has delivered every change made before `since`. Versions cannot tell
+    /// that, since those of two kinds may come from different etcds.
+    pub fn reach(&self, since: Instant) -> impl Future<Output = ()> + use<> {
         let (question, answered) = oneshot::channel();
-        if version
-            .number()
-            .is_none_or(|version| self.shared.seen.lock().version < version)
-        {
+        let seen = self.shared.seen.lock();
+        if seen.version != u64::MAX && seen.listed_at.is_none_or(|at| at <= since) {
             // A watch that has ended drops the question, which answers it.
             let _ = self.questions.send(question);
         }

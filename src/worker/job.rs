@@ -1,249 +1,195 @@
-//! Carries out one step for one object. Every write to a replica is made here.
+//! Carries out one step for one object, for the controller and for the commands alike.
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Evaluator, Slot};
+use super::server::{Server, Stop, Written};
 use crate::{
-    client::{Api, ApiError, Call, Collection},
+    client::ApiError,
     decide::{
         Conflict,
         job::{Action, Apply, Job, JobError, Outcome, Remedy, TakeOver},
         patches, prove_source,
     },
     model::{
-        Failure, Kind, ObjectKey, Reason,
-        cluster::TenantOrNamespace,
+        Failure, Reason,
         marks::{OWN_MANAGER, Owner},
         observed::{Metadata, Observed},
         replicators::ForeignCopy,
     },
-    plan::{Condition, Item, item::Guard, source::Source},
-    telemetry::fail_span,
+    plan::{Condition, Item, item::Guard},
 };
 
-/// `api` impersonates the resource's account, if it has one.
-pub async fn run(job: &Job, api: Api, slot: &Slot, evaluator: &Evaluator<'_>) -> Outcome {
-    if let Err(failure) = job.check_boundary() {
-        return Outcome::Failed(failure.into());
+pub async fn act(job: &Job, server: &impl Server) -> Result<Outcome, Stop> {
+    job.check_boundary()
+        .map_err(|failure| Stop::Failed(failure.into()))?;
+    let worker = Worker { job, server };
+    match &job.action {
+        Action::Read => Ok(Outcome::Read(worker.read().await?)),
+        Action::Check(item, condition) => Box::pin(worker.check(item, condition)).await,
+        Action::FindSource(manager) => Box::pin(worker.find_source(manager)).await,
+        Action::Apply(apply) => worker.apply(apply).await,
+        Action::TakeOver(how) => Box::pin(worker.take_over(how)).await,
+        Action::Withdraw {
+            observed,
+            manager,
+            if_invalid,
+        } => Ok(Box::pin(worker.withdraw(observed, manager, *if_invalid)).await?),
+        Action::Delete(observed) => Ok(worker.delete(observed).await?),
+        Action::Disown(observed) => Ok(written(worker.disown(observed).await?)),
     }
-    let size = if let Action::Apply(apply) = &job.action {
-        apply.item.content.size()
-    } else {
-        0
+}
+
+/// A guard that has failed proves nothing, so the object is read before any verdict.
+pub async fn conclude(job: &Job, server: &impl Server, result: Result<Outcome, Stop>) -> Outcome {
+    let error = match result {
+        Ok(outcome) => return outcome,
+        Err(Stop::Failed(error)) => return Outcome::Failed(error),
+        Err(Stop::Server(error)) if !error.is_guard_failure(&job.kind, &job.key.name) => error,
+        Err(Stop::Server(_)) => match (Worker { job, server }).read().await {
+            Ok(found) => return Outcome::Read(found),
+            Err(error) => error,
+        },
     };
-    let _room = slot.room_for(size).await;
-    let mut worker = Worker {
-        job,
-        key: &job.key,
-        kind: &job.kind,
-        api,
-        evaluator,
-    };
-    let mut result = worker.act().await;
-    if job.evicts && matches!(&result, Err(error) if error.code == 403) {
-        worker.api = worker.api.acting_as(None);
-        result = worker.act().await;
-    }
-    if let Err(error) = &result {
-        fail_span(format_args!("HTTP {}", error.code));
-    }
-    if matches!(&result, Err(error) if error.is_guard_failure(&job.kind, &job.key.name)) {
-        result = worker.read().await.map(Outcome::Read);
-    }
-    result.unwrap_or_else(|error| {
-        Outcome::Failed(JobError {
-            failure: error.failure(job.may_meet_a_secret()),
-            // A 409 that is not about our object is a race for something else, such as a quota.
-            // Capsule's webhook answers from a cache, which may still hold a deleted resource.
-            transient: error.is_transient()
-                || error.is_namespace_closed()
-                || error.code == 409
-                || error.capsule_holder().is_some(),
-            uncertain: error.is_transient() && error.code != 429,
-            namespace_closed: error.is_namespace_closed(),
-            retry_after: error.retry_after(),
-        })
+    Outcome::Failed(JobError {
+        failure: error.failure(job.may_meet_a_secret()),
+        // A 409 that is not about our object is a race for something else, such as a quota.
+        // Capsule's webhook answers from a cache, which may still hold a deleted resource.
+        transient: error.is_transient()
+            || error.is_namespace_closed()
+            || error.code == 409
+            || error.capsule_holder().is_some(),
+        uncertain: error.is_transient() && error.code != 429,
+        namespace_closed: error.is_namespace_closed(),
+        retry_after: error.retry_after(),
     })
 }
 
-struct Worker<'a> {
-    job: &'a Job,
-    key: &'a ObjectKey,
-    kind: &'a Kind,
-    api: Api,
-    evaluator: &'a Evaluator<'a>,
+pub fn observe(job: &Job, object: &str) -> Written {
+    let metadata = Metadata::of(object).map_err(ApiError::unreadable)?;
+    Ok(Arc::new(Observed::new(&job.kind.group_kind, &metadata)))
 }
 
-impl Worker<'_> {
-    async fn act(&self) -> Result<Outcome, ApiError> {
-        match &self.job.action {
-            Action::Read => self.read().await.map(Outcome::Read),
-            Action::Check(item, condition) => Box::pin(self.check(item, condition)).await,
-            Action::FindSource(manager) => Box::pin(self.find_source(manager)).await,
-            Action::Apply(apply) => self.apply(apply).await,
-            Action::TakeOver(how) => self.take_over(how).await,
-            Action::Withdraw {
-                observed,
-                manager,
-                if_invalid,
-            } => self.withdraw(observed, manager, *if_invalid).await,
-            Action::Delete(observed) => self.delete(observed).await,
-            Action::Disown(observed) => self.disown(observed).await.map(written),
-        }
+fn written(observed: Arc<Observed>) -> Outcome {
+    Outcome::Written(Some(observed))
+}
+
+struct Worker<'a, S> {
+    job: &'a Job,
+    server: &'a S,
+}
+
+impl<S: Server> Worker<'_, S> {
+    async fn read(&self) -> Result<Option<Arc<Observed>>, ApiError> {
+        let found = self.server.get(false).await?;
+        found.map(|found| observe(self.job, &found)).transpose()
     }
 
-    async fn check(&self, item: &Item, condition: &Condition) -> Result<Outcome, ApiError> {
-        let found = self.api.find(self.get()).await?;
-        let object = serde_json::from_str(found.as_deref().unwrap_or("null"))
-            .map_err(ApiError::unreadable)?;
-        let secret = self.job.may_meet_a_secret() || self.job.holds_generated;
-        let holds = match patches::lacks_only_marks(&object, &self.job.resource, item) {
-            true => Ok(true),
-            false => self.evaluator.holds(condition, &object, secret).await,
+    async fn read_as_json(&self, whole: bool) -> Result<Option<(Arc<Observed>, Value)>, ApiError> {
+        let Some(object) = self.server.get(whole).await? else {
+            return Ok(None);
         };
-        Ok(match holds {
-            Ok(holds) => Outcome::Checked(
-                found
-                    .as_deref()
-                    .map(|found| self.observe(found))
-                    .transpose()?,
-                holds,
-            ),
-            Err(error) => Outcome::Failed(error),
-        })
+        let value = serde_json::from_str(&object).map_err(ApiError::unreadable)?;
+        Ok(Some((observe(self.job, &object)?, value)))
     }
 
-    /// It is listed, since an account that reads by a selector need not have the right to get.
-    async fn find_source(&self, manager: &str) -> Result<Outcome, ApiError> {
-        let (_, copy) = self.read_as_json(self.get().metadata_only()).await?;
-        let Some((namespace, name)) = patches::source_of(&copy, manager) else {
-            return Ok(Outcome::SourceFound(false));
-        };
-        let source = Collection {
-            namespace: namespace.into(),
-            name: Some(name.into()),
-            metadata_only: true,
-            ..Collection::all(self.job.kind.clone())
-        };
-        let mut exists = false;
-        self.api.list(&source, |_| exists = true).await?;
-        Ok(Outcome::SourceFound(exists))
+    async fn check(&self, item: &Item, condition: &Condition) -> Result<Outcome, Stop> {
+        let (observed, object) = self.read_as_json(true).await?.unzip();
+        let (object, secret) = (
+            object.unwrap_or_default(),
+            self.job.may_meet_a_secret() || self.job.holds_generated,
+        );
+        let holds = patches::lacks_only_marks(&object, &self.job.resource, item)
+            || self
+                .server
+                .holds(condition, &object, secret)
+                .await
+                .map_err(Stop::Failed)?;
+        Ok(Outcome::Checked(observed, holds))
     }
 
-    async fn apply(&self, apply: &Apply) -> Result<Outcome, ApiError> {
-        let ObjectKey {
-            namespace, name, ..
-        } = self.key;
-        if self.job.verify_namespace && !self.namespace_is_unchanged().await? {
-            let failure = Failure::new(
-                Reason::Terminating,
-                format_args!("namespace {namespace} was deleted or moved"),
-            );
-            return Ok(Outcome::Failed(JobError {
-                transient: true,
+    async fn find_source(&self, manager: &str) -> Result<Outcome, Stop> {
+        let Some((_, copy)) = self.read_as_json(false).await? else {
+            return Ok(Outcome::Read(None));
+        };
+        Ok(Outcome::SourceFound(
+            match patches::source_of(&copy, manager) {
+                Some((namespace, name)) => self.server.has_source(namespace, name).await?,
+                None => false,
+            },
+        ))
+    }
+
+    async fn apply(&self, apply: &Apply) -> Result<Outcome, Stop> {
+        let (Self { job, server }, guard) = (self, &apply.guard);
+        let may_pass = |failure: Failure| JobError {
+            transient: true,
+            ..failure.into()
+        };
+        if job.verify_namespace && !server.namespace_is_unchanged().await? {
+            let why = format!("namespace {} was deleted or moved", job.key.namespace);
+            let error = may_pass(Failure::new(Reason::Terminating, why));
+            return Err(Stop::Failed(JobError {
                 namespace_closed: true,
-                ..failure.into()
+                ..error
             }));
         }
-        let manager = apply.item.manager(Owner::of(&self.job.resource));
-        let claim = apply.claim(&self.job.resource);
-        let call = |guard| {
-            Call::apply(
-                self.kind,
-                namespace,
-                name,
-                &manager,
-                apply.item.body(&manager, &claim, Some(guard)),
-            )
-        };
-        let error = match self
-            .write(call(&apply.guard).with("force", if apply.force { "true" } else { "" }))
-            .await
-        {
+        let (manager, claim) = (
+            apply.item.manager(Owner::of(&job.resource)),
+            apply.claim(&job.resource),
+        );
+        let body = |guard| apply.item.body(&manager, &claim, guard);
+        let error = match server.apply(&manager, body(Some(guard)), apply.force).await {
             Ok(observed) => return Ok(written(observed)),
             Err(error) => error,
         };
-        match (&apply.guard, &apply.replaceable) {
+        let version = if let Guard::Same { version, .. } = guard {
+            version.clone()
+        } else {
+            None
+        };
+        let (body, force) = match (version, &apply.replaceable) {
             // The version keeps out any conflict that has arisen since.
-            (
-                Guard::Same {
-                    version: Some(_), ..
-                },
-                _,
-            ) if error.conflicts_over_nothing() => {
-                let forced = call(&apply.guard).with("force", "true");
-                self.write(forced).await.map(written)
+            (Some(_), _) if error.conflicts_over_nothing() => (body(Some(guard)), true),
+            (Some(version), _) if !error.conflicts().is_empty() => {
+                return Ok(Outcome::Conflict(Conflict {
+                    version,
+                    fields: error.conflicts(),
+                }));
             }
-            (
-                Guard::Same {
-                    version: Some(version),
-                    ..
-                },
-                _,
-            ) if !error.conflicts().is_empty() => Ok(Outcome::Conflict(Conflict {
-                version: version.clone(),
-                fields: error.conflicts(),
-            })),
-            _ if error.would_thaw() && apply.may_stay_immutable() => {
-                let body = apply.item.body(&manager, &claim, Some(&apply.guard));
-                let body = [br#"{"immutable":true,"#, &body[1..]].concat();
-                let call = Call::apply(self.kind, namespace, name, &manager, body);
-                let call = call.with("force", if apply.force { "true" } else { "" });
-                self.write(call).await.map(written)
-            }
+            _ if error.would_thaw() && apply.may_stay_immutable() => (
+                [br#"{"immutable":true,"#, &body(Some(guard))[1..]].concat(),
+                apply.force,
+            ),
             (_, Some(observed)) if error.is_immutable() => {
-                // The server validates and admits a create before it notices that the name is taken.
-                let rehearsal = Call::create(
-                    self.kind,
-                    namespace,
-                    apply.item.body(&manager, &claim, None),
-                );
-                match self
-                    .api
-                    .send(
-                        rehearsal
-                            .with("dryRun", "All")
-                            .with("fieldValidation", "Strict")
-                            .metadata_only(),
-                    )
-                    .await
-                {
-                    Err(error) if error.code != 409 || !error.is_about(self.kind, name) => {
-                        return Err(error);
+                // The old object goes only if the new one would be admitted.
+                match server.try_create(body(None)).await {
+                    Err(error)
+                        if error.code != 409 || !error.is_about(&job.kind, &job.key.name) =>
+                    {
+                        return Err(error.into());
                     }
-                    _ => self.delete(observed).await?,
-                };
-                self.write(call(&Guard::Absent)).await.map(written)
+                    _ => server.delete(observed).await?,
+                }
+                (body(Some(&Guard::Absent)), false)
             }
-            _ => Err(error),
-        }
+            _ => {
+                let missing = error.missing_role().map(|role| {
+                    let why = format!("the role {role} that it refers to does not exist");
+                    Stop::Failed(may_pass(Failure::new(Reason::Refused, why)))
+                });
+                return Err(missing.unwrap_or(error.into()));
+            }
+        };
+        Ok(written(server.apply(&manager, body, force).await?))
     }
 
-    async fn namespace_is_unchanged(&self) -> Result<bool, ApiError> {
-        let Some(drawn) = &self.job.namespace else {
-            return Ok(true);
+    async fn take_over(&self, how: &TakeOver) -> Result<Outcome, Stop> {
+        let (job, whole) = (self.job, matches!(how, TakeOver::FromReplicator { .. }));
+        let Some((current, object)) = self.read_as_json(whole).await? else {
+            return Ok(Outcome::Read(None));
         };
-        let kind = Kind::namespace();
-        let Some(live) = self
-            .api
-            .acting_as(None)
-            .find(Call::get(&kind, "", &drawn.name))
-            .await?
-        else {
-            return Ok(false);
-        };
-        let live = TenantOrNamespace::decode(&kind, &live).map_err(ApiError::unreadable)?;
-        Ok((&live.uid, &live.tenant, live.terminating) == (&drawn.uid, &drawn.tenant, false))
-    }
-
-    async fn take_over(&self, how: &TakeOver) -> Result<Outcome, ApiError> {
-        let call = match how {
-            TakeOver::FromReplicator { .. } => self.get(),
-            _ => self.get().metadata_only(),
-        };
-        let (current, object) = self.read_as_json(call).await?;
         if let TakeOver::FromReplicator {
             tool,
             source,
@@ -256,27 +202,18 @@ impl Worker<'_> {
             if current.foreign_copy.as_deref().map(named) != Some((*tool, source.clone())) {
                 return Ok(Outcome::Read(Some(current)));
             }
-            if let Some(namespace) = prove_source_in
-                && let Err(failure) =
-                    prove_source(self.job, &object, self.source(namespace).await?.as_ref())
-            {
-                return Ok(Outcome::Failed(failure.into()));
+            if let Some(namespace) = prove_source_in {
+                let source = self.server.source(namespace, &job.key.name).await?;
+                prove_source(job, &object, source.as_deref())
+                    .map_err(|failure| Stop::Failed(failure.into()))?;
             }
         }
-        match patches::take_over(&self.kind.group_kind, &object, how, &self.job.resource) {
-            Some(patch) => self.patch_metadata(&current, patch).await.map(written),
-            None => Ok(Outcome::Read(Some(current))),
-        }
-    }
-
-    /// The object of the same kind and name in `namespace`.
-    async fn source(&self, namespace: &str) -> Result<Option<Source>, ApiError> {
-        let call = Call::get(self.kind, namespace, &self.key.name);
-        let found = self.api.find(call).await?;
-        found
-            .map(|object| Source::decode(&self.job.kind, &object))
-            .transpose()
-            .map_err(ApiError::unreadable)
+        Ok(
+            match patches::take_over(&job.kind.group_kind, &object, how, &job.resource) {
+                Some(patch) => written(self.server.patch_metadata(&current, patch).await?),
+                None => Outcome::Read(Some(current)),
+            },
+        )
     }
 
     async fn withdraw(
@@ -285,64 +222,49 @@ impl Worker<'_> {
         manager: &str,
         if_invalid: Remedy,
     ) -> Result<Outcome, ApiError> {
-        let refusal = match self.apply_nothing(observed, manager).await {
+        let refusal = match self.withdraw_fields(observed, manager).await {
             Err(error) if error.is_invalid_object() => error,
             result => return result,
         };
         if if_invalid == Remedy::Delete {
             return self.delete(observed).await;
         }
-        let (mut current, object) = self.read_as_json(self.get()).await?;
-        if current.version != observed.version {
-            return Ok(Outcome::Read(Some(current)));
-        }
+        let (mut current, object) = match self.read_as_json(true).await? {
+            Some((current, object)) if current.version == observed.version => (current, object),
+            other => return Ok(Outcome::Read(other.map(|(current, _)| current))),
+        };
         let mut result = Err(refusal);
         if let Some(blanks) = patches::blanks(&object, manager) {
-            let call = Call::apply(
-                self.kind,
-                &self.key.namespace,
-                &self.key.name,
-                OWN_MANAGER,
-                blanks.to_string().into(),
-            );
-            result = match self.write(call.with("force", "true")).await {
+            result = match self
+                .server
+                .apply(OWN_MANAGER, blanks.to_string().into(), true)
+                .await
+            {
                 Ok(blanked) => {
                     current = blanked;
-                    self.apply_nothing(&current, manager).await
+                    self.withdraw_fields(&current, manager).await
                 }
                 Err(error) => Err(error),
             };
         }
         match result {
             Err(error) if error.is_invalid_object() && if_invalid == Remedy::BlankOrAbandon => {
-                Ok(Outcome::Abandoned(
-                    self.disown(&current).await?,
-                    error.failure(self.job.may_meet_a_secret()),
-                ))
+                let cause = error.failure(self.job.may_meet_a_secret());
+                Ok(Outcome::Abandoned(self.disown(&current).await?, cause))
             }
             result => result,
         }
     }
 
-    /// An empty apply removes every field that the manager alone holds.
-    async fn apply_nothing(&self, observed: &Observed, manager: &str) -> Result<Outcome, ApiError> {
-        let (
-            ObjectKey {
-                namespace, name, ..
-            },
-            resource,
-        ) = (self.key, &self.job.resource);
-        let metadata = json!({"name": name, "uid": observed.uid, "resourceVersion": observed.version.to_string()});
-        let body = json!({"apiVersion": self.kind.name.api_version, "kind": self.kind.name.kind, "metadata": metadata});
-        let left = self
-            .write(Call::apply(
-                self.kind,
-                namespace,
-                name,
-                manager,
-                body.to_string().into(),
-            ))
-            .await?;
+    async fn withdraw_fields(
+        &self,
+        observed: &Observed,
+        manager: &str,
+    ) -> Result<Outcome, ApiError> {
+        let (left, resource) = (
+            self.server.withdraw(observed, manager).await?,
+            &self.job.resource,
+        );
         // Capsule set its label by a patch, so no apply takes it away.
         let marks_remain = left.parts.is_empty() && left.managed_label
             || left.parts_of(Owner::of(resource)).next().is_none()
@@ -354,69 +276,15 @@ impl Worker<'_> {
         }))
     }
 
-    async fn disown(&self, observed: &Observed) -> Result<Arc<Observed>, ApiError> {
-        self.patch_metadata(observed, patches::disown(observed, &self.job.resource))
-            .await
-    }
-
-    async fn patch_metadata(
-        &self,
-        observed: &Observed,
-        metadata: Value,
-    ) -> Result<Arc<Observed>, ApiError> {
-        self.write(Call::patch_metadata(
-            self.kind,
-            &self.key.namespace,
-            &self.key.name,
-            &observed.version,
-            metadata,
-        ))
-        .await
+    async fn disown(&self, observed: &Observed) -> Written {
+        let patch = patches::disown(observed, &self.job.resource);
+        self.server.patch_metadata(observed, patch).await
     }
 
     async fn delete(&self, observed: &Observed) -> Result<Outcome, ApiError> {
-        let call = Call::delete(
-            self.kind,
-            &self.key.namespace,
-            &self.key.name,
-            &observed.uid,
-            &observed.version,
-        );
-        self.api.send(call).await.map(|_| Outcome::Written(None))
+        self.server
+            .delete(observed)
+            .await
+            .map(|()| Outcome::Written(None))
     }
-
-    async fn write(&self, call: Call) -> Result<Arc<Observed>, ApiError> {
-        self.observe(&self.api.send(call.metadata_only()).await?)
-    }
-
-    fn observe(&self, object: &str) -> Result<Arc<Observed>, ApiError> {
-        Metadata::of(object)
-            .map(|metadata| Arc::new(Observed::new(&self.kind.group_kind, &metadata)))
-            .map_err(ApiError::unreadable)
-    }
-
-    fn get(&self) -> Call {
-        Call::get(self.kind, &self.key.namespace, &self.key.name)
-    }
-
-    async fn read(&self) -> Result<Option<Arc<Observed>>, ApiError> {
-        self.api
-            .find(self.get().metadata_only())
-            .await?
-            .as_deref()
-            .map(|found| self.observe(found))
-            .transpose()
-    }
-
-    async fn read_as_json(&self, call: Call) -> Result<(Arc<Observed>, Value), ApiError> {
-        let object = self.api.send(call).await?;
-        Ok((
-            self.observe(&object)?,
-            serde_json::from_str(&object).map_err(ApiError::unreadable)?,
-        ))
-    }
-}
-
-fn written(observed: Arc<Observed>) -> Outcome {
-    Outcome::Written(Some(observed))
 }

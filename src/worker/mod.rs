@@ -5,11 +5,13 @@ pub mod attach;
 mod condition;
 mod job;
 mod pool;
-mod rights;
+mod remote;
+mod server;
 mod slots;
 
 pub use condition::Evaluator;
-pub use job::run;
+pub use job::{act, conclude, observe};
 pub use pool::{Pool, Slot};
-pub use rights::{Attempt, Rights};
+pub use remote::{apply_call, create_call, empty_body, run};
+pub use server::{Server, Stop, Written};
 pub use slots::Queue;

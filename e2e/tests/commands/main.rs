@@ -13,6 +13,7 @@ mod offline;
 mod one_story;
 mod plain;
 mod plan;
+mod refusals;
 mod status;
 mod support;
 mod wait;

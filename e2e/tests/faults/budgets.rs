@@ -255,3 +255,22 @@ async fn a_tenants_stuck_reconciler_shows_in_a_metric_and_fails_no_probe() {
     rig.api.delete(GLOBAL_TENANT_RESOURCE, &rig.name).await;
     rig.api.wait_absent(SECRET, &rig.replica(0)).await;
 }
+
+#[tokio::test]
+async fn an_account_gets_no_watch_on_what_it_may_not_read() {
+    let rig = Rig::new("unread", 1).await;
+    let _controller = rig.start(&[]).await;
+    let entry = |at| json!({"apiVersion": "v1", "kind": "ConfigMap", "name": format!("unread-{at}"), "index": format!("entry{at}")});
+    let block = json!({"context": {"resources": Vec::from_iter((0..40).map(entry))}, "generators": [{"template": ""}]});
+    let resource = own(&rig, "reader", block);
+    rig.api.apply(&resource).await;
+    rig.api.wait_failed(&resource, "forbidden").await;
+    let calls = rig.proxy.take_calls();
+    let on_sources = calls.iter().filter(|call| call.path.contains("configmaps"));
+    let (watches, reads): (Vec<_>, Vec<_>) = on_sources.partition(|call| call.is_watch());
+    assert!(
+        watches.is_empty() && !reads.is_empty(),
+        "{} watches",
+        watches.len()
+    );
+}

@@ -1,11 +1,11 @@
 //! What the machine asks of its driver.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use crate::{
     api::status::HistoryEntry,
     attach::Ask,
-    model::{Change, Name, TypeName, Version, cluster::Member},
+    model::{Change, Name, TypeName, cluster::Member},
     objects::{Moved, Notice},
 };
 
@@ -33,9 +33,9 @@ pub enum Command {
     Definition,
     /// Start the reads that plans and searches wait for.
     Read,
-    /// Wait until every watch that the resource reads has reached this version of it. Watches are
+    /// Wait until every watch that the resource reads has every change before this time. Watches are
     /// not ordered, so a namespace that is older than the resource can come long after it.
-    CatchUp(Version),
+    CatchUp(Instant),
     /// Publish `dependency_state`, and tell the resource's dependants.
     TellDependants(Moved),
     /// Wait until every resource has planned the changes seen so far.

@@ -223,7 +223,7 @@ impl<S: Surroundings + 'static> Machine<S> {
         (cx.spec, cx.account, cx.dependency_problem) =
             (terms.spec, terms.account, terms.dependency_problem);
         let is_new = !self.writer.has_observed(cx.spec.generation) && !cx.resource.deleting;
-        self.catch_up_with = is_new.then(|| cx.resource.version.clone());
+        self.catch_up_with = is_new.then_some(cx.now.at);
         self.epoch.open();
         self.attachment.account_changed(None);
         self.objects

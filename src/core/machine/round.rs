@@ -153,12 +153,12 @@ impl<S: Surroundings + 'static> Machine<S> {
             self.commands.push_back(Command::Definition);
         }
         self.commands.push_back(Command::Read);
-        if let Some(version) = self
+        if let Some(since) = self
             .catch_up_with
             .take_if(|_| self.cx.targets.spec_planned())
         {
             self.catching_up += 1;
-            self.commands.push_back(Command::CatchUp(version));
+            self.commands.push_back(Command::CatchUp(since));
         }
     }
 

@@ -10,7 +10,7 @@ use super::command::Command;
 use crate::{
     aggregate::Lane,
     attach::Attachment,
-    model::{Change, Name, ObjectKey, TypeName, Version, cluster::Member},
+    model::{Change, Name, ObjectKey, TypeName, cluster::Member},
     objects::{Context, DependencyState, Objects, Search, Surroundings, TrackedKind},
     plan::{Planner, StripKeys},
     status::{Epoch, Facts, Journal, Writer},
@@ -41,8 +41,8 @@ pub struct Machine<S> {
     /// The ticket of the resource's arrival, and until when at most it is held.
     pub(super) arrival: Option<(Change, Instant)>,
     pub(super) resync_at: Option<Instant>,
-    /// The version of the resource that the watches have yet to be checked against.
-    pub(super) catch_up_with: Option<Version>,
+    /// When a new generation was seen, until the watches are checked against that.
+    pub(super) catch_up_with: Option<Instant>,
     pub(super) catching_up: usize,
     pub(super) asked_for_definition: bool,
     /// Whether work was left at the end of the last round, and whether anything had failed.

@@ -6,7 +6,7 @@ use super::{context::Context, past::Past, review::Notice, states::States, target
 use crate::{
     aggregate::{Former, State, Trouble},
     decide::{Memory, Wait},
-    model::{Effect, Name, ObjectKey, Trigger},
+    model::{Effect, ObjectKey, Trigger},
     plan::{Item, TargetPlan},
 };
 

@@ -20,8 +20,10 @@ pub(super) struct Answer {
     pub vanished_at: Option<Instant>,
 }
 
+#[derive(Default)]
 pub(super) struct Watched {
-    pub watch: SourceWatch,
+    /// `None` until the resource's account has shown that it may read one of the queries.
+    pub watch: Option<SourceWatch>,
     pub queries: Sieve<Arc<Query>>,
 }
 
@@ -80,9 +82,15 @@ pub(super) fn same(a: &Lookup<Sources>, b: &Lookup<Sources>) -> bool {
 }
 
 impl Watched {
+    pub fn health(&self) -> Option<Health> {
+        self.watch
+            .as_ref()
+            .map(|watch| watch.snapshot().health.clone())
+    }
+
     /// What the watch has for a query. `None` if we may not watch.
     pub fn lookup(&self, query: &Query) -> Option<Lookup<Sources>> {
-        let snapshot = self.watch.snapshot();
+        let snapshot = self.watch.as_ref()?.snapshot();
         let failed = |cause: &Failure| {
             Some(Lookup::Failed(source_read::failed_to_read(
                 &query.exact,

@@ -11,7 +11,7 @@ use futures::{
     future::{BoxFuture, OptionFuture},
 };
 
-use super::{Input, InputCache};
+use super::{super::query::same, Input, InputCache};
 use crate::{
     budget::{Charge, Holding},
     client::back_off,
@@ -170,6 +170,14 @@ impl InputCache {
                 charge,
             } => {
                 let (mut changed, mut retry_in) = (false, None);
+                // A watch costs a connection, so an account gets none on what it may not read.
+                let is_new = result.is_ok()
+                    && self.queries.contains_key(&query)
+                    && self.watch(&query.watched);
+                let watched = self.watches.get(&query.watched).filter(|_| is_new);
+                let shown = watched
+                    .and_then(|watched| watched.lookup(&query))
+                    .filter(|it| it.ready().is_some());
                 if let Some(state) = self
                     .queries
                     .get_mut(&query)
@@ -193,6 +201,10 @@ impl InputCache {
                     if !blip {
                         (state.read_at, state.charge) = (Some(started), charge);
                         changed = state.set(result.map_err(|unread| unread.failure).into());
+                    }
+                    // A watch that others have started tells nothing of a change since the read.
+                    if shown.is_some_and(|shown| !same(&state.result, &shown)) {
+                        (state.outdated_at, changed) = (Some(crate::clock::now()), true);
                     }
                 }
                 (Input::Query(query), changed, retry_in)

@@ -15,13 +15,16 @@ use super::query::{Answer, QueryState, Watched, same};
 use crate::{
     engine::Engine,
     index::Handle,
-    model::{Failure, Kind, Name, Sieve, TypeName},
+    model::{Failure, Kind, Name, TypeName},
     objects::Account,
     plan::{
         Lookup,
         source::{Query, Selection, Source},
     },
-    watch::{Health, Position, sources::concerned},
+    watch::{
+        Health, Position,
+        sources::{SourceWatch, concerned},
+    },
 };
 
 const QUERY_BYTES: usize = 1024;
@@ -89,7 +92,7 @@ impl InputCache {
         });
         watches
             .into_iter()
-            .map(|(_, watched)| watched.watch.position())
+            .filter_map(|(_, watched)| watched.watch.as_ref().map(SourceWatch::position))
             .collect()
     }
 
@@ -136,14 +139,13 @@ impl InputCache {
 
     /// Why sources are polled and not watched.
     pub fn polled(&self) -> BTreeSet<Failure> {
-        let denied =
-            |(selection, watched): (&Selection, &Watched)| match &watched.watch.snapshot().health {
-                Health::Denied(cause) => Some(cause.within(format_args!(
-                    "{} sources are read at each resync",
-                    selection.kind.name.kind
-                ))),
-                _ => None,
-            };
+        let denied = |(selection, watched): (&Selection, &Watched)| match watched.health()? {
+            Health::Denied(cause) => Some(cause.within(format_args!(
+                "{} sources are read at each resync",
+                selection.kind.name.kind
+            ))),
+            _ => None,
+        };
         self.watches.iter().filter_map(denied).collect()
     }
 
@@ -186,7 +188,7 @@ impl InputCache {
                 );
             }
         }
-        if watched.watch.snapshot().health == Health::Gone {
+        if watched.health() == Some(Health::Gone) {
             self.look_up_again(&selection.kind.name);
         }
         targets.sort();
@@ -226,7 +228,7 @@ impl InputCache {
             .get_mut(query)
             .zip(self.watches.get(&query.watched))?;
         let from_watch =
-            self.account.is_none() && !matches!(watched.watch.snapshot().health, Health::Denied(_));
+            self.account.is_none() && !matches!(watched.health(), Some(Health::Denied(_)));
         if from_watch && matches!(state.result, Lookup::Pending) {
             state.set(watched.lookup(query).unwrap_or(Lookup::Pending));
             state.awaited |= matches!(state.result, Lookup::Pending);
@@ -270,22 +272,14 @@ impl InputCache {
 
     /// Returns the one copy of `query` that all its readers share.
     pub(super) fn register(&mut self, query: &Query) -> Arc<Query> {
+        if self.account.is_none() {
+            self.watch(&query.watched);
+        }
         if let Some((known, _)) = self.queries.get_key_value(query) {
             return known.clone();
         }
-        let (query, engine) = (Arc::new(query.clone()), &self.engine);
-        let watched = self
-            .watches
-            .entry(query.watched.clone())
-            .or_insert_with(|| Watched {
-                watch: engine.sources.subscribe(
-                    &engine.feeds,
-                    &engine.index,
-                    &query.watched,
-                    &self.handle,
-                ),
-                queries: Sieve::default(),
-            });
+        let query = Arc::new(query.clone());
+        let watched = self.watches.entry(query.watched.clone()).or_default();
         watched.queries.insert(query.exact.terms(), query.clone());
         self.queries.insert(
             query.clone(),
@@ -300,6 +294,26 @@ impl InputCache {
             },
         );
         query
+    }
+
+    /// Returns whether the watch is new to this resource.
+    fn watch(&mut self, selection: &Selection) -> bool {
+        if self
+            .watches
+            .get(selection)
+            .is_some_and(|watched| watched.watch.is_some())
+        {
+            return false;
+        }
+        let Engine {
+            sources,
+            feeds,
+            index,
+            ..
+        } = &*self.engine;
+        let watch = sources.subscribe(feeds, index, selection, &self.handle);
+        self.watches.entry(selection.clone()).or_default().watch = Some(watch);
+        true
     }
 
     fn forget(&mut self, input: &Input) {

@@ -1,5 +1,7 @@
 //! Remembers which rights an account lacks, so that it costs one refused request for each kind and
 //! namespace, and not one for each object and retry.
+//!
+//! A job only reads this. What it learns is part of its outcome, and its reconciler writes that down.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -10,7 +12,7 @@ use std::{
 use k8s_openapi::api::authorization::v1::SelfSubjectRulesReview;
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::{
     api::spec::ServiceAccount,
@@ -36,7 +38,7 @@ struct Known {
     rights: Mutex<HashMap<Right, Option<Refusal>>>,
     refused_at: Mutex<Instant>,
     /// Rights that are in doubt are tried one at a time.
-    trial: Semaphore,
+    trial: Arc<Semaphore>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -52,13 +54,20 @@ struct Refusal {
     until: Instant,
     in_a_row: u32,
     /// The objects that a rule names, to which the refusal need not apply, and when that was read.
-    named: Option<(Arc<BTreeSet<String>>, Instant)>,
+    named: Option<Named>,
 }
 
-pub enum Attempt {
-    Sent(Outcome),
-    /// The request would have been refused as an earlier one was.
-    Spared(Outcome),
+type Named = (Arc<BTreeSet<String>>, Instant);
+
+/// What one job has found out about its account.
+pub struct Lesson {
+    account: Arc<ServiceAccount>,
+    right: Right,
+    named: Option<Named>,
+    /// The request was not sent, since it would have been refused as an earlier one was.
+    pub is_spared: bool,
+    /// The next job whose right is in doubt goes once this lesson is learnt.
+    _trial: Option<OwnedSemaphorePermit>,
 }
 
 fn right_for(job: &Job) -> Right {
@@ -83,35 +92,53 @@ impl Rights {
         (account, api): (&Arc<ServiceAccount>, &Api),
         changed_at: Instant,
         work: impl Future<Output = Outcome>,
-    ) -> Attempt {
-        let (right, known) = (right_for(job), self.0.lock().get(account).cloned());
-        let mut _trial = None;
-        if let Some(known) = known.as_ref().filter(|known| !known.has(&right)) {
-            _trial = known
-                .trial
-                .acquire()
+    ) -> (Outcome, Lesson) {
+        let known = self.0.lock().get(account).cloned();
+        let mut lesson = Lesson {
+            account: account.clone(),
+            right: right_for(job),
+            named: None,
+            is_spared: false,
+            _trial: None,
+        };
+        if let Some(known) = known.filter(|known| !known.has(&lesson.right)) {
+            let trial = known.trial.clone().acquire_owned().await;
+            lesson._trial = trial.ok().filter(|_| !known.has(&lesson.right));
+            if let Some(refusal) = known
+                .standing_refusal(job, api, changed_at, &mut lesson.named)
                 .await
-                .ok()
-                .filter(|_| !known.has(&right));
-            if let Some(refusal) = known.standing_refusal(job, api, changed_at).await {
+            {
                 let retry_after = Some(refusal.until.saturating_duration_since(clock::now()));
-                return Attempt::Spared(Outcome::Failed(JobError {
-                    retry_after,
-                    ..refusal.failure.into()
-                }));
+                lesson.is_spared = true;
+                lesson._trial.take_if(|_| lesson.named.is_none());
+                return (
+                    Outcome::Failed(JobError {
+                        retry_after,
+                        ..refusal.failure.into()
+                    }),
+                    lesson,
+                );
             }
         }
-        let outcome = work.await;
-        match &outcome {
-            Outcome::Failed(error) if error.failure.lacks_a_right() => {
-                self.known(account).note_refusal(right, &error.failure)
-            }
+        (work.await, lesson)
+    }
+
+    /// `outcome` is that of the job, and `object` the name of its object.
+    pub fn learn(&self, lesson: Lesson, object: &str, outcome: &Outcome) {
+        let known = self.0.lock().get(&lesson.account).cloned();
+        if let Some((known, named)) = known.as_ref().zip(lesson.named)
+            && let Some(Some(refusal)) = known.rights.lock().get_mut(&lesson.right)
+        {
+            refusal.named = Some(named);
+        }
+        match outcome {
+            _ if lesson.is_spared => {}
+            Outcome::Failed(error) if error.failure.lacks_a_right() => self
+                .known(&lesson.account)
+                .note_refusal(lesson.right, &error.failure),
             Outcome::Failed(error) if error.transient => {}
-            _ => known
-                .iter()
-                .for_each(|known| known.note_right(right.clone(), &job.key.name)),
+            _ => _ = known.map(|known| known.note_right(lesson.right, object)),
         }
-        Attempt::Sent(outcome)
     }
 
     fn known(&self, account: &Arc<ServiceAccount>) -> Arc<Known> {
@@ -122,7 +149,7 @@ impl Rights {
         let new = || Known {
             rights: Mutex::default(),
             refused_at: Mutex::new(now),
-            trial: Semaphore::new(1),
+            trial: Arc::new(Semaphore::new(1)),
         };
         all.entry(account.clone())
             .or_insert_with(|| Arc::new(new()))
@@ -139,7 +166,14 @@ impl Known {
         self.rights.lock().get(right).cloned().flatten()
     }
 
-    async fn standing_refusal(&self, job: &Job, api: &Api, changed_at: Instant) -> Option<Refusal> {
+    /// Sets `read` if it has had to ask which objects the rules name.
+    async fn standing_refusal(
+        &self,
+        job: &Job,
+        api: &Api,
+        changed_at: Instant,
+        read: &mut Option<Named>,
+    ) -> Option<Refusal> {
         let (now, right) = (clock::now(), right_for(job));
         let stands = |refusal: &Refusal| {
             now < refusal.until && (changed_at <= refusal.at || now < refusal.at + FRESH)
@@ -153,11 +187,11 @@ impl Known {
                 now < *read_at + LONGEST_PAUSE && changed_at < *read_at + FRESH
             }) {
                 Some(named) => named,
-                None => (Arc::new(named_objects(api, job).await?), now),
+                None => read
+                    .insert((Arc::new(named_objects(api, job).await?), now))
+                    .clone(),
             };
-        if let Some(Some(stored)) = self.rights.lock().get_mut(&right) {
-            stored.named = Some(named.clone());
-        }
+
         (!named.0.contains(&*job.key.name)).then_some(refusal)
     }
 
