@@ -5,13 +5,14 @@
 //! | `tenant` | one tenant's budget, and the list of all |
 //! | `rate` | what is spent and comes back with time: render time, retries, status writes, Events |
 //! | `tab` | what one resource holds until it lets go: memory and watches |
-//! | `turn` | the two threads that all tenants' reconcilers take turns on |
+//! | `turn`, `thread` | the two threads that all tenants' reconcilers take turns on |
 //!
 //! The pool shares out its own slots.
 
 mod rate;
 mod tab;
 mod tenant;
+mod thread;
 mod turn;
 
 use std::time::Duration;

@@ -12,7 +12,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::{Limits, rate::Rate, turn::Thread};
+use super::{Limits, rate::Rate, thread::Thread};
 use crate::{
     barrier::Barrier,
     model::Name,

@@ -5,10 +5,9 @@
 
 use std::{cell::Cell, sync::Arc, time::Duration};
 
-use arc_swap::ArcSwap;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::OwnedSemaphorePermit;
 
-use super::tenant::Budget;
+use super::{tenant::Budget, thread::acquire};
 use crate::clock;
 
 /// A turn that lasts this much longer than it may has hung, and the line moves on without it.
@@ -27,11 +26,6 @@ pub enum Length {
     Long,
 }
 
-pub(super) struct Thread {
-    first_in_line: Arc<Semaphore>,
-    free: ArcSwap<Semaphore>,
-}
-
 /// The processor time until this is dropped is paid from the tenant's render time. It is read from
 /// the thread, so no `await` may come between.
 pub struct Turn {
@@ -41,31 +35,6 @@ pub struct Turn {
     /// The processor time that it has rested for.
     rested_for: Cell<Duration>,
     _permits: [OwnedSemaphorePermit; 2],
-}
-
-async fn acquire(semaphore: Arc<Semaphore>) -> OwnedSemaphorePermit {
-    semaphore.acquire_owned().await.expect("it is never closed")
-}
-
-impl Default for Thread {
-    fn default() -> Self {
-        Self {
-            first_in_line: Arc::new(Semaphore::new(1)),
-            free: ArcSwap::from_pointee(Semaphore::new(1)),
-        }
-    }
-}
-
-impl Thread {
-    async fn take(&self, patience: Duration) -> OwnedSemaphorePermit {
-        let _first = acquire(self.first_in_line.clone()).await;
-        loop {
-            match tokio::time::timeout(patience, acquire(self.free.load_full())).await {
-                Ok(permit) => return permit,
-                Err(_) => self.free.store(Arc::new(Semaphore::new(1))),
-            }
-        }
-    }
 }
 
 impl Budget {

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use crate::{
     client::{
-        Api, ApiError, Collection, Options, Transport,
+        Api, ApiError, Call, Collection, Options, Transport,
         discovery::Discovery,
         gate::{Gate, Hold},
     },
     engine::preflight,
-    model::{Failure, ResourceId},
+    model::{Failure, Kind, ResourceId},
     telemetry::Metrics,
     watch::capsule,
 };
@@ -116,4 +116,20 @@ impl Connection {
         }
         Ok(ids)
     }
+}
+
+pub(super) async fn read_whole(
+    api: &Api,
+    kind: &Kind,
+    namespace: &str,
+    name: &str,
+) -> Result<Option<serde_json::Value>, Failure> {
+    let parse = |object: String| serde_json::from_str(&object).map_err(ApiError::unreadable);
+    let found = api.find(Call::get(kind, namespace, name)).await;
+    found
+        .and_then(|object| object.map(parse).transpose())
+        .map_err(|error| {
+            let failure = error.failure(kind.group_kind.is_secret());
+            failure.within(format_args!("cannot read {}/{name}", kind.name.kind))
+        })
 }

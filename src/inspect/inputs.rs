@@ -8,13 +8,12 @@ use std::{
 use futures::{StreamExt, stream};
 
 use super::{
-    connection::{CONCURRENCY, Connection},
+    connection::{CONCURRENCY, Connection, read_whole},
     files::stored,
     preview::Preview,
     world::World,
 };
 use crate::{
-    client::{Api, Call},
     machine::{Event, Machine},
     model::{Failure, Kind, ObjectKey, Reason, TypeName},
     objects::{Account, Context},
@@ -193,21 +192,4 @@ impl World<'_> {
         }
         Ok(found.into_values().collect())
     }
-}
-
-pub(super) async fn read_whole(
-    api: &Api,
-    kind: &Kind,
-    namespace: &str,
-    name: &str,
-) -> Result<Option<serde_json::Value>, Failure> {
-    let parse =
-        |object: String| serde_json::from_str(&object).map_err(crate::client::ApiError::unreadable);
-    let found = api.find(Call::get(kind, namespace, name)).await;
-    found
-        .and_then(|object| object.map(parse).transpose())
-        .map_err(|error| {
-            let failure = error.failure(kind.group_kind.is_secret());
-            failure.within(format_args!("cannot read {}/{name}", kind.name.kind))
-        })
 }

@@ -11,9 +11,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
 use super::{
-    connection::{CONCURRENCY, Connection, Unreadable},
+    connection::{CONCURRENCY, Connection, Unreadable, read_whole},
     files::stored,
-    inputs::read_whole,
     world::World,
 };
 use crate::{

@@ -14,13 +14,13 @@ mod checks;
 mod entries;
 mod group;
 mod mover;
+mod progress;
 mod replicas;
 mod resource;
 mod selection;
 mod spec;
 mod step;
 
-use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
@@ -28,6 +28,7 @@ use anyhow::{Context, bail, ensure};
 use self::checks::Verdict;
 use self::group::Group;
 use self::mover::Mover;
+use self::progress::say;
 use self::replicas::Inspector;
 use self::resource::{Id, Pair};
 use self::selection::Selection;
@@ -178,9 +179,4 @@ async fn review(
         refusals.join("\n  ")
     );
     Ok(moving)
-}
-
-/// A reader that went away must not stop a move half-way, so write errors are dropped.
-fn say(line: std::fmt::Arguments<'_>) {
-    let _ = writeln!(std::io::stdout(), "{line}");
 }

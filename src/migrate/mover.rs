@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 use super::group::{Group, plain};
 use super::resource::{Id, MIGRATING, Pair, Resource};
 use super::step::{Route, Step};
-use super::{checks, entries, say, spec};
+use super::{checks, entries, progress::say, spec};
 use crate::model::{
     cluster::LAST_APPLIED,
     marks::{DEFAULTED, REQUESTED_AT},

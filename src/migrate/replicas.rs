@@ -6,8 +6,8 @@ use anyhow::Context;
 
 use super::checks::Unlisted;
 use super::entries::Object;
+use super::progress::say;
 use super::resource::{Id, Pair, Resource};
-use super::say;
 use crate::{
     inspect::{Connection, Depth, Files, Settings, World, assess, outcome::Assessment, unreadable},
     manifests::Manifest,

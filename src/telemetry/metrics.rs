@@ -19,14 +19,6 @@ use super::{
 use crate::model::{Effect, ResourceId, Trigger};
 
 pub(super) const SCOPE: &str = env!("CARGO_PKG_NAME");
-pub(super) const TRIGGERS: [Trigger; 6] = [
-    Trigger::Source,
-    Trigger::Namespace,
-    Trigger::Tenant,
-    Trigger::Spec,
-    Trigger::Drift,
-    Trigger::Retry,
-];
 
 const LATENCY: &str = "tenant_replicator_replication_latency_seconds";
 const LATENCY_HELP: &str = "Time from seeing a change to the replica's write being acknowledged.";
@@ -191,7 +183,7 @@ fn add_idle_triggers(families: &mut Vec<MetricFamily>) {
     family.set_name(LATENCY.to_owned());
     family.set_help(LATENCY_HELP.to_owned());
     family.set_field_type(proto::MetricType::HISTOGRAM);
-    for trigger in TRIGGERS.map(Trigger::label) {
+    for trigger in Trigger::ALL.map(Trigger::label) {
         let mut labels = family
             .get_metric()
             .iter()
@@ -261,7 +253,7 @@ mod tests {
         ] {
             assert_line(&after, &format!("{LATENCY}{series}"));
         }
-        assert_eq!(after.matches("_count{").count(), TRIGGERS.len());
+        assert_eq!(after.matches("_count{").count(), Trigger::ALL.len());
         assert_line(
             &after,
             "tenant_replicator_api_requests_total{code=\"201\",verb=\"patch\"} 1",

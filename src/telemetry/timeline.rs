@@ -12,7 +12,6 @@ use arc_swap::ArcSwap;
 use serde::Serialize;
 use tokio::time::{Instant, MissedTickBehavior};
 
-use super::metrics::TRIGGERS;
 use crate::model::Trigger;
 
 pub(super) const KEPT_SECONDS: u64 = 3600;
@@ -25,7 +24,7 @@ const SMALLEST_SECONDS: f64 = 1e-4;
 /// Workers add to counters, and one task moves the counts into the history.
 pub(super) struct Timeline {
     started: Instant,
-    current: [[AtomicU32; BUCKETS]; TRIGGERS.len()],
+    current: [[AtomicU32; BUCKETS]; Trigger::ALL.len()],
     /// Only the seconds that saw a write, oldest first.
     history: ArcSwap<imbl::Vector<Arc<Second>>>,
 }
@@ -89,7 +88,7 @@ impl Timeline {
 
     fn close_second(&self) {
         let mut counts = Vec::new();
-        for trigger in TRIGGERS {
+        for trigger in Trigger::ALL {
             for (counter, bucket) in self.current[trigger as usize].iter().zip(0..=u8::MAX) {
                 let writes = counter.swap(0, Ordering::Relaxed);
                 if writes > 0 {
@@ -125,7 +124,7 @@ impl Timeline {
         let history = self.history.load_full();
         let newest = self.started.elapsed().as_secs() / column_seconds;
         let mut columns = vec![[0; BUCKETS]; COLUMNS as usize];
-        let mut triggers = vec![[0; BUCKETS]; TRIGGERS.len()];
+        let mut triggers = vec![[0; BUCKETS]; Trigger::ALL.len()];
         let mut overall = [0; BUCKETS];
         for second in history.iter().rev() {
             let age = newest - second.since_start / column_seconds;
@@ -147,7 +146,7 @@ impl Timeline {
             column_seconds,
             columns: columns.iter().rev().map(Percentiles::of).collect(),
             overall: Percentiles::of(&overall),
-            triggers: TRIGGERS.map(by_trigger).into(),
+            triggers: Trigger::ALL.map(by_trigger).into(),
         }
     }
 }

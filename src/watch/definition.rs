@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::TryStreamExt;
 use http_body_util::BodyExt;
 
-use super::feed::{OVERRUN, ran_to_timeout};
+use super::timeout::{OVERRUN, ran_to_timeout};
 use crate::{
     client::{Api, ApiError, Call, Collection, back_off},
     clock,

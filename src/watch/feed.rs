@@ -23,6 +23,7 @@ use super::{
     definition,
     position::{Inventory, Position},
     shared::Roster,
+    timeout::{OVERRUN, ran_to_timeout},
 };
 use crate::{
     budget::Budget,
@@ -32,15 +33,8 @@ use crate::{
 };
 use futures::future::OptionFuture;
 
-/// How long the server may overrun a watch's timeout before the connection counts as dead.
-pub(super) const OVERRUN: Duration = Duration::from_secs(5);
 const OPEN_DEADLINE: Duration = Duration::from_secs(10);
 const MAX_BACK_OFF: Duration = Duration::from_secs(3);
-
-/// Whether a watch that has just ended did so in its turn. The server's clock may run a little fast.
-pub(super) fn ran_to_timeout(asked_at: Instant, timeout: Duration) -> bool {
-    crate::clock::now() - asked_at >= timeout.mul_f64(0.999)
-}
 
 pub trait Store: Send + 'static {
     fn list_started(&mut self);

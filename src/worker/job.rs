@@ -176,7 +176,7 @@ impl<S: Server> Worker<'_, S> {
             }
             _ => {
                 let missing = error.missing_role().map(|role| {
-                    let why = format!("the role {role} that it refers to does not exist");
+                    let why = format!("role {role:?} not found; it must exist before its binding");
                     Stop::Failed(may_pass(Failure::new(Reason::Refused, why)))
                 });
                 return Err(missing.unwrap_or(error.into()));

@@ -62,7 +62,7 @@ async fn a_binding_may_come_with_its_role_and_else_the_missing_role_is_named() {
         as_writer(std::slice::from_ref(&binding)),
         as_writer(&[binding, role]),
     );
-    let missing = "the role viewer that it refers to does not exist";
+    let missing = r#"role "viewer" not found"#;
 
     user.plan("", std::slice::from_ref(&pair))
         .await

@@ -258,7 +258,7 @@ async fn a_tenants_stuck_reconciler_shows_in_a_metric_and_fails_no_probe() {
 
 #[tokio::test]
 async fn an_account_gets_no_watch_on_what_it_may_not_read() {
-    let rig = Rig::new("unread", 1).await;
+    let rig = Rig::new("unwatched", 1).await;
     let _controller = rig.start(&[]).await;
     let entry = |at| json!({"apiVersion": "v1", "kind": "ConfigMap", "name": format!("unread-{at}"), "index": format!("entry{at}")});
     let block = json!({"context": {"resources": Vec::from_iter((0..40).map(entry))}, "generators": [{"template": ""}]});

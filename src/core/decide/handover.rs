@@ -3,7 +3,6 @@
 
 use serde_json::{Map, Value, json};
 
-use super::patches::subtract;
 use crate::model::{
     elements, marks,
     replicators::{REPLICATED_KEYS, Tool},
@@ -136,4 +135,19 @@ pub(super) fn drop_dots(tree: &mut Value) {
             parent.map(|parent| parent.remove(key));
         }
     }
+}
+
+/// Removes from one `fieldsV1` tree the fields of another.
+pub(super) fn subtract(tree: &mut Value, fields: &Value) {
+    let Some(tree) = tree.as_object_mut() else {
+        return;
+    };
+    tree.retain(|key, inner| match fields.get(key) {
+        None => true,
+        Some(leaf) if *leaf == json!({}) => false,
+        Some(fields) => {
+            subtract(inner, fields);
+            *inner != json!({})
+        }
+    });
 }

@@ -2,7 +2,10 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{handover, job::TakeOver};
+use super::{
+    handover::{self, subtract},
+    job::TakeOver,
+};
 use crate::{
     api::GLOBAL_KIND,
     model::{
@@ -226,21 +229,6 @@ fn without_marks(tree: &Value, spared: &str) -> Value {
     let mut tree = tree.clone();
     subtract(&mut tree, &marked);
     tree
-}
-
-/// Removes from one `fieldsV1` tree the fields of another.
-pub(super) fn subtract(tree: &mut Value, fields: &Value) {
-    let Some(tree) = tree.as_object_mut() else {
-        return;
-    };
-    tree.retain(|key, inner| match fields.get(key) {
-        None => true,
-        Some(leaf) if *leaf == json!({}) => false,
-        Some(fields) => {
-            subtract(inner, fields);
-            *inner != json!({})
-        }
-    });
 }
 
 /// The apply that keeps a Secret valid once `manager` has withdrawn: its type, and a blank in each

@@ -16,6 +16,15 @@ pub enum Trigger {
 }
 
 impl Trigger {
+    pub const ALL: [Self; 6] = [
+        Self::Source,
+        Self::Namespace,
+        Self::Tenant,
+        Self::Spec,
+        Self::Drift,
+        Self::Retry,
+    ];
+
     pub fn label(self) -> &'static str {
         match self {
             Self::Source => "source",

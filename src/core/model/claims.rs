@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::{
     GroupKind, ObjectKey, ResourceId,
     marks::{self, Manager, Owner},
-    observed::{Metadata, refers_to},
+    metadata::{Metadata, refers_to},
 };
 use crate::api::GLOBAL_KIND;
 

@@ -6,7 +6,7 @@ use serde_json::{Value, value::RawValue};
 
 use super::{
     marks::{self, Manager, Owner},
-    observed::{ManagedFields, Metadata},
+    metadata::{ManagedFields, Metadata},
 };
 
 /// What one manager has left on an object.

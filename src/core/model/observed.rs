@@ -1,21 +1,21 @@
 //! What we keep of a replica: its marks and digests, never its body.
 
-use std::{borrow::Cow, collections::BTreeMap, num::NonZeroU32};
+use std::{collections::BTreeMap, num::NonZeroU32};
 
-use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::value::RawValue;
 use smallvec::SmallVec;
 
+pub use super::metadata::{ManagedFields, Metadata, refers_to};
 use super::{
-    Digest, GroupKind, Labels, ResourceId, Version,
+    Digest, GroupKind, ResourceId, Version,
     claims::Claims,
-    digest::fields_of_record,
     disowned::{AllDisowned, Disowned},
+    fields::fields_of_record,
     marks::{self, Claim, Manager, Owner, PolicyMarks},
     quick_hash,
     replicators::ForeignCopy,
 };
-use crate::api::{CAPSULE_GROUP, GLOBAL_KIND};
+use crate::api::GLOBAL_KIND;
 
 #[derive(Debug)]
 pub struct Observed {
@@ -111,70 +111,6 @@ impl Part {
     pub fn parsed(&self) -> Option<Manager<'_>> {
         Manager::parse(&self.manager)
     }
-}
-
-/// The metadata of any object.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Metadata<'a> {
-    #[serde(borrow)]
-    pub name: Cow<'a, str>,
-    #[serde(borrow)]
-    pub namespace: Cow<'a, str>,
-    #[serde(borrow)]
-    pub uid: Cow<'a, str>,
-    #[serde(borrow)]
-    pub resource_version: Cow<'a, str>,
-    pub generation: i64,
-    pub creation_timestamp: Option<String>,
-    pub deletion_timestamp: Option<String>,
-    pub labels: Labels,
-    pub annotations: BTreeMap<String, String>,
-    pub finalizers: Vec<String>,
-    pub owner_references: Vec<Value>,
-    #[serde(borrow)]
-    pub managed_fields: Vec<ManagedFields<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ManagedFields<'a> {
-    #[serde(borrow)]
-    pub manager: Cow<'a, str>,
-    #[serde(borrow)]
-    pub operation: Cow<'a, str>,
-    #[serde(borrow)]
-    pub subresource: Cow<'a, str>,
-    #[serde(borrow)]
-    pub time: Cow<'a, str>,
-    #[serde(borrow)]
-    pub fields_v1: Option<&'a RawValue>,
-}
-
-impl<'a> Metadata<'a> {
-    /// Reads the metadata of a whole object, skipping the rest.
-    pub fn of(object: &'a str) -> serde_json::Result<Self> {
-        #[derive(Deserialize)]
-        struct Object<'a> {
-            #[serde(borrow)]
-            metadata: Metadata<'a>,
-        }
-        serde_json::from_str::<Object>(object).map(|object| object.metadata)
-    }
-
-    pub fn has_mark(&self, label: &str) -> bool {
-        self.labels
-            .get(label)
-            .is_some_and(|value| value == marks::REPLICATIONS)
-    }
-}
-
-/// Whether an owner reference points to an object of one of Capsule's kinds.
-pub fn refers_to(reference: &Value, kind: &str) -> bool {
-    let group = reference["apiVersion"]
-        .as_str()
-        .and_then(|api_version| api_version.split('/').next());
-    reference["kind"] == kind && group == Some(CAPSULE_GROUP)
 }
 
 /// `leaves` has each field of the parts that share an object, with the part's owner and token.

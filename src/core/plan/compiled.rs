@@ -13,7 +13,6 @@ use super::{
     rank::Rank,
     reference::Sought,
     target::Target,
-    target_plan::TargetPlan,
 };
 use crate::{
     api::{
@@ -295,18 +294,6 @@ impl CompiledSpec {
             .flat_map(|block| &block.copies)
             .filter_map(|reference| reference.seeks(placeholders, home, key, part))
             .max()
-    }
-
-    /// What the blocks that fail for a namespace read there. Its owner can mend those objects.
-    pub fn inputs_in_namespace(&self, plan: &TargetPlan) -> Vec<String> {
-        let failing = plan
-            .incomplete
-            .iter()
-            .filter_map(|index| self.blocks.get(*index));
-        let context = failing.flat_map(|block| &block.context);
-        context
-            .filter_map(|(_, reference)| reference.read_in(Placeholders::of(&plan.target)))
-            .collect()
     }
 
     /// Whether two states of a target are the same tenant's, and get the same blocks.

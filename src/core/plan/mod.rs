@@ -21,6 +21,7 @@ mod omissions;
 mod omissions_tests;
 mod placeholders;
 mod planner;
+mod policies;
 mod policy;
 mod prepared;
 mod random;

@@ -6,14 +6,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use regex::Regex;
 
 use super::{
-    compiled::CompiledSpec,
     placeholders,
     reference::{texts_of, type_name_of},
-    target_plan::TargetPlan,
 };
 use crate::{
     api::spec::{Block, Reference, Scope, Spec},
-    model::{Failure, Selector},
+    model::Selector,
 };
 
 static SECRET_DOCUMENT: LazyLock<Regex> =
@@ -85,16 +83,6 @@ pub(super) fn gives_a_secret(spec: &Spec) -> bool {
             || !block.generators.is_empty() && context_of(block).any(is_secret)
             || templates.any(|template| SECRET_DOCUMENT.is_match(template))
     })
-}
-
-impl CompiledSpec {
-    /// A template can hide its kinds until it runs, so each plan is judged as the spec was.
-    pub(super) fn slip_that_spreads_a_secret(&self, plan: &TargetPlan) -> Option<&Failure> {
-        let slip = self.slips.first().filter(|_| self.id.is_global())?;
-        let has_secret = plan.items.iter().any(|it| it.key.group_kind.is_secret())
-            || plan.pull_secrets.iter().any(|it| !it.names.is_empty());
-        has_secret.then_some(slip)
-    }
 }
 
 fn context_of(block: &Block) -> impl Iterator<Item = &Reference> {

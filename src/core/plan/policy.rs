@@ -1,14 +1,13 @@
 //! What governs the objects of one block: its `policy`, or else the resource's settings.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use replicator_templates::cel;
 use serde_json::Value;
 
-use super::{compiled::CompiledSpec, item::Item, rank::Rank};
 use crate::{
     api::spec::{self, Creation, Deletion, Settings},
-    model::{Failure, Reason, marks::PolicyMarks, quick_hash},
+    model::{Failure, Reason, marks::PolicyMarks},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -63,6 +62,10 @@ impl Policy {
 }
 
 impl Condition {
+    pub(super) fn text(&self) -> &str {
+        &self.text
+    }
+
     /// With `secret`, the object may hold a Secret's value, and a failure quotes none.
     pub fn holds(
         &self,
@@ -83,68 +86,5 @@ impl Condition {
             };
             Failure::new(reason, cause).within("policy.condition")
         })
-    }
-}
-
-impl CompiledSpec {
-    pub fn policy_of(&self, item: &Item) -> &Policy {
-        static NONE: LazyLock<Policy> = LazyLock::new(Policy::default);
-        self.blocks
-            .get(item.block as usize)
-            .map_or(&NONE, |block| &block.policy)
-    }
-
-    /// Its rank among the resources that want an object. `first` is its first item for that object.
-    pub fn rank_for(&self, first: Option<&Item>) -> &Arc<Rank> {
-        let force = first.map(|item| self.policy_of(item).force);
-        self.other_rank
-            .as_ref()
-            .filter(|other| Some(other.force) == force)
-            .unwrap_or(&self.rank)
-    }
-
-    /// A hash of what decides the fate of an object whose items stay the same.
-    pub fn terms(&self) -> u64 {
-        let policies = self.blocks.iter().map(|block| &block.policy);
-        let own = policies
-            .enumerate()
-            .filter(|(_, policy)| policy.force != self.rank.force || policy.condition.is_some());
-        let own: Vec<_> = own
-            .map(|(at, policy)| {
-                (
-                    at,
-                    policy.force,
-                    policy.condition.as_ref().map(|condition| &condition.text),
-                )
-            })
-            .collect();
-        quick_hash((
-            self.rank.force,
-            &self.depends_on,
-            self.cordoned,
-            self.prune,
-            own,
-        ))
-    }
-
-    /// Whether any block leaves its objects in place once they are unwanted.
-    pub fn leaves_any(&self) -> bool {
-        self.blocks
-            .iter()
-            .any(|block| !block.policy.marks.prunes(self.prune))
-    }
-
-    pub fn has_conditions(&self) -> bool {
-        self.blocks
-            .iter()
-            .any(|block| block.policy.condition.is_some())
-    }
-
-    pub fn prunes_pull_secrets(&self) -> bool {
-        let attaching = self.blocks.iter().filter(|block| block.attach.is_some());
-        attaching
-            .map(|block| block.policy.marks.prunes(self.prune))
-            .max()
-            .unwrap_or(self.prune)
     }
 }

@@ -3,7 +3,8 @@
 use std::{num::NonZeroU32, sync::Arc};
 
 use super::{
-    compiled::CompiledSpec, item::Item, random::drafts::Draft, reference::Unread, target::Target,
+    compiled::CompiledSpec, item::Item, placeholders::Placeholders, random::drafts::Draft,
+    reference::Unread, target::Target,
 };
 use crate::model::{Failure, Name, ObjectKey, Version};
 
@@ -110,5 +111,27 @@ impl TargetPlan {
             self.items.sort_by_key(|item| item.order);
             self.pull_secrets.clone_from(&earlier.pull_secrets);
         }
+    }
+}
+
+impl CompiledSpec {
+    /// A template can hide its kinds until it runs, so each plan is judged as the spec was.
+    pub(super) fn slip_that_spreads_a_secret(&self, plan: &TargetPlan) -> Option<&Failure> {
+        let slip = self.slips.first().filter(|_| self.id.is_global())?;
+        let has_secret = plan.items.iter().any(|it| it.key.group_kind.is_secret())
+            || plan.pull_secrets.iter().any(|it| !it.names.is_empty());
+        has_secret.then_some(slip)
+    }
+
+    /// What the blocks that fail for a namespace read there. Its owner can mend those objects.
+    pub fn inputs_in_namespace(&self, plan: &TargetPlan) -> Vec<String> {
+        let failing = plan
+            .incomplete
+            .iter()
+            .filter_map(|index| self.blocks.get(*index));
+        let context = failing.flat_map(|block| &block.context);
+        context
+            .filter_map(|(_, reference)| reference.read_in(Placeholders::of(&plan.target)))
+            .collect()
     }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::Notice;
+use super::notice::Notice;
 
 /// Half of an Event's default lifetime, so a failure that is still reported always has one.
 const REPEAT_AFTER: Duration = Duration::from_secs(30 * 60);

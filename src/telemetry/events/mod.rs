@@ -1,12 +1,13 @@
 //! Kubernetes Events, sent off the replication path.
 
 mod limiter;
+mod notice;
 
 use std::{sync::Arc, time::Duration};
 
 use futures::{Stream, StreamExt, stream};
 use k8s_openapi::{
-    api::core::v1::{Event, EventSource, ObjectReference},
+    api::core::v1::{Event, EventSource},
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
 };
 use kube::{Api, api::PostParams};
@@ -15,13 +16,9 @@ use parking_lot::Mutex;
 use tokio::{sync::mpsc, time::Instant};
 
 use self::limiter::{Fingerprint, Limiter};
+pub use self::notice::*;
 
 pub const COMPONENT: &str = env!("CARGO_PKG_NAME");
-pub const REPLICATION_FAILED: &str = "ReplicationFailed";
-pub const REPLICATION_RECOVERED: &str = "ReplicationRecovered";
-pub const REPLICAS_CHANGED: &str = "ReplicasChanged";
-pub const REPLICA_REMOVED: &str = "ReplicaRemoved";
-pub const REPLICA_DISOWNED: &str = "ReplicaDisowned";
 /// Enough for one failure in each of a few thousand namespaces.
 const QUEUE: usize = 4096;
 /// The pause after each request, which is the limit for the whole process.
@@ -29,25 +26,6 @@ const SPACING: Duration = Duration::from_millis(100);
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// The most that the API server accepts as a note.
 const NOTE_BYTES: usize = 1024;
-
-#[derive(Clone, Debug)]
-pub struct Notice {
-    /// The Event goes to this object's namespace, or to `default` if it has none.
-    pub regarding: ObjectReference,
-    /// The resource, in an Event about one of its replicas.
-    pub related: Option<ObjectReference>,
-    pub reason: &'static str,
-    /// The same words are no repeat in another episode, as when a failure comes back.
-    pub episode: u64,
-    pub note: String,
-}
-
-impl Notice {
-    /// A record tells of one occurrence, and any other Event of a state that may be told again.
-    fn is_record(&self) -> bool {
-        self.reason == REPLICAS_CHANGED
-    }
-}
 
 #[derive(Clone, Copy)]
 pub enum Sender {
@@ -215,6 +193,8 @@ mod tests {
         convert::Infallible,
         sync::atomic::{AtomicUsize, Ordering},
     };
+
+    use k8s_openapi::api::core::v1::ObjectReference;
 
     use super::*;
 

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{Event, Marker, Options, Parser, ScalarStyle};
 
+use super::document::{Document, MAX_ALIASED_BYTES, MAX_DEPTH, MAX_NODES};
 use super::error::{Cause, YamlError};
 use super::scalar::{self, Dialect};
-use super::{Document, MAX_ALIASED_BYTES, MAX_DEPTH, MAX_NODES};
 
 pub(super) struct Composer {
     dialect: Dialect,

@@ -2,7 +2,7 @@
 
 use serde_saphyr::granit_parser::{ErrorKind, ScanError};
 
-use super::{MAX_ALIASED_BYTES, MAX_DEPTH, MAX_NODES};
+use super::document::{MAX_ALIASED_BYTES, MAX_DEPTH, MAX_NODES};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("line {line}, column {column}: {cause}")]

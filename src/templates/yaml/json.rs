@@ -6,9 +6,9 @@ use std::fmt;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::{Deserializer, Map, Value, value::RawValue};
 
+use super::document::{Document, MAX_DEPTH, MAX_NODES};
 use super::error::{Cause, YamlError};
 use super::scalar::kubernetes_float;
-use super::{Document, MAX_DEPTH, MAX_NODES};
 
 /// The JSON values at the start of a text.
 pub(super) struct Prefix {

@@ -4,6 +4,7 @@
 //! Kubernetes follows neither YAML 1.1 nor 1.2 exactly.
 
 mod compose;
+mod document;
 mod emit;
 mod error;
 mod json;
@@ -14,22 +15,11 @@ mod tests;
 use serde_json::Value;
 
 use self::compose::Composer;
+pub use self::document::Document;
 pub use self::emit::to_indented_string;
 pub use self::error::YamlError;
 use self::scalar::Dialect;
 pub use self::scalar::{float_text, integer_literal};
-
-const MAX_DEPTH: usize = 64;
-/// Counted over the whole text, with aliases expanded.
-const MAX_NODES: usize = 1_000_000;
-const MAX_ALIASED_BYTES: usize = 16 << 20;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Document {
-    pub value: Value,
-    /// The line on which the content starts, counted from 1.
-    pub line: usize,
-}
 
 /// Reads YAML documents or concatenated JSON objects, and drops the empty ones.
 pub fn documents(text: &str) -> Result<Vec<Document>, YamlError> {

@@ -3,7 +3,7 @@
 use serde_json::value::RawValue;
 
 use super::Tool;
-use crate::model::{marks, observed::Metadata, quick_hash};
+use crate::model::{marks, metadata::Metadata, quick_hash};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct ForeignCopy {

@@ -8,8 +8,6 @@ use std::collections::BTreeMap;
 
 use super::{Permit, Removals};
 use crate::{
-    aggregate::Entry,
-    decide::Memory,
     model::{Name, ObjectKey, PruneLimit},
     objects::{Context, Entries},
     stored::hold,
@@ -18,15 +16,6 @@ use crate::{
 const WINDOW_SECONDS: i64 = 600;
 /// Removals are remembered by the half minute.
 const SLOT_SECONDS: i64 = 30;
-
-/// Whether the removal of an unwanted object counts against a limit.
-pub(super) fn is_limited(cx: &Context, key: &ObjectKey, entry: &Entry) -> bool {
-    let may_exist = entry.sight.observed().is_some() || entry.sight.memory() != Memory::Nothing;
-    cx.prune_limit().is_some()
-        && may_exist
-        && cx.foresee(key, entry).removes()
-        && cx.may_hold(key, entry)
-}
 
 impl Removals {
     pub(in crate::objects) fn counts(&self, namespace: &Name) -> bool {

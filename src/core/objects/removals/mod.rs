@@ -12,14 +12,14 @@ mod permit;
 use std::collections::{BTreeMap, VecDeque};
 
 pub use hold::{Hold, approve_command};
-use limit::is_limited;
+
 pub use permit::Permit;
 
 use super::{context::Context, schedule::Entries, selectors::Selectors};
 use crate::{
     aggregate::{Entry, State},
     api::status::{OVER_LIMIT, PRUNE_HELD, Status},
-    decide::{Keep, Seen, Wait},
+    decide::{Keep, Memory, Seen, Wait},
     model::{Name, ObjectKey, PruneLimit},
     stored::{self, Removed},
 };
@@ -52,6 +52,15 @@ pub struct Removals {
     counted: Option<usize>,
     /// A cut status tells of an approval to keep, and cannot list all that it was for.
     keeps_the_rest: bool,
+}
+
+/// Whether the removal of an unwanted object counts against a limit.
+fn is_limited(cx: &Context, key: &ObjectKey, entry: &Entry) -> bool {
+    let may_exist = entry.sight.observed().is_some() || entry.sight.memory() != Memory::Nothing;
+    cx.prune_limit().is_some()
+        && may_exist
+        && cx.foresee(key, entry).removes()
+        && cx.may_hold(key, entry)
 }
 
 impl Removals {

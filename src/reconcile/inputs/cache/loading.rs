@@ -1,7 +1,6 @@
 //! Starts the reads that the cache lacks, a few at a time, and retries those that fail.
 
 use std::{
-    collections::{HashMap, HashSet, VecDeque},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -50,36 +49,6 @@ impl Loaded {
             Self::Kind(name, _) => format!("the kind {name}"),
             Self::Query { query, .. } => query.exact.to_string(),
         }
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Queue {
-    to_load: VecDeque<Input>,
-    /// What is in `to_load`, or in flight.
-    loading: HashSet<Input>,
-    in_flight: usize,
-    retries: HashMap<Input, Instant>,
-    next_retry: Option<Instant>,
-}
-
-impl Queue {
-    pub fn has(&self, input: &Input) -> bool {
-        self.loading.contains(input)
-    }
-
-    pub fn push(&mut self, input: Input, urgent: bool) {
-        if self.loading.insert(input.clone()) {
-            if urgent {
-                self.to_load.push_front(input)
-            } else {
-                self.to_load.push_back(input)
-            }
-        }
-    }
-
-    pub fn cancel_retry(&mut self, input: &Input) {
-        self.retries.remove(input);
     }
 }
 

@@ -1,6 +1,7 @@
 //! What has been read, and which targets read what.
 
 mod loading;
+mod queue;
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -9,7 +10,8 @@ use std::{
 };
 
 pub use loading::Loaded;
-use loading::Queue;
+pub(super) use queue::Input;
+use queue::Queue;
 
 use super::query::{Answer, QueryState, Watched, same};
 use crate::{
@@ -28,13 +30,6 @@ use crate::{
 };
 
 const QUERY_BYTES: usize = 1024;
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Input {
-    Kind(TypeName),
-    Query(Arc<Query>),
-    Namespace(Name),
-}
 
 pub struct InputCache {
     engine: Arc<Engine>,
