@@ -158,7 +158,8 @@ async fn from_outside(
     object: Option<&Named>,
 ) -> anyhow::Result<Explanation> {
     let files = Files::default();
-    let world = World::load(Some(connection), settings, &files).await?;
+    let mut world = World::load(Some(connection), settings, &files).await?;
+    world.narrow_to_namespace(name);
     let cluster = &world.cluster;
     let namespace = cluster
         .namespace(name)

@@ -76,7 +76,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         args.namespace.as_deref().unwrap_or(own_namespace),
     );
     let no_files = Files::default();
-    let now = World::load(connection.as_ref(), &settings, &no_files).await?;
+    let mut now = World::load(connection.as_ref(), &settings, &no_files).await?;
     let mut world = now.with_files(&files).await?;
     check_group(&world, &files, &settings.api_group)?;
     if let Some(connection) = &connection {
@@ -97,7 +97,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         (_, true) => Depth::Reads,
         _ => Depth::DryRun,
     };
-    let (after, mut groups) = changes(&now, &world, depth).await?;
+    let (after, mut groups) = changes(&mut now, &mut world, depth).await?;
     groups.extend(
         world
             .warnings
@@ -165,11 +165,12 @@ async fn prune(
 }
 
 /// Where each resource ends in `world`, and what of that is the doing of the files.
-pub async fn changes(
-    now: &World<'_>,
-    world: &World<'_>,
+pub async fn changes<'a>(
+    now: &mut World<'a>,
+    world: &mut World<'a>,
     depth: Depth,
 ) -> anyhow::Result<(Vec<Assessment>, Vec<Group>)> {
+    now.narrow_to_files(world).await;
     // As deep as the other, or what fails now and is freed by the files would seem to be under way.
     let before = assess(now, depth, None, Some(&[])).await?;
     if let Some(note) = now

@@ -162,7 +162,7 @@ async fn look(args: &Args, connection: &Connection, settings: &Settings) -> anyh
             "this is what the controller last reported, and the replicas are not checked: {refusal}"
         ),
     );
-    let chosen = args.chooser(connection, settings, |id| {
+    let chosen = args.chooser(connection, settings, &|id| {
         resources.iter().any(|resource| resource.id == *id)
     })?;
     let chosen = resources.iter().filter(|resource| chosen(&resource.id));
@@ -184,8 +184,16 @@ async fn look_at_replicas(
     settings: &Settings,
 ) -> anyhow::Result<Sight> {
     let files = Files::default();
-    let world = World::load(Some(connection), settings, &files).await?;
-    let chosen = args.chooser(connection, settings, |id| world.has_resource(id))?;
+    let mut world = World::load(Some(connection), settings, &files).await?;
+    let chosen = args.chooser(connection, settings, &|id| world.has_resource(id))?;
+    if args.name.is_some() || args.namespace.is_some() {
+        let asked = world
+            .resource_ids()
+            .filter(|id| chosen(id))
+            .cloned()
+            .collect();
+        World::narrow_to_resources(&mut [&mut world], asked).await;
+    }
     let chosen = |assessment: &&Assessment| chosen(&assessment.spec.id);
     let mut assessments = assess(&world, Depth::Glance, None, None).await?;
     if assessments
@@ -210,12 +218,12 @@ async fn look_at_replicas(
 
 impl Args {
     /// Tells which resources are to be shown.
-    fn chooser<F: Fn(&ResourceId) -> bool>(
+    fn chooser(
         &self,
         connection: &Connection,
         settings: &Settings,
-        exists: F,
-    ) -> anyhow::Result<impl Fn(&ResourceId) -> bool + use<F>> {
+        exists: &dyn Fn(&ResourceId) -> bool,
+    ) -> anyhow::Result<impl Fn(&ResourceId) -> bool + use<>> {
         let find = |name| {
             let meant = meant_by(
                 name,

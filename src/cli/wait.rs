@@ -210,9 +210,10 @@ async fn look_at_all(
     let (files, mut sight) = (Files::default(), Sight::default());
     let unknown =
         "cannot tell what is meant for the namespace; to need fewer rights, name the objects";
-    let world = World::load(Some(connection), settings, &files)
+    let mut world = World::load(Some(connection), settings, &files)
         .await
         .context(unknown)?;
+    world.narrow_to_namespace(name);
     let Some(namespace) = world.cluster.open_namespace(name) else {
         sight.add(
             format!("Namespace/{name}"),

@@ -1,10 +1,6 @@
 //! Plans every resource, finds the objects concerned, and follows each to where it would end.
 
-use std::{
-    collections::{HashMap, HashSet},
-    rc::Rc,
-    sync::Arc,
-};
+use std::{collections::HashMap, rc::Rc, sync::Arc};
 
 use futures::{StreamExt, stream};
 use serde_json::json;
@@ -15,7 +11,7 @@ use super::{
     diff,
     jobs::Scene,
     outcome::Assessment,
-    preview::{Preview, Shared},
+    preview::Shared,
     reported,
     steps::Depth,
     work::{View, Work},
@@ -26,11 +22,10 @@ use crate::{
         spec::Scope,
         status::{OVER_LIMIT, PRUNE_HELD},
     },
-    clock,
     machine::{Event, News},
     model::{Change, ObjectKey, PruneLimit, Trigger, observed::Observed},
-    objects::{Context, TrackedKind, dependency_problem},
-    plan::{CompiledSpec, Item},
+    objects::{Context, TrackedKind},
+    plan::Item,
     stored::Resource,
 };
 
@@ -53,12 +48,22 @@ pub async fn assess(
         .map(|old| (&old.spec.id, old))
         .collect();
     let shared = Rc::new(Shared::default());
+    let is_concerned = |id| {
+        world
+            .concerned
+            .as_ref()
+            .is_none_or(|concerned| concerned.contains(id))
+    };
+    let concerned = world
+        .resources
+        .values()
+        .filter(|resource| is_concerned(&resource.id));
     let view = match (before, focus) {
         (Some(_), _) => View::Plan,
         (None, None) => View::Cluster,
         (None, Some(_)) => View::Namespace,
     };
-    let planned = stream::iter(world.resources.values()).map(|resource| {
+    let planned = stream::iter(concerned).map(|resource| {
         plan(
             world,
             &shared,
@@ -183,24 +188,8 @@ async fn plan(
     (view, focus): (View, Option<&str>),
     old: Option<&Assessment>,
 ) -> Work {
-    let preview = Preview {
-        id: resource.id.clone(),
-        shared: shared.clone(),
-        keys: HashSet::new(),
-    };
-    let (spec, cluster) = (CompiledSpec::compile(resource), world.cluster.clone());
-    let mut cx = Context {
-        is_partial: view == View::Namespace,
-        default_prune_limit: world.prune_limit,
-        capsule_owners: world.capsule_owners.clone(),
-        dependency_problem: dependency_problem(&spec, |id| {
-            Some(world.resources.get(id)?.depends_on())
-        }),
-        ..Context::new(spec, resource.clone(), cluster, clock::moment(), preview)
-    };
-    cx.account = world
-        .accounts
-        .account_of(&cx.spec.id, cx.spec.service_account.as_ref());
+    let mut cx = world.context(resource, shared);
+    cx.is_partial = view == View::Namespace;
     let spec_of = |resource: &Resource| resource.spec().ok().map(|parsed| json!(parsed.spec));
     if let Some(spec) = Arc::get_mut(&mut cx.spec)
         .filter(|_| old.is_some_and(|old| spec_of(&old.resource) != spec_of(resource)))
@@ -224,7 +213,16 @@ async fn plan(
         Some(namespace) if cx.spec.scope == Scope::Namespace => vec![namespace.into()],
         _ => cx.spec.candidates(&cx.cluster),
     };
-    let change = Change::own(Trigger::Spec, cx.now.at);
+    let mut plans = world.plan(&cx, names).await;
+    for plan in plans.values_mut() {
+        plan.items.retain(|item| is_in_focus(&cx, focus, &item.key));
+        // The objects are read once, so none can have changed since a template read it.
+        plan.read_back.clear();
+    }
+    let (names, change) = (
+        plans.keys().cloned().collect(),
+        Change::own(Trigger::Spec, cx.now.at),
+    );
     let mut work = Work::new(cx, world.settings.strip_keys.clone(), view);
     work.machine.handle(Event::Start(change.clone()));
     let listed = Vec::from_iter(
@@ -244,9 +242,7 @@ async fn plan(
         [work.cx().targets.names(), names].concat(),
         change,
     ));
-    world
-        .plan(&mut work.machine, |cx, key| is_in_focus(cx, focus, key))
-        .await;
+    work.repeat_plans(|_, target| plans.remove(target));
 
     let cx = work.machine.context();
     let plans = cx.targets.plans().chain(earlier.map(|(_, plan)| plan));

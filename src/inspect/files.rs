@@ -99,6 +99,12 @@ impl Files {
         self.by_kind.keys().any(|known| known.is(group, kind))
     }
 
+    pub fn has_only_resources(&self, group: &str) -> bool {
+        self.by_kind
+            .keys()
+            .all(|kind| kind.is(group, GLOBAL_KIND) || kind.is(group, TENANT_KIND))
+    }
+
     /// Whether applying them may change who is allowed what.
     pub(super) fn change_rights(&self) -> bool {
         self.by_kind.keys().any(|kind| &*kind.group == RBAC_GROUP)

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
+    rc::Rc,
     sync::Arc,
 };
 
@@ -10,17 +11,18 @@ use futures::{StreamExt, stream};
 use super::{
     connection::{CONCURRENCY, Connection, read_whole},
     files::stored,
-    preview::Preview,
+    preview::{Preview, Shared},
     world::World,
 };
 use crate::{
-    machine::{Event, Machine},
-    model::{Failure, Kind, ObjectKey, Reason, TypeName},
-    objects::{Account, Context},
+    clock,
+    model::{Failure, Kind, Name, Reason, TypeName},
+    objects::{Account, Context, dependency_problem},
     plan::{
-        Inputs, Lookup,
+        CompiledSpec, Inputs, Lookup, Planner, TargetPlan,
         source::{Query, Selection, Source, Sources},
     },
+    stored::Resource,
     watch::source_read,
 };
 
@@ -55,27 +57,59 @@ impl Inputs for Fetched {
 }
 
 impl World<'_> {
-    /// Plans every target that is due, and keeps the items that are `chosen`.
+    /// A resource as the machine is to see it.
+    pub(super) fn context(
+        &self,
+        resource: &Arc<Resource>,
+        shared: &Rc<Shared>,
+    ) -> Context<Preview> {
+        let preview = Preview {
+            id: resource.id.clone(),
+            shared: shared.clone(),
+            keys: HashSet::new(),
+        };
+        let (spec, cluster) = (CompiledSpec::compile(resource), self.cluster.clone());
+        Context {
+            account: self
+                .accounts
+                .account_of(&spec.id, spec.service_account.as_ref()),
+            default_prune_limit: self.prune_limit,
+            capsule_owners: self.capsule_owners.clone(),
+            dependency_problem: dependency_problem(&spec, |id| {
+                Some(self.resources.get(id)?.depends_on())
+            }),
+            ..Context::new(spec, resource.clone(), cluster, clock::moment(), preview)
+        }
+    }
+
+    pub(super) async fn plans_of(&self, resource: &Arc<Resource>) -> Vec<TargetPlan> {
+        let cx = self.context(resource, &Rc::default());
+        self.plan(&cx, cx.spec.candidates(&cx.cluster))
+            .await
+            .into_values()
+            .collect()
+    }
+
+    /// The plans of the targets that are selected.
     pub(super) async fn plan(
         &self,
-        machine: &mut Machine<Preview>,
-        chosen: impl Fn(&Context, &ObjectKey) -> bool,
-    ) {
-        let mut due =
-            Vec::from_iter(std::iter::from_fn(|| machine.poll_target()).map(|due| due.name));
-        let (order, mut plans, mut fetched) = (due.clone(), HashMap::new(), Fetched::default());
+        cx: &Context,
+        mut due: Vec<Name>,
+    ) -> BTreeMap<Name, TargetPlan> {
+        let (mut plans, mut fetched) = (BTreeMap::new(), Fetched::default());
+        let mut planner = Planner::new(self.settings.strip_keys.clone());
         while !due.is_empty() {
             due.retain(|target| {
-                let planned = machine.render(target, &mut fetched);
+                let planned = cx.plan(&mut planner, target, &mut fetched);
                 planned
-                    .map(|plan| plans.insert(target.clone(), plan))
+                    .map(|plan| plans.extend(plan.map(|plan| (target.clone(), plan))))
                     .is_none()
             });
             for name in std::mem::take(&mut fetched.pending_kinds) {
                 let kind = self.kind(&name).await.map(|(kind, _)| kind);
                 fetched.kinds.insert(name, kind);
             }
-            let account = machine.context().account.clone().unwrap_or_default();
+            let account = cx.account.clone().unwrap_or_default();
             let reads = stream::iter(fetched.pending_objects.drain()).map(async |selection| {
                 let sources = self.sources(&selection, &account).await;
                 (selection, sources)
@@ -83,20 +117,7 @@ impl World<'_> {
             let read: Vec<_> = reads.buffer_unordered(CONCURRENCY).collect().await;
             fetched.objects.extend(read);
         }
-        for target in order {
-            let mut plan = plans.remove(&target).flatten();
-            if let Some(plan) = &mut plan {
-                plan.items
-                    .retain(|item| chosen(machine.context(), &item.key));
-                // The objects are read once, so none can have changed since a template read it.
-                plan.read_back.clear();
-            }
-            machine.handle(Event::Planned {
-                target,
-                plan,
-                vanished_at: None,
-            });
-        }
+        plans
     }
 
     /// Whether a refusal says nothing of what the controller will be allowed. If so, a note says why.

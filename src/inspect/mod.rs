@@ -7,6 +7,7 @@
 mod assess;
 
 mod attachments;
+mod concern;
 mod connection;
 mod diff;
 mod dry_run;

@@ -80,7 +80,7 @@ impl World<'_> {
     /// `pending` is whether any replica waits for a controller.
     pub async fn missing_controller(&self, pending: bool) -> Option<String> {
         let is_unseen = |resource: &Resource| {
-            resource.status().observed_generation != Some(resource.generation)
+            resource.summary().observed_generation != Some(resource.generation)
         };
         let outstanding = pending
             || self.resources.is_empty()

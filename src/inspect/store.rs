@@ -171,11 +171,12 @@ impl Store {
         let kinds = self.kinds.borrow().clone();
         let served = kinds.values().filter(|(_, served)| *served);
         for ((kind, _), connection) in served.flat_map(|kind| Some(kind).zip(world.connection)) {
-            if world
-                .reading
-                .borrow_mut()
-                .replicas_listed
-                .insert(kind.group_kind.clone())
+            if world.lists_replicas
+                && world
+                    .reading
+                    .borrow_mut()
+                    .replicas_listed
+                    .insert(kind.group_kind.clone())
             {
                 let namespace = focus.unwrap_or_default().into();
                 let replicas = Collection {

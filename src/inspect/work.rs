@@ -121,7 +121,7 @@ impl Work {
     }
 
     /// Gives each target that is due a plan that was made before.
-    pub fn repeat_plans(&mut self, plan: impl Fn(&Context, &Name) -> Option<TargetPlan>) {
+    pub fn repeat_plans(&mut self, mut plan: impl FnMut(&Context, &Name) -> Option<TargetPlan>) {
         while let Some(due) = self.machine.poll_target() {
             let plan = plan(self.machine.context(), &due.name);
             self.machine.handle(Event::Planned {

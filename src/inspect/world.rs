@@ -60,6 +60,10 @@ pub struct World<'a> {
     pub(super) capsule_owners: Option<Arc<HashSet<Owner>>>,
     /// The controller's `--prune-limit`, if a flag or a status tells it.
     pub(super) prune_limit: Option<PruneLimit>,
+    /// The resources to assess, if not all.
+    pub(super) concerned: Option<BTreeSet<ResourceId>>,
+    /// Whether replicas are searched for, beside those that plans and statuses name.
+    pub(super) lists_replicas: bool,
     /// What looks like a slip in a resource of the files.
     pub warnings: Vec<(ResourceId, String)>,
     /// A refusal of the user's own read, which says nothing of the resource that reads it too.
@@ -128,6 +132,8 @@ impl<'a> World<'a> {
             controller: None,
             capsule_owners: None,
             prune_limit: None,
+            concerned: None,
+            lists_replicas: true,
             warnings: Vec::new(),
             unreadable_source: RefCell::default(),
             notes: RefCell::default(),
@@ -190,6 +196,10 @@ impl<'a> World<'a> {
         }
         world.read_capsule().await?;
         Ok(world)
+    }
+
+    pub fn resource_ids(&self) -> impl Iterator<Item = &ResourceId> {
+        self.resources.keys()
     }
 
     pub fn has_resource(&self, id: &ResourceId) -> bool {
@@ -365,7 +375,7 @@ impl<'a> World<'a> {
                 .spec()
                 .is_ok_and(|parsed| parsed.spec.prune_limit.is_none())
         });
-        let mut statuses = unset.map(|resource| (resource.generation, resource.status()));
+        let mut statuses = unset.map(|resource| (resource.generation, resource.summary()));
         let (_, status) = statuses.find(|(generation, status)| {
             status.observed_generation == Some(*generation) && status.replicas.is_some()
         })?;
@@ -383,7 +393,7 @@ impl<'a> World<'a> {
             if account.is_some() {
                 return None;
             }
-            let status = resource.status();
+            let status = resource.summary();
             let current = status.observed_generation == Some(resource.generation);
             status.service_account.filter(|_| current).map(Arc::new)
         })

@@ -121,8 +121,8 @@ pub async fn plan(transport: Transport, manifests: Vec<Value>) -> anyhow::Result
         prune_limit: None,
     };
     let (connection, no_files) = (Connection::over(transport), Files::default());
-    let now = World::load(Some(&connection), &settings, &no_files).await?;
-    let world = now.with_files(&files).await?;
-    let (_, groups) = cli::plan::changes(&now, &world, Depth::DryRun).await?;
+    let mut now = World::load(Some(&connection), &settings, &no_files).await?;
+    let mut world = now.with_files(&files).await?;
+    let (_, groups) = cli::plan::changes(&mut now, &mut world, Depth::DryRun).await?;
     Ok(cli::plan::data(&groups, &world.notes()))
 }

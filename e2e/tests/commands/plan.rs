@@ -430,3 +430,42 @@ async fn beside_capsule_a_resource_is_held_while_capsule_has_one_of_its_name() {
         .await
         .says(&["held ", "Capsule has a resource of this name"]);
 }
+
+#[tokio::test]
+async fn a_question_about_one_resource_meets_its_rival_and_lists_no_other_replica() {
+    let cluster = shared().await;
+    let (api, user) = (&cluster.admin, User::admin(&cluster));
+    api.add_tenant("asked", 1).await;
+    api.add_tenant("asked-bulk", 10).await;
+    let bulk = Vec::from_iter((0..10).map(|at| note(&format!("bulk-{at}"), "x")));
+    apply_ready(api, &giving("asked-bulk", &bulk), 100).await;
+    let own = |items: &[Value]| giving("asked", items);
+    apply_ready(api, &own(&[note("own", "x"), note("old", "x")]), 2).await;
+    let rival = named(own(&[note("contested", "theirs")]), "asked-rival");
+    apply_ready(api, &rival, 1).await;
+
+    let reader = "system:serviceaccount:asked-system:job";
+    let rules = json!([
+        {"apiGroups": ["", "capsule.clastix.io"], "resources": ["namespaces", "tenants", "globaltenantresources", "tenantresources"], "verbs": ["list"]},
+        {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]},
+    ]);
+    let no_lister = User::confined(&cluster, "asked-system", json!([])).await;
+    api.apply_all(&[
+        object(CLUSTER_ROLE, "asked", json!({"rules": rules})),
+        cluster_role_binding("asked", "asked", reader),
+    ])
+    .await;
+    api.wait_allowed(reader, json!({"resource": "configmaps", "verb": "get"}))
+        .await;
+    let status = no_lister.run("status asked").await.exits(0);
+    status
+        .says(&["2 of 2 in place"])
+        .never_says(&["not checked: cannot"]);
+
+    let edited = own(&[note("own", "x"), note("contested", "mine")]);
+    let planned = user.plan("", &[edited]).await.exits(1);
+    planned
+        .says(&["delete", "ConfigMap/old"])
+        .says(&["ConfigMap/contested"])
+        .never_says(&["create ", "bulk"]);
+}

@@ -240,7 +240,7 @@ impl<S: Surroundings + ?Sized> Context<S> {
     }
 
     /// `None` while an input is pending, and `Some(None)` for a target that is not selected.
-    pub(crate) fn plan(
+    pub fn plan(
         &self,
         planner: &mut Planner,
         name: &str,

@@ -1,7 +1,7 @@
 //! A `GlobalTenantResource` or `TenantResource`, as it was last read.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeMap, HashSet},
     sync::{Arc, OnceLock},
 };
 
@@ -172,9 +172,47 @@ impl Resource {
         status
     }
 
+    /// The same, with only the entries whose namespace is `chosen`. That of a cluster-scoped object is
+    /// empty here. A status that was whole stays so.
+    pub fn with_entries(&self, chosen: impl Fn(&str) -> bool) -> Self {
+        #[derive(Deserialize)]
+        struct Entry<'a> {
+            #[serde(default)]
+            namespace: &'a str,
+        }
+        let mut status: BTreeMap<&str, &RawValue> =
+            serde_json::from_str(&self.status).unwrap_or_default();
+        let mut take = |key| status.remove(key).map_or("", RawValue::get);
+        let mut entries: Vec<&RawValue> =
+            serde_json::from_str(take("processedItems")).unwrap_or_default();
+        let unlisted = take("size").parse::<i64>().unwrap_or_default() - entries.len() as i64;
+        entries.retain(|entry| {
+            let namespace =
+                serde_json::from_str::<Entry>(entry.get()).map_or("", |entry| entry.namespace);
+            chosen(if entry.get().contains(r#""clusterScoped":true"#) {
+                ""
+            } else {
+                namespace
+            })
+        });
+        let mut status = json!(status);
+        (status["size"], status["processedItems"]) =
+            (json!(unlisted + entries.len() as i64), json!(entries));
+        Self {
+            status: status.to_string().into(),
+            served_tenants: OnceLock::new(),
+            ..self.clone()
+        }
+    }
+
+    /// The status without its entries, which are most of it.
+    pub fn summary(&self) -> Status {
+        self.with_entries(|_| false).status()
+    }
+
     /// Whether the status says that this very generation is in place.
     pub fn is_ready(&self) -> bool {
-        let status = self.status();
+        let status = self.summary();
         status.observed_generation == Some(self.generation)
             && status.verdict() == Some(true)
             && !self.is_older_than_itself(&status)

@@ -19,6 +19,8 @@ pub enum Row {
     Neighbours,
     /// The controller's processor time for one change, in a cluster and in one ten times its size
     Growth,
+    /// status, plan, explain and wait for one small resource, beside few and many replicas of another
+    Commands,
     /// Pull secrets: the server's processor time for a pod, and requests and time for accounts
     Pods,
     /// One large run: fan-out, latency during and after it, rotation, memory, restart and idling

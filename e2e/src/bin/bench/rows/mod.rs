@@ -1,6 +1,7 @@
 //! The rows of the table, and the set-up that they share.
 
 mod burst;
+mod commands;
 mod fan_out;
 mod growth;
 mod large;
@@ -78,6 +79,7 @@ impl<'a> Bench<'a> {
             Row::Many => many::measure(self, &mut section).await,
             Row::Neighbours => neighbours::measure(self, &mut section).await,
             Row::Growth => growth::measure(self, &mut section).await,
+            Row::Commands => commands::measure(self, &mut section).await,
             Row::Pods => pods::measure(self, &mut section).await,
             Row::Large => large::measure(self, &mut section).await,
             Row::Sweep => sweep::measure(self, &mut section).await,
