@@ -486,6 +486,9 @@ history!(a_generator_that_names_an_object_holds_it_from_another_position:
 history!(a_later_failure_does_not_keep_what_was_once_kept_for_its_next_owner:
     put(B, &[Generate(ConfigMap, "db"), APP]), after(A, A, &[APP]), Rest, after(B, A, &[Generate(ConfigMap, "db")]), Rest,
     after(A, A, &[CopyShared(ConfigMap)]), Rest, break_settings());
+history!(an_adopter_does_not_wait_for_a_resource_that_leaves_the_creation_to_it:
+    Create(ConfigMap.at("n1", "app"), Extra(2)), Create(ConfigMap.at("n2", "app"), Extra(2)), forcing(A, &[Raw(ConfigMap, "app", Label(1))]),
+    put_with(C, &[Raw(ConfigMap, "app", Extra(1))], |spec| (spec.adopt, spec.force) = (true, true)));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

@@ -126,16 +126,14 @@ pub(super) fn settle(
                 return Settlement::LoseToOwner(lost(&format_args!("{manager:?}")).within(is_off));
             }
             // The winner may share the owner's value, which we would take from the owner for nothing.
-            let mut better = situation
-                .rivals
-                .iter()
-                .filter(|rival| rival.rank.order() < situation.rank().order())
-                .peekable();
+            let is_winner = |next: &Want| {
+                let may_wait_for_us = !next.rank.depends_on.is_empty()
+                    || !next.has_payload && wanted.item.content.has_payload();
+                next.rank.order() < situation.rank().order() && !may_wait_for_us
+            };
             if !created
                 && !given_up
-                && better.peek().is_some()
-                && better.all(|rival| rival.rank.depends_on.is_empty())
-                && next_owner_is_on_its_way(situation, observed)
+                && next_writer(situation, Some(observed)).is_some_and(is_winner)
             {
                 return Settlement::Wait;
             }
