@@ -489,6 +489,10 @@ history!(a_later_failure_does_not_keep_what_was_once_kept_for_its_next_owner:
 history!(an_adopter_does_not_wait_for_a_resource_that_leaves_the_creation_to_it:
     Create(ConfigMap.at("n1", "app"), Extra(2)), Create(ConfigMap.at("n2", "app"), Extra(2)), forcing(A, &[Raw(ConfigMap, "app", Label(1))]),
     put_with(C, &[Raw(ConfigMap, "app", Extra(1))], |spec| (spec.adopt, spec.force) = (true, true)));
+history!(a_loser_keeps_no_part_for_the_tenant_that_a_namespace_has_left:
+    put_with(A, &[APP], |spec| spec.disowns = true), Rest,
+    put_with(B, &[Raw(ConfigMap, "app", Value(4))], |spec| (spec.disowns, spec.force) = (true, true)), Rest,
+    place("n2", "wind", "dev"), Rest, DeleteTenant("wind"));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     api::spec::Scope,
     model::{
-        ObjectKey, Reason,
+        ObjectKey,
         marks::{self, Owner, PolicyMarks},
         observed::{Observed, Part},
     },
@@ -160,13 +160,7 @@ impl Situation<'_> {
                 .iter()
                 .map(|wanted| wanted.item.content.marks)
                 .fold(marks, PolicyMarks::union);
-            let may_patch = |wanted: &Wanted| {
-                !wanted.backing_off
-                    || wanted
-                        .failure
-                        .as_ref()
-                        .is_some_and(|failure| failure.reason == Reason::Conflict)
-            };
+            let may_patch = |wanted: &Wanted| !wanted.backing_off || wanted.has_lost();
             let is_due = self.wanted.iter().all(may_patch) && observed.claim_of(&spec.id).is_some();
             (is_due && observed.policy_of(&spec.id) != wanted)
                 .then_some(Step::TakeOver(TakeOver::Policy(wanted)))
@@ -199,12 +193,12 @@ impl Situation<'_> {
             .then(|| Step::TakeOver(TakeOver::Leave(part.manager.clone())))
     }
 
-    /// Whether what a namespace's previous tenant left is wanted just as it is or, being
-    /// cluster-scoped, for another namespace.
+    /// Whether what a namespace's previous tenant left is about to be applied just as it is or,
+    /// being cluster-scoped, is wanted for another namespace.
     fn is_still_needed(&self, part: &Part) -> bool {
         let own = part.parsed().map_or("", |manager| manager.namespace);
-        self.wanted.iter().any(|Wanted { item, skipped, .. }| {
-            !skipped && part.digest == Some(item.content.digest)
+        self.wanted.iter().any(|wanted @ Wanted { item, .. }| {
+            !wanted.skipped && !wanted.has_lost() && part.digest == Some(item.content.digest)
                 || self.key.namespace.is_empty() && !marks::stands_for(own, &item.place)
         })
     }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use crate::{
     model::{
-        Digest, Failure, ObjectKey, Version,
+        Digest, Failure, ObjectKey, Reason, Version,
         observed::{Observed, Part},
         quick_hash,
     },
@@ -87,6 +87,12 @@ impl Wanted {
 
     pub fn position(&self) -> (u32, &str) {
         (self.item.order, &self.item.target)
+    }
+
+    /// Whether its last try ended in a conflict, and no other is due.
+    pub fn has_lost(&self) -> bool {
+        let is_conflict = |failure: &Failure| failure.reason == Reason::Conflict;
+        self.backing_off && self.failure.as_ref().is_some_and(is_conflict)
     }
 
     pub fn note_checked(&mut self, observed: Option<&Observed>, holds: bool) {
