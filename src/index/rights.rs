@@ -37,8 +37,9 @@ struct Known {
     /// `None` for a right that the account has.
     rights: Mutex<HashMap<Right, Option<Refusal>>>,
     refused_at: Mutex<Instant>,
-    /// Rights that are in doubt are tried one at a time.
-    trial: Arc<Semaphore>,
+    /// Rights that are in doubt are tried one at a time. Global resources have a line of their own, at 1,
+    /// so that they never wait for a tenant's reconciler.
+    trials: [Arc<Semaphore>; 2],
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -64,6 +65,7 @@ pub struct Lesson {
     account: Arc<ServiceAccount>,
     right: Right,
     named: Option<Named>,
+    ended_at: Instant,
     /// The request was not sent, since it would have been refused as an earlier one was.
     pub is_spared: bool,
     /// The next job whose right is in doubt goes once this lesson is learnt.
@@ -98,11 +100,13 @@ impl Rights {
             account: account.clone(),
             right: right_for(job),
             named: None,
+            ended_at: clock::now(),
             is_spared: false,
             _trial: None,
         };
         if let Some(known) = known.filter(|known| !known.has(&lesson.right)) {
-            let trial = known.trial.clone().acquire_owned().await;
+            let line = known.trials[usize::from(job.resource.is_global())].clone();
+            let trial = line.acquire_owned().await;
             lesson._trial = trial.ok().filter(|_| !known.has(&lesson.right));
             if let Some(refusal) = known
                 .standing_refusal(job, api, changed_at, &mut lesson.named)
@@ -120,7 +124,9 @@ impl Rights {
                 );
             }
         }
-        (work.await, lesson)
+        let outcome = work.await;
+        lesson.ended_at = clock::now();
+        (outcome, lesson)
     }
 
     /// `outcome` is that of the job, and `object` the name of its object.
@@ -135,7 +141,7 @@ impl Rights {
             _ if lesson.is_spared => {}
             Outcome::Failed(error) if error.failure.lacks_a_right() => self
                 .known(&lesson.account)
-                .note_refusal(lesson.right, &error.failure),
+                .note_refusal(lesson.right, &error.failure, lesson.ended_at),
             Outcome::Failed(error) if error.transient => {}
             _ => _ = known.map(|known| known.note_right(lesson.right, object)),
         }
@@ -149,7 +155,7 @@ impl Rights {
         let new = || Known {
             rights: Mutex::default(),
             refused_at: Mutex::new(now),
-            trial: Arc::new(Semaphore::new(1)),
+            trials: [(); 2].map(|()| Arc::new(Semaphore::new(1))),
         };
         all.entry(account.clone())
             .or_insert_with(|| Arc::new(new()))
@@ -195,8 +201,7 @@ impl Known {
         (!named.0.contains(&*job.key.name)).then_some(refusal)
     }
 
-    fn note_refusal(&self, right: Right, failure: &Failure) {
-        let now = clock::now();
+    fn note_refusal(&self, right: Right, failure: &Failure, now: Instant) {
         *self.refused_at.lock() = now;
         let right = if failure.reason == Reason::CannotImpersonate {
             Right::Impersonation

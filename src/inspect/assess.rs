@@ -14,7 +14,7 @@ use super::{
     preview::Shared,
     reported,
     steps::Depth,
-    work::{View, Work},
+    work::{View, Work, reads_secrets},
     world::World,
 };
 use crate::{
@@ -23,7 +23,7 @@ use crate::{
         status::{OVER_LIMIT, PRUNE_HELD},
     },
     machine::{Event, News},
-    model::{Change, ObjectKey, PruneLimit, Trigger, observed::Observed},
+    model::{Change, ObjectKey, PruneLimit, Trigger, marks::Owner, observed::Observed},
     objects::{Context, TrackedKind},
     plan::Item,
     stored::Resource,
@@ -32,7 +32,7 @@ use crate::{
 /// Each round lets one more link of a chain of dependencies through. The rest are for rivals.
 const SPARE_ROUNDS: usize = 16;
 
-/// Assesses every resource, or what they do to the namespace `focus` and to what it waits for.
+/// Assesses the resources that are concerned, or what they do to the namespace `focus` and to what it waits for.
 ///
 /// `before` is the cluster without the files. With it, the answer is where things end. Without it,
 /// the answer is where they are now, and an object may be queued behind a dependency.
@@ -117,9 +117,11 @@ pub async fn assess(
         }
     }
 
-    let readers = works
-        .iter()
-        .map(|work| (work.reads_secrets, work.cx().spec.owner));
+    // A resource that is not assessed may have left a field in an object that is.
+    let readers = world
+        .resources
+        .values()
+        .map(|resource| (reads_secrets(resource), Owner::of(&resource.id)));
     let readers = readers.chain(
         earlier
             .values()

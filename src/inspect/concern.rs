@@ -19,7 +19,9 @@ impl World<'_> {
     pub fn narrow_to_namespace(&mut self, name: &str) {
         let is_in_view =
             |namespace: &str| namespace == name || self.cluster.tenant_of(namespace).is_none();
-        for resource in self.resources.values_mut() {
+        // In a status that fails, the other entries show whether every failure had room.
+        let is_well = |resource: &&mut Arc<Resource>| resource.summary().verdict() != Some(false);
+        for resource in self.resources.values_mut().filter(is_well) {
             *resource = Arc::new(resource.with_entries(is_in_view));
         }
     }

@@ -161,7 +161,7 @@ impl Store {
         Ok(object.map_err(Unreadable)?.unwrap_or_default())
     }
 
-    /// Finds every replica, or those in `focus`, and whatever else has one of `keys`.
+    /// Finds whatever has one of `keys`. If the world lists replicas, also every other, or those in `focus`.
     pub async fn find(
         &self,
         world: &World<'_>,

@@ -59,19 +59,22 @@ pub enum View {
     Namespace,
 }
 
+/// Whether a generator has a Secret as context.
+pub fn reads_secrets(resource: &Resource) -> bool {
+    let blocks = resource
+        .spec()
+        .into_iter()
+        .flat_map(|parsed| parsed.spec.resources);
+    let mut context = blocks
+        .flat_map(|block| block.context)
+        .flat_map(|context| context.resources);
+    context.any(|entry| entry.reference.kind == "Secret")
+}
+
 impl Work {
     pub fn new(cx: Context<Preview>, strip_keys: StripKeys, view: View) -> Self {
-        let blocks = cx
-            .resource
-            .spec()
-            .map(|parsed| parsed.spec.resources)
-            .unwrap_or_default();
-        let mut context = blocks
-            .iter()
-            .flat_map(|block| &block.context)
-            .flat_map(|context| &context.resources);
         Self {
-            reads_secrets: context.any(|entry| entry.reference.kind == "Secret"),
+            reads_secrets: reads_secrets(&cx.resource),
             resource: cx.resource.clone(),
             machine: Machine::new(
                 cx,

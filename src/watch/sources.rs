@@ -130,7 +130,7 @@ impl Watch {
                     .map(|held| held.set(writer.snapshot.load().bytes));
             },
         );
-        // A refusal stays on the tab, and ends the plan that asked for the watch.
+        // A refusal stays on the tab, and stops the resource that asked for the watch.
         let charges =
             [(Holding::Watches, 1), (Holding::Memory, WATCH_BYTES)].map(|(holding, amount)| {
                 let mut charge = starter.tab.charge(holding);

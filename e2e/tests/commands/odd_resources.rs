@@ -87,10 +87,13 @@ async fn a_kind_that_cannot_be_searched_fails_only_the_resources_that_use_it() {
     let late = user.run("wait -n odd-0 --timeout 0").await;
     late.exits(1).says(&["still lacks", "v1/Binding"]);
     let plan = user.plan("", &[giving("sound", &[])]).await.exits(1);
-plan.says(&["1 to delete"]).never_says(&["cannot look for"]);
-// A Tenant may concern every resource.
-let plan = user.plan("", &[giving("sound", &[]), tenant("sound")]).await;
-plan.exits(1).says(&["1 to delete", "note: cannot look for"]);
+    plan.says(&["1 to delete"]).never_says(&["cannot look for"]);
+    // A Tenant may concern every resource.
+    let plan = user
+        .plan("", &[giving("sound", &[]), tenant("sound")])
+        .await;
+    plan.exits(1)
+        .says(&["1 to delete", "note: cannot look for"]);
 
     api.delete(GLOBAL_TENANT_RESOURCE, "odd").await;
     api.wait_absent(GLOBAL_TENANT_RESOURCE, "odd").await;

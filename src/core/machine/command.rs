@@ -9,7 +9,7 @@ use crate::{
     objects::{Moved, Notice},
 };
 
-/// The machine waits for no answer, so a driver may skip what it has no use for.
+/// An answer may come in any later round. A driver may skip a command whose result it does not need.
 pub enum Command {
     /// Compile the resource's spec, and answer with `StartOver`. `is_edit` is whether it has changed.
     Compile { change: Change, is_edit: bool },

@@ -24,6 +24,7 @@ pub(super) struct Answer {
 pub(super) struct Watched {
     /// `None` until the resource's account has shown that it may read one of the queries.
     pub watch: Option<SourceWatch>,
+    pub subscribed_at: Option<Instant>,
     pub queries: Sieve<Arc<Query>>,
 }
 

@@ -140,10 +140,13 @@ impl InputCache {
             } => {
                 let (mut changed, mut retry_in) = (false, None);
                 // A watch costs a connection, so an account gets none on what it may not read.
-                let is_new = result.is_ok()
-                    && self.queries.contains_key(&query)
-                    && self.watch(&query.watched);
-                let watched = self.watches.get(&query.watched).filter(|_| is_new);
+                if result.is_ok() && self.queries.contains_key(&query) {
+                    self.watch(&query.watched);
+                }
+                let watched = self
+                    .watches
+                    .get(&query.watched)
+                    .filter(|watched| result.is_ok() && watched.subscribed_at >= Some(started));
                 let shown = watched
                     .and_then(|watched| watched.lookup(&query))
                     .filter(|it| it.ready().is_some());
@@ -171,7 +174,7 @@ impl InputCache {
                         (state.read_at, state.charge) = (Some(started), charge);
                         changed = state.set(result.map_err(|unread| unread.failure).into());
                     }
-                    // A watch that others have started tells nothing of a change since the read.
+                    // A watch that others have started tells nothing of a change between the read and the subscription.
                     if shown.is_some_and(|shown| !same(&state.result, &shown)) {
                         (state.outdated_at, changed) = (Some(crate::clock::now()), true);
                     }

@@ -291,24 +291,22 @@ impl InputCache {
         query
     }
 
-    /// Returns whether the watch is new to this resource.
-    fn watch(&mut self, selection: &Selection) -> bool {
+    fn watch(&mut self, selection: &Selection) {
         if self
             .watches
             .get(selection)
-            .is_some_and(|watched| watched.watch.is_some())
+            .is_none_or(|watched| watched.watch.is_none())
         {
-            return false;
+            let Engine {
+                sources,
+                feeds,
+                index,
+                ..
+            } = &*self.engine;
+            let watched = self.watches.entry(selection.clone()).or_default();
+            watched.watch = Some(sources.subscribe(feeds, index, selection, &self.handle));
+            watched.subscribed_at = Some(crate::clock::now());
         }
-        let Engine {
-            sources,
-            feeds,
-            index,
-            ..
-        } = &*self.engine;
-        let watch = sources.subscribe(feeds, index, selection, &self.handle);
-        self.watches.entry(selection.clone()).or_default().watch = Some(watch);
-        true
     }
 
     fn forget(&mut self, input: &Input) {
