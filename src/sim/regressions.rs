@@ -493,6 +493,9 @@ history!(a_loser_keeps_no_part_for_the_tenant_that_a_namespace_has_left:
     put_with(A, &[APP], |spec| spec.disowns = true), Rest,
     put_with(B, &[Raw(ConfigMap, "app", Value(4))], |spec| (spec.disowns, spec.force) = (true, true)), Rest,
     place("n2", "wind", "dev"), Rest, DeleteTenant("wind"));
+history!(an_item_that_loses_to_the_owner_keeps_no_part_for_the_tenant_that_a_namespace_has_left:
+    Create(ConfigMap.at("n1", "app"), Value(1)), put_with(C, &[APP], |spec| spec.adopt = true), Rest,
+    Edit(ConfigMap.at("n1", "app"), Value(2)), Rest, place("n1", "wind", "dev"));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

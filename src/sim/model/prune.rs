@@ -303,8 +303,10 @@ impl Round<'_> {
             let is_skipped = self.is_made_once(id, key)
                 && !resource.spec.cordoned
                 && !self.lacks_only_marks(id, key);
+            let loses_to_owner = self.outcomes[&id].failed.get(&key) == Some(&Failure::Refused)
+                && !self.world.refused.contains(&key);
             if !self.is_reassigned(key, part)
-                || part.is_as_wanted(key, want) && !is_skipped
+                || part.is_as_wanted(key, want) && !is_skipped && !loses_to_owner
                 || self.is_spared(id, key, part)?
             {
                 return Ok(Fate::Wanted);
