@@ -140,6 +140,16 @@ impl Work {
             may_ask: (scene.depth == Depth::DryRun && is_served).into(),
             object: before.clone().into(),
             has_deleted: false.into(),
+            may_try_create: scene.depth == Depth::DryRun
+                && !is_served
+                && before.is_null()
+                && scene
+                    .world
+                    .reading
+                    .borrow()
+                    .objects
+                    .get(key)
+                    .is_some_and(Option::is_some),
             job,
         };
         let outcome = worker::conclude(job, &stand_in, worker::act(job, &stand_in).await).await;

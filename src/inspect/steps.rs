@@ -66,12 +66,18 @@ pub struct StandIn<'a> {
     /// As the job has left it so far. Null if it is not there.
     pub object: RefCell<Value>,
     pub has_deleted: Cell<bool>,
+    /// An earlier step has deleted the object, which the cluster still has.
+    pub may_try_create: bool,
 }
 
 impl StandIn<'_> {
     /// `None` where the server cannot tell what the controller's write would meet.
     async fn dry_run(&self, call: Call) -> Option<Result<Value, ApiError>> {
         self.may_ask.get().then_some(())?;
+        self.ask(call).await
+    }
+
+    async fn ask(&self, call: Call) -> Option<Result<Value, ApiError>> {
         // The controller evicts as itself where the account is refused.
         let account = self.account.clone().filter(|_| !self.job.evicts);
         let answer = self.world.dry_run(account, call).await?;
@@ -112,6 +118,15 @@ impl Server for StandIn<'_> {
                 force,
             ))
             .await;
+        if self.may_try_create {
+            let answer = self
+                .ask(worker::create_call(self.job, body.to_string().into()))
+                .await;
+            answer
+                .and_then(Result::err)
+                .filter(ApiError::is_denied_by_admission)
+                .map_or(Ok(()), Err)?;
+        }
         let before = self.object.borrow().clone();
         self.leave(match answer.transpose()? {
             // What the server allocates to each new object would make equal changes differ.

@@ -387,6 +387,10 @@ history!(an_approval_releases_only_what_the_leader_held_under_its_id, standby = 
     Refuse(ConfigMap.at("n2", "db"), true), put(A, &[APP]), Rest, Kill, Kill, limited(A, &[Raw(ConfigMap, "db", Value(1))]), Rest,
     Kill, Approve(A, Approval::Prune), Rest, limited(A, &[Raw(Secret, "pull", Value(1))]));
 
+history!(plan_foresees_the_refusal_of_a_create_that_follows_a_delete:
+    put(Y, &[Raw(ConfigMap, "app", Value(4))]), put(A, &[APP]), Rest, Refuse(ConfigMap.at("n2", "app"), true), Rest,
+    put(A, &[Raw(Secret, "pull", Value(1))]));
+
 history!(what_a_dependency_keeps_for_a_missing_tenant_holds_up_no_dependant:
     put(A, &[APP]), put_with(B, &[Raw(Secret, "app", Value(1))], |spec| (spec.depends_on, spec.namespaces) = (Some(A.name), Some(BY_NAME))), Rest,
     restore(&[Namespaces, Resources], true));

@@ -85,13 +85,16 @@ impl Request {
                 .is_some_and(|name| name.eq_ignore_ascii_case(kind.name()))
         });
         let is_checked = kind.is_some() || http.method() == Method::DELETE;
-        let body = is_checked
+        let body: Value = is_checked
             .then(|| serde_json::from_slice(http.body()).ok())
             .flatten()
             .unwrap_or_default();
+        let created = body["metadata"]["name"]
+            .as_str()
+            .filter(|_| http.method() == Method::POST);
         Self {
             plural: part(0).into(),
-            replica: kind.map(|kind| Key::new(kind.name(), namespace, part(1))),
+            replica: kind.map(|kind| Key::new(kind.name(), namespace, created.unwrap_or(part(1)))),
             body,
             http,
         }
@@ -115,7 +118,7 @@ impl Request {
             .map(|(_, value)| value.into_owned())
     }
 
-    /// The resource whose content and claim an apply carries.
+    /// The resource whose content and claim an apply carries, or the dry run of a create.
     pub fn claimant(&self) -> Option<String> {
         let applies = self
             .http
@@ -123,6 +126,9 @@ impl Request {
             .get("content-type")?
             .as_bytes()
             .starts_with(b"application/apply-patch");
-        claims(&self.body).into_keys().next().filter(|_| applies)
+        claims(&self.body)
+            .into_keys()
+            .next()
+            .filter(|_| applies || self.parameter("dryRun").is_some())
     }
 }

@@ -475,19 +475,35 @@ async fn a_secrets_value_stays_masked_if_the_resource_that_wrote_it_is_not_asses
     let cluster = shared().await;
     let (api, user) = (&cluster.admin, User::admin(&cluster));
     api.add_tenant("unlisted", 1).await;
-    api.apply(&secret("unlisted-system/login", &[("token", "hunter2")])).await;
+    api.apply(&secret("unlisted-system/login", &[("token", "hunter2")]))
+        .await;
     let context = json!({"kind": "Secret", "namespace": "unlisted-system", "name": "login", "index": "found"});
     let template = note("derived", "{{ (first .found).data.token | b64dec }}").to_string();
-    let block = json!({"context": {"resources": [context]}, "generators": [{"template": template}]});
+    let block =
+        json!({"context": {"resources": [context]}, "generators": [{"template": template}]});
     apply_ready(api, &global_resource("unlisted", json!([block])), 1).await;
     // It now plans nothing and lists nothing, and its field stays.
-    let idle = json!({"spec": {"cordoned": true, "tenantSelector": {"matchLabels": {"team": "none"}}}});
+    let idle =
+        json!({"spec": {"cordoned": true, "tenantSelector": {"matchLabels": {"team": "none"}}}});
     api.patch(GLOBAL_TENANT_RESOURCE, "unlisted", &idle).await;
-    api.wait_for(GLOBAL_TENANT_RESOURCE, "unlisted", |live| condition(live, "Cordoned")["status"] == "True").await;
-    api.patch_status(GLOBAL_TENANT_RESOURCE, "unlisted", &json!({"status": {"processedItems": null}})).await;
+    api.wait_for(GLOBAL_TENANT_RESOURCE, "unlisted", |live| {
+        condition(live, "Cordoned")["status"] == "True"
+    })
+    .await;
+    api.patch_status(
+        GLOBAL_TENANT_RESOURCE,
+        "unlisted",
+        &json!({"status": {"processedItems": null}}),
+    )
+    .await;
 
-    let other = named(giving("unlisted", &[note("derived", "plain")]), "unlisted-other");
+    let other = named(
+        giving("unlisted", &[note("derived", "plain")]),
+        "unlisted-other",
+    );
     let forcing = with_spec(other, json!({"settings": {"force": true, "adopt": true}}));
     let planned = user.plan("", &[forcing]).await.exits(1);
-    planned.says(&["ConfigMap/derived", "text"]).never_says(&["hunter2", "refused"]);
+    planned
+        .says(&["ConfigMap/derived", "text"])
+        .never_says(&["hunter2", "refused"]);
 }

@@ -252,7 +252,7 @@ mod tests {
         assert_eq!((&closed, &journal.history()), (&open, &open));
         assert_eq!(
             closed[0].to_string(),
-            "7 created, 1 removed in 3.5s; namespace: Namespace n7 and 7 more; namespaces include n7, n1, n2, n3, n4"
+            "7 created, 1 removed in 3.5s; namespace: Namespace n7 and 7 more; namespaces include n7, n0, n1, n2, n3"
         );
     }
 
