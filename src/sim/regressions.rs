@@ -500,6 +500,13 @@ history!(a_loser_keeps_no_part_for_the_tenant_that_a_namespace_has_left:
 history!(an_item_that_loses_to_the_owner_keeps_no_part_for_the_tenant_that_a_namespace_has_left:
     Create(ConfigMap.at("n1", "app"), Value(1)), put_with(C, &[APP], |spec| spec.adopt = true), Rest,
     Edit(ConfigMap.at("n1", "app"), Value(2)), Rest, place("n1", "wind", "dev"));
+history!(a_restored_part_awaits_no_tenant_once_an_item_that_was_never_applied_has_wanted_it, holds = true:
+    Create(ConfigMap.at(PLATFORM, "app"), Value(1)), by_name(None, C, &[Copy(ConfigMap, "app")]), Rest,
+    Refuse(ConfigMap.at("n1", "app"), true), Rest, restore(&[Namespaces, Resources], true), Delete(ConfigMap.at(PLATFORM, "app")));
+history!(a_kill_in_the_grace_does_not_make_such_a_part_await_its_tenant_again:
+    Create(ConfigMap.at(PLATFORM, "app"), Value(1)), Share(ConfigMap.at(PLATFORM, "app"), true), by_name(None, C, &[CopyShared(ConfigMap)]), Rest,
+    Refuse(ConfigMap.at("n1", "app"), true), Rest, restore(&[Namespaces, Resources], true),
+    Share(ConfigMap.at(PLATFORM, "app"), false), Pause(1000), Kill);
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

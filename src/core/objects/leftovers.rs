@@ -2,7 +2,7 @@
 
 use super::context::Context;
 use crate::{
-    aggregate::Entry,
+    aggregate::{Entry, Former},
     api::spec::Scope,
     decide::{Disown, Leftover, NO_PART, Prune, Verdict, standing, verdict},
     model::{
@@ -10,7 +10,7 @@ use crate::{
         marks::{self, Owner},
         observed::Part,
     },
-    plan::Home,
+    plan::{Home, NO_TENANT},
 };
 
 /// The resource's parts. An object with none, as after a restore, counts as one.
@@ -49,6 +49,24 @@ impl Context {
     /// Whether the part is in a namespace that has a new owner.
     pub(super) fn is_reassigned(&self, key: &ObjectKey, part: Option<&Part>) -> bool {
         !key.namespace.is_empty() && self.has_new_owner(key, part)
+    }
+
+    /// The item that the status lists for an unwanted part. The part's own would seem to await a
+    /// Tenant that was never served, so one that has wanted the object since stands in for it.
+    pub(crate) fn listed_for<'e>(&self, entry: &'e Entry, part: &Part) -> Option<&'e Former> {
+        let (own, was_wanted) = (entry.former(part.token), |it: &&Former| {
+            it.generation.is_some()
+        });
+        let stand_in = || {
+            let manager = part.parsed().filter(|manager| {
+                manager.tenant != NO_TENANT
+                    && !self.cluster.tenants.contains_key(manager.tenant)
+                    && !self.resource.has_served(manager.tenant)
+            })?;
+            let mut formers = entry.formers.iter().filter(was_wanted);
+            formers.find(|former| marks::stands_for(manager.namespace, &former.place))
+        };
+        own.filter(was_wanted).or_else(stand_in).or(own)
     }
 
     /// As if nothing kept or held the part.

@@ -327,9 +327,12 @@ impl Review<'_> {
         if let Some(observed) =
             observed.filter(|observed| observed.parts_of(spec.owner).next().is_some())
         {
+            let parts = observed.parts_of(spec.owner);
+            let listed = parts.filter_map(|part| Some(self.cx.listed_for(entry, part)?.token));
+            let listed: Vec<_> = listed.collect();
             entry.formers.retain(|former| {
                 let target = spec.target_name(&former.place, &former.tenant);
-                observed.part(former.token).is_some()
+                listed.contains(&former.token)
                     || targets.is_dirty(target)
                     || targets.plan(target).is_some_and(|plan| !plan.is_complete())
             });

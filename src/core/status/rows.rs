@@ -183,7 +183,7 @@ fn leftover_rows<'a>(cx: &'a Context, entry: &'a Entry, blank: Row<'a>) -> Vec<R
     };
     let own = parts.iter().filter(|_| !entry.is_wanted());
     let mut rows: Vec<_> = own
-        .map(|part| row(entry.former(part.token), Some(part), kept))
+        .map(|part| row(cx.listed_for(entry, part), Some(part), kept))
         .collect();
     let failing = entry.formers.iter().filter(|former| {
         let is_told = !entry.is_wanted() && parts.iter().any(|part| part.token == former.token);
