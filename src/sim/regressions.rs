@@ -507,6 +507,10 @@ history!(a_kill_in_the_grace_does_not_make_such_a_part_await_its_tenant_again:
     Create(ConfigMap.at(PLATFORM, "app"), Value(1)), Share(ConfigMap.at(PLATFORM, "app"), true), by_name(None, C, &[CopyShared(ConfigMap)]), Rest,
     Refuse(ConfigMap.at("n1", "app"), true), Rest, restore(&[Namespaces, Resources], true),
     Share(ConfigMap.at(PLATFORM, "app"), false), Pause(1000), Kill);
+history!(a_kill_does_not_make_a_loser_await_the_tenant_that_it_has_served:
+    Create(ConfigMap.at("n1", "app"), Extra(1)),
+    put_with(A, &[Raw(ConfigMap, "app", Value(4))], |spec| (spec.adopt, spec.force, spec.namespaces) = (true, true, Some(BY_NAME))), Rest,
+    Refuse(ConfigMap.at("n1", "app"), true), Rest, DeleteTenant("solar"), Rest, Kill, put(A, &[APP]));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

@@ -85,7 +85,10 @@ pub(super) fn rows_of<'a>(
                 namespace: &item.place,
                 tenant: &item.tenant,
                 origin: &item.origin,
-                applied_at: part.and_then(|part| part.applied_at),
+                // A failed entry without a time says that the object has nothing of ours.
+                applied_at: part
+                    .or_else(|| observed?.parts_of(cx.spec.owner).next())
+                    .and_then(|part| part.applied_at),
                 ..blank
             })
     });
