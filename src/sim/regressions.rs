@@ -511,6 +511,9 @@ history!(a_kill_does_not_make_a_loser_await_the_tenant_that_it_has_served:
     Create(ConfigMap.at("n1", "app"), Extra(1)),
     put_with(A, &[Raw(ConfigMap, "app", Value(4))], |spec| (spec.adopt, spec.force, spec.namespaces) = (true, true, Some(BY_NAME))), Rest,
     Refuse(ConfigMap.at("n1", "app"), true), Rest, DeleteTenant("solar"), Rest, Kill, put(A, &[APP]));
+history!(news_of_a_rival_does_not_put_off_the_read_that_finds_a_strangers_object_gone:
+    Create(ConfigMap.at("n1", "app"), Value(3)), put(A, &[APP]), put(C, &[Raw(ConfigMap, "app", Extra(1))]), Pause(100_000), Rest,
+    Delete(ConfigMap.at("n1", "app")));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

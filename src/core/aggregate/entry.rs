@@ -197,6 +197,15 @@ impl Entry {
 
     /// Lets what failed be tried again. Its failure stands until it succeeds.
     pub fn wake(&mut self) {
+        // No watch tells us what became of an object without our label.
+        if self.retry.due.is_some()
+            && self
+                .sight
+                .observed()
+                .is_some_and(|observed| !observed.managed_label || observed.terminating)
+        {
+            self.sight.invalidate();
+        }
         (self.backing_off, self.retry.due) = (false, None);
         for wanted in &mut self.wanted {
             (wanted.backing_off, wanted.conflict, wanted.checked) = (false, None, None);
@@ -216,14 +225,6 @@ impl Entry {
             return;
         }
         self.wake();
-        // No watch tells us what became of an object without our label.
-        if self
-            .sight
-            .observed()
-            .is_some_and(|observed| !observed.managed_label || observed.terminating)
-        {
-            self.sight.invalidate();
-        }
         // A retry's latency counts from the change that it first answered.
         let first = self
             .cause
