@@ -514,6 +514,10 @@ history!(a_kill_does_not_make_a_loser_await_the_tenant_that_it_has_served:
 history!(news_of_a_rival_does_not_put_off_the_read_that_finds_a_strangers_object_gone:
     Create(ConfigMap.at("n1", "app"), Value(3)), put(A, &[APP]), put(C, &[Raw(ConfigMap, "app", Extra(1))]), Pause(100_000), Rest,
     Delete(ConfigMap.at("n1", "app")));
+history!(two_resources_that_disown_a_field_together_both_leave_it:
+    Create(Secret.at(PLATFORM, "app"), Extra(1)), Share(Secret.at(PLATFORM, "app"), true), Rest,
+    under(ORPHAN, B, &[Copy(Secret, "app")]), under(ORPHAN, A, &[CopyShared(Secret)]), Rest,
+    Delete(Secret.at(PLATFORM, "app")), Rest, Create(Secret.at(PLATFORM, "app"), Value(4)));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

@@ -405,7 +405,7 @@ impl Round<'_> {
         object
             .parts
             .retain(|_, part| !part.vacated || claim != Claim::Held);
-        object.inherit_disowned();
+        object.inherit_disowned(id);
     }
 }
 

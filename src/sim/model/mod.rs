@@ -172,9 +172,10 @@ impl Object {
     }
 
     /// What was disowned is left alone, until a resource comes to hold the same field.
-    fn inherit_disowned(&mut self) {
+    fn inherit_disowned(&mut self, heir: Id) {
         let held = self
             .claimants()
+            .filter(|(id, _)| *id == heir)
             .flat_map(|(_, part)| part.fields.keys().copied());
         let held: BTreeSet<_> = held.collect();
         for part in self

@@ -58,6 +58,21 @@ impl Round<'_> {
         Ok(())
     }
 
+    /// A resource that is cordoned, only keeps its part or is about to disown it takes nothing on.
+    pub(super) fn inherit_disowned(&mut self) -> Result<(), Undecided> {
+        for (id, key) in self.claimed_parts() {
+            let (resource, object) = (&self.world.resources[&id], &self.world.objects[&key]);
+            let inherits = object.claimants().count() < object.parts.len()
+                && (resource.deleting || !resource.spec.cordoned)
+                && !self.held.contains_key(&(id, key))
+                && (self.wants(id, key) || !self.disowns(id, key, &object.parts[&id])?);
+            if let Some(object) = self.world.objects.get_mut(&key).filter(|_| inherits) {
+                object.inherit_disowned(id);
+            }
+        }
+        Ok(())
+    }
+
     /// The reasons to stay that do not depend on how other objects fare.
     fn why_held(&self, id: Id, key: Key, part: &Part) -> Result<Option<Keep>, Undecided> {
         let resource = &self.world.resources[&id];
@@ -416,7 +431,6 @@ impl Round<'_> {
                 },
             )
         }));
-        object.inherit_disowned();
         // A withdrawal waits for the best rival alone. If that has no data, the Secret may be made anew.
         let mut rivals = self
             .wishes

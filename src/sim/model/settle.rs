@@ -116,6 +116,7 @@ impl World {
                 held: BTreeMap::new(),
             };
             round.find_held()?;
+            round.inherit_disowned()?;
             round.apply_all(quick_dependencies)?;
             let kept = round.prune()?;
             if round.world.objects == before {
