@@ -518,6 +518,9 @@ history!(two_resources_that_disown_a_field_together_both_leave_it:
     Create(Secret.at(PLATFORM, "app"), Extra(1)), Share(Secret.at(PLATFORM, "app"), true), Rest,
     under(ORPHAN, B, &[Copy(Secret, "app")]), under(ORPHAN, A, &[CopyShared(Secret)]), Rest,
     Delete(Secret.at(PLATFORM, "app")), Rest, Create(Secret.at(PLATFORM, "app"), Value(4)));
+history!(a_read_that_is_tried_again_does_not_make_an_old_failure_a_replacement:
+    put(C, &[Raw(ConfigMap, "app", Extra(4))]), Rest, put(B, &[Raw(ConfigMap, "app", Extra(1)), Raw(Secret, "app", Label(1))]), Rest,
+    Fault::Errors(1), put(B, &[Raw(ConfigMap, "app", Extra(1)), Generate(ConfigMap, "db")]));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

@@ -42,13 +42,16 @@ pub enum Health {
 
 impl Health {
     pub fn after(&self, error: &ApiError, secret: bool, started: Instant) -> Self {
+        let may_pass = error.code == 410 || error.is_transient();
         match (error.code, self) {
             (403 | 405, _) => Self::Denied(error.failure(secret)),
             (404, _) => Self::Gone,
-            (410 | 429, Self::Syncing) if (crate::clock::now() - started) > PATIENCE => {
-                Self::Failing(error.failure(secret))
+            (_, Self::Syncing) if may_pass && crate::clock::now() - started <= PATIENCE => {
+                Self::Syncing
             }
-            (410 | 429, _) | (_, Self::Synced | Self::Denied(_) | Self::Failing(_)) => self.clone(),
+            (410 | 429, Self::Gone) | (_, Self::Synced | Self::Denied(_) | Self::Failing(_)) => {
+                self.clone()
+            }
             _ => Self::Failing(error.failure(secret)),
         }
     }
