@@ -521,6 +521,8 @@ history!(two_resources_that_disown_a_field_together_both_leave_it:
 history!(a_read_that_is_tried_again_does_not_make_an_old_failure_a_replacement:
     put(C, &[Raw(ConfigMap, "app", Extra(4))]), Rest, put(B, &[Raw(ConfigMap, "app", Extra(1)), Raw(Secret, "app", Label(1))]), Rest,
     Fault::Errors(1), put(B, &[Raw(ConfigMap, "app", Extra(1)), Generate(ConfigMap, "db")]));
+history!(plan_foresees_the_loss_to_a_resource_whose_item_is_random:
+    under(ONCE, A, &[Password(2)]), Rest, put(B, &[Raw(Secret, "key", Extra(1))]));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

@@ -118,6 +118,16 @@ impl Wanted {
         ))
     }
 
+    /// The content that the item stands by. A command renders another random value than is there.
+    pub fn digest(&self, spec: &CompiledSpec, observed: Option<&Observed>) -> Digest {
+        let Item { token, content, .. } = &*self.item;
+        let in_place = observed.and_then(|observed| {
+            let applied = observed.part(*token)?.digest;
+            applied.filter(|applied| *applied != content.digest && self.is_intact(spec, observed))
+        });
+        in_place.unwrap_or(content.digest)
+    }
+
     /// What the item leaves on the object: as seen while the item is intact, since a webhook may have a say.
     pub fn footprint(&self, spec: &CompiledSpec, observed: Option<&Observed>) -> Option<Footprint> {
         let Item { token, content, .. } = &*self.item;

@@ -196,7 +196,7 @@ fn interest(cx: &Context, entry: &Entry, state: &State, booking: &Booking) -> In
         digests: entry
             .wanted()
             .iter()
-            .map(|wanted| wanted.item.content.digest)
+            .map(|wanted| wanted.digest(&cx.spec, entry.sight.observed().map(Arc::as_ref)))
             .collect(),
         footprint: first
             .and_then(|first| first.footprint(&cx.spec, entry.sight.observed().map(Arc::as_ref))),
