@@ -140,6 +140,7 @@ mod tests {
             digests: SmallVec::new(),
             footprint: None,
             has_payload: true,
+            has_lost: false,
             stalled: false,
         };
         (Handle::new(Arc::new(resource)), want)

@@ -158,6 +158,7 @@ mod tests {
             digests: Default::default(),
             footprint: None,
             has_payload: true,
+            has_lost: false,
             stalled,
         };
         other.publish(&key, Interest::Listens);

@@ -523,6 +523,9 @@ history!(a_read_that_is_tried_again_does_not_make_an_old_failure_a_replacement:
     Fault::Errors(1), put(B, &[Raw(ConfigMap, "app", Extra(1)), Generate(ConfigMap, "db")]));
 history!(plan_foresees_the_loss_to_a_resource_whose_item_is_random:
     under(ONCE, A, &[Password(2)]), Rest, put(B, &[Raw(Secret, "key", Extra(1))]));
+history!(a_loser_does_not_wait_for_a_rival_that_has_lost_too:
+    forcing(A, &[Raw(ConfigMap, "db", Value(4))]), put(C, &[Raw(ConfigMap, "db", Both(4))]), Rest,
+    forcing(B, &[Raw(ConfigMap, "db", Extra(1))]), Rest, forcing(B, &[Raw(ConfigMap, "db", Both(1))]));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

@@ -103,8 +103,9 @@ pub(super) fn settle(
         {
             if rival.rank.order() < situation.rank().order() {
                 let applied = observed.part(token).and_then(|part| part.digest);
-                let current =
-                    rival.stalled || applied.is_some_and(|digest| rival.digests.contains(&digest));
+                let current = rival.stalled
+                    || rival.has_lost
+                    || applied.is_some_and(|digest| rival.digests.contains(&digest));
                 return if current {
                     Settlement::LoseToRival(lost(&rival.rank.id))
                 } else {

@@ -127,6 +127,7 @@ fn a_delete_is_decided_exactly_when_every_part_of_its_proof_holds() {
             digests: [other.wanted.item.content.digest].into(),
             footprint: None,
             has_payload: true,
+            has_lost: false,
             stalled: random.random(),
         };
         let stays = [
@@ -173,6 +174,7 @@ fn a_deletion_leaves_an_object_to_a_rival_that_keeps_it_only_if_that_has_a_part_
         digests: Default::default(),
         footprint: None,
         has_payload: true,
+        has_lost: false,
         stalled: true,
     };
     let step = |object: &Value| {
@@ -202,6 +204,7 @@ fn a_withdrawal_waits_for_the_best_rival_alone_and_not_once_that_is_stalled_or_i
         digests: Default::default(),
         footprint: rival.wanted.footprint(&rival.spec, None),
         has_payload: true,
+        has_lost: false,
         stalled,
     };
     let waits = |object: &Value, rivals: &[Want]| {

@@ -28,6 +28,8 @@ pub struct Want {
     pub has_payload: bool,
     /// The resource is not about to write: it is cordoned, or fails.
     pub stalled: bool,
+    /// It has lost a conflict, so what it has applied earlier stays as it is.
+    pub has_lost: bool,
 }
 
 /// The server's refusal of an unforced apply to one version of an object.

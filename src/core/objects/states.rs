@@ -71,7 +71,13 @@ impl States {
             Interest::Listens => Some(LISTENS),
             Interest::Wants(want) | Interest::WantsQuietly(want) => {
                 let rank = (want.rank.force, &want.rank.depends_on);
-                let told = (&want.digests, want.footprint, want.stalled, rank);
+                let told = (
+                    &want.digests,
+                    want.footprint,
+                    want.stalled,
+                    want.has_lost,
+                    rank,
+                );
                 Some(NonZeroU64::MIN | quick_hash((std::mem::discriminant(&interest), told)))
             }
         };
@@ -207,6 +213,7 @@ fn interest(cx: &Context, entry: &Entry, state: &State, booking: &Booking) -> In
             || entry.is_skipped()
             || matches!(state, State::Blocked | State::Kept(Keep::Unusable))
             || entry.keeps_failing(),
+        has_lost: entry.failures().any(|it| it.reason == Reason::Conflict),
     };
     // Each of these ends in a review, or is in place. With N sharers, waking them all costs N².
     let looks_by_itself = matches!(
