@@ -526,6 +526,10 @@ history!(plan_foresees_the_loss_to_a_resource_whose_item_is_random:
 history!(a_loser_does_not_wait_for_a_rival_that_has_lost_too:
     forcing(A, &[Raw(ConfigMap, "db", Value(4))]), put(C, &[Raw(ConfigMap, "db", Both(4))]), Rest,
     forcing(B, &[Raw(ConfigMap, "db", Extra(1))]), Rest, forcing(B, &[Raw(ConfigMap, "db", Both(1))]));
+history!(a_removal_that_a_dependency_stops_is_held_once_the_rival_no_longer_stands_by:
+    Create(Secret.at(PLATFORM, "app"), Value(3)), put(C, &[APP, Copy(Secret, "app")]), after(A, C, &[Generate(ConfigMap, "db"), Copy(Secret, "app")]), Rest,
+    put_with(C, &[APP], |spec| (spec.limited, spec.depends_on) = (true, Some(A.name))), Rest,
+    Edit(ConfigMap.at("n1", SETTINGS), Value(6)), Rest, Edit(Secret.at(PLATFORM, "app"), Value(2)));
 
 #[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {

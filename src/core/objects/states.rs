@@ -59,6 +59,7 @@ impl States {
             && matches!(
                 state,
                 State::Waiting(Wait::Rival)
+                    | State::Blocked
                     | State::Kept(Keep::Rival | Keep::Limit | Keep::NothingFound)
             );
         if listens && !std::mem::replace(&mut booking.listens, true) {
@@ -85,7 +86,7 @@ impl States {
             cx.around.publish(key, interest);
         }
         let place = match cx.place_of(key) {
-            _ if booking.listens
+            _ if booking.listens && state != State::Blocked
                 || state == State::Kept(Keep::MissingTenant)
                 || yields_to_a_dependant(cx, key, entry, &state) =>
             {
