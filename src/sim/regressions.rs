@@ -532,6 +532,20 @@ history!(a_removal_that_a_dependency_stops_is_held_once_the_rival_no_longer_stan
     Edit(ConfigMap.at("n1", SETTINGS), Value(6)), Rest, Edit(Secret.at(PLATFORM, "app"), Value(2)));
 
 #[test]
+fn a_restore_of_etcd_just_as_the_watches_time_out_loses_no_change() {
+    for pause in (1046..1064).step_by(4) {
+        let steps = vec![
+            put(A, &[APP]).into(),
+            SaveEtcd.into(),
+            put(A, &[Raw(ConfigMap, "app", Value(2))]).into(),
+            Pause(pause).into(),
+            RestoreEtcd.into(),
+        ];
+        check(History::default(), steps);
+    }
+}
+
+#[test]
 fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {
     let adopting = |id, item, policy| {
         put_with(id, &[item], |spec| {

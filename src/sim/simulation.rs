@@ -186,6 +186,10 @@ impl Simulation {
             Change::RestoreEtcd => {
                 (cluster.server, cluster.refused) = self.saved.take().expect("etcd was saved");
                 cluster.break_watches();
+                // The API servers restart, so a controller that is between two watches notices too.
+                let until = Instant::now() + Duration::from_millis(100);
+                let cut_off = self.running.iter().map(|(process, _)| (*process, until));
+                cluster.faults.cut_off.extend(cut_off);
             }
             _ => cluster.change(change),
         }
