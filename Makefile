@@ -43,7 +43,7 @@ dist: tools ## Build a release's binary, chart, install files and checksums; see
 sim: ## Run 10,000 simulated histories from a fresh seed, or from SIM_SEED
 	cargo test --locked --release --package tenant-replicator --lib many_histories -- --ignored --nocapture --test-threads 1
 
-bench: control-plane release ## Measure against a bare apply loop; ARGS=--help lists the rows
+bench: tools release ## Measure against a bare apply loop; ARGS=--help lists the rows
 	$(RELEASE)/bench $(ARGS)
 
 soak: control-plane release ## Run under churn and faults; ARGS goes to the soak program

@@ -399,6 +399,97 @@ spec:
                   default: 60s
                   description: How often everything is planned again, as a Go duration. Zero or less turns the timer off.
                   type: string
+                rollout:
+                  description: How a change reaches the replicas that exist. New replicas never wait for it.
+                  properties:
+                    stages:
+                      description: A change reaches one stage at a time. The remaining targets follow the last.
+                      items:
+                        description: Some targets, by selectors or by share. A target belongs to the first stage that takes it.
+                        properties:
+                          namespaceSelector:
+                            description: A label selector is a label query over a set of resources. The result of matchLabels and matchExpressions are ANDed. An empty label selector matches all objects. A null label selector matches no objects.
+                            properties:
+                              matchExpressions:
+                                items:
+                                  properties:
+                                    key:
+                                      type: string
+                                    operator:
+                                      type: string
+                                    values:
+                                      items:
+                                        type: string
+                                      type: array
+                                  required:
+                                    - key
+                                    - operator
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                nullable: true
+                                type: array
+                              matchLabels:
+                                additionalProperties:
+                                  nullable: true
+                                  type: string
+                                nullable: true
+                                type: object
+                            type: object
+                            x-kubernetes-map-type: atomic
+                            x-kubernetes-preserve-unknown-fields: true
+                          share:
+                            description: About this part of all targets, such as 25%. Their names decide which.
+                            pattern: ^([1-9][0-9]?|100)%$
+                            type: string
+                          tenantSelector:
+                            description: A label selector is a label query over a set of resources. The result of matchLabels and matchExpressions are ANDed. An empty label selector matches all objects. A null label selector matches no objects.
+                            properties:
+                              matchExpressions:
+                                items:
+                                  properties:
+                                    key:
+                                      type: string
+                                    operator:
+                                      type: string
+                                    values:
+                                      items:
+                                        type: string
+                                      type: array
+                                  required:
+                                    - key
+                                    - operator
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                nullable: true
+                                type: array
+                              matchLabels:
+                                additionalProperties:
+                                  nullable: true
+                                  type: string
+                                nullable: true
+                                type: object
+                            type: object
+                            x-kubernetes-map-type: atomic
+                            x-kubernetes-preserve-unknown-fields: true
+                          wait:
+                            description: 'What follows the stage: a Go duration, or the word approval.'
+                            type: string
+                        required:
+                          - wait
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      maxItems: 20
+                      type: array
+                    verifyImages:
+                      description: Private images. A changed pull secret replaces no copy until their registries accept it.
+                      items:
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                      maxItems: 20
+                      type: array
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 scope:
                   default: Namespace
                   description: Whether a block is rendered per namespace, per tenant, or once.

@@ -4,7 +4,7 @@
 #   hack/tools.sh control-plane   etcd, kube-apiserver, kubectl, and kube-controller-manager if it can
 #   hack/tools.sh server=1.30.3   that version's control plane, into $TOOLS_DIR/kubernetes-1.30.3
 #   hack/tools.sh checkers        helm, kustomize, prometheus, promtool, shellcheck, actionlint, lua,
-#                                 biome and tsc if it can
+#                                 biome, tsc and docker-registry if it can
 #
 # The control plane comes from $KUBEBUILDER_ASSETS if that is set, else from conda-forge, else from
 # the envtest archive. ENVTEST_URL names a mirror of that archive, and ENVTEST_SHA512 another sum.
@@ -109,12 +109,17 @@ server() {
   ln -sf "$pinned"/{etcd,kubectl} "$chosen"/{kube-apiserver,kube-controller-manager} "$assets"
 }
 
-# conda-forge's prometheus lacks promtool. Unpacking Debian's needs no root and starts no service.
-promtool_from_debian() {
-  local package=prometheus
-  if apt-cache show promtool 2>/dev/null | grep '^Filename:' >/dev/null; then package=promtool; fi
-  (cd "$work" && apt-get download -qq "$package" && dpkg-deb --extract ./*.deb debian) >/dev/null 2>&1 &&
-    mv "$work/debian/usr/bin/promtool" "$cache/bin/promtool"
+# from_debian TOOL [PACKAGE]: from the package of its own name if there is one. Unpacking needs no
+# root and starts no service.
+from_debian() {
+  local package=${2:-$1}
+  if has "$1" || ! has apt-get; then return; fi
+  if apt-cache show "$1" 2>/dev/null | grep '^Filename:' >/dev/null; then package=$1; fi
+  if (cd "$work" && apt-get download -qq "$package" && dpkg-deb --extract "./$package"_*.deb debian) >/dev/null 2>&1; then
+    mv "$work/debian/usr/bin/$1" "$cache/bin/$1"
+  else
+    say "cannot unpack $1 from this system's packages"
+  fi
 }
 
 checkers() {
@@ -125,10 +130,11 @@ checkers() {
     link "$folder/../lib/node_modules/typescript/bin" tsc
   fi
   PATH=${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS:}$cache/bin:$PATH
-  if ! has promtool && has apt-get; then
-    promtool_from_debian || say "cannot unpack promtool from this system's packages"
-  fi
-  for tool in kube-controller-manager helm kustomize prometheus promtool shellcheck actionlint lua biome tsc chromium; do
+  # conda-forge's prometheus lacks promtool.
+  from_debian promtool prometheus
+  from_debian docker-registry
+  for tool in kube-controller-manager helm kustomize prometheus promtool shellcheck actionlint lua biome tsc chromium \
+    docker-registry openssl; do
     has "$tool" || say "$tool is not installed: the tests and checks that need it will fail"
   done
 }

@@ -13,6 +13,7 @@ mod leader;
 mod manifests;
 mod migrate;
 mod reconcile;
+mod registry;
 #[cfg(test)]
 mod sim;
 mod telemetry;

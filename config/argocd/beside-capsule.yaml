@@ -18,6 +18,8 @@ data:
       return {status = "Progressing", message = "being deleted"}
     elseif obj.spec and obj.spec.cordoned then
       return {status = "Suspended", message = "cordoned"}
+    elseif (conditions.Cordoned or {}).status == "True" then
+      return {status = "Suspended", message = conditions.Cordoned.message}
     elseif status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "waiting for tenant-replicator"}
     elseif ready.status == "False" then
@@ -25,6 +27,8 @@ data:
     elseif held.status == "True" then
       -- Ready stays true, but the change in Git is incomplete until someone approves it.
       return {status = "Degraded", message = held.message}
+    elseif (conditions.RollingOut or {}).status == "True" then
+      return {status = "Progressing", message = conditions.RollingOut.message}
     elseif ready.status == "True" then
       return {status = "Healthy", message = (conditions.NothingSelected or ready).message}
     end
@@ -43,6 +47,8 @@ data:
       return {status = "Progressing", message = "being deleted"}
     elseif obj.spec and obj.spec.cordoned then
       return {status = "Suspended", message = "cordoned"}
+    elseif (conditions.Cordoned or {}).status == "True" then
+      return {status = "Suspended", message = conditions.Cordoned.message}
     elseif status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "waiting for tenant-replicator"}
     elseif ready.status == "False" then
@@ -50,6 +56,8 @@ data:
     elseif held.status == "True" then
       -- Ready stays true, but the change in Git is incomplete until someone approves it.
       return {status = "Degraded", message = held.message}
+    elseif (conditions.RollingOut or {}).status == "True" then
+      return {status = "Progressing", message = conditions.RollingOut.message}
     elseif ready.status == "True" then
       return {status = "Healthy", message = (conditions.NothingSelected or ready).message}
     end

@@ -27,7 +27,7 @@ spec:
       expression: dyn(object.spec)
     - name: unknown
       expression: |-
-        variables.spec.map(key, !(key in ["cordoned","dependsOn","namespaces","pruneLimit","pruningOnDelete","resources","resyncPeriod","scope","serviceAccount","settings","tenantSelector"]), ' spec.' + string(key)).join() +
+        variables.spec.map(key, !(key in ["cordoned","dependsOn","namespaces","pruneLimit","pruningOnDelete","resources","resyncPeriod","rollout","scope","serviceAccount","settings","tenantSelector"]), ' spec.' + string(key)).join() +
         (!has(variables.spec.dependsOn) || variables.spec.dependsOn == null ? '' :
           variables.spec.dependsOn.map(item,
             item.map(key, !(key in ["name"]), ' spec.dependsOn[].' + string(key)).join()).join()) +
@@ -76,6 +76,21 @@ spec:
                       item.map(key, !(key in ["key","operator","values"]), ' spec.resources[].namespacedItems[].selector.matchExpressions[].' + string(key)).join()).join()))).join()) +
             (!has(item.policy) || item.policy == null ? '' :
               item.policy.map(key, !(key in ["condition","creation","deletion","force","protect"]), ' spec.resources[].policy.' + string(key)).join())).join()) +
+        (!has(variables.spec.rollout) || variables.spec.rollout == null ? '' :
+          variables.spec.rollout.map(key, !(key in ["stages","verifyImages"]), ' spec.rollout.' + string(key)).join() +
+          (!has(variables.spec.rollout.stages) || variables.spec.rollout.stages == null ? '' :
+            variables.spec.rollout.stages.map(item,
+              item.map(key, !(key in ["namespaceSelector","share","tenantSelector","wait"]), ' spec.rollout.stages[].' + string(key)).join() +
+              (!has(item.namespaceSelector) || item.namespaceSelector == null ? '' :
+                item.namespaceSelector.map(key, !(key in ["matchExpressions","matchLabels"]), ' spec.rollout.stages[].namespaceSelector.' + string(key)).join() +
+                (!has(item.namespaceSelector.matchExpressions) || item.namespaceSelector.matchExpressions == null ? '' :
+                  item.namespaceSelector.matchExpressions.map(item,
+                    item.map(key, !(key in ["key","operator","values"]), ' spec.rollout.stages[].namespaceSelector.matchExpressions[].' + string(key)).join()).join())) +
+              (!has(item.tenantSelector) || item.tenantSelector == null ? '' :
+                item.tenantSelector.map(key, !(key in ["matchExpressions","matchLabels"]), ' spec.rollout.stages[].tenantSelector.' + string(key)).join() +
+                (!has(item.tenantSelector.matchExpressions) || item.tenantSelector.matchExpressions == null ? '' :
+                  item.tenantSelector.matchExpressions.map(item,
+                    item.map(key, !(key in ["key","operator","values"]), ' spec.rollout.stages[].tenantSelector.matchExpressions[].' + string(key)).join()).join()))).join())) +
         (!has(variables.spec.serviceAccount) || variables.spec.serviceAccount == null ? '' :
           variables.spec.serviceAccount.map(key, !(key in ["name","namespace"]), ' spec.serviceAccount.' + string(key)).join()) +
         (!has(variables.spec.settings) || variables.spec.settings == null ? '' :
@@ -88,7 +103,7 @@ spec:
     - name: globalOnly
       expression: >-
         object.kind != 'TenantResource' ? '' :
-        ['namespaces', 'scope', 'tenantSelector'].map(key, key in variables.spec, ' spec.' + key).join() +
+        ['namespaces', 'rollout', 'scope', 'tenantSelector'].map(key, key in variables.spec, ' spec.' + key).join() +
         (has(variables.spec.serviceAccount) && 'namespace' in variables.spec.serviceAccount ? ' spec.serviceAccount.namespace' : '')
   validations:
     - expression: variables.unknown == ''

@@ -210,3 +210,73 @@ tests:
           - exp_labels: {job: r, name: pull, severity: warning}
             exp_annotations:
               summary: GlobalTenantResource pull reaches no target, or finds no source.
+
+  - name: a login that the registry refuses for longer than a late registry would
+    interval: 1m
+    input_series:
+      - series: tenant_replicator_refused_logins{job="r",name="pull"}
+        values: 1x10
+    alert_rule_test:
+      - {alertname: TenantReplicatorLoginRefused, eval_time: 4m, exp_alerts: []}
+      - alertname: TenantReplicatorLoginRefused
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: r, name: pull, severity: critical}
+            exp_annotations:
+              summary: A pull secret of GlobalTenantResource pull cannot pull the images that verify it.
+
+  - name: a certificate of the platform's in its last week
+    interval: 1m
+    input_series:
+      - series: tenant_replicator_certificate_expiry_timestamp_seconds{job="r",name="tls",source="Secret platform/a"}
+        values: 500000x20
+      - series: tenant_replicator_certificate_expiry_timestamp_seconds{job="r",name="tls",source="Secret platform/b"}
+        values: 700000x20
+      - series: tenant_replicator_certificate_expiry_timestamp_seconds{job="r",name="own",source="Secret n/c",target_namespace="n"}
+        values: 500000x20
+    alert_rule_test:
+      - alertname: TenantReplicatorCertificateExpiring
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {job: r, name: tls, source: Secret platform/a, severity: warning}
+            exp_annotations:
+              summary: The certificate of Secret platform/a, which GlobalTenantResource tls copies, has less than a week left.
+
+  - name: a planned wait is no trouble, unless it is a day's wait for an approval
+    interval: 4m
+    input_series:
+      - series: tenant_replicator_leader{job="r",instance="a"}
+        values: 1x400
+      - series: capsule_global_resource_condition{job="r",instance="a",name="pull",condition="Ready"}
+        values: 0x400
+      - series: tenant_replicator_rollout_stage{job="r",name="pull",state="AwaitingApproval"}
+        values: 1x400
+      - series: tenant_replicator_rollout_stage_timestamp_seconds{job="r",name="pull",event="done"}
+        values: 0x400
+      - series: tenant_replicator_rollout_stage{job="r",name="slow",state="Waiting"}
+        values: 1x400
+      - series: tenant_replicator_rollout_stage_timestamp_seconds{job="r",name="slow",event="done"}
+        values: 0x400
+    alert_rule_test:
+      - {alertname: TenantReplicatorResourceNotReady, eval_time: 1h, exp_alerts: []}
+      - {alertname: TenantReplicatorRolloutAwaitsApproval, eval_time: 23h, exp_alerts: []}
+      - alertname: TenantReplicatorRolloutAwaitsApproval
+        eval_time: 25h
+        exp_alerts:
+          - exp_labels: {job: r, name: pull, severity: warning}
+            exp_annotations:
+              summary: A rollout of GlobalTenantResource pull has waited a day for an approval.
+
+  - name: a forgotten pause
+    interval: 1m
+    input_series:
+      - series: tenant_replicator_paused_replicas{job="r",name="pull"}
+        values: 300x70
+    alert_rule_test:
+      - {alertname: TenantReplicatorPaused, eval_time: 59m, exp_alerts: []}
+      - alertname: TenantReplicatorPaused
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {job: r, name: pull, severity: warning}
+            exp_annotations:
+              summary: GlobalTenantResource pull is paused or cordoned, and 300 replicas wait for it.

@@ -58,6 +58,7 @@ spec:
               and on (job, instance) tenant_replicator_leader == 1
             )
             unless on (job, name) capsule_global_resource_condition{condition="Cordoned"} == 1
+            unless on (job, name) tenant_replicator_rollout_stage{state!="Writing"}
           for: 15m
           labels: {severity: warning}
           annotations:
@@ -74,6 +75,32 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: GlobalTenantResource {{ $labels.name }} reaches no target, or finds no source.
+        - alert: TenantReplicatorLoginRefused
+          expr: max by (job, name) (tenant_replicator_refused_logins) > 0
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: A pull secret of GlobalTenantResource {{ $labels.name }} cannot pull the images that verify it.
+        - alert: TenantReplicatorCertificateExpiring
+          expr: min by (job, name, source) (tenant_replicator_certificate_expiry_timestamp_seconds{target_namespace=""}) - time() < 7 * 86400
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: The certificate of {{ $labels.source }}, which GlobalTenantResource {{ $labels.name }} copies, has less than a week left.
+        # By the stored time, so that a restart does not begin the day again.
+        - alert: TenantReplicatorRolloutAwaitsApproval
+          expr: |
+            time() - max by (job, name) (tenant_replicator_rollout_stage_timestamp_seconds{event="done"}) > 86400
+            and on (job, name) tenant_replicator_rollout_stage{state="AwaitingApproval"}
+          labels: {severity: warning}
+          annotations:
+            summary: A rollout of GlobalTenantResource {{ $labels.name }} has waited a day for an approval.
+        - alert: TenantReplicatorPaused
+          expr: max by (job, name) (tenant_replicator_paused_replicas{target_namespace=""}) > 0
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: GlobalTenantResource {{ $labels.name }} is paused or cordoned, and {{ $value }} replicas wait for it.
         # Only the triggers that someone waits for: a large rotation is expected to take a while.
         - alert: TenantReplicatorSlow
           expr: |

@@ -60,6 +60,18 @@ pub fn secret(key: &str, data: &[(&str, &str)]) -> Value {
     object(SECRET, key, json!({"data": data}))
 }
 
+pub const DOCKER_CONFIG: &str = ".dockerconfigjson";
+
+pub fn pull_secret(key: &str, config: &str) -> Value {
+    let typed = json!({"type": "kubernetes.io/dockerconfigjson"});
+    merged(secret(key, &[(DOCKER_CONFIG, config)]), typed)
+}
+
+/// The content of a pull secret with one login, that of `robot`.
+pub fn login(registry: &str, password: &str) -> String {
+    json!({"auths": {registry: {"username": "robot", "password": password}}}).to_string()
+}
+
 pub fn config_map(key: &str, data: &[(&str, &str)]) -> Value {
     let data: Value = data.iter().copied().collect();
     object(CONFIG_MAP, key, json!({"data": data}))

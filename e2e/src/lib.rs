@@ -62,6 +62,7 @@ pub mod marker;
 pub mod metrics;
 pub mod process;
 pub mod proxy;
+pub mod registry;
 mod server;
 pub mod shared;
 pub mod tools;

@@ -25,7 +25,8 @@ pub fn crypto_provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-/// A self-signed serving certificate for loopback, which is also its own authority.
+/// A self-signed serving certificate for loopback, which is also its own authority. Its other names
+/// are for what a test reaches through a proxy.
 #[derive(Clone)]
 pub struct Certificate {
     pub cert_pem: String,
@@ -34,7 +35,7 @@ pub struct Certificate {
 
 impl Certificate {
     pub fn generate() -> Self {
-        let names = ["127.0.0.1", "localhost"].map(String::from);
+        let names = ["127.0.0.1", "localhost", "*.registry.example"].map(String::from);
         let issued = rcgen::generate_simple_self_signed(names).expect("the names are valid");
         Self {
             cert_pem: issued.cert.pem(),

@@ -20,6 +20,7 @@ install
 check_handover
 attach_pull_secret
 check_rotation
+check_bad_rotation
 if serves_mutating_policies; then
   check_pods_with_their_namespaces Admission
   remove_mutating_policy

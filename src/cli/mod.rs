@@ -7,7 +7,9 @@ mod completions;
 mod crds;
 mod explain;
 mod import;
+mod named;
 mod output;
+mod pause;
 pub mod plan;
 pub mod run;
 mod status;
@@ -49,8 +51,12 @@ enum Command {
     Explain(explain::Args),
     /// Wait until a namespace has its replicas
     Wait(wait::Args),
-    /// Show the replicas that a prune limit holds, and let them go
+    /// Show the removals, the value or the stage that a resource holds, and let that go on
     Approve(approve::Args),
+    /// Stop a resource's writes, in a way that Flux and Argo CD do not undo
+    Pause(named::NamedArgs),
+    /// End a pause
+    Resume(named::NamedArgs),
     /// Move resources from Capsule's API group to ours, or back, keeping their replicas
     Migrate {
         #[command(flatten)]
@@ -224,6 +230,8 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Explain(args) => explain::run(args).await?,
         Command::Wait(args) => return wait::run(args).await,
         Command::Approve(args) => return approve::run(args).await,
+        Command::Pause(args) => return pause::run(args, true).await,
+        Command::Resume(args) => return pause::run(args, false).await,
         Command::Abandon(args) => abandon::run(args).await?,
         Command::Import(args) => return import::run(args).await,
         Command::Completions { shell } => completions::script(Cli::command(), shell)?,

@@ -1,6 +1,6 @@
 //! `run`: the controller.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use crate::{
     api::spec::ServiceAccount,
@@ -56,6 +56,9 @@ pub struct Args {
     /// The name of the admission policies that give pods their pull secrets; the chart sets it
     #[arg(long, env = "TENANT_REPLICATOR_PULL_SECRET_POLICY", value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pull_secret_policy: Option<String>,
+    /// A PEM file of certificate authorities that verifyImages trusts beside the system's
+    #[arg(long, env = "TENANT_REPLICATOR_REGISTRY_CA", value_name = "FILE")]
+    registry_ca: Option<PathBuf>,
     #[command(flatten)]
     planning: PlanningArgs,
     /// The least severe messages to log
@@ -125,7 +128,7 @@ struct PageAddress(Option<SocketAddr>);
 
 impl Args {
     /// `namespace` is the kubeconfig's.
-    pub fn settings(&self, namespace: &str) -> Settings {
+    pub fn settings(&self, namespace: &str) -> anyhow::Result<Settings> {
         let workers = usize::from(self.workers);
         let own_namespace = || {
             std::env::var("NAMESPACE")
@@ -133,7 +136,8 @@ impl Args {
                 .filter(|name| !name.is_empty())
                 .unwrap_or_else(|| namespace.to_owned())
         };
-        Settings {
+        Ok(Settings {
+            registries: crate::registry::connect(self.registry_ca.as_deref())?,
             api_group: self.cluster.group.api_group.clone(),
             // Reads of sources and lists go on beside a full pool.
             client: Options {
@@ -158,13 +162,13 @@ impl Args {
                     .unwrap_or_else(own_namespace)
             }),
             workers,
-        }
+        })
     }
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let config = args.cluster.config().await?;
-    let settings = args.settings(&config.default_namespace);
+    let settings = args.settings(&config.default_namespace)?;
     let telemetry = Telemetry::start(args.log_level, args.log_format)?;
     allow_all_open_files();
     let result = engine::run(

@@ -55,6 +55,15 @@ struct Report {
     groups: Vec<Group>,
     /// Oldest first.
     history: Vec<Arc<HistoryEntry>>,
+    /// The earliest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    certificates: Vec<Certificate>,
+}
+
+#[derive(Serialize)]
+struct Certificate {
+    source: String,
+    expires: String,
 }
 
 impl Report {
@@ -63,6 +72,7 @@ impl Report {
         Self {
             resource: resource.id.to_string(),
             history: resource.status().history,
+            certificates: Vec::new(),
             counts,
             groups,
         }
@@ -203,10 +213,15 @@ async fn look_at_replicas(
     {
         assessments = assess(&world, Depth::DryRun, None, None).await?;
     }
-    let reports = assessments
-        .iter()
-        .filter(chosen)
-        .map(|assessment| Report::new(&assessment.resource, assessment.standing(|_| true)));
+    let reports = assessments.iter().filter(chosen).map(|assessment| Report {
+        certificates: Vec::from_iter(assessment.certificates.iter().map(|(source, expires)| {
+            Certificate {
+                source: source.to_string(),
+                expires: expires.to_string(),
+            }
+        })),
+        ..Report::new(&assessment.resource, assessment.standing(|_| true))
+    });
     let mut notes = world.notes();
     notes.extend(
         world
@@ -303,6 +318,15 @@ fn text(reports: &[Report]) -> String {
             .groups
             .iter()
             .map(|group| output::group(group, "  ", "", false));
+        let certificates = report
+            .certificates
+            .iter()
+            .map(|Certificate { source, expires }| {
+                output::indented(
+                    &format!("the certificate of {source} is valid until {expires}"),
+                    "  ",
+                )
+            });
         let history = report.history.iter().map(|entry| {
             output::indented(
                 &format!("{}Z  {entry}", entry.time.get(..19).unwrap_or_default()),
@@ -313,7 +337,7 @@ fn text(reports: &[Report]) -> String {
             "{}: {}\n{}{}{}",
             output::paint(BOLD, &report.resource),
             progress(&report.counts),
-            groups.collect::<String>(),
+            groups.chain(certificates).collect::<String>(),
             if report.history.is_empty() {
                 ""
             } else {

@@ -27,6 +27,7 @@ use crate::{
     index::{Handle, Index},
     model::{Kind, Name, PruneLimit, ResourceId, marks::Owner},
     plan::StripKeys,
+    registry::Registries,
     stored::Resource,
     telemetry::{
         Metrics,
@@ -55,6 +56,7 @@ pub struct Settings {
     pub source_grace: Duration,
     pub prune_limit: Option<PruneLimit>,
     pub strip_keys: StripKeys,
+    pub registries: Registries,
     /// The name of the admission policies that give pods their pull secrets.
     pub pull_secret_policy: Option<String>,
     pub capsule_configuration: String,

@@ -9,11 +9,12 @@ use super::{
 };
 use crate::{
     aggregate::{Entry, State},
-    api::status::{PRUNE_HELD, Status},
+    api::status::{NOT_VERIFIED, PRUNE_HELD, ROLLING_OUT, Status},
     decide::{Keep, Verdict},
     model::{Failure, ObjectKey, Reason},
-    objects::{Context, approve_command, not_ready},
+    objects::{Context, not_ready},
     stored::{
+        approval::without_id,
         entry::cause_in,
         ready::{self, Lead},
     },
@@ -33,9 +34,10 @@ impl Work {
         }
         let (status, cx) = (self.machine.context().resource.status(), self.cx());
         let hold = self.hold(&status);
+        let rolling_out = self.rolling_out(&status);
         let findings = effects
             .into_iter()
-            .map(|(key, effects)| self.finding(key, effects, &hold));
+            .map(|(key, effects)| self.finding(key, effects, (&hold, rolling_out.as_deref())));
         let mut findings: Vec<_> = findings
             .filter(|finding| {
                 finding.wanted || !finding.effects.is_empty() || finding.obstacle.is_some()
@@ -95,6 +97,13 @@ impl Work {
         } else {
             Vec::new()
         };
+        let certificates = self.machine.objects().rollout().expiries.earliest();
+        let not_verified = match self.view {
+            View::Plan => (!cx.spec.rollout.images.is_empty()).then(|| {
+                "the controller asks the registry before it replaces a pull secret, and plan has not".into()
+            }),
+            _ => status.notice(NOT_VERIFIED).map(str::to_owned),
+        };
         let Context { spec, targets, .. } = self.machine.into_context();
         Assessment {
             plans: targets.into_plans(),
@@ -104,6 +113,8 @@ impl Work {
             problems,
             nothing_selected,
             upgrade,
+            not_verified,
+            certificates,
             findings,
         }
     }
@@ -125,13 +136,31 @@ impl Work {
                 Reason::Kept,
                 format_args!(
                     "{summary}; they wait for `{}`",
-                    approve_command(&self.machine.context().spec.id)
+                    self.machine.context().spec.id.command("approve")
                 ),
             ),
         }
     }
 
-    fn finding(&self, key: ObjectKey, mut effects: Vec<Effect>, hold: &Failure) -> Finding {
+    fn rolling_out(&self, status: &Status) -> Option<String> {
+        let own = self
+            .machine
+            .objects()
+            .rollout()
+            .stages
+            .rolling_out(self.cx())?;
+        let told = status
+            .notice(ROLLING_OUT)
+            .filter(|_| self.view != View::Plan);
+        Some(told.map_or_else(|| without_id(&own.message), str::to_owned))
+    }
+
+    fn finding(
+        &self,
+        key: ObjectKey,
+        mut effects: Vec<Effect>,
+        (hold, rolling_out): (&Failure, Option<&str>),
+    ) -> Finding {
         let entry = self.machine.objects().entries().get(&key);
         let items = || {
             entry
@@ -144,7 +173,13 @@ impl Work {
         let reported = self.recorded.get(&key).filter(|_| is_in_place);
         let obstacle = entry
             .and_then(|entry| self.obstacle(&key, entry, hold))
-            .or(reported.cloned().map(Obstacle::Refused));
+            .or(reported.cloned().map(Obstacle::Refused))
+            .or_else(|| {
+                entry.filter(|entry| *entry.state() == State::Kept(Keep::Stage))?;
+                let stage = self.machine.objects().rollout().stages.stage_of(&key)?;
+                let why = format_args!("waits for stage {stage}: {}", rolling_out?);
+                Some(Obstacle::Staged(Failure::new(Reason::Paused, why)))
+            });
         if let Some(entry) = entry
             .filter(|entry| obstacle.is_none() && effects.is_empty() && entry.trouble().is_some())
         {
@@ -170,10 +205,14 @@ impl Work {
 
     fn obstacle(&self, key: &ObjectKey, entry: &Entry, hold: &Failure) -> Option<Obstacle> {
         let cx = self.cx();
-        let failure = entry
-            .failures()
-            .next()
-            .map(|failure| Failure::new(failure.reason, cause_in(&failure.message)));
+        let failure =
+            entry
+                .failures()
+                .next()
+                .map(|failure| match (self.view, cause_in(&failure.message)) {
+                    (View::Plan, cause) => Failure::new(failure.reason, without_id(cause)),
+                    (_, cause) => Failure::new(failure.reason, cause),
+                });
         match (entry.state(), failure) {
             (State::Kept(Keep::Rival), Some(failure)) => Some(Obstacle::Kept(failure)),
             (State::Kept(Keep::MissingTenant), Some(failure)) => Some(Obstacle::Held(failure)),
@@ -182,6 +221,7 @@ impl Work {
             (State::Kept(Keep::Limit | Keep::NothingFound), _) => {
                 Some(Obstacle::Held(hold.clone()))
             }
+            (State::Kept(Keep::Stage), _) => None,
             (State::Kept(keep), _) => Some(Obstacle::Kept(Failure::new(Reason::Kept, keep))),
             (State::Idle, _) => entry.is_skipped().then_some(Obstacle::Skipped),
             (state, _) => {

@@ -21,6 +21,10 @@ pub struct Assessment {
     pub nothing_selected: Option<ArcStr>,
     /// What this release does otherwise than the one that has served the resource.
     pub upgrade: Vec<String>,
+    /// Why `verifyImages` proves nothing, or has not been tried.
+    pub not_verified: Option<String>,
+    /// By source, the earliest first.
+    pub certificates: Vec<(Name, jiff::Timestamp)>,
     /// Sorted by key.
     pub findings: Vec<Finding>,
     /// Whether a generator has a Secret as context.
@@ -69,6 +73,8 @@ pub enum Obstacle {
     Held(Failure),
     /// The write comes after a dependency's.
     Queued(Failure),
+    /// The write comes with a later stage of a rollout.
+    Staged(Failure),
     /// The object is unwanted, but stays.
     Kept(Failure),
     /// The block's condition is false.

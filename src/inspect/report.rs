@@ -53,6 +53,7 @@ impl Assessment {
         groups.extend(
             self.upgrade
                 .iter()
+                .chain(&self.not_verified)
                 .map(|notice| Group::general(Verdict::Warning, &self.spec.id, notice.into())),
         );
         for plan in self.plans.values() {
@@ -104,6 +105,7 @@ impl Assessment {
                 Some(Obstacle::Refused(cause)) => (Verdict::Refused, cause),
                 Some(Obstacle::Held(cause)) => (Verdict::Held, cause),
                 Some(Obstacle::Kept(cause)) => (Verdict::Kept, cause),
+                Some(Obstacle::Staged(cause)) => (Verdict::Pending, cause),
                 Some(Obstacle::Queued(_) | Obstacle::Skipped) | None => continue,
             };
             groups.push(Group::of(Verb::Is(verdict), id, finding, &cause.message));
@@ -129,7 +131,9 @@ impl Assessment {
                 (Some(Obstacle::Held(cause)), _) => (Verdict::Held, cause.message.clone()),
                 (Some(Obstacle::Kept(cause)), _) => (Verdict::Kept, cause.message.clone()),
                 (Some(Obstacle::Refused(cause)), _) => (Verdict::Failed, cause.message.clone()),
-                (Some(Obstacle::Queued(cause)), _) => (Verdict::Pending, cause.message.clone()),
+                (Some(Obstacle::Queued(cause) | Obstacle::Staged(cause)), _) => {
+                    (Verdict::Pending, cause.message.clone())
+                }
                 (None, Some(effect)) => (Verdict::Pending, to_be(effect.action).into()),
             };
             counts.wanted += usize::from(finding.wanted);

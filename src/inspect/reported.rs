@@ -9,7 +9,10 @@ use super::{
     report::Counts,
 };
 use crate::{
-    api::status::{CORDONED, NOTHING_SELECTED, PRUNE_HELD, ProcessedItem, Status, Truth},
+    api::status::{
+        CORDONED, NOT_VERIFIED, NOTHING_SELECTED, PRUNE_HELD, ProcessedItem, ROLLING_OUT, Status,
+        Truth,
+    },
     client::Collection,
     model::{Failure, Name, ObjectKey, Reason, ResourceId},
     stored::{
@@ -86,13 +89,15 @@ pub fn standing(resource: &Resource) -> (Counts, Vec<Group>) {
     groups.extend(held(&status).map(|entry| of_entry(Verdict::Held, entry, hold)));
     let errors = ready::lines(&status).filter(|line| !ready::is_about_entries(line));
     groups.extend(errors.map(|line| general(Verdict::Error, line)));
-    groups.extend(
-        status
-            .notice(NOTHING_SELECTED)
-            .map(|why| general(Verdict::Warning, why)),
-    );
-    if status.notice(CORDONED).is_some() {
-        groups.push(general(Verdict::Held, "the resource is cordoned"));
+    for (notice, verdict) in [
+        (NOTHING_SELECTED, Verdict::Warning),
+        (NOT_VERIFIED, Verdict::Warning),
+        (ROLLING_OUT, Verdict::Pending),
+    ] {
+        groups.extend(status.notice(notice).map(|why| general(verdict, why)));
+    }
+    if let Some(why) = status.notice(CORDONED) {
+        groups.push(general(Verdict::Held, &format!("the resource {why}")));
     } else if status.observed_generation != Some(resource.generation) || status.verdict().is_none()
     {
         groups.push(general(

@@ -18,7 +18,7 @@ use crate::{
     decide::Wait,
     machine::{self, Command, Event, Machine, News},
     model::{Change, Failure, Name, ObjectKey, Reason, Trigger},
-    objects::{Context, DependencyState, Drawn, Moved, TrackedKind},
+    objects::{Context, DependencyState, Drawn, Moved, Pull, TrackedKind},
     plan::{Lookup, StripKeys, TargetPlan},
     status::{Outlet, Reply, Write},
     stored::Resource,
@@ -193,6 +193,11 @@ impl Work {
                         };
                         jobs.extend((jobs.len()..room).map_while(draw));
                     }
+                    // Only the controller asks a registry, and its status tells of a refusal.
+                    Command::Verify(check) => {
+                        let pulls = vec![Pull::Allowed; check.images.len()];
+                        self.answers.push(Event::Verified(check, pulls));
+                    }
                     Command::TellDependants(moved) => self.moved.push(moved),
                     Command::PassBarrier => self.answers.push(Event::PassedBarrier),
                     Command::Publish => again = self.store_records(),
@@ -274,8 +279,9 @@ impl Work {
         let why = match (self.cx().yields_to_capsule(), self.cx().is_cordoned()) {
             (true, _) => {
                 "Capsule has a resource of this name; move it with `tenant-replicator migrate`"
+                    .into()
             }
-            (_, true) => "the resource is cordoned",
+            (_, true) => format!("the resource {}", self.cx().why_cordoned()),
             _ => return None,
         };
         Some(Failure::new(Reason::Paused, why))

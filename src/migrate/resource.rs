@@ -78,7 +78,11 @@ impl Resource {
     }
 
     pub fn is_cordoned(&self) -> bool {
-        self.spec()["cordoned"] == true
+        self.spec()["cordoned"] == true || self.is_paused()
+    }
+
+    fn is_paused(&self) -> bool {
+        marks::pauses(self.0.annotations().get(marks::PAUSED))
     }
 
     /// Whether the CRD of a release before 0.3.0 may have filled in a `deletion: Remove`.
@@ -99,10 +103,11 @@ impl Resource {
             .unwrap_or_default()
     }
 
-    /// The spec as its author wrote it.
+    /// The spec as its author wrote it. A pause becomes a cordon, which Capsule knows too.
     pub fn original_spec(&self) -> Value {
         let mut spec = self.spec().as_object().cloned().unwrap_or_default();
         spec.extend(self.overridden());
+        spec.extend(self.is_paused().then(|| ("cordoned".into(), true.into())));
         Value::Object(spec)
     }
 
@@ -172,5 +177,23 @@ impl Pair {
             .into_iter()
             .map(|(id, (old, new))| Pair { id, old, new })
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_paused_resource_moves_as_a_cordoned_one() {
+        for (pause, is_cordoned) in [("true", true), ("false", false)] {
+            let metadata = json!({"name": "a", "annotations": {marks::PAUSED: pause}});
+            let object = json!({"metadata": metadata, "spec": {"cordoned": false}});
+            let resource = Resource(serde_json::from_value(object).unwrap());
+            assert_eq!(resource.is_cordoned(), is_cordoned);
+            assert_eq!(resource.original_spec(), json!({"cordoned": is_cordoned}));
+        }
     }
 }

@@ -212,6 +212,10 @@ impl Driver {
                         .spawn(job.map(|finished| Done::Job(Box::new(finished))));
                 }
             }
+            Command::Verify(check) => {
+                let pulls = (engine.settings.registries)(&check);
+                self.answer_later(pulls.map(|pulls| Event::Verified(check, pulls)));
+            }
             Command::Definition => {
                 let (api, handle) = (engine.api.clone(), handle.clone());
                 self.answer_later(async move {

@@ -6,7 +6,9 @@ use serde_json::json;
 use tracing::Instrument;
 
 use crate::{
-    api::status::{HistoryEntry, NOTHING_SELECTED, PRUNE_HELD, READY, Status, Truth},
+    api::status::{
+        HistoryEntry, NOT_VERIFIED, NOTHING_SELECTED, PRUNE_HELD, READY, ROLLING_OUT, Status, Truth,
+    },
     client::{self, ApiError, Call},
     engine::Engine,
     index::Handle,
@@ -163,10 +165,15 @@ fn announce(
     for (kind, words) in [
         (PRUNE_HELD, "prune held"),
         (NOTHING_SELECTED, "nothing selected"),
+        (NOT_VERIFIED, "not verified"),
+        (ROLLING_OUT, "rolling out"),
     ] {
         match (status.notice(kind), stored.notice(kind)) {
             (Some(cause), old) if old != Some(cause) => {
-                tracing::warn!(resource = %id, cause, "{words}");
+                match kind {
+                    ROLLING_OUT => tracing::info!(resource = %id, cause, "{words}"),
+                    _ => tracing::warn!(resource = %id, cause, "{words}"),
+                }
                 engine.tell(resource, kind, cause.into());
             }
             (None, Some(_)) => {

@@ -41,6 +41,14 @@ pub enum Feature {
     Hostile,
     /// The prune limit is zero, and someone approves every hold. That must change no end.
     Holds,
+    /// Pull secrets and TLS Secrets that cannot work.
+    BadValues,
+    /// `verifyImages`, and a password that the registry refuses.
+    Verifying,
+    /// A first stage, and then a wait or an approval.
+    Stages,
+    /// A cordon by annotation.
+    Pauses,
     /// Asks `plan` before a change of manifests.
     Plan,
     /// Checks that the status says why a replica is kept.
@@ -49,7 +57,7 @@ pub enum Feature {
 
 impl Feature {
     /// Each with the percentage of histories that may use it.
-    pub const ALL: [(Self, u64); 30] = [
+    pub const ALL: [(Self, u64); 34] = [
         (Self::Copies, 70),
         (Self::Generators, 55),
         (Self::WriteBack, 15),
@@ -78,6 +86,10 @@ impl Feature {
         (Self::Backups, 20),
         (Self::Hostile, 15),
         (Self::Holds, 20),
+        (Self::BadValues, 20),
+        (Self::Verifying, 15),
+        (Self::Stages, 25),
+        (Self::Pauses, 10),
         (Self::Plan, 100),
         (Self::Reasons, 100),
     ];

@@ -21,6 +21,18 @@ pub const SECRET_MARKER: &str = "hush-";
 /// Begins a random value, and stands for it wherever content is compared.
 pub const RANDOM: &str = "hush-random";
 
+/// It is valid for thousands of years.
+const CERTIFICATE: &str = "-----BEGIN CERTIFICATE-----
+MIHYMIGLAhQEbe1G0xrPtQApswRcC5LgBo7GZzAFBgMrZXAwDjEMMAoGA1UEAwwD
+c2ltMCAXDTI3MDEwMzAyMTMzMFoYDzk5NjYxMjA5MDIxMzMwWjAOMQwwCgYDVQQD
+DANzaW0wKjAFBgMrZXADIQBZVWmK9/eERFf769uBQVFrPWrxvDot2ajRd38Rq8OG
+mDAFBgMrZXADQQDDNFVj4+ZvQdeTDS8vZgrWt4PhwW2J23AI8o0jR1dcpRQ1gCuL
+JQRSK6dRwlk/Ec1ml41bX8q5DqaPOhew9NwH
+-----END CERTIFICATE-----";
+/// Of a type that cannot be judged, and so goes with any certificate.
+const UNKNOWN_KEY: &str =
+    "-----BEGIN FUTURE PRIVATE KEY-----\nAAAA\n-----END FUTURE PRIVATE KEY-----";
+
 pub struct SecretType {
     pub name: &'static str,
     /// The keys that it requires, each with the blank that it accepts.
@@ -65,9 +77,20 @@ pub fn fields(key: Key, content: Content, tenant: &str) -> Fields {
     let Some(typed) = secret_type(key) else {
         return names.iter().map(|name| (*name, text.clone())).collect();
     };
-    let filled = typed.blanks.iter().map(|(name, blank)| match *blank {
-        "" | "\n" => (*name, text.clone()),
-        _ => (*name, format!(r#"{{"auths":{{"{text}":{{}}}}}}"#)),
+    let filled = typed.blanks.iter().map(|(name, _)| {
+        let is_broken = content == Content::BROKEN;
+        (
+            *name,
+            match *name {
+                ".dockerconfigjson" if is_broken => format!(r#"{{"auths":{{"{text}":{{}}}}}}"#),
+                ".dockerconfigjson" => {
+                    format!(r#"{{"auths":{{"{text}":{{"password":"{text}"}}}}}}"#)
+                }
+                "tls.crt" if !is_broken => format!("{text}\n{CERTIFICATE}"),
+                "tls.key" => format!("{text}\n{UNKNOWN_KEY}"),
+                _ => text.clone(),
+            },
+        )
     });
     filled.chain([(TYPE, typed.name.to_owned())]).collect()
 }

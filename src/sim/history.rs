@@ -18,6 +18,9 @@ pub const PULL: Name = "pull";
 /// The Secret that [`Item::Password`] gives.
 pub const KEY: Name = "key";
 
+/// The `stage` of the namespaces that get a change first.
+pub const CANARY: Name = "dev";
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct History {
     /// Seeds latencies and the engine's jitter.
@@ -97,6 +100,8 @@ impl Listing {
 pub enum Approval {
     Prune,
     Keep,
+    /// Every value that is held, and the stage in force.
+    Change,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -179,6 +184,12 @@ pub struct Spec {
     /// `pruningOnDelete: false`.
     pub disowns: bool,
     pub cordoned: bool,
+    /// Its cordon is the annotation of `pause`.
+    pub pauses: bool,
+    /// `verifyImages`.
+    pub verifies: bool,
+    /// What follows the first stage, which has the namespaces of [`CANARY`].
+    pub staged: Option<StageWait>,
     /// `pruneLimit: 0`.
     pub limited: bool,
     pub take_over: bool,
@@ -186,6 +197,12 @@ pub struct Spec {
     /// The accounts for which each block that may give [`PULL`] attaches it.
     pub attach: Option<&'static [Name]>,
     pub blocks: Vec<Block>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum StageWait {
+    Seconds(u64),
+    Approval,
 }
 
 /// `spec.namespaces`. A name may end in `*`.
@@ -248,6 +265,10 @@ pub enum Content {
 
 impl Content {
     pub const BAD: Self = Self::Value(0);
+    /// As a pull secret it has no login, and as a TLS Secret no certificate.
+    pub const BROKEN: Self = Self::Value(7);
+    /// As a pull secret it has a password that the registry refuses.
+    pub const REVOKED: Self = Self::Value(8);
 }
 
 impl Id {
@@ -346,12 +367,16 @@ impl fmt::Debug for Spec {
             (self.force, "force"),
             (self.disowns, "disowns"),
             (self.cordoned, "cordoned"),
+            (self.pauses, "pauses"),
+            (self.verifies, "verifies"),
             (self.limited, "limited"),
             (self.take_over, "takes over"),
         ];
         for (_, flag) in flags.iter().filter(|(set, _)| *set) {
             write!(f, " {flag}")?;
         }
+        self.staged
+            .map_or(Ok(()), |wait| write!(f, " staged by {wait:?}"))?;
         self.plan.map_or(Ok(()), |plan| write!(f, " for {plan}"))?;
         self.namespaces
             .map_or(Ok(()), |selection| write!(f, " in {selection:?}"))?;

@@ -5,9 +5,13 @@ use serde_json::{Value, json};
 
 use super::{
     fields::{Fields, LABELS, PULL_SECRETS, RANDOM, SHARE, TYPE, fields},
-    history::{Block, Content, Id, Item, KEY, Key, Kind, Listing, Name, Namespace, SETTINGS, Spec},
+    history::{
+        Block, CANARY, Content, Id, Item, KEY, Key, Kind, Listing, Name, Namespace, SETTINGS, Spec,
+        StageWait,
+    },
 };
 
+pub const PAUSED: &str = "tenant-replicator.dev/paused";
 pub const TENANT_LABEL: &str = "capsule.clastix.io/tenant";
 
 /// Keeps the account's own list, so its output depends on the object that it writes.
@@ -104,7 +108,7 @@ pub fn resource(id: Id, spec: &Spec) -> Value {
         "resources": spec.blocks.iter().map(|each| block(id, spec, each)).collect::<Value>(),
         "settings": {"adopt": spec.adopt != is_moot, "force": spec.force, "takeOver": spec.take_over},
         "pruningOnDelete": !spec.disowns,
-        "cordoned": spec.cordoned,
+        "cordoned": spec.cordoned && !spec.pauses,
         "pruneLimit": spec.limited.then_some(0),
         // No resync may make up for a missed change.
         "resyncPeriod": "24h",
@@ -112,7 +116,21 @@ pub fn resource(id: Id, spec: &Spec) -> Value {
         "dependsOn": spec.depends_on.iter().map(|name| json!({"name": name})).collect::<Value>(),
     });
 
+    if spec.pauses {
+        object["metadata"]["annotations"] = json!({PAUSED: spec.cordoned.to_string()});
+    }
     if id.is_global() {
+        let stage = |wait| {
+            let wait = match wait {
+                StageWait::Seconds(seconds) => format!("{seconds}s"),
+                StageWait::Approval => "approval".into(),
+            };
+            json!({"namespaceSelector": {"matchLabels": {"stage": CANARY}}, "wait": wait})
+        };
+        object["spec"]["rollout"] = json!({
+            "verifyImages": Vec::from_iter(spec.verifies.then_some("registry.example/app")),
+            "stages": Vec::from_iter(spec.staged.map(stage)),
+        });
         let selector = |plan| json!({"matchLabels": {"plan": plan}});
         let all = spec.namespaces.map_or(json!({}), |_| Value::Null);
         object["spec"]["tenantSelector"] = spec.plan.map_or(all, selector);

@@ -36,6 +36,7 @@ mod reasons;
 mod regressions;
 mod request;
 mod rest;
+mod rollouts;
 mod runner;
 mod script;
 mod seam;

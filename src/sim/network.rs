@@ -21,6 +21,7 @@ use super::{
     invariants::Monitor,
     random::Random,
     request::{Process, Record, Request},
+    rollouts::Registry,
     seam::{self, Body, Transport},
 };
 
@@ -37,6 +38,7 @@ pub struct Cluster {
     pub server: Server,
     /// The replicas that a webhook refuses.
     pub refused: BTreeSet<Key>,
+    pub registry: Registry,
     /// How far the server's clock is ahead of the controllers'.
     pub skipped_seconds: i64,
     pub faults: Faults,
@@ -167,6 +169,7 @@ impl Network {
         Self(Arc::new(Mutex::new(Cluster {
             server: Server::new(),
             refused: BTreeSet::new(),
+            registry: Registry::default(),
             skipped_seconds: 0,
             faults: Faults::default(),
             monitor: Monitor::default(),

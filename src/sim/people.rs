@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     fields::{FREE_KEYS, SHARE, fields},
-    history::{Change, Group, Kind, Listing, PLATFORM},
+    history::{Approval, Change, Group, Kind, Listing, PLATFORM},
     manifests::{self, api_version},
     network::Cluster,
     observe::{is_replicated, is_resource, text},
@@ -53,6 +53,7 @@ impl Cluster {
                 self.send("PATCH", &key_of(&account), "", &account);
             }
             Change::InstallMutatingPolicy(is_installed) => self.set_policy(*is_installed),
+            Change::Approve(id, Approval::Change) => self.approve_changes(&id.stored()),
             Change::Approve(id, approval) => self.approve(&id.stored(), *approval),
             Change::Edit(key, content) => {
                 let mut patch = manifests::object(*key, &fields(*key, *content, ""));
@@ -84,6 +85,9 @@ impl Cluster {
             return self.create(&object);
         };
         stored["metadata"]["labels"] = object["metadata"]["labels"].take();
+        if let Some(paused) = object["metadata"]["annotations"].get(manifests::PAUSED) {
+            stored["metadata"]["annotations"][manifests::PAUSED] = paused.clone();
+        }
         if let Some(spec) = object.get_mut("spec") {
             stored["spec"] = spec.take();
         }
@@ -208,7 +212,7 @@ impl Group {
 }
 
 /// As `kubectl apply` takes a null for the absence of a field.
-fn without_nulls(value: Value) -> Value {
+pub fn without_nulls(value: Value) -> Value {
     let Value::Object(fields) = value else {
         return value;
     };

@@ -155,7 +155,10 @@ async fn play_burst(
         return Ok(false);
     };
     prediction.check_attached(&simulation.network.lock().server)?;
-    prediction.check_writes(&observe::snapshot(&simulation.network.lock().server))?;
+    prediction.check_writes(
+        &observe::snapshot(&simulation.network.lock().server),
+        &burst.forecast,
+    )?;
     prediction
         .check_refusals(id, &burst.forecast)
         .map(|()| true)

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     forecast::Forecast,
-    history::{Id, Kind, Listing, PULL, Spec},
+    history::{Id, Kind, Listing, PULL, Spec, StageWait},
     invariants::{Violation, require},
     manifests,
     model::Failure,
@@ -83,7 +83,7 @@ impl Prediction {
         require(holds, RULE, || {
             let verbs = WRITES
                 .into_iter()
-                .chain(["attach", "detach", "refused", "held", "kept"]);
+                .chain(["attach", "detach", "pending", "refused", "held", "kept"]);
             let said: Vec<_> = verbs
                 .filter(|verb| self.named(&[verb]).contains(key))
                 .collect();
@@ -111,7 +111,7 @@ impl Prediction {
         Ok(())
     }
 
-    pub fn check_writes(&self, after: &Snapshot) -> Result<(), Violation> {
+    pub fn check_writes(&self, after: &Snapshot, forecast: &Forecast) -> Result<(), Violation> {
         let (creates, deletes) = (
             self.named(&["create", "replace"]),
             self.named(&["delete", "replace"]),
@@ -123,7 +123,26 @@ impl Prediction {
             .chain(after.keys())
             .chain(&writes)
             .collect();
-        for key in keys {
+        let specs = || {
+            forecast
+                .world
+                .resources
+                .values()
+                .map(|resource| &resource.spec)
+        };
+        // What plan calls pending is written once a wait has passed.
+        let mut open = self.named(&["pending"]);
+        open.retain(|_| specs().any(|spec| matches!(spec.staged, Some(StageWait::Seconds(_)))));
+        // Only the controller asks the registry.
+        let refused = forecast
+            .outcomes
+            .values()
+            .flat_map(|outcome| &outcome.failed);
+        let refused = refused.filter(|(_, failure)| {
+            **failure == Failure::BadValue && specs().any(|spec| spec.verifies)
+        });
+        open.extend(refused.map(|(key, _)| format!("{key:?}")));
+        for key in keys.into_iter().filter(|key| !open.contains(*key)) {
             let (old, new) = (self.before.get(key), after.get(key));
             let same_object = old.zip(new).filter(|(old, new)| old.uid == new.uid);
             let (created, deleted) = (
@@ -164,11 +183,15 @@ impl Prediction {
             .into_iter()
             .flat_map(|outcome| &outcome.failed);
         for key in own
-            .filter(|(_, failure)| **failure != Failure::Stopped)
+            .filter(|(_, failure)| !matches!(failure, Failure::Stopped | Failure::Staged))
             .map(|(key, _)| format!("{key:?}"))
         {
-            let held =
-                after.world.resources[&id].spec.cordoned || self.named(&["held"]).contains(&key);
+            // Only the controller asks the registry, and a later stage is not tried.
+            let spec = &after.world.resources[&id].spec;
+            let held = spec.cordoned
+                || spec.verifies && key.ends_with(PULL)
+                || self.named(&["pending"]).contains(&key)
+                || self.named(&["held"]).contains(&key);
             self.require(refused.contains(&key) || held, &key, "was refused")?;
         }
         let accounts = after

@@ -12,7 +12,7 @@ use super::{
     invariants::{Violation, require},
     model::{Claim, Object},
     observe::{self, Observed, is_resource, ready_condition},
-    pull_secrets,
+    pull_secrets, rollouts,
     script::Burst,
     seam,
     simulation::Simulation,
@@ -183,10 +183,19 @@ fn compare_resources(server: &Server, forecast: &Forecast) -> Result<(), Violati
             )?;
             continue;
         }
-        let Some((_, outcome)) = forecast.outcomes.iter().find(|(id, _)| id.stored() == *key)
+        let Some((id, outcome)) = forecast.outcomes.iter().find(|(id, _)| id.stored() == *key)
         else {
             return require(false, "a deleted resource goes", detail);
         };
+        let spec = &forecast.world.resources[id].spec;
+        let is_rolling = rollouts::message(resource).is_some();
+        require(
+            spec.cordoned
+                || is_rolling == outcome.staged().next().is_some()
+                || outcome.ready == Some(false) && is_rolling,
+            "RollingOut is true while a replica waits for its stage",
+            detail,
+        )?;
         let rule = if outcome.ready == Some(true) {
             "Ready is true when nothing fails"
         } else {

@@ -20,6 +20,8 @@ use crate::{
 pub use crate::{
     client::{Body, Transport},
     clock::{passes, simulate as seed},
+    objects::Pull,
+    registry::Registries,
 };
 
 pub struct Options {
@@ -28,6 +30,7 @@ pub struct Options {
     pub source_grace: Duration,
     pub prune_limit: &'static str,
     pub pull_secret_policy: Option<&'static str>,
+    pub registries: Registries,
 }
 
 #[derive(Parser)]
@@ -95,7 +98,8 @@ pub async fn run_controller(mut transport: Transport, options: Options) -> anyho
                 .map(|name| format!("--pull-secret-policy={name}")),
         ),
     );
-    let settings = command.args.settings("default");
+    let mut settings = command.args.settings("default")?;
+    settings.registries = options.registries;
     let engine = Engine::assemble(transport, settings, Metrics::default()).await?;
     let _running = Running::start(engine).await?;
     std::future::pending().await
@@ -112,7 +116,7 @@ pub async fn plan(transport: Transport, manifests: Vec<Value>) -> anyhow::Result
         object,
     });
     let files = Files::new(manifests.collect(), "default");
-    let defaults = RunCommand::parse_from(["run"]).args.settings("default");
+    let defaults = RunCommand::parse_from(["run"]).args.settings("default")?;
     let settings = crate::inspect::Settings {
         api_group: defaults.api_group,
         strip_keys: defaults.strip_keys,

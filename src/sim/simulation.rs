@@ -108,6 +108,7 @@ impl Simulation {
         while self.running.len() <= usize::from(standby) {
             self.started += 1;
             let transport = self.network.transport(self.started);
+            let registries = self.network.registries();
             let supervised = async move {
                 // A controller exits if its first requests fail, and its Pod is then restarted.
                 loop {
@@ -115,6 +116,7 @@ impl Simulation {
                         workers,
                         leader_elect: standby,
                         source_grace: grace,
+                        registries: registries.clone(),
                         prune_limit,
                         pull_secret_policy,
                     };

@@ -9,11 +9,12 @@ use opentelemetry::{
 };
 
 use super::report::{EngineReport, Replicas, ResourceReport};
+use crate::objects::RollingOut;
 
 type Observer<'a> = &'a dyn AsyncInstrument<f64>;
 type Observe = fn(&EngineReport, Observer<'_>);
 
-const GAUGES: [(&str, &str, Observe); 15] = [
+const GAUGES: [(&str, &str, Observe); 20] = [
     (
         "tenant_replicator_replicas",
         "Replicas, by state.",
@@ -23,21 +24,74 @@ const GAUGES: [(&str, &str, Observe); 15] = [
         "tenant_replicator_prune_held",
         "Removals that a resource's prune limit holds. Absent while it holds none.",
         |report, gauge| {
-            for resource in report.resources.iter().filter(|it| it.prune_held.is_some()) {
-                gauge.observe(resource.replicas.held.max(1) as f64, &labels_of(resource));
-            }
+            unless_zero(report, gauge, |it| {
+                it.prune_held
+                    .as_ref()
+                    .map_or(0, |_| it.replicas.held.max(1))
+            })
         },
     ),
     (
         "tenant_replicator_nothing_selected",
         "1 for a resource that reaches no target, or whose reference finds nothing. Otherwise absent.",
+        |report, gauge| unless_zero(report, gauge, |it| it.nothing_selected.is_some().into()),
+    ),
+    (
+        "tenant_replicator_rollout_stage",
+        "The stage in force, counted from 1, while a later one is to come. Otherwise absent.",
         |report, gauge| {
-            for resource in report
-                .resources
-                .iter()
-                .filter(|it| it.nothing_selected.is_some())
-            {
-                gauge.observe(1.0, &labels_of(resource));
+            for (resource, rollout) in rollouts(report) {
+                let next = KeyValue::new("state", rollout.reason);
+                gauge.observe(
+                    rollout.stage as f64,
+                    &[labels_of(resource), vec![next]].concat(),
+                );
+            }
+        },
+    ),
+    (
+        "tenant_replicator_rollout_stage_timestamp_seconds",
+        "When the stage in force was done, and when the next begins if it needs no approval.",
+        |report, gauge| {
+            for (resource, rollout) in rollouts(report) {
+                for (event, at) in [("done", rollout.done_at), ("next", rollout.next_at)] {
+                    let labels =
+                        [labels_of(resource), vec![KeyValue::new("event", event)]].concat();
+                    at.inspect(|at| gauge.observe(at.as_second() as f64, &labels));
+                }
+            }
+        },
+    ),
+    (
+        "tenant_replicator_refused_logins",
+        "Pull secrets of a resource that verifyImages finds fault with. Absent while there is none.",
+        |report, gauge| unless_zero(report, gauge, |it| it.refused_logins),
+    ),
+    (
+        "tenant_replicator_paused_replicas",
+        "Replicas with work that waits for the end of a pause or a cordon. Absent while there is none.",
+        |report, gauge| {
+            unless_zero(report, gauge, |it| {
+                if it.cordoned {
+                    it.replicas.paused + it.replicas.staged
+                } else {
+                    0
+                }
+            })
+        },
+    ),
+    (
+        "tenant_replicator_certificate_expiry_timestamp_seconds",
+        "When the certificate of a TLS Secret that a resource copies or makes expires.",
+        |report, gauge| {
+            for resource in &report.resources {
+                for (source, expires) in &resource.certificates {
+                    let source = KeyValue::new("source", source.to_string());
+                    gauge.observe(
+                        expires.as_second() as f64,
+                        &[labels_of(resource), vec![source]].concat(),
+                    );
+                }
             }
         },
     ),
@@ -150,6 +204,7 @@ impl EngineReport {
             failed: total(|it| it.failed),
             paused: total(|it| it.paused),
             held: total(|it| it.held),
+            staged: total(|it| it.staged),
             kept: total(|it| it.kept),
         }
     }
@@ -167,6 +222,7 @@ fn replicas(report: &EngineReport, gauge: Observer<'_>) {
         failed,
         paused,
         held,
+        staged,
         kept,
     } = report.replicas();
     for (state, count) in [
@@ -175,10 +231,21 @@ fn replicas(report: &EngineReport, gauge: Observer<'_>) {
         ("failed", failed),
         ("paused", paused),
         ("held", held),
+        ("staged", staged),
         ("kept", kept),
     ] {
         gauge.observe(count as f64, &[KeyValue::new("state", state)]);
     }
+}
+
+fn unless_zero(report: &EngineReport, gauge: Observer<'_>, count: fn(&ResourceReport) -> usize) {
+    for resource in report.resources.iter().filter(|it| count(it) > 0) {
+        gauge.observe(count(resource) as f64, &labels_of(resource));
+    }
+}
+
+fn rollouts(report: &EngineReport) -> impl Iterator<Item = (&ResourceReport, &RollingOut)> {
+    (report.resources.iter()).filter_map(|it| Some((&**it, it.rolling_out.as_ref()?)))
 }
 
 fn budgets(report: &EngineReport, gauge: Observer<'_>) {

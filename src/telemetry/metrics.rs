@@ -168,6 +168,10 @@ fn room_for_every_resource(instrument: &Instrument) -> Option<Stream> {
             "budget_used",
             "prune_held",
             "nothing_selected",
+            "rollout_stage",
+            "timestamp_seconds",
+            "refused_logins",
+            "paused_replicas",
         ]
         .iter()
         .any(|ending| instrument.name().ends_with(ending));

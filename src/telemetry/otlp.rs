@@ -99,9 +99,7 @@ impl<'a> Settings<'a> {
         let tls = is_secure.then(|| self.tls()).transpose()?;
         let timeout = self.number(&self.otlp("TIMEOUT"), LONGEST_MILLISECONDS);
         let timeout = Duration::from_millis(timeout.unwrap_or(10_000));
-        // reqwest takes the process's provider. An error says that there is one already.
-        #[expect(deprecated, reason = "the API server is reached with ring too")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        crate::client::provide_tls();
         let builder = SpanExporter::builder();
         Ok(if is_grpc {
             let mut builder = builder.with_tonic().with_timeout(timeout);

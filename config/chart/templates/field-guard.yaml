@@ -30,6 +30,9 @@ resources:
     policy: {condition: , creation: , deletion: , force: , protect: }
     rawItems:
 resyncPeriod:
+rollout:
+  stages: [{namespaceSelector: *selector, share: , tenantSelector: *selector, wait: }]
+  verifyImages:
 scope:
 serviceAccount: {name: , namespace: }
 settings: {adopt: , force: , takeOver: }
@@ -85,7 +88,7 @@ spec:
     - name: globalOnly
       expression: >-
         object.kind != 'TenantResource' ? '' :
-        ['namespaces', 'scope', 'tenantSelector'].map(key, key in variables.spec, ' spec.' + key).join() +
+        ['namespaces', 'rollout', 'scope', 'tenantSelector'].map(key, key in variables.spec, ' spec.' + key).join() +
         (has(variables.spec.serviceAccount) && 'namespace' in variables.spec.serviceAccount ? ' spec.serviceAccount.namespace' : '')
   validations:
     - expression: variables.unknown == ''

@@ -1,17 +1,19 @@
-//! `make demo`: replicates and rotates the sample's pull secret on a control plane of its own.
+//! `make demo`: replicates the sample's pull secret on a control plane of its own, and shows a good
+//! rotation, a bad one and one in stages.
 
 use std::collections::BTreeSet;
 use std::time::Instant;
 
 use clap::Parser;
+use e2e::controller::isolated;
 use e2e::prelude::*;
 use e2e::watch::Watch;
 use tokio::signal::unix::{SignalKind, signal};
 
 const SAMPLE: &str = "config/samples/pull-secrets.yaml";
+const REGISTRY: &str = "registry.example.com";
 const SOURCE: &str = "platform/regcred";
 const TARGETS: [&str; 3] = ["solar-prod", "solar-staging", "wind-prod"];
-const DOCKER_CONFIG: &str = ".dockerconfigjson";
 
 /// Replicates and rotates a pull secret on a local control plane
 #[derive(Parser)]
@@ -39,22 +41,50 @@ async fn main() -> anyhow::Result<()> {
     api.apply_all(&sample).await;
     let start = Instant::now();
     api.apply(&resource).await;
-    show_arrivals(&mut secrets, "first", start).await;
+    show_arrivals(&mut secrets, &TARGETS, "first", start).await;
     let live = api.wait_ready(&resource).await;
     let (name, size) = (key_of(&live), &live["status"]["size"]);
     println!("GlobalTenantResource {name} is Ready with {size} items");
 
     println!("\nRotating the password in {SOURCE}");
-    let login = json!({"username": "puller", "password": "second"});
-    let config = json!({"auths": {"registry.example.com": login}}).to_string();
-    let rotation = json!({"stringData": {DOCKER_CONFIG: config}});
-    let start = Instant::now();
-    api.patch(SECRET, SOURCE, &rotation).await;
-    let took = show_arrivals(&mut secrets, "second", start).await;
+    let start = rotate(api, &login(REGISTRY, "second")).await;
+    let took = show_arrivals(&mut secrets, &TARGETS, "second", start).await;
     println!(
         "The rotation reached {} namespaces in {took:.1?}",
         TARGETS.len()
     );
+
+    println!("\nPutting {{}} into {SOURCE} by mistake");
+    rotate(api, "{}").await;
+    show_condition(api, &name, "Ready", "no login").await;
+
+    println!(
+        "\nMending it, in two stages: {} first, and the rest after an approval",
+        TARGETS[1]
+    );
+    let canary = json!({"matchLabels": {"kubernetes.io/metadata.name": TARGETS[1]}});
+    let stages = json!([{"namespaceSelector": canary, "wait": "approval"}]);
+    api.patch(
+        GLOBAL_TENANT_RESOURCE,
+        &name,
+        &json!({"spec": {"rollout": {"stages": stages}}}),
+    )
+    .await;
+    api.wait_for(GLOBAL_TENANT_RESOURCE, &name, |live| {
+        condition(live, "RollingOut").is_object()
+    })
+    .await;
+    let start = rotate(api, &login(REGISTRY, "third")).await;
+    show_arrivals(&mut secrets, &TARGETS[1..2], "third", start).await;
+    show_condition(api, &name, "RollingOut", "has changed").await;
+    println!("$ tenant-replicator approve {name}");
+    let (start, mut approve) = (Instant::now(), isolated(tools::controller_binary()));
+    tools::output(
+        approve
+            .args(["approve", &name, "--kubeconfig"])
+            .arg(plane.kubeconfig(&plane.admin_token)),
+    );
+    show_arrivals(&mut secrets, &[TARGETS[0], TARGETS[2]], "third", start).await;
 
     if options.keep {
         let mut interrupt = signal(SignalKind::interrupt())?;
@@ -77,9 +107,46 @@ async fn main() -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Returns when it began.
+async fn rotate(api: &Client, config: &str) -> Instant {
+    let start = Instant::now();
+    api.patch(
+        SECRET,
+        SOURCE,
+        &json!({"stringData": {DOCKER_CONFIG: config}}),
+    )
+    .await;
+    start
+}
+
+/// Prints a condition once its message has `text`.
+async fn show_condition(api: &Client, resource: &str, name: &str, text: &str) {
+    let field = |live: &Value, field| {
+        condition(live, name)[field]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned()
+    };
+    let live = api
+        .wait_for(GLOBAL_TENANT_RESOURCE, resource, |live| {
+            field(live, "message").contains(text)
+        })
+        .await;
+    println!(
+        "  {name} is {}: {}",
+        field(&live, "status"),
+        field(&live, "message")
+    );
+}
+
 /// Prints each replica as it gets the password, and returns how long the last one took.
-async fn show_arrivals(secrets: &mut Watch, password: &str, start: Instant) -> Duration {
-    let mut waiting = BTreeSet::from(TARGETS);
+async fn show_arrivals(
+    secrets: &mut Watch,
+    targets: &[&str],
+    password: &str,
+    start: Instant,
+) -> Duration {
+    let mut waiting = BTreeSet::from_iter(targets.iter().copied());
     loop {
         let event = secrets.next().await;
         let namespace = event.object["metadata"]["namespace"]

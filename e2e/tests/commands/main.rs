@@ -1,4 +1,4 @@
-//! `plan`, `status`, `explain`, `wait`, `approve`, `import`, completions and the kubectl plugin, as a user runs them.
+//! `plan`, `status`, `explain`, `wait`, `approve`, `pause`, `import`, completions and the kubectl plugin, as a user runs them.
 
 mod approve;
 mod conflicts;
@@ -14,6 +14,8 @@ mod one_story;
 mod plain;
 mod plan;
 mod refusals;
+mod rollouts;
 mod status;
 mod support;
+mod verifying;
 mod wait;

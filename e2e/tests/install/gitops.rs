@@ -91,6 +91,15 @@ async fn argo_cd_follows_a_resource_through_its_life() {
         text(&condition(&held, "PruneHeld")["message"]),
     );
 
+    let with = |name: &str| {
+        let mut resource = merged(held.clone(), json!({"status": {"conditions": []}}));
+        resource["status"]["conditions"] =
+            json!([condition(&held, "Ready"), {"type": name, "status": "True", "message": "why"}]);
+        resource
+    };
+    assert_health(&with("RollingOut"), "Progressing", "why");
+    assert_health(&with("Cordoned"), "Suspended", "why");
+
     let cordon = json!({"spec": {"cordoned": true}});
     let cordoned = api.patch(kind, "argo", &cordon).await;
     assert_health(&cordoned, "Suspended", "cordoned");

@@ -32,11 +32,6 @@ async fn serve(api: &Client, tier: &str, resources: &[Value], sources: &[Value])
     }
 }
 
-fn pull_secret(key: &str, config: &str) -> Value {
-    let kind = json!({"type": "kubernetes.io/dockerconfigjson"});
-    merged(secret(key, &[(CONFIG, config)]), kind)
-}
-
 async fn wait_until_pods_get(api: &Client, account: &str, name: &str) {
     let (namespace, account) = account.split_once('/').unwrap();
     let containers = json!([{"name": "app", "image": "registry.example/app"}]);
@@ -73,8 +68,8 @@ async fn two_registries_are_merged_into_one_secret_that_follows_a_rotation() {
     let cluster = installed().await;
     let api = &cluster.admin;
     let source = |key, auths| pull_secret(key, &json!({"auths": auths}).to_string());
-    let inhouse = json!({"a.example": {"auth": "a"}, "both.example": {"username": "a"}});
-    let vendor = |auth| json!({"b.example": {"auth": auth}, "both.example": {"auth": "b"}});
+    let inhouse = json!({"a.example": {"password": "a"}, "both.example": {"username": "a"}});
+    let vendor = |auth| json!({"b.example": {"password": auth}, "both.example": {"password": "b"}});
     let sources = [
         source("platform/inhouse", inhouse),
         source("platform/vendor", vendor("first")),
@@ -82,7 +77,7 @@ async fn two_registries_are_merged_into_one_secret_that_follows_a_rotation() {
     follow(api, "Two registries in one Secret", &sources).await;
     for auth in ["first", "second"] {
         api.apply(&source("platform/vendor", vendor(auth))).await;
-        let auths = merged(vendor(auth), json!({"a.example": {"auth": "a"}}));
+        let auths = merged(vendor(auth), json!({"a.example": {"password": "a"}}));
         api.wait_for(SECRET, "standard-0/registries", |it| {
             let config = secret_value(it, CONFIG).unwrap();
             serde_json::from_str::<Value>(&config).unwrap() == json!({"auths": auths})

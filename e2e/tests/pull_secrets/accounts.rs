@@ -173,7 +173,7 @@ async fn a_tenant_resource_uses_accounts_with_its_own_accounts_rights() {
         cli::account("own-0/sharer", "own-0", rules)
     };
     api.apply_all(&rights(&["secrets"])).await;
-    let block = attaching_to(&["default"], raw_items(&[pull_secret("regcred")]));
+    let block = attaching_to(&["default"], raw_items(&[robots_secret("regcred")]));
     let resource = tenant_resource("own-0/share", json!([block]));
     let resource = with_spec(resource, json!({"serviceAccount": {"name": "sharer"}}));
     api.apply(&resource).await;
@@ -206,7 +206,7 @@ async fn a_block_without_a_pull_secret_says_so() {
         api.wait_present(SECRET, "plain-0/opaque").await;
         assert_eq!(admit(api, &pod("plain-0/default", &[])).await, NONE);
 
-        let sound = attaching(raw_items(&[pull_secret("regcred")]));
+        let sound = attaching(raw_items(&[robots_secret("regcred")]));
         attach(api, &giving(sound), reason).await;
         api.apply(&giving(opaque)).await;
         let live = api.wait_ready(&resource).await;

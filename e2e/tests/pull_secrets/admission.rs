@@ -67,9 +67,9 @@ async fn pods_follow_the_selectors_and_account_patterns_of_each_block() {
         merged(copied, json!({"namespaceSelector": {"matchLabels": stage}})),
         attaching_to(
             &["builder-*"],
-            raw_items(&[pull_secret("{{tenant.name}}-push")])
+            raw_items(&[robots_secret("{{tenant.name}}-push")])
         ),
-        raw_items(&[pull_secret("unattached")]),
+        raw_items(&[robots_secret("unattached")]),
     ]);
     let resource = with_spec(resource, json!({"resources": blocks}));
     attach(api, &resource, REASON).await;
@@ -94,7 +94,7 @@ async fn pods_follow_the_selectors_and_account_patterns_of_each_block() {
 async fn namespaces_without_a_tenant_are_selected_by_name() {
     let cluster = admission_cluster().await;
     let api = &cluster.admin;
-    let block = attaching(raw_items(&[pull_secret("regcred")]));
+    let block = attaching(raw_items(&[robots_secret("regcred")]));
     let spec =
         json!({"namespaces": {"names": ["loose-*"], "except": ["*-test"]}, "resources": [block]});
     let resource = object(GLOBAL_TENANT_RESOURCE, "loose", json!({"spec": spec}));
@@ -116,7 +116,7 @@ async fn a_generated_pull_secret_is_attached_and_the_blocks_other_objects_are_no
     let cluster = admission_cluster().await;
     let api = &cluster.admin;
     api.add_tenant("made", 1).await;
-    let made = pull_secret("pull-{{ .namespace.metadata.name }}");
+    let made = robots_secret("pull-{{ .namespace.metadata.name }}");
     let template = format!("{made}\n---\n{}", secret("opaque", &[]));
     let block = attaching(json!({"generators": [{"template": template}]}));
     attach(api, &global_resource("made", json!([block])), REASON).await;

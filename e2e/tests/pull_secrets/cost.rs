@@ -11,7 +11,7 @@ async fn twenty_resources_reach_a_new_account_in_two_requests_and_leave_without_
     let api = &cluster.admin;
     api.add_tenant("many", 1).await;
     let resources = (0..20).map(|at| {
-        let block = attaching(raw_items(&[pull_secret(&format!("many-{at}"))]));
+        let block = attaching(raw_items(&[robots_secret(&format!("many-{at}"))]));
         crate::cli::named(
             global_resource("many", json!([block])),
             &format!("many-{at}"),
@@ -104,7 +104,7 @@ async fn a_tenants_patterns_and_accounts_stop_neither_the_platform_nor_the_probe
     let block = |at| {
         attaching_to(
             &[&slow(at), &slow(at + 1), &slow(at + 2)],
-            raw_items(&[pull_secret("regcred")]),
+            raw_items(&[robots_secret("regcred")]),
         )
     };
     let hostile = |name, blocks| tenant_resource(name, (0..blocks).map(block).collect());
@@ -116,7 +116,7 @@ async fn a_tenants_patterns_and_accounts_stop_neither_the_platform_nor_the_probe
     api.add_tenant("prompt", 1).await;
     let resource = global_resource(
         "prompt",
-        json!([attaching(raw_items(&[pull_secret("regcred")]))]),
+        json!([attaching(raw_items(&[robots_secret("regcred")]))]),
     );
     attach(api, &resource, "ServiceAccounts").await;
     api.create(&account("prompt-0/new", &[])).await;
@@ -142,7 +142,7 @@ async fn long_lists_on_accounts_use_up_the_memory_of_their_own_tenant_alone() {
     let [greedy, modest] = ["greedy", "modest"].map(|tenant| {
         global_resource(
             tenant,
-            json!([attaching(raw_items(&[pull_secret("regcred")]))]),
+            json!([attaching(raw_items(&[robots_secret("regcred")]))]),
         )
     });
     api.apply(&greedy).await;

@@ -9,7 +9,7 @@ use crate::support::*;
 
 /// Attaches a Secret of its own name in the namespaces that `selection` selects.
 fn selecting(name: &str, selection: Value) -> Value {
-    let block = attaching(raw_items(&[pull_secret(name)]));
+    let block = attaching(raw_items(&[robots_secret(name)]));
     let spec = json!({"namespaces": selection, "resources": [block]});
     object(GLOBAL_TENANT_RESOURCE, name, json!({"spec": spec}))
 }
@@ -80,11 +80,11 @@ async fn a_name_that_a_pod_has_or_that_two_rules_give_is_added_once() {
     let cluster = admission_cluster().await;
     let api = &cluster.admin;
     api.add_tenant("fill", 1).await;
-    let block = |name| attaching(raw_items(&[pull_secret(name)]));
+    let block = |name| attaching(raw_items(&[robots_secret(name)]));
     let blocks = json!([
         block("{{tenant.name}}-{{namespace}}"),
         block("a"),
-        attaching_to(&["default"], raw_items(&[pull_secret("a")]))
+        attaching_to(&["default"], raw_items(&[robots_secret("a")]))
     ]);
     attach(api, &global_resource("fill", blocks), "Admission").await;
     assert_eq!(
@@ -136,7 +136,7 @@ async fn a_pod_whose_account_a_webhook_sets_gets_that_accounts_secret() {
     let api = &cluster.admin;
     api.add_tenant("hook", 1).await;
     api.create(&account("hook-0/builder", &[])).await;
-    let block = attaching_to(&["builder"], raw_items(&[pull_secret("push")]));
+    let block = attaching_to(&["builder"], raw_items(&[robots_secret("push")]));
     attach(api, &global_resource("hook", json!([block])), "Admission").await;
     let set = |field| json!({"op": "add", "path": format!("/spec/{field}"), "value": "builder"});
     let patch = json!([set("serviceAccountName"), set("serviceAccount")]);

@@ -9,7 +9,7 @@ use crate::support::*;
 async fn only_a_pod_that_a_second_try_can_help_is_refused() {
     let cluster = accounts_cluster().await;
     let api = &cluster.admin;
-    let block = attaching_to(&["web"], raw_items(&[pull_secret("regcred")]));
+    let block = attaching_to(&["web"], raw_items(&[robots_secret("regcred")]));
     let spec = json!({"namespaces": {"names": ["early", NAME]}, "resources": [block]});
     api.apply(&namespace("early")).await;
     let resource = object(GLOBAL_TENANT_RESOURCE, "early", json!({"spec": spec}));

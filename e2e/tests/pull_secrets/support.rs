@@ -72,10 +72,8 @@ pub async fn cordon(api: &Client, name: &str, cordoned: bool) {
     .await;
 }
 
-pub fn pull_secret(key: &str) -> Value {
-    let config = r#"{"auths":{"registry.example":{"auth":"cm9ib3Q6eA=="}}}"#;
-    let kind = json!({"type": "kubernetes.io/dockerconfigjson"});
-    merged(secret(key, &[(".dockerconfigjson", config)]), kind)
+pub fn robots_secret(key: &str) -> Value {
+    pull_secret(key, &login("registry.example", "x"))
 }
 
 /// `block`, attached to every account.
@@ -95,7 +93,7 @@ pub async fn tenant_with_source(api: &Client, name: &str, count: usize) -> Value
             .await;
     }
     let source = format!("{name}-system/regcred");
-    api.apply(&pull_secret(&source)).await;
+    api.apply(&robots_secret(&source)).await;
     global_resource(name, json!([attaching(copy_of(SECRET, &source))]))
 }
 

@@ -61,7 +61,7 @@ async fn a_failure_is_told_once_on_the_resource_and_once_to_the_tenant_that_it_a
 async fn a_tenant_is_told_of_a_missing_dependency_and_of_a_failure_that_a_standby_met() {
     let plane = ControlPlane::start().await;
     let api = &plane.admin;
-    let dependant = pull_secret(api, "blocked", 1).await;
+    let dependant = copying(api, "blocked", 1).await;
     api.add_tenant("unmade", 1).await;
     let template = json!([{"context": {"resources": [{"kind": "ConfigMap", "name": "settings"}]}, "generators": [{"template": r#"{{ fail "platform detail" }}"#}]}]);
     let holder = json!({"spec": {"holderIdentity": "other", "leaseDurationSeconds": 3600}});

@@ -33,7 +33,7 @@ async fn each_write_is_observed_once_under_the_change_that_caused_it() {
     let plane = ControlPlane::start().await;
     let api = &plane.admin;
     // First, or a namespace that is seen after the resource would be the trigger.
-    let resource = pull_secret(api, "solar", 2).await;
+    let resource = copying(api, "solar", 2).await;
     api.add_tenant("wind", 1).await;
     let controller = plane.controller().start().await;
     let expect_writes = async |trigger, count| {

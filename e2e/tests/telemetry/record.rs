@@ -16,7 +16,7 @@ fn lines(controller: &Controller, message: &str) -> Vec<Value> {
 async fn each_change_leaves_one_record_of_its_cause_and_a_tenant_hears_of_a_removal() {
     let plane = ControlPlane::start().await;
     let api = &plane.admin;
-    let resource = pull_secret(api, "solar", 3).await;
+    let resource = copying(api, "solar", 3).await;
     let controller = plane
         .controller()
         .args(["--log-level", "debug"])

@@ -4,7 +4,7 @@ use e2e::prelude::*;
 pub const TOKEN: &str = "hunter2-hunter2";
 
 /// A tenant whose namespaces are to receive `regcred`. The resource is not yet applied.
-pub async fn pull_secret(api: &Client, tenant: &str, namespaces: usize) -> Value {
+pub async fn copying(api: &Client, tenant: &str, namespaces: usize) -> Value {
     api.add_tenant(tenant, namespaces).await;
     let source = format!("{tenant}-system/regcred");
     api.apply(&secret(&source, &[("token", TOKEN)])).await;
@@ -12,13 +12,13 @@ pub async fn pull_secret(api: &Client, tenant: &str, namespaces: usize) -> Value
 }
 
 pub async fn replicated(api: &Client, tenant: &str, namespaces: usize) -> Value {
-    let resource = pull_secret(api, tenant, namespaces).await;
+    let resource = copying(api, tenant, namespaces).await;
     apply_ready(api, &resource, namespaces).await
 }
 
 /// Replicates into three namespaces, of which `<tenant>-0` has the name taken.
 pub async fn partly_failing(api: &Client, tenant: &str) -> Value {
-    let resource = pull_secret(api, tenant, 3).await;
+    let resource = copying(api, tenant, 3).await;
     api.wait_seen().await;
     api.apply(&secret(&format!("{tenant}-0/regcred"), &[]))
         .await;
@@ -29,10 +29,7 @@ pub async fn partly_failing(api: &Client, tenant: &str) -> Value {
 
 /// Six replicas, of which a typo in the selector would remove all.
 pub async fn held(api: &Client, tenant: &str) -> Value {
-    let resource = with_spec(
-        pull_secret(api, tenant, 6).await,
-        json!({"pruneLimit": "20%"}),
-    );
+    let resource = with_spec(copying(api, tenant, 6).await, json!({"pruneLimit": "20%"}));
     apply_ready(api, &resource, 6).await;
     api.apply(&with_spec(
         resource,

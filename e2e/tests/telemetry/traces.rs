@@ -71,7 +71,7 @@ async fn a_trace_leads_from_a_change_to_its_plan_writes_and_status_at_any_log_le
         .env("OTEL_EXPORTER_OTLP_HEADERS", "x-team=platform")
         .env("OTEL_SERVICE_NAME", "replicator-under-test");
     // First, or a namespace that is seen after the resource would get a trace of its own.
-    let resource = pull_secret(&plane.admin, "solar", 2).await;
+    let resource = copying(&plane.admin, "solar", 2).await;
     let controller = command.args(["--log-level", "error"]).start().await;
     apply_ready(&plane.admin, &resource, 2).await;
 

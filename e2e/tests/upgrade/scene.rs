@@ -52,8 +52,7 @@ impl Scene {
         let login = json!({"username": "puller", "password": password});
         let config = json!({"auths": {"registry.example.com": login}}).to_string();
         let key = self.name(&format!("system/{name}"));
-        let source = secret(&key, &[(".dockerconfigjson", &config)]);
-        merged(source, json!({"type": "kubernetes.io/dockerconfigjson"}))
+        pull_secret(&key, &config)
     }
 
     /// The objects that a namespace has before they are adopted.

@@ -49,6 +49,7 @@ pub fn spec_schema(global: bool) -> Value {
         drop_property(&mut spec, "scope");
         drop_property(&mut spec, "tenantSelector");
         drop_property(&mut spec, "namespaces");
+        drop_property(&mut spec, "rollout");
         drop_property(&mut spec["properties"]["serviceAccount"], "namespace");
     }
     keep_unknown_fields(&mut spec);

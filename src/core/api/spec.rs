@@ -12,8 +12,8 @@ const SUBDOMAIN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a
 
 /// What to replicate, and into which tenants.
 ///
-/// A `TenantResource` has the same fields less `scope`, `tenantSelector`, `namespaces` and the
-/// account's namespace, so one type serves both and `crd` removes those from its schema.
+/// A `TenantResource` has the same fields less `scope`, `tenantSelector`, `namespaces`, `rollout`
+/// and the account's namespace, so one type serves both and `crd` removes those from its schema.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(description = "What to replicate, and where.")]
@@ -49,6 +49,35 @@ pub struct Spec {
     /// tenantSelector beside it narrows that to the namespaces of those Tenants.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespaces: Option<Namespaces>,
+    /// How a change reaches the replicas that exist. New replicas never wait for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Rollout {
+    /// Private images. A changed pull secret replaces no copy until their registries accept it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 20), inner(length(min = 1, max = 512)))]
+    pub verify_images: Vec<String>,
+    /// A change reaches one stage at a time. The remaining targets follow the last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 20))]
+    pub stages: Vec<Stage>,
+}
+
+/// Some targets, by selectors or by share. A target belongs to the first stage that takes it.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Stage {
+    pub namespace_selector: Option<LabelSelector>,
+    pub tenant_selector: Option<LabelSelector>,
+    /// About this part of all targets, such as 25%. Their names decide which.
+    #[schemars(regex(pattern = r"^([1-9][0-9]?|100)%$"))]
+    pub share: Option<String>,
+    /// What follows the stage: a Go duration, or the word approval.
+    pub wait: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]

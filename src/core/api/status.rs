@@ -13,6 +13,8 @@ pub const PRUNE_HELD: &str = "PruneHeld";
 /// Its reason, while the prune limit holds any removal.
 pub const OVER_LIMIT: &str = "OverLimit";
 pub const NOTHING_SELECTED: &str = "NothingSelected";
+pub const ROLLING_OUT: &str = "RollingOut";
+pub const NOT_VERIFIED: &str = "NotVerified";
 pub const PULL_SECRETS_ATTACHED: &str = "PullSecretsAttached";
 /// The reasons of `PullSecretsAttached` while it is true.
 pub const BY_ADMISSION: &str = "Admission";

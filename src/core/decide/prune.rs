@@ -35,9 +35,13 @@ pub enum Wait {
     Approval,
     /// The resource is cordoned.
     Uncordon,
+    /// A registry's answer on the value, or an approval of it.
+    Value,
+    /// The rollout has to reach the object's stage, and store that.
+    Stage,
 }
 
-/// Why an unwanted part stays, with no work under way that would end that.
+/// Why a part stays as it is, with no work under way that would end that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Keep {
     Grace,
@@ -52,6 +56,8 @@ pub enum Keep {
     Limit,
     /// A selector or a reference finds nothing, which is no order to delete.
     NothingFound,
+    /// It is wanted with other content, which its stage is yet to get.
+    Stage,
 }
 
 /// Whether a part that no plan has is certain to be unwanted. An object follows the greatest of its parts.
@@ -100,6 +106,8 @@ impl fmt::Display for Wait {
             Self::Limit => f.write_str("waits for the prune limit"),
             Self::Approval => f.write_str("waits for an approval"),
             Self::Uncordon => f.write_str("waits for the cordon to be lifted"),
+            Self::Value => f.write_str("waits for the registry"),
+            Self::Stage => f.write_str("waits for its stage"),
             Self::Recorded => f.write_str("waits for the resource's finalizer"),
         }
     }
@@ -114,6 +122,7 @@ impl fmt::Display for Keep {
             Self::RenderFailure => "it is kept because a block that may give it cannot be rendered",
             Self::MissingTenant => "it is kept because its Tenant does not exist",
             Self::Unusable => "it is kept because the resource cannot reach it",
+            Self::Stage => "it keeps what it has until the rollout reaches its stage",
             Self::Limit => Removal::OverLimit.words(),
             Self::NothingFound => Removal::NothingFound.words(),
         })

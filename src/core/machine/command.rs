@@ -6,7 +6,7 @@ use crate::{
     api::status::HistoryEntry,
     attach::Ask,
     model::{Change, Name, TypeName, cluster::Member},
-    objects::{Moved, Notice},
+    objects::{Check, Moved, Notice},
 };
 
 /// An answer may come in any later round. A driver may skip a command whose result it does not need.
@@ -29,6 +29,8 @@ pub enum Command {
     Ask(Ask),
     /// Start as many jobs as there is room for, by `poll_job`, and answer each with `Outcome`.
     Work,
+    /// Ask the registries, and answer with `Verified`.
+    Verify(Check),
     /// Find out whether the resource's CRD is being deleted.
     Definition,
     /// Start the reads that plans and searches wait for.

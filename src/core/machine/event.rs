@@ -9,7 +9,7 @@ use crate::{
         Cause, Change, Failure, Name, Now, ObjectKey, cluster::Cluster, marks::Owner,
         observed::Observed,
     },
-    objects::{Account, Moved, TrackedKind},
+    objects::{Account, Check, Moved, Pull, TrackedKind},
     plan::{CompiledSpec, TargetPlan},
     status::Reply,
     stored::Resource,
@@ -67,6 +67,8 @@ pub enum Event {
         watched: Arc<Resource>,
         change: Change,
     },
+    /// What came of each image.
+    Verified(Check, Vec<Pull>),
     /// A dependency that is missing, or a cycle.
     Dependencies(Option<Failure>),
     /// The budget that the resource has run into, or `None` once it fits.

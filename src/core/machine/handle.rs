@@ -100,6 +100,9 @@ impl<S: Surroundings + 'static> Machine<S> {
                     self.resource_changed(if is_news { resource } else { watched }, &change);
                 }
             }
+            Event::Verified(check, pulls) => {
+                self.objects.rollout_mut().checks.merge(cx, &check, pulls)
+            }
             Event::Dependencies(problem) => cx.dependency_problem = problem,
             Event::OverBudget(refusal) => {
                 if std::mem::replace(&mut cx.over_budget, refusal) != cx.over_budget {
@@ -159,6 +162,8 @@ impl<S: Surroundings + 'static> Machine<S> {
                 self.cx.mark_if_selected(forecast_of(&name), &change);
                 if selecting {
                     self.objects.wake(&Wait::Tenant(name));
+                    // Its labels may put its replicas into another stage.
+                    self.objects.wake(&Wait::Stage);
                     self.writer.touch();
                 }
             }
@@ -202,6 +207,13 @@ impl<S: Surroundings + 'static> Machine<S> {
             self.search_recorded_kinds();
             self.objects.wake(&Wait::Recorded);
         }
+        if new.approved_changes != old.approved_changes {
+            self.objects.wake(&Wait::Value);
+        }
+        let stage = |it: &Resource| it.records.rollout.map(|it| (it.id, it.stage));
+        if stage(&new) != stage(&old) {
+            self.objects.wake(&Wait::Stage);
+        }
         let spec = &self.cx.spec;
         let is_requested = new.requested_at.is_some() && new.requested_at != old.requested_at;
         let is_confirmed = spec.says_remove && new.may_be_defaulted() != old.may_be_defaulted();
@@ -225,6 +237,7 @@ impl<S: Surroundings + 'static> Machine<S> {
         let is_new = !self.writer.has_observed(cx.spec.generation) && !cx.resource.deleting;
         self.catch_up_with = is_new.then_some(cx.now.at);
         self.epoch.open();
+        self.objects.rollout_mut().checks.follow_spec(cx);
         self.attachment.account_changed(None);
         self.objects
             .start_over(concerns_all, cx.resource.deleting.then_some(&change.cause));

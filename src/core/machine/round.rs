@@ -61,6 +61,11 @@ impl<S: Surroundings + 'static> Machine<S> {
                 Phase::Work
             }
             Phase::Work => {
+                while self.is_active()
+                    && let Some(check) = self.objects.rollout_mut().checks.draw(self.cx.now.at)
+                {
+                    self.commands.push_back(Command::Verify(check));
+                }
                 self.commands.push_back(Command::Work);
                 Phase::Read
             }
@@ -98,6 +103,7 @@ impl<S: Surroundings + 'static> Machine<S> {
             if before != Gate::Untried(self.cx.resource.status_hash()) {
                 self.take_over_records();
             }
+            self.objects.rollout_mut().stages.forget_progress();
             self.objects.retry_now();
             self.commands.push_back(Command::Tell(Notice::Untold));
             self.writer.touch();
@@ -173,11 +179,12 @@ impl<S: Surroundings + 'static> Machine<S> {
 
         self.is_failing = objects.entries().total(Trouble::Failed) > 0
             || cx.problems().next().is_some()
-            || objects.problem(cx).is_some()
+            || objects.problems(cx).next().is_some()
             || self.writer.refusal().is_some();
         let is_searching =
             self.catch_up_with.is_some() || self.catching_up > 0 || cx.is_searching();
-        let knows_its_work = !is_searching && self.attachment.is_settled();
+        let is_verifying = !objects.rollout().checks.is_settled() && !cx.is_cordoned();
+        let knows_its_work = !is_searching && !is_verifying && self.attachment.is_settled();
         if self
             .epoch
             .advance(&mut cx.targets, objects, self.is_failing, knows_its_work)
@@ -209,7 +216,7 @@ impl<S: Surroundings + 'static> Machine<S> {
     }
 
     pub fn match_accounts(&mut self, outside: &Outside) {
-        let may_write = self.gate == Gate::Open && !self.cx.is_cordoned();
+        let may_write = self.is_active();
         let news = self
             .attachment
             .review(&self.cx, &mut self.objects, outside, may_write);

@@ -146,6 +146,10 @@ impl<S: Surroundings + 'static> Machine<S> {
         self.planner.bytes() + OBJECT_BYTES * (self.objects.entries().live() + small / 4)
     }
 
+    pub(super) fn is_active(&self) -> bool {
+        self.gate == Gate::Open && !self.cx.is_cordoned()
+    }
+
     pub fn has_job_in(&self, lane: Lane) -> bool {
         self.gate == Gate::Open && self.objects.has_work_in(lane)
     }
@@ -166,6 +170,11 @@ impl<S: Surroundings + 'static> Machine<S> {
             self.writer.next_timer(),
             self.arrival.as_ref().map(|(_, until)| *until),
             self.resync_at,
+            self.objects
+                .rollout()
+                .checks
+                .next_timer()
+                .filter(|_| self.is_active()),
         ];
         timers.into_iter().flatten().min()
     }

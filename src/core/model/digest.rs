@@ -9,7 +9,7 @@ use std::{
 use sha2::{Digest as _, Sha256};
 
 /// The first half of a SHA-256. It is stored on replicas, so its inputs are a stored format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest([u8; 16]);
 
 impl Digest {
@@ -27,6 +27,10 @@ impl Digest {
     pub fn parse(text: &str) -> Option<Self> {
         let bytes = data_encoding::HEXLOWER_PERMISSIVE.decode(text.as_bytes());
         bytes.ok()?.try_into().ok().map(Self)
+    }
+
+    pub fn number(self) -> u64 {
+        u128::from_be_bytes(self.0) as u64
     }
 
     pub fn bytes(&self) -> &[u8] {

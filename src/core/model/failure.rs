@@ -50,6 +50,8 @@ pub enum Reason {
     Undone,
     /// An object changed after a template had read it.
     InputChanged,
+    /// A pull secret or a TLS Secret cannot work, and so replaces no copy.
+    BadValue,
     /// An unwanted object stays.
     Kept,
     /// A block attaches its pull secrets, and has none.

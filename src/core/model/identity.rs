@@ -209,6 +209,18 @@ impl ResourceId {
         self.0.rsplit('/').next().unwrap_or_default()
     }
 
+    /// The command line that does `verb` to this resource.
+    pub fn command(&self, verb: &str) -> String {
+        let namespace = self
+            .namespace()
+            .map_or_else(String::new, |namespace| format!("{namespace}/"));
+        let group = match self.group() {
+            crate::api::CAPSULE_GROUP => String::new(),
+            group => format!(" --api-group {group}"),
+        };
+        format!("tenant-replicator {verb} {namespace}{}{group}", self.name())
+    }
+
     pub fn is_global(&self) -> bool {
         // Asked for each rival of each object, so it does not split the whole name.
         let kind = self

@@ -33,6 +33,12 @@ pub const DEFAULTED: &str = "tenant-replicator.dev/defaulted-remove";
 pub const APPROVE_PRUNE: &str = "tenant-replicator.dev/approve-prune";
 /// As `APPROVE_PRUNE`, but the replicas are disowned.
 pub const APPROVE_KEEP: &str = "tenant-replicator.dev/approve-keep";
+/// On a resource, set by its user: the IDs of held values and of stages that may go on.
+pub const APPROVE_CHANGE: &str = "tenant-replicator.dev/approve-change";
+/// On a resource: how far a staged change has got.
+pub const ROLLOUT: &str = "tenant-replicator.dev/rollout";
+/// On a resource, set by its user: it counts as cordoned. Unlike a field, no manifest overwrites it.
+pub const PAUSED: &str = "tenant-replicator.dev/paused";
 /// The field manager of everything but the content of replicas.
 pub const OWN_MANAGER: &str = "tenant-replicator";
 
@@ -41,6 +47,11 @@ pub const DISOWNED_MANAGER: &str = "tenant-replicator-disowned";
 /// Leads the origin of a part that a deleted resource has left for the next owner to withdraw.
 pub const VACATED_ORIGIN: &str = "vacated-";
 const MAX_MANAGER_BYTES: usize = 128;
+
+/// Whether this value of `PAUSED` pauses. A misspelt `true` must not let a change through.
+pub fn pauses(value: Option<impl AsRef<str>>) -> bool {
+    value.is_some_and(|value| value.as_ref() != "false")
+}
 
 /// Whether a label or annotation is a mark, and so no part of the content.
 pub fn is_mark(key: &str) -> bool {

@@ -116,6 +116,14 @@ impl<S: Surroundings + ?Sized> Context<S> {
         self.spec.cordoned && !self.resource.deleting
     }
 
+    /// Continues "the resource".
+    pub fn why_cordoned(&self) -> String {
+        match self.resource.paused {
+            true => format!("is paused; go on with `{}`", self.spec.id.command("resume")),
+            false => "is cordoned".into(),
+        }
+    }
+
     pub fn prune_limit(&self) -> Option<PruneLimit> {
         self.spec.prune_limit.or(self.default_prune_limit)
     }

@@ -15,6 +15,7 @@ mod pruning;
 mod removals;
 mod retarget;
 mod review;
+mod rollout;
 mod schedule;
 mod selectors;
 mod siblings;
@@ -28,8 +29,9 @@ pub use dependencies::{DependencyState, Moved, dependency_problem, not_ready};
 pub use jobs::Drawn;
 pub use kinds::{Search, TrackedKind};
 
-pub use removals::{Hold, Permit, Removals, approve_command};
+pub use removals::{Hold, Permit, Removals};
 pub use review::Notice;
+pub use rollout::{Check, Pull, RollingOut, Rollout};
 pub use schedule::Entries;
 pub use selectors::Selectors;
 pub use targets::{Due, Replanned, Targets};

@@ -50,9 +50,10 @@ impl Past {
 
     pub fn read(resource: &Resource, status: &Status, spec: &CompiledSpec) -> (Self, Vec<Listed>) {
         // A cordon freezes the entries, while `observedGeneration` moves on.
-        let frozen = status
-            .condition(CORDONED)
-            .is_some_and(|cordoned| cordoned.status == Truth::True);
+        let frozen = status.condition(CORDONED).is_some_and(|cordoned| {
+            cordoned.status == Truth::True
+                && cordoned.observed_generation != Some(resource.generation)
+        });
         let generation = Some(status.observed_generation.filter(|_| !frozen).unwrap_or(0))
             .filter(|_| !resource.is_older_than_itself(status));
         let is_cut = status.processed_items.len() as i64 != status.size;

@@ -24,6 +24,7 @@ pub(super) fn retarget(
     );
     states.siblings.forget(name);
     for (plan, present) in [(new, true), (old, false)] {
+        plan.inspect(|plan| states.rollout.count(cx, plan, present));
         if let Some(plan) = plan.filter(|plan| !plan.is_complete()) {
             states
                 .entries

@@ -3,8 +3,16 @@
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use super::{
-    context::Context, kinds::Search, leftovers, past::Past, pruning::Pruning, removals::Removals,
-    schedule::Entries, selectors::Selectors, siblings::Siblings,
+    context::Context,
+    kinds::Search,
+    leftovers,
+    past::Past,
+    pruning::Pruning,
+    removals::Removals,
+    rollout::{Rollout, Stop},
+    schedule::Entries,
+    selectors::Selectors,
+    siblings::Siblings,
 };
 use crate::{
     aggregate::{Entry, State, Trouble},
@@ -53,6 +61,7 @@ pub(super) struct Review<'a> {
     pub siblings: &'a Siblings,
     pub removals: &'a Removals,
     pub selectors: &'a Selectors,
+    pub rollout: &'a Rollout,
     pub context_graces: &'a HashMap<Name, Instant>,
     pub key: &'a ObjectKey,
     pub settled: bool,
@@ -269,9 +278,32 @@ impl Review<'_> {
                 self.notices.push(Notice::Failed(self.key.clone()));
                 return None;
             }
-            step => match self.obstacle(&step, entry) {
-                Some(state) => state,
-                None => return self.check_input(step, entry).map(Next::Take),
+            step => match (self.obstacle(&step, entry), &step) {
+                (Some(state), _) => state,
+                (None, &Step::Apply { item, .. }) => {
+                    match self.rollout.stops(self.cx, entry, &entry.wanted()[item]) {
+                        None => return self.check_input(step, item, entry).map(Next::Take),
+                        Some(Stop::Be(state @ State::Kept(_))) => {
+                            self.waits.push(Wait::Stage);
+                            self.rest(entry, state, None)
+                        }
+                        Some(Stop::Be(state)) => state,
+                        Some(Stop::Refuse(failure)) => {
+                            self.waits.push(Wait::Value);
+                            // No watch tells us if an object without our label goes.
+                            let retry = entry.sight.observed().is_some_and(|it| !it.managed_label);
+                            return self.follow(
+                                Step::Refuse {
+                                    item,
+                                    failure,
+                                    retry,
+                                },
+                                entry,
+                            );
+                        }
+                    }
+                }
+                (None, _) => return Some(Next::Take(step)),
             },
         };
         // Rivals hear that a resource is stalled, and then wait at the barrier. Two stalled ones would
@@ -467,10 +499,7 @@ impl Review<'_> {
 
     /// Output that was rendered from the object itself is applied to that very version, or an
     /// edit would be undone and a deleted object brought back.
-    fn check_input(&mut self, step: Step, entry: &mut Entry) -> Option<Step> {
-        let Step::Apply { item, .. } = step else {
-            return Some(step);
-        };
+    fn check_input(&mut self, step: Step, item: usize, entry: &mut Entry) -> Option<Step> {
         let target = entry.wanted()[item].item.target.clone();
         let read = self
             .cx

@@ -6,6 +6,7 @@ use super::{
     context::{Context, Interest},
     removals::Removals,
     review::Notice,
+    rollout::Rollout,
     schedule::{Booking, Entries, Schedule},
     selectors::Selectors,
     siblings::Siblings,
@@ -26,6 +27,7 @@ pub(super) struct States {
     pub siblings: Siblings,
     pub removals: Removals,
     pub selectors: Selectors,
+    pub rollout: Rollout,
     /// By target: until when its generated objects wait for context that has vanished.
     pub context_graces: HashMap<Name, Instant>,
 
@@ -41,7 +43,9 @@ impl States {
         if let State::Queued(lane) = *entry.state() {
             self.schedule.dequeue(lane, booking);
         }
-        if matches!(entry.state(), State::Kept(_)) != matches!(state, State::Kept(_)) {
+        let rests =
+            |state: &State| matches!(state, State::Kept(_) | State::Waiting(Wait::Uncordon));
+        if rests(entry.state()) != rests(&state) {
             entry.cause = entry.cause.as_ref().map(|cause| cause.resumed(cx.now.at));
         }
         let cause = entry.cause.clone().filter(|_| state != State::Blocked);
@@ -96,6 +100,7 @@ impl States {
             _ => Place::OwnNamespace,
         };
         let has_other_trouble = self.entries.set_state(key, state, place);
+        self.rollout.stages.note(cx, key, self.entries.get(key));
         if self.siblings.note(cx, &self.entries, key) || has_other_trouble {
             self.wake_siblings(key);
         }
@@ -158,6 +163,7 @@ impl States {
         self.notices
             .extend(booking.has_failed.then(|| Notice::Recovered(key.clone())));
         self.removals.set(key, None);
+        self.rollout.stages.note(cx, key, None);
         self.notices.push(Notice::Forgotten(key.clone()));
         self.wake_siblings(key);
         self.changed = true;
@@ -212,7 +218,13 @@ fn interest(cx: &Context, entry: &Entry, state: &State, booking: &Booking) -> In
         stalled: !entry.is_wanted()
             || cx.spec.cordoned
             || entry.is_skipped()
-            || matches!(state, State::Blocked | State::Kept(Keep::Unusable))
+            || matches!(
+                state,
+                State::Blocked | State::Kept(Keep::Unusable | Keep::Stage)
+            )
+            || entry
+                .failures()
+                .any(|failure| failure.reason == Reason::BadValue)
             || entry.keeps_failing(),
         has_lost: entry.failures().any(|it| it.reason == Reason::Conflict),
     };

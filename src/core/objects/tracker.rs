@@ -10,6 +10,7 @@ use super::{
     removals::Removals,
     retarget::retarget,
     review::{Next, Notice, Review},
+    rollout::Rollout,
     schedule::Entries,
     selectors::Selectors,
     states::States,
@@ -46,12 +47,22 @@ impl Objects {
         &self.states.selectors
     }
 
-    /// What is wrong because a selector or a reference finds nothing.
-    pub fn problem(&self, cx: &Context) -> Option<Failure> {
+    pub fn rollout(&self) -> &Rollout {
+        &self.states.rollout
+    }
+
+    pub(crate) fn rollout_mut(&mut self) -> &mut Rollout {
+        &mut self.states.rollout
+    }
+
+    /// What is wrong because a selector or a reference finds nothing, or a registry refuses a login.
+    pub fn problems(&self, cx: &Context) -> impl Iterator<Item = Failure> {
         let hold = self.removals().hold().filter(|hold| hold.finds_nothing);
         let held = hold.map(|hold| Failure::new(Reason::Kept, &hold.message));
         held.or_else(|| self.selectors().problem().cloned())
             .filter(|_| !cx.resource.deleting)
+            .into_iter()
+            .chain(self.rollout().checks.problems())
     }
 
     /// Whether any object has a step ahead that nothing is known to stop.
@@ -321,6 +332,19 @@ impl Objects {
     pub(crate) fn wake(&mut self, wait: &Wait) {
         match wait {
             Wait::Tenant(_) => self.states.wake_after_change(wait),
+            // An item whose value was refused has been set aside.
+            Wait::Value => {
+                for key in self
+                    .states
+                    .schedule
+                    .take_waiting(Wait::Value, |other| other == wait)
+                {
+                    if let Some((entry, _)) = self.states.entries.get_mut(&key) {
+                        entry.wake();
+                    }
+                    self.states.schedule.due.push_back(key);
+                }
+            }
             _ => self.states.schedule.wake(wait),
         }
     }
@@ -340,7 +364,11 @@ impl Objects {
     }
 
     pub fn next_timer(&self) -> Option<Instant> {
-        self.states.schedule.next_timer()
+        let timers = [
+            self.states.schedule.next_timer(),
+            self.rollout().stages.next_timer(),
+        ];
+        timers.into_iter().flatten().min()
     }
 
     /// Whether the caller must now wait at the barrier, and then call `complete_round`.
@@ -387,19 +415,44 @@ impl Objects {
             self.states.removals.restate();
             self.wake(&Wait::Approval);
         }
-        while let Some(at) = self.next_timer().filter(|at| *at <= cx.now.at) {
+        while let Some(at) = self
+            .states
+            .schedule
+            .next_timer()
+            .filter(|at| *at <= cx.now.at)
+        {
             self.wake(&Wait::Until(at));
+        }
+        if self.states.rollout.checks.take_changed() {
+            self.states.changed = true;
+            self.wake(&Wait::Value);
         }
         loop {
             while let Some(key) = self.states.schedule.due.pop_front() {
                 self.review(cx, &key);
             }
             self.judge_removals(cx);
+            self.judge_stages(cx);
             if !self.has_due() {
                 break;
             }
         }
         self.states.schedule.due.shrink_to(16);
+    }
+
+    fn judge_stages(&mut self, cx: &Context) {
+        let States {
+            rollout,
+            entries,
+            schedule,
+            changed,
+            ..
+        } = &mut self.states;
+        let before = rollout.stages.record();
+        if rollout.stages.judge(cx, entries) {
+            schedule.wake(&Wait::Stage);
+        }
+        *changed |= before != rollout.stages.record();
     }
 
     fn judge_removals(&mut self, cx: &Context) {
@@ -439,6 +492,7 @@ impl Objects {
             siblings: &self.states.siblings,
             removals: &self.states.removals,
             selectors: &self.states.selectors,
+            rollout: &self.states.rollout,
             context_graces: &self.states.context_graces,
             key,
             settled,

@@ -12,6 +12,7 @@ use super::{
     placeholders::Placeholders,
     rank::Rank,
     reference::Sought,
+    rollout::Rollout,
     target::Target,
 };
 use crate::{
@@ -43,6 +44,7 @@ pub struct CompiledSpec {
     pub settings: Settings,
     pub prune: bool,
     pub prune_limit: Option<PruneLimit>,
+    /// By its spec, or by `pause`.
     pub cordoned: bool,
     /// Some block has `deletion: Remove`.
     pub says_remove: bool,
@@ -58,6 +60,7 @@ pub struct CompiledSpec {
     /// `None` if we cannot tell which tenants are meant. Then nothing is written or pruned.
     pub(super) tenant_selector: Option<Selector>,
     pub namespaces: Option<NamespaceSelection>,
+    pub rollout: Rollout,
     /// What templates see as `.replications`, if any of them names it.
     pub(super) replications: Option<Value>,
     pub(super) blocks: Vec<Block>,
@@ -127,6 +130,14 @@ impl CompiledSpec {
             tenant_selector.take_if(|_| compiled.is_none());
             compiled
         });
+        let rollout = served.and_then(|spec| {
+            let compiled = Rollout::compile(spec.rollout.as_ref()?, scope).map_err(|cause| {
+                Failure::new(Reason::InvalidSpec, format_args!("spec.rollout{cause}"))
+            });
+            // A stage that cannot be read must not let a change through.
+            tenant_selector.take_if(|_| compiled.is_err());
+            keep(&mut problems, compiled)
+        });
         let blocks = spec
             .iter()
             .filter(|_| with_blocks)
@@ -179,7 +190,8 @@ impl CompiledSpec {
             other_rank: any_other.then(|| rank(!settings.force)),
             generation: resource.generation,
             prune: spec.is_some_and(|spec| spec.pruning_on_delete),
-            cordoned: spec.is_some_and(|spec| spec.cordoned),
+            cordoned: resource.paused || spec.is_some_and(|spec| spec.cordoned),
+            rollout: rollout.unwrap_or_default(),
             resync: resync
                 .unwrap_or(Some(DEFAULT_RESYNC))
                 .map(|period| period.clamp(MIN_RESYNC, MAX_RESYNC)),

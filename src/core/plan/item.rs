@@ -14,6 +14,7 @@ use serde_json::json;
 use super::{
     block::Block,
     copy::StripKeys,
+    credential::{Credential, Login},
     limits,
     placeholders::Placeholders,
     prepared::{PreparedObject, json, members},
@@ -74,6 +75,7 @@ pub struct Content {
     /// Whether a Secret went into it, or it is one.
     pub secret: bool,
     pub marks: PolicyMarks,
+    pub credential: Option<Box<Credential>>,
     /// The source that it was copied from.
     source: Option<Box<str>>,
     labels: Box<str>,
@@ -175,6 +177,21 @@ impl Content {
         fields == self.fields || self.source.is_some() && fields == self.fields.wrapping_add(flag())
     }
 
+    /// Empty unless it is a pull secret.
+    pub fn logins(&self) -> Vec<Login> {
+        let read = |credential: &Credential| {
+            let secret = [b"{", &*self.payload, br#""kind":"Secret"}"#].concat();
+            credential
+                .format
+                .logins(&serde_json::from_slice(&secret).ok()?)?
+                .ok()
+        };
+        self.credential
+            .as_deref()
+            .and_then(read)
+            .unwrap_or_default()
+    }
+
     /// Whether it is more than metadata.
     pub fn has_payload(&self) -> bool {
         !self.payload.is_empty()
@@ -200,6 +217,8 @@ pub(super) struct Finish {
     pub marks: PolicyMarks,
     pub resource: Option<ResourceId>,
     pub secret: bool,
+    /// The sum of the salts of the Secrets that went into it.
+    pub salt: u64,
     /// The object holds the output of a random or key-making function.
     pub random: bool,
 }
@@ -218,6 +237,7 @@ impl Block {
             marks: self.policy.marks,
             resource: Some(resource.clone()),
             secret: false,
+            salt: 0,
             random: false,
         }
     }
@@ -321,6 +341,7 @@ impl Contents {
         ]);
         let content = Arc::new(Content {
             kind: kind.clone(),
+            credential: Credential::of(prepared, finish.salt).map(Box::new),
             secret: finish.secret || kind.group_kind.is_secret(),
             labels: labels.into(),
             annotations: annotations.into(),

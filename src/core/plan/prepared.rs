@@ -5,7 +5,7 @@ use data_encoding::BASE64;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::limits;
+use super::{credential::Format, limits};
 use crate::model::{
     Digest, Failure, Labels, Name, Reason, TypeName, fields_of_body, is_path_segment,
 };
@@ -36,7 +36,7 @@ pub struct PreparedObject {
     pub payload: Bytes,
     pub payload_digest: Digest,
     pub payload_fields: u64,
-    pub is_pull_secret: bool,
+    pub format: Option<Format>,
     /// Of everything but the name and the namespace.
     pub digest: Digest,
 }
@@ -100,10 +100,8 @@ impl PreparedObject {
                 !value.is_null() && value.as_object().is_none_or(|map| !map.is_empty())
             });
         }
-        let is_pull_secret = group_kind.is_secret()
-            && object.get("type").is_some_and(|kind| {
-                kind == "kubernetes.io/dockerconfigjson" || kind == "kubernetes.io/dockercfg"
-            });
+        let secret_type = object.get("type").filter(|_| group_kind.is_secret());
+        let format = secret_type.and_then(|name| Format::of(name.as_str()?));
         let payload = members(&object);
         if payload.len() > limits::BYTES_PER_OBJECT {
             return Err(limits::too_many_bytes(
@@ -123,7 +121,7 @@ impl PreparedObject {
         Ok(Self {
             digest: Digest::of(&[described.as_bytes(), payload_digest.bytes()]),
             payload_digest,
-            is_pull_secret,
+            format,
             payload_fields: fields_of_body(0, &Value::Object(object)),
             payload: payload.into_boxed_str().into_boxed_bytes().into(),
             name: name.into(),
@@ -133,6 +131,10 @@ impl PreparedObject {
             annotations,
             finalizers,
         })
+    }
+
+    pub fn is_pull_secret(&self) -> bool {
+        self.format.is_some_and(Format::is_pull_secret)
     }
 
     /// The object that it stands for, in the form that the server stores.

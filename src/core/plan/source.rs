@@ -134,6 +134,8 @@ pub struct Source {
     pub claims: Vec<Claim>,
     /// Of all that a copy or a template can read.
     pub digest: Digest,
+    /// For a Secret, a number that only its readers know. It is zero for any other kind.
+    pub(super) salt: u64,
     kind: Arc<Kind>,
     passed_over: bool,
     /// `None` if it is nested too deeply to be parsed, or only its digest is kept.
@@ -163,6 +165,10 @@ impl Source {
             claims: claims.own.into_iter().chain(claims.doubtful).collect(),
             labels: metadata.labels,
             digest: Digest::of(&[json.as_deref().unwrap_or_default().as_bytes()]),
+            salt: match kind.group_kind.is_secret() {
+                true => Digest::of(&[metadata.uid.as_bytes()]).number(),
+                false => 0,
+            },
             kind: kind.clone(),
             passed_over,
             json,

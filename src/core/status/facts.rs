@@ -13,14 +13,14 @@ use crate::{
     api::{
         spec::ServiceAccount,
         status::{
-            CORDONED, Condition, HOLDING_REASON, NOTHING_SELECTED, PRUNE_HELD,
-            PULL_SECRETS_ATTACHED, READY, ReplicaCounts, Status, Truth,
+            CORDONED, Condition, HOLDING_REASON, NOT_VERIFIED, NOTHING_SELECTED, PRUNE_HELD,
+            PULL_SECRETS_ATTACHED, READY, ROLLING_OUT, ReplicaCounts, Status, Truth,
         },
     },
     attach::Attachment,
     decide::Memory,
     model::{Failure, Name, ObjectKey, Reason},
-    objects::{Context, Objects, TrackedKind, not_ready},
+    objects::{Context, Objects, Rollout, TrackedKind, not_ready},
     plan::NothingSelected,
     stored::ready,
 };
@@ -87,7 +87,7 @@ impl Facts<'_> {
         let mut problems: BTreeSet<_> = cx
             .problems()
             .chain(self.refusal.clone())
-            .chain(self.objects.problem(cx))
+            .chain(self.objects.problems(cx))
             .chain(self.attachment.problems().iter().cloned())
             .map(|failure| (Name::default(), failure))
             .collect();
@@ -204,13 +204,15 @@ impl Facts<'_> {
         };
         let (current, observed) = (Some(cx.spec.generation), previous.observed_generation);
         let (complaint, work_left) = (self.complaint(&self.problems()), self.has_work_left());
+        let Rollout { checks, stages, .. } = self.objects.rollout();
         let last = previous
             .condition(READY)
             .filter(|last| last.reason != HOLDING_REASON)
             .cloned();
         let (ready, observed_generation) = match (&complaint, last) {
             (_, Some(last)) if cx.is_cordoned() => {
-                let unfulfilled = last.status == Truth::True && work_left;
+                let unfulfilled =
+                    last.status == Truth::True && (work_left || stages.is_under_way());
                 (last, if unfulfilled { observed } else { current })
             }
             (_, None) if cx.is_cordoned() => (
@@ -218,6 +220,18 @@ impl Facts<'_> {
                 current,
             ),
             (Some(complaint), _) => (condition(READY, Truth::False, "Failed", complaint), current),
+            // A rotation in stages leaves Ready true, but no generation becomes Ready before its last stage.
+            (None, last)
+                if !work_left
+                    && stages.is_under_way()
+                    && (observed != current
+                        || last.as_ref().is_none_or(|last| last.status != Truth::True)) =>
+            {
+                (
+                    condition(READY, Truth::Unknown, "Reconciling", "rolling out"),
+                    current,
+                )
+            }
             (None, _) if !work_left => (
                 condition(READY, Truth::True, "Succeeded", "reconciled"),
                 current,
@@ -235,7 +249,17 @@ impl Facts<'_> {
             ),
         };
         let cordoned = match cx.is_cordoned() {
-            true => condition(CORDONED, Truth::True, "Cordoned", "is cordoned"),
+            true => Condition {
+                // Of the entries, which a cordon freezes. A pause begins within a generation.
+                observed_generation: match previous
+                    .condition(CORDONED)
+                    .filter(|it| it.status == Truth::True)
+                {
+                    Some(cordoned) => cordoned.observed_generation,
+                    None => observed.filter(|_| observed == current),
+                },
+                ..condition(CORDONED, Truth::True, "Cordoned", &cx.why_cordoned())
+            },
             false => condition(CORDONED, Truth::False, "Active", "not cordoned"),
         };
         let (clashes, withheld): (BTreeSet<_>, _) = cx
@@ -310,11 +334,30 @@ impl Facts<'_> {
                 Some(condition(PULL_SECRETS_ATTACHED, truth, reason, &message))
             }
         };
+        let rolling_out = match stages.record() {
+            Some(_) => (stages.rolling_out(cx))
+                .map(|it| condition(ROLLING_OUT, Truth::True, it.reason, &it.message)),
+            None => previous.condition(ROLLING_OUT).cloned(),
+        };
+        let not_verified = match checks.doubts().filter(|_| cx.targets.all_planned()) {
+            Some(doubts) => (!doubts.is_empty()).then(|| {
+                let doubts = Vec::from_iter(doubts.into_iter().take(CAUSES_TOLD));
+                condition(
+                    NOT_VERIFIED,
+                    Truth::True,
+                    "ProvesNothing",
+                    &doubts.join("\n"),
+                )
+            }),
+            None => previous.condition(NOT_VERIFIED).cloned(),
+        };
         let conditions = [ready, cordoned]
             .into_iter()
             .chain(attached)
             .chain(held)
             .chain(nothing_selected)
+            .chain(rolling_out)
+            .chain(not_verified)
             .chain(notices)
             .collect();
         let (history, prune_limit) = (

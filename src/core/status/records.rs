@@ -34,6 +34,12 @@ impl Patch {
                 .get(marks::REQUESTED_AT)
                 .is_some()
         });
+        if self.metadata["annotations"]
+            .get(marks::APPROVE_CHANGE)
+            .is_some()
+        {
+            next.approved_changes.clear();
+        }
         (next.finalizers, next.records) = (self.finalizers, self.records);
         next
     }
@@ -131,6 +137,15 @@ pub fn metadata_patch(
     let is_settled = objects.removals().hold().is_some() || !objects.removals().are_under_way();
     if acts && (idle || is_settled) && !(resource.deleting && finished) {
         records.removed.clone_from(objects.removals().record());
+    }
+    let stages = &objects.rollout().stages;
+    if let Some(progress) = stages.record().filter(|_| acts && !resource.deleting) {
+        records.rollout = progress;
+    }
+    // An approval that stayed would let the same mistake through another time.
+    let is_used_up = acts && idle && entries.total(Trouble::Failed) == 0 && !stages.is_under_way();
+    if is_used_up && !resource.approved_changes.is_empty() && !resource.deleting {
+        metadata["annotations"][marks::APPROVE_CHANGE] = Value::Null;
     }
     if records != resource.records {
         let pairs = records

@@ -11,7 +11,7 @@ use crate::{
     api::status::{HOLDING_MESSAGE, HistoryEntry},
     decide::Keep,
     model::Name,
-    objects::not_ready,
+    objects::{RollingOut, not_ready},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -30,6 +30,13 @@ pub struct ResourceReport {
     /// The messages of the two conditions.
     pub prune_held: Option<String>,
     pub nothing_selected: Option<ArcStr>,
+    pub rolling_out: Option<RollingOut>,
+    /// Why `verifyImages` proves nothing.
+    pub not_verified: Option<String>,
+    /// How many of its pull secrets `verifyImages` finds fault with.
+    pub refused_logins: usize,
+    /// By source, the earliest first.
+    pub certificates: Vec<(Name, jiff::Timestamp)>,
     pub replicas: Replicas,
     /// Objects waiting for a worker.
     pub queued: usize,
@@ -49,6 +56,8 @@ pub struct Replicas {
     pub paused: usize,
     /// Removals that wait for an approval.
     pub held: usize,
+    /// Changes that wait for their stage.
+    pub staged: usize,
     /// Unwanted, and kept for another reason.
     pub kept: usize,
 }
@@ -88,7 +97,7 @@ impl Facts<'_> {
         let of_resource = cx
             .problems()
             .chain(self.refusal.clone())
-            .chain(self.objects.problem(cx))
+            .chain(self.objects.problems(cx))
             .chain(attachments.problems().iter().cloned());
         let mut failures: Vec<_> = of_resource
             .map(|cause| failure(&Name::default(), cause.message))
@@ -143,12 +152,14 @@ impl Facts<'_> {
     /// `last` is the verdict that the status has, and `before` the report that this one replaces.
     pub fn report(&self, last: Option<bool>, before: &ResourceReport) -> ResourceReport {
         let (cx, entries) = (self.cx, self.objects.entries());
+        let rollout = self.objects.rollout();
         let is_active = !cx.is_cordoned() && !cx.yields_to_capsule();
         let (ready, message) = match self.complaint(&self.problems()) {
             _ if cx.yields_to_capsule() => (last, HOLDING_MESSAGE.into()),
             Some(complaint) => (Some(false), complaint),
-            None if cx.is_cordoned() => (last, "is cordoned".into()),
+            None if cx.is_cordoned() => (last, cx.why_cordoned()),
             None if self.has_work_left() => (last, "processing".into()),
+            None if rollout.stages.is_under_way() => (last, "rolling out".into()),
             None => (Some(true), "reconciled".into()),
         };
         let mut report = ResourceReport {
@@ -172,6 +183,14 @@ impl Facts<'_> {
                 failed: entries.total(Trouble::Failed),
                 ..Replicas::default()
             },
+            rolling_out: rollout.stages.rolling_out(cx),
+            not_verified: rollout
+                .checks
+                .doubts()
+                .and_then(|doubts| doubts.into_iter().next())
+                .filter(|_| cx.targets.all_planned()),
+            refused_logins: rollout.checks.problems().count(),
+            certificates: rollout.expiries.earliest(),
             queued: 0,
             oldest_pending: cx.targets.oldest_change().filter(|_| is_active),
             failures: self.failures(),
@@ -192,6 +211,7 @@ impl Facts<'_> {
                     report.oldest_pending = report.oldest_pending.into_iter().chain(since).min();
                 }
                 (None, State::Kept(Keep::Limit | Keep::NothingFound)) => replicas.held += 1,
+                (None, State::Kept(Keep::Stage)) => replicas.staged += 1,
                 (None, State::Kept(_)) if !entry.is_wanted() => replicas.kept += 1,
                 (None, _) => continue,
             }

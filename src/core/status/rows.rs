@@ -80,6 +80,7 @@ pub(super) fn rows_of<'a>(
                 failure,
                 wanted: true,
                 skipped: applier.skipped,
+                kept: (*entry.state() == State::Kept(Keep::Stage)).then_some(Keep::Stage),
                 truth: failure.map_or(Truth::True, |_| Truth::False),
                 version: item.content.kind.name.version(),
                 namespace: &item.place,
@@ -210,7 +211,7 @@ impl Row<'_> {
     fn to_item(self) -> ProcessedItem {
         let why_kept = || {
             self.kept
-                .filter(|_| self.truth != Truth::True)
+                .filter(|_| self.truth != Truth::True || self.wanted)
                 .map(|keep| keep.to_string())
         };
         let cause = self

@@ -11,7 +11,9 @@
 //! | `entry` | One entry of `processedItems` |
 //! | `ready` | The lines of the condition `Ready` |
 //! | `hold` | The condition `PruneHeld` |
+//! | `approval` | The condition `RollingOut`, and the entry of a value that is held |
 
+pub mod approval;
 pub mod entry;
 pub mod hold;
 pub mod ready;
@@ -20,5 +22,5 @@ mod resource;
 #[cfg(test)]
 mod tests;
 
-pub use records::{Attached, Records, Removed};
+pub use records::{Attached, Progress, Records, Removed};
 pub use resource::{ParsedSpec, Resource};

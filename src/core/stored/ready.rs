@@ -16,15 +16,17 @@ const OF_ACCOUNT: &str = " accounts failed: ServiceAccount ";
 pub enum Lead {
     NothingToCopy,
     Attaching,
+    Verifying,
     OverBudget,
     Finalizer,
     InternalError,
 }
 
 impl Lead {
-    const ALL: [Self; 5] = [
+    const ALL: [Self; 6] = [
         Self::NothingToCopy,
         Self::Attaching,
+        Self::Verifying,
         Self::OverBudget,
         Self::Finalizer,
         Self::InternalError,
@@ -34,6 +36,7 @@ impl Lead {
         match self {
             Self::NothingToCopy => "nothing to copy",
             Self::Attaching => "attachPullSecrets",
+            Self::Verifying => "verifyImages",
             Self::OverBudget => "over budget",
             Self::Finalizer => "cannot set the finalizer",
             Self::InternalError => "internal error",

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
+use super::approval::Id;
 use crate::model::{GroupKind, TypeName, marks};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,6 +19,26 @@ pub struct Records {
     pub selectors: Option<Arc<BTreeMap<String, bool>>>,
     /// A `deletion: Remove` in its spec may be one that the CRD of 0.2.0 filled in.
     pub defaulted: bool,
+    pub rollout: Option<Progress>,
+}
+
+/// How far a staged change has got.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Progress {
+    /// The last stage that may be written, counted from zero.
+    pub stage: usize,
+    pub id: Id,
+    /// How many replicas the stage had to change.
+    pub changes: usize,
+    /// When the last of them was written, in milliseconds since 1970.
+    pub done_at: Option<i64>,
+    /// How many replicas of earlier stages lack the change, because someone approved going on.
+    pub passed_over: usize,
+    /// Sums up what the later stages wait for, so that the next process can tell a newer change.
+    pub waiting: u64,
+    /// By the API server's clock, in seconds: a replica that was applied later has had this rollout.
+    pub began_after: i64,
 }
 
 /// Where a resource may have attached pull secrets, and so has to look after a restart.
@@ -58,11 +79,12 @@ impl Records {
             selectors: annotation(marks::SELECTORS)
                 .map(|text| Arc::new(text.split_whitespace().map(selector).collect())),
             defaulted: annotation(marks::DEFAULTED).is_some(),
+            rollout: annotation(marks::ROLLOUT).and_then(|text| serde_json::from_str(text).ok()),
         }
     }
 
     /// Each key, with its value if it has one.
-    pub fn annotations(&self) -> [(&'static str, Option<String>); 6] {
+    pub fn annotations(&self) -> [(&'static str, Option<String>); 7] {
         let list = |words: Vec<String>| (!words.is_empty()).then(|| words.join(","));
         let flag = |is_set: bool| is_set.then(|| "true".into());
         let Attached {
@@ -95,6 +117,11 @@ impl Records {
             ),
             (marks::SELECTORS, selectors),
             (marks::DEFAULTED, flag(self.defaulted)),
+            (
+                marks::ROLLOUT,
+                self.rollout
+                    .and_then(|progress| serde_json::to_string(&progress).ok()),
+            ),
         ]
     }
 

@@ -8,7 +8,7 @@ use std::{
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::records::Records;
+use super::{approval::Id, records::Records};
 use crate::{
     api::{
         spec::Spec,
@@ -39,6 +39,9 @@ pub struct Resource {
     /// The IDs of the held prunes that its user has released.
     pub approved_prune: Option<Box<str>>,
     pub approved_keep: Option<Box<str>>,
+    /// The held values and the stages that its user has released, sorted.
+    pub approved_changes: Vec<Id>,
+    pub paused: bool,
     /// Changes when another controller writes the status.
     pub foreign_status: Option<(String, String)>,
     /// Makes a debug build fail on purpose, so that tests can show the failure is contained.
@@ -131,6 +134,8 @@ impl Resource {
             requested_at: annotation(marks::REQUESTED_AT).filter(|value| !value.is_empty()),
             approved_prune: annotation(marks::APPROVE_PRUNE).map(Box::from),
             approved_keep: annotation(marks::APPROVE_KEEP).map(Box::from),
+            approved_changes: Id::list(&annotation(marks::APPROVE_CHANGE).unwrap_or_default()),
+            paused: marks::pauses(annotation(marks::PAUSED)),
             foreign_status: status_writers
                 .map(|entry| (entry.time.to_string(), entry.manager.to_string()))
                 .max(),
@@ -146,6 +151,10 @@ impl Resource {
 
     pub fn has_finalizer(&self, finalizer: &str) -> bool {
         self.finalizers.iter().any(|held| held == finalizer)
+    }
+
+    pub fn approves(&self, id: Id) -> bool {
+        self.approved_changes.binary_search(&id).is_ok()
     }
 
     /// Whether its records are those of a release before 0.3.0.
@@ -250,9 +259,10 @@ impl Resource {
         served.contains(tenant)
     }
 
-    /// Whether neither an edit nor a deletion lies between the two versions.
+    /// Whether no edit, pause or deletion lies between the two versions.
     pub fn asks_the_same(&self, other: &Self) -> bool {
-        (self.generation, self.deleting) == (other.generation, other.deleting)
+        (self.generation, self.deleting, self.paused)
+            == (other.generation, other.deleting, other.paused)
             && self.has_same_spec(other)
     }
 

@@ -23,6 +23,10 @@ fn annotations_are_written_as_they_were_read() {
         "tenant-replicator.dev/removals": r#"{"before":{"1798900020":3},"heldOf":[8,"a change"]}"#,
         "tenant-replicator.dev/selectors": "0a1b2c3d !4e5f6a7b",
         "tenant-replicator.dev/defaulted-remove": "true",
+        "tenant-replicator.dev/rollout": concat!(
+            r#"{"stage":1,"id":"s00a1b2c3d4","changes":4,"doneAt":1798900020500,"#,
+            r#""passedOver":0,"waiting":18446744073709551615,"beganAfter":1798900000}"#,
+        ),
     });
     let records = decode(json!({"metadata": {"name": "a", "annotations": annotations}})).records;
     let written = records
@@ -105,4 +109,17 @@ fn each_cause_is_one_line_of_ready() {
         ready::cause_of_accounts(lines[1]),
         "denied: rule one rule two"
     );
+}
+
+#[test]
+fn a_message_has_the_id_that_approves_it() {
+    use super::approval::{Id, without_id};
+    let message = "stage 2 waits for `tenant-replicator approve a --id s00a1b2c3d4`";
+    let id = Id::in_message(message).unwrap();
+    assert!(message.ends_with(&id.after("tenant-replicator approve a")));
+    assert_eq!(
+        without_id(message),
+        "stage 2 waits for `tenant-replicator approve a`"
+    );
+    assert_eq!(Id::list("vffffffffff, h0000000001,s00a1b2c3d4 ,é").len(), 2);
 }

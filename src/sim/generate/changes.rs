@@ -86,6 +86,13 @@ impl Generator {
                 id,
                 self.random.pick(&[Approval::Prune, Approval::Keep]),
             ));
+        } else if let Some(id) = self.some_waiter().filter(|_| self.random.percent(20)) {
+            return Some(Change::Approve(id, Approval::Change));
+        } else if [Feature::BadValues, Feature::Verifying, Feature::Stages]
+            .into_iter()
+            .any(|it| self.uses(it, 25))
+        {
+            return self.rotation();
         } else if self.uses(Feature::PullSecrets, 15) {
             return self.change_for_pods();
         } else if self.uses(Feature::TakeOver, 10) {
@@ -126,6 +133,16 @@ impl Generator {
             .flat_map(|object| &object.parts);
         self.random
             .among(parts.filter(|(_, part)| part.is_held()).map(|(id, _)| *id))
+    }
+
+    /// A resource with a value or a stage that waits for an approval.
+    fn some_waiter(&mut self) -> Option<Id> {
+        let resources = self.writer.world().resources.iter();
+        self.random.among(
+            resources
+                .filter(|(_, it)| it.awaits_approval)
+                .map(|(id, _)| *id),
+        )
     }
 
     /// Another replicator's copy of one of the platform's sources.

@@ -32,6 +32,14 @@ const WATCHED: [Name; 8] = [
 /// These change no step, and are drawn once the history is made.
 const LATE: [Feature; 2] = [Feature::Hostile, Feature::Holds];
 
+/// Drawn by numbers of their own, so that a seed without them keeps its history.
+const APART: [Feature; 4] = [
+    Feature::BadValues,
+    Feature::Verifying,
+    Feature::Stages,
+    Feature::Pauses,
+];
+
 struct Generator {
     random: Random,
     enabled: Vec<Feature>,
@@ -43,10 +51,16 @@ struct Generator {
 
 /// Also returns the features that occur.
 pub fn generate(seed: u64, allowed: &[Feature]) -> (Script, BTreeSet<Feature>) {
-    let mut random = Random::new(seed);
-    let drawn = Feature::ALL
-        .into_iter()
-        .filter(|(feature, chance)| !LATE.contains(feature) && random.percent(*chance));
+    let (mut random, mut apart) = (Random::new(seed), Random::new(seed.rotate_left(32) ^ 1));
+    let drawn = Feature::ALL.into_iter().filter(|(feature, chance)| {
+        !LATE.contains(feature)
+            && if APART.contains(feature) {
+                &mut apart
+            } else {
+                &mut random
+            }
+            .percent(*chance)
+    });
     let enabled = drawn
         .map(|(feature, _)| feature)
         .filter(|feature| allowed.contains(feature))

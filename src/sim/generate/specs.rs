@@ -5,6 +5,7 @@ use crate::sim::{
     features::Feature,
     history::{
         Block, Change, Content, Deletion, Id, Item, KEY, Kind, Name, PULL, Policy, Selection, Spec,
+        StageWait,
     },
 };
 
@@ -21,7 +22,9 @@ impl Generator {
             .filter(|key| matches!(key.kind, Kind::Secret | Kind::ConfigMap) && key.name != KEY);
         if let Some(key) = meeting.filter(|_| self.random.percent(30)) {
             return (key.kind, key.name);
-        } else if self.uses(Feature::PullSecrets, 55) {
+        } else if self.uses(Feature::BadValues, 50) {
+            return (Kind::Secret, self.random.pick(&[PULL, PULL, "cert"]));
+        } else if self.uses(Feature::PullSecrets, 55) || self.uses(Feature::Verifying, 55) {
             return (Kind::Secret, PULL);
         } else if self.uses(Feature::TypedSecrets, 45) {
             return (
@@ -39,6 +42,11 @@ impl Generator {
     }
 
     pub(super) fn content(&mut self) -> Content {
+        if self.uses(Feature::BadValues, 30) {
+            return Content::BROKEN;
+        } else if self.uses(Feature::Verifying, 25) {
+            return Content::REVOKED;
+        }
         let version = 1 + self.random.below(4) as u8;
         self.random.pick(&[
             Content::Value,
@@ -136,6 +144,30 @@ impl Generator {
             .then(|| self.random.pick(&PATTERNS))
     }
 
+    fn staged(&mut self, id: Id) -> Option<StageWait> {
+        (id.is_global() && self.uses(Feature::Stages, 80)).then(|| {
+            self.random.pick(&[
+                StageWait::Approval,
+                StageWait::Approval,
+                StageWait::Seconds(1),
+            ])
+        })
+    }
+
+    /// Another value for what a resource has written.
+    pub(super) fn rotation(&mut self) -> Option<Change> {
+        let (id, mut spec) = self.some_resource()?;
+        let (at, content) = (self.random.index(spec.blocks.len()), self.content());
+        match &mut spec.blocks[at].item {
+            Item::Raw(Kind::ConfigMap | Kind::Secret, _, old) => *old = content,
+            Item::Copy(kind, name) | Item::CopyRequired(kind, name) => {
+                return Some(Change::Edit(kind.at(id.source_namespace(), name), content));
+            }
+            _ => return None,
+        }
+        Some(put(id, spec))
+    }
+
     fn dependency(&mut self, id: Id) -> Option<Name> {
         let peers = self
             .writer
@@ -169,6 +201,9 @@ impl Generator {
             force: self.random.percent(35),
             disowns: self.uses(Feature::Disowning, 35),
             cordoned: false,
+            pauses: self.uses(Feature::Pauses, 100),
+            verifies: id.is_global() && self.uses(Feature::Verifying, 80),
+            staged: self.staged(id),
             limited: self.uses(Feature::Limits, 60),
             take_over: self.uses(Feature::TakeOver, 60),
             depends_on: self.dependency(id),
@@ -189,7 +224,12 @@ impl Generator {
     pub(super) fn edit_resource(&mut self) -> Option<Change> {
         let (id, mut spec) = self.some_resource()?;
         let at = self.random.index(spec.blocks.len());
-        if self.uses(Feature::Cordons, if spec.cordoned { 70 } else { 30 }) {
+        let cordon = if spec.pauses {
+            Feature::Pauses
+        } else {
+            Feature::Cordons
+        };
+        if self.uses(cordon, if spec.cordoned { 70 } else { 30 }) {
             spec.cordoned ^= true;
             return Some(put(id, spec));
         }
@@ -202,6 +242,10 @@ impl Generator {
         if self.uses(Feature::PullSecrets, 20) {
             spec.attach = self.attach();
         }
+        if self.uses(Feature::Stages, 10) {
+            spec.staged = self.staged(id);
+        }
+        spec.verifies ^= id.is_global() && self.uses(Feature::Verifying, 10);
         spec.limited ^= self.uses(Feature::Limits, 10);
         spec.take_over ^= self.uses(Feature::TakeOver, 15);
         match self.random.below(13) {

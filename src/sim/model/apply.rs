@@ -60,6 +60,16 @@ impl Round<'_> {
         }
         self.take_over(id, key)?;
         let is_refused = self.world.refused.contains(&key);
+        if self.may_write(id, key) && self.holds_value(id, key)? {
+            if !is_refused {
+                self.record_policy(id, key);
+            }
+            self.trail.backs_off |=
+                is_refused || self.world.objects[&key].claimants().next().is_none();
+            return Ok(Some(Failure::BadValue));
+        } else if self.awaits_its_stage(id, key)? {
+            return Ok(Some(Failure::Staged));
+        }
         if is_refused || self.is_refused_by_owner(id, key)? {
             if !is_refused {
                 self.record_policy(id, key);
@@ -208,6 +218,16 @@ impl Round<'_> {
                 matches!(part.applied_by.item, Item::Password(_)),
             );
         }
+    }
+
+    /// A person's object needs `adopt`.
+    fn may_write(&self, id: Id, key: Key) -> bool {
+        self.world.resources[&id].spec.adopt
+            || self
+                .world
+                .objects
+                .get(&key)
+                .is_none_or(|object| object.created || object.parts.contains_key(&id))
     }
 
     /// Whether a person's object needs `adopt`, or a person's field `force`.
@@ -400,6 +420,7 @@ impl Round<'_> {
             generation: self.world.resources[&id].generation,
             restored: false,
             unapplied: false,
+            is_of_the_rollout: true,
         };
         object.parts.insert(id, part);
         object

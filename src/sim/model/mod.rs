@@ -8,6 +8,7 @@ mod attach;
 mod hold;
 mod policy;
 mod prune;
+mod rollout;
 mod settle;
 mod wish;
 
@@ -54,6 +55,9 @@ pub struct Resource {
     pub born: usize,
     generation: usize,
     pub deleting: bool,
+    /// It holds a value or a stage, and someone has just approved that.
+    pub awaits_approval: bool,
+    is_approved: bool,
     /// What it remembers of its selectors. `None` while it has no replica.
     known: Option<hold::Known>,
 }
@@ -103,6 +107,8 @@ pub struct Part {
     restored: bool,
     /// It came from a backup without its manager, and has not been applied since.
     unapplied: bool,
+    /// It was written while others waited for their stage.
+    is_of_the_rollout: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -229,16 +235,33 @@ impl World {
                     born: time,
                     generation: 0,
                     deleting: false,
+                    awaits_approval: false,
+                    is_approved: false,
                     known: None,
                 };
                 let resource = self.resources.entry(*id).or_insert(new);
                 undecided_if(resource.deleting, "the resource may not have gone yet")?;
-                resource.generation += usize::from(resource.spec != *spec);
+                let cordoned = if spec.pauses {
+                    spec.cordoned
+                } else {
+                    resource.spec.cordoned
+                };
+                resource.generation += usize::from(
+                    Spec {
+                        cordoned,
+                        ..resource.spec.clone()
+                    } != *spec,
+                );
                 resource.spec = spec.clone();
             }
             Change::DeleteResource(id) => {
                 if let Some(resource) = self.resources.get_mut(id) {
                     resource.deleting = true;
+                }
+            }
+            Change::Approve(id, Approval::Change) => {
+                if let Some(resource) = self.resources.get_mut(id) {
+                    resource.is_approved = resource.awaits_approval;
                 }
             }
             Change::Approve(id, approval) => {

@@ -19,7 +19,7 @@ const MAX_ROUNDS: usize = 10;
 /// How a resource stands.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outcome {
-    /// `None` while it is cordoned, when the condition keeps its last value.
+    /// `None` while it is cordoned or rolls out, when the condition depends on what came before.
     pub ready: Option<bool>,
     pub in_place: BTreeMap<Key, Fields>,
     pub failed: BTreeMap<Key, Failure>,
@@ -32,7 +32,11 @@ impl Outcome {
     pub(super) fn is_listed_as_failed(&self, key: &Key) -> bool {
         self.failed
             .get(key)
-            .is_some_and(|failure| *failure != Failure::Stopped)
+            .is_some_and(|failure| !matches!(failure, Failure::Stopped | Failure::Staged))
+    }
+
+    pub(super) fn has_unrendered(&self) -> bool {
+        !self.unrendered.is_empty()
     }
 }
 
@@ -43,6 +47,10 @@ pub enum Failure {
     LostToRival,
     /// It is cordoned, or waits for a dependency.
     Stopped,
+    /// Its value cannot work, and would replace one.
+    BadValue,
+    /// No failure: it keeps what it has until its stage comes.
+    Staged,
 }
 
 /// What may happen on the way.
@@ -222,7 +230,11 @@ impl Round<'_> {
             unrendered: failing.map(|(name, _)| *name).collect(),
             ..Outcome::default()
         };
-        for key in wish.wants.keys().copied().collect::<Vec<_>>() {
+        let mut keys = Vec::from_iter(wish.wants.keys().copied());
+        if self.world.resources[&id].spec.staged.is_some() {
+            keys.sort_by_key(|key| !self.is_canary(id, *key));
+        }
+        for key in keys {
             match self.apply(id, key)? {
                 Some(failure) => drop(outcome.failed.insert(key, failure)),
                 // What these hold is not for the resource alone to say.
@@ -272,6 +284,7 @@ impl Round<'_> {
         let failed: Vec<_> = outcome
             .failed
             .iter()
+            .filter(|(_, failure)| **failure != Failure::Staged)
             .filter(|(key, failure)| **failure != Failure::LostToRival || !is_contested(**key))
             .collect();
         let attaching = self.world.attaching(dependency)?;
@@ -365,6 +378,7 @@ impl Round<'_> {
             }
         }
         self.remember_selectors(kept);
+        self.finish_rollouts()?;
         let keeps = |id| kept.keys().any(|(keeper, _)| *keeper == id);
         for (id, resource) in &self.world.resources {
             let cordoned = |other| {
@@ -386,9 +400,12 @@ impl Round<'_> {
                     .is_some_and(|other| other.deleting)
                     && keeps(dependency)
             });
+            let is_revoked = self.has_revoked_login(*id);
             let outcome = self.outcomes.entry(*id).or_default();
             let attaching = self.world.attaching(*id)?;
-            let ready = outcome.failed.is_empty()
+            let staged = outcome.staged().count();
+            let ready = outcome.failed.len() == staged
+                && !is_revoked
                 && !attaching.is_idle
                 && attaching.unserved.is_empty()
                 && outcome.unrendered.is_empty()
@@ -399,7 +416,8 @@ impl Round<'_> {
                 && (lingers || !self.world.is_stopped_everywhere(*id))
                 && !self.world.is_in_cycle(*id, keeps)
                 && (id.is_global() || self.world.own_tenant(*id).is_some());
-            outcome.ready = (!resource.spec.cordoned && !resource.deleting).then_some(ready);
+            outcome.ready = (!(resource.spec.cordoned || resource.deleting || ready && staged > 0))
+                .then_some(ready);
         }
         self.world
             .resources

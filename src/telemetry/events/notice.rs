@@ -2,6 +2,8 @@
 
 use k8s_openapi::api::core::v1::ObjectReference;
 
+use crate::api::status::ROLLING_OUT;
+
 pub const REPLICATION_FAILED: &str = "ReplicationFailed";
 pub const REPLICATION_RECOVERED: &str = "ReplicationRecovered";
 pub const REPLICAS_CHANGED: &str = "ReplicasChanged";
@@ -23,6 +25,6 @@ pub struct Notice {
 impl Notice {
     /// A record tells of one occurrence, and any other Event of a state that may be told again.
     pub(super) fn is_record(&self) -> bool {
-        self.reason == REPLICAS_CHANGED
+        matches!(self.reason, REPLICAS_CHANGED | ROLLING_OUT)
     }
 }

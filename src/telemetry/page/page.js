@@ -3,7 +3,7 @@
 import { drawChart } from "./chart.js";
 import { byId, count, duration, html, update } from "./dom.js";
 
-/** @typedef {Record<"ready" | "pending" | "failed" | "paused" | "held" | "kept", number>} Replicas */
+/** @typedef {Record<"ready" | "pending" | "failed" | "paused" | "held" | "staged" | "kept", number>} Replicas */
 /** @typedef {Record<"created" | "updated" | "removed" | "disowned" | "failed", number>} Effects */
 /** @typedef {Effects & {time: string, resource: string, trigger: string, cause: string, duration: string, namespaces: string[]}} Change */
 /** @typedef {{resource: string, object: string, cause: string, count: number, places: string[]}} Cause */
@@ -15,6 +15,8 @@ import { byId, count, duration, html, update } from "./dom.js";
  * @property {string} message
  * @property {string | null} pruneHeld
  * @property {string | null} nothingSelected
+ * @property {string | null} rollingOut
+ * @property {string | null} notVerified
  * @property {Replicas} replicas
  */
 /**
@@ -45,6 +47,7 @@ const STATES = {
   Held: { label: "Prune held", tone: "busy" },
   Empty: { label: "Nothing selected", tone: "busy" },
   Working: { label: "Working", tone: "busy" },
+  RollingOut: { label: "Rolling out", tone: "busy" },
   Paused: { label: "Holding still", tone: "" },
   Cordoned: { label: "Cordoned", tone: "" },
   Ready: { label: "Ready", tone: "good" },
@@ -92,10 +95,10 @@ function drawTiles({ replicas, latency: { overall }, oldestPendingSeconds: oldes
     update(`${id}-note`, [note]);
     byId(id).className = tone;
   };
-  const { ready, pending, failed, paused, held, kept } = replicas;
+  const { ready, pending, failed, paused, held, staged, kept } = replicas;
   // A resource that is too broken to have targets has no replica that could fail.
   tile("failed", count(failed || failing), !failing ? "none" : `${failed ? "in " : ""}${counted(failing, "resource")}`, failed || failing ? "bad" : "");
-  tile("held", count(held + paused), nonzero({ "wait for an approval": held, paused }) || "none", held + paused ? "busy" : "");
+  tile("held", count(held + staged + paused), nonzero({ "wait for an approval": held, "wait for their stage": staged, paused }) || "none", held + staged + paused ? "busy" : "");
   tile("pending", count(pending), !pending ? "nothing waiting" : oldest ? `oldest ${duration(oldest)}` : "under way", pending ? "busy" : "");
   tile("ready", count(ready), kept ? `and ${count(kept)} unwanted, but kept` : "replicas");
   tile("p99", overall ? duration(overall.p99) : "–", overall ? `median ${duration(overall.p50)}` : "no writes");
@@ -117,8 +120,8 @@ function drawCauses({ causes, matchingCauses }) {
 }
 
 /** @param {Replicas} replicas */
-function progress({ ready, pending, failed, paused, held, kept }) {
-  const shares = Object.entries({ good: ready, busy: pending + held, still: paused + kept, bad: failed });
+function progress({ ready, pending, failed, paused, held, staged, kept }) {
+  const shares = Object.entries({ good: ready, busy: pending + held, still: paused + staged + kept, bad: failed });
   return html("div", { class: "bar" }, ...shares.filter(([, share]) => share).map(([tone, share]) => {
     const part = html("span", { class: tone });
     part.style.flexGrow = String(share);
@@ -131,8 +134,8 @@ function drawResources({ resources, matching }) {
   update("resource-count", [partOf(resources.length, matching, count(matching))]);
   update("resources", resources.map((it) => {
     const { ready, ...others } = it.replicas;
-    const notices = [it.pruneHeld, it.nothingSelected].filter((text) => text !== null);
-    const messages = it.message === "reconciled" && notices.length ? notices : [...new Set([it.message, ...notices])];
+    const notices = [it.pruneHeld, it.nothingSelected, it.rollingOut, it.notVerified].filter((text) => text !== null);
+    const messages = ["reconciled", "rolling out"].includes(it.message) && notices.length ? notices : [...new Set([it.message, ...notices])];
     return html("tr", { "data-key": it.name },
       cell(html("strong", {}, it.name), html("small", {}, it.kind)),
       cell(html("span", { class: `badge ${STATES[it.state].tone}` }, STATES[it.state].label)),

@@ -56,6 +56,8 @@ struct Resource<'a> {
     message: &'a str,
     prune_held: Option<&'a str>,
     nothing_selected: Option<&'a str>,
+    rolling_out: Option<&'a str>,
+    not_verified: Option<&'a str>,
     replicas: Replicas,
 }
 
@@ -66,6 +68,7 @@ enum State {
     Held,
     Empty,
     Working,
+    RollingOut,
     Paused,
     Cordoned,
     Ready,
@@ -258,6 +261,8 @@ impl<'a> Resource<'a> {
             message: &report.message,
             prune_held: report.prune_held.as_deref(),
             nothing_selected: report.nothing_selected.as_deref(),
+            rolling_out: report.rolling_out.as_ref().map(|it| &*it.message),
+            not_verified: report.not_verified.as_deref(),
             replicas: engine.replicas_of(report),
         }
     }
@@ -280,6 +285,7 @@ impl State {
             }
             _ if resource.ready == Some(false) || resource.replicas.failed > 0 => Self::Failing,
             _ if is_unfinished && engine.holding.is_some() => Self::Paused,
+            _ if resource.rolling_out.is_some() => Self::RollingOut,
             _ if is_unfinished => Self::Working,
             ResourceReport {
                 nothing_selected: Some(_),

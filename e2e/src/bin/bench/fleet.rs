@@ -6,6 +6,7 @@ use e2e::prelude::*;
 /// Goes up with each rotation. It is written with the data, so a watch of metadata can follow it.
 pub const REVISION: &str = "bench.example.com/revision";
 pub const SOURCES: &str = "sources";
+pub const PASSWORD: &str = "bench";
 pub const NAMESPACES_PER_TENANT: usize = 5;
 
 #[derive(Clone, Copy)]
@@ -15,6 +16,8 @@ pub struct Fleet {
     pub secrets: usize,
     /// Bytes in each Secret.
     pub payload: usize,
+    /// Makes them pull secrets, for the registry on this port of loopback.
+    pub registry: Option<u16>,
 }
 
 impl Fleet {
@@ -24,6 +27,7 @@ impl Fleet {
             namespaces,
             secrets: 1,
             payload: 200,
+            registry: None,
         }
     }
 
@@ -52,7 +56,13 @@ impl Fleet {
     /// The Secret with this index, as a source or as a replica.
     pub fn secret(self, namespace: &str, index: usize, revision: u64) -> Value {
         let key = format!("{namespace}/{}", secret_name(index));
-        let secret = secret(&key, &[("token", &self.token(revision))]);
+        let mut secret = secret(&key, &[("token", &self.token(revision))]);
+        if let Some(port) = self.registry {
+            secret = merged(
+                secret,
+                pull_secret(&key, &login(&format!("127.0.0.1:{port}"), PASSWORD)),
+            );
+        }
         // Without its webhooks, Capsule fails its first pass on a copy that has no label at all.
         let secret = labelled(secret, json!({"registry": "main"}));
         merged(

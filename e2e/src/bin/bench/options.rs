@@ -23,6 +23,8 @@ pub enum Row {
     Commands,
     /// Pull secrets: the server's processor time for a pod, and requests and time for accounts
     Pods,
+    /// A rotation of a pull secret without rollout, with verifyImages, and in stages that do not wait
+    Rollout,
     /// One large run: fan-out, latency during and after it, rotation, memory, restart and idling
     Large,
     /// HTTP versions and worker counts, with and without added round trip

@@ -2,8 +2,7 @@
 
 use super::Removals;
 use crate::{
-    api::CAPSULE_GROUP,
-    model::{ResourceId, quick_hash},
+    model::quick_hash,
     objects::{Context, Entries, Selectors},
     stored::hold,
 };
@@ -20,20 +19,6 @@ pub struct Hold {
     pub message: String,
     /// Some are held because a selector or a reference finds nothing.
     pub finds_nothing: bool,
-}
-
-pub fn approve_command(resource: &ResourceId) -> String {
-    let namespace = resource
-        .namespace()
-        .map_or_else(String::new, |namespace| format!("{namespace}/"));
-    let group = match resource.group() {
-        CAPSULE_GROUP => String::new(),
-        group => format!(" --api-group {group}"),
-    };
-    format!(
-        "tenant-replicator approve {namespace}{}{group}",
-        resource.name()
-    )
 }
 
 impl Removals {
@@ -66,7 +51,7 @@ impl Removals {
             self.renew_id(cx);
         }
         let (command, id) = (
-            approve_command(&cx.spec.id),
+            cx.spec.id.command("approve"),
             self.ids.back().map_or("", |(id, _)| id),
         );
         let (keep, remove) = (

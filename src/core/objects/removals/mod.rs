@@ -11,7 +11,7 @@ mod permit;
 
 use std::collections::{BTreeMap, VecDeque};
 
-pub use hold::{Hold, approve_command};
+pub use hold::Hold;
 
 pub use permit::Permit;
 

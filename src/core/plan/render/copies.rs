@@ -95,7 +95,7 @@ impl<'a> Render<'a> {
             .unwrap_or(&candidates[0])
             .source
             .prepared()
-            .is_ok_and(|prepared| prepared.is_pull_secret)
+            .is_ok_and(|prepared| prepared.is_pull_secret())
         {
             candidates
                 .iter()
@@ -117,7 +117,8 @@ impl<'a> Render<'a> {
             strip_keys: self.strip_keys,
             keys: reference.keys.as_deref().map(|keys| (keys, &**source)),
         };
-        let finish = block.finish(&self.spec.id, self.placeholders);
+        let mut finish = block.finish(&self.spec.id, self.placeholders);
+        finish.salt = source.salt;
         let added = source.prepared().map_err(Stop::from).and_then(|prepared| {
             self.add(block, origin, (kind, name), prepared, &finish, Some(copied))
         });

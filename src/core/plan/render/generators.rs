@@ -28,6 +28,11 @@ impl<'a> Render<'a> {
             finish.secret |= reference.type_name.group_kind().is_secret();
             let loaded = self.context(reference, sees_own).and_then(|sources| {
                 self.note_found(block, position, !sources.is_empty());
+                let foreign = sources
+                    .iter()
+                    .filter(|source| !source.is_created_by(&self.spec.id));
+                finish.salt =
+                    foreign.fold(finish.salt, |sum, source| sum.wrapping_add(source.salt));
                 let objects =
                     parsed.of(sources, (!sees_own).then_some(&self.spec.id), self.inputs)?;
                 context.extend(objects.map(|objects| (key.as_str(), objects)));

@@ -242,7 +242,7 @@ impl<'a> Render<'a> {
             finish,
             None,
         )?;
-        if prepared.is_pull_secret {
+        if prepared.is_pull_secret() {
             self.note_pull_secret(block, &prepared.name);
         }
         Ok(())

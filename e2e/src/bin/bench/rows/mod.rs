@@ -10,6 +10,7 @@ mod many;
 mod memory;
 mod neighbours;
 mod pods;
+mod rollout;
 mod sweep;
 
 use std::collections::hash_map::{Entry, HashMap};
@@ -81,6 +82,7 @@ impl<'a> Bench<'a> {
             Row::Growth => growth::measure(self, &mut section).await,
             Row::Commands => commands::measure(self, &mut section).await,
             Row::Pods => pods::measure(self, &mut section).await,
+            Row::Rollout => rollout::measure(self, &mut section).await,
             Row::Large => large::measure(self, &mut section).await,
             Row::Sweep => sweep::measure(self, &mut section).await,
         }

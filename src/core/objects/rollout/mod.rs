@@ -1,0 +1,109 @@
+//! What stands between a change and the replicas that exist.
+//!
+//! 1. A value that cannot work replaces nothing (`plan::Credential`).
+//! 2. With `verifyImages`, neither does a pull secret that a registry has not accepted (`checks`).
+//! 3. With `stages`, a replica keeps what it has until its stage is reached (`stages`).
+
+mod checks;
+mod expiries;
+mod stages;
+
+pub use checks::{Check, Checks, Pull};
+pub use expiries::Expiries;
+pub use stages::{RollingOut, Stages};
+
+use super::context::Context;
+use crate::{
+    aggregate::{Entry, State},
+    decide::{Wait, Wanted},
+    model::{Digest, Failure, Reason, observed::Observed},
+    plan::{Home, TargetPlan},
+};
+
+#[derive(Default)]
+pub struct Rollout {
+    pub checks: Checks,
+    pub expiries: Expiries,
+    pub stages: Stages,
+}
+
+/// Why an apply is not made.
+pub(super) enum Stop {
+    Refuse(Failure),
+    Be(State),
+}
+
+/// The contents that the resource has applied to the object, as far as that is recorded.
+fn applied<'a>(cx: &Context, observed: &'a Observed) -> impl Iterator<Item = Digest> + use<'a> {
+    let is_restored = observed.restorers(&cx.spec.id).next().is_some();
+    let restored = observed.restored.iter().filter(move |_| is_restored);
+    let parts = observed
+        .parts_of(cx.spec.owner)
+        .filter_map(|part| part.digest);
+    parts.chain(restored.flat_map(|restored| restored.digests.iter().copied()))
+}
+
+/// Whether the item would change what its own tenant has. A repair does not, and neither does the
+/// first write for a namespace's new tenant.
+fn replaces(cx: &Context, wanted: &Wanted, observed: &Observed) -> bool {
+    let item = &wanted.item;
+    let has_moved = |part| {
+        cx.spec.home(&cx.cluster, &item.key, Some(part)) == Home::Moved
+            || cx.is_reassigned(&item.key, Some(part))
+    };
+    applied(cx, observed).all(|digest| digest != item.content.digest)
+        && !wanted.is_intact(&cx.spec, observed)
+        && (item.key.namespace.is_empty() || !observed.parts_of(cx.spec.owner).any(has_moved))
+}
+
+impl Rollout {
+    /// Takes in a target's plan, or with `present` false takes it back.
+    pub(super) fn count(&mut self, cx: &Context, plan: &TargetPlan, present: bool) {
+        for item in plan
+            .items
+            .iter()
+            .filter(|item| item.content.credential.is_some())
+        {
+            self.checks.count(cx, item, present);
+            self.expiries.count(item, present);
+        }
+    }
+
+    pub(super) fn stops(&self, cx: &Context, entry: &Entry, wanted: &Wanted) -> Option<Stop> {
+        let content = &wanted.item.content;
+        let is_guarded = content.credential.is_some() || cx.spec.rollout.last_stage() > 0;
+        entry
+            .sight
+            .observed()
+            .filter(|it| is_guarded && replaces(cx, wanted, it))?;
+        if let Some(credential) = content
+            .credential
+            .as_ref()
+            .filter(|it| !cx.resource.approves(it.id))
+        {
+            let verdict = match credential.flaw(cx.now.time_of_day) {
+                Some(flaw) => Some(Err(flaw.into())),
+                None => self.checks.verdict(credential),
+            };
+            match verdict {
+                None => return Some(Stop::Be(State::Waiting(Wait::Value))),
+                Some(Ok(())) => {}
+                Some(Err(cause)) => {
+                    let command = credential.id.after(&cx.spec.id.command("approve"));
+                    let why = format_args!(
+                        "the copy keeps its value, because {cause}; mend the source, or send it all the same with {command}"
+                    );
+                    return Some(Stop::Refuse(Failure::new(Reason::BadValue, why)));
+                }
+            }
+        }
+        self.stages.stops(cx, entry).map(Stop::Be)
+    }
+}
+
+/// An item as its owner knows it: by its source, or else by its place in the spec.
+fn source_of(item: &crate::plan::Item) -> crate::model::Name {
+    item.content
+        .source()
+        .map_or_else(|| format!("item {}", item.origin).into(), Into::into)
+}
