@@ -249,16 +249,23 @@ tests:
         values: 1x400
       - series: capsule_global_resource_condition{job="r",instance="a",name="pull",condition="Ready"}
         values: 0x400
-      - series: tenant_replicator_rollout_stage{job="r",name="pull",state="AwaitingApproval"}
+      - series: tenant_replicator_rollout_stage{job="r",name="pull",state="AwaitingApproval",ready="unknown"}
         values: 1x400
       - series: tenant_replicator_rollout_stage_timestamp_seconds{job="r",name="pull",event="done"}
         values: 0x400
-      - series: tenant_replicator_rollout_stage{job="r",name="slow",state="Waiting"}
+      - series: tenant_replicator_rollout_stage{job="r",name="slow",state="Waiting",ready="false"}
         values: 1x400
       - series: tenant_replicator_rollout_stage_timestamp_seconds{job="r",name="slow",event="done"}
         values: 0x400
+      - series: capsule_global_resource_condition{job="r",instance="a",name="slow",condition="Ready"}
+        values: 0x400
     alert_rule_test:
-      - {alertname: TenantReplicatorResourceNotReady, eval_time: 1h, exp_alerts: []}
+      - alertname: TenantReplicatorResourceNotReady
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {job: r, name: slow, severity: warning}
+            exp_annotations:
+              summary: GlobalTenantResource slow is not ready.
       - {alertname: TenantReplicatorRolloutAwaitsApproval, eval_time: 23h, exp_alerts: []}
       - alertname: TenantReplicatorRolloutAwaitsApproval
         eval_time: 25h

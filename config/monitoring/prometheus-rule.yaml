@@ -58,7 +58,7 @@ spec:
               and on (job, instance) tenant_replicator_leader == 1
             )
             unless on (job, name) capsule_global_resource_condition{condition="Cordoned"} == 1
-            unless on (job, name) tenant_replicator_rollout_stage{state!="Writing"}
+            unless on (job, name) tenant_replicator_rollout_stage{state!="Writing", ready!="false"}
           for: 15m
           labels: {severity: warning}
           annotations:

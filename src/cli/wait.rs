@@ -18,7 +18,7 @@ use crate::{
         Connection, Depth, Files, Settings, World, assess,
         groups::{Verb, Verdict},
         names::{Named, ObjectName},
-        outcome::Assessment,
+        outcome::{Assessment, Obstacle},
         reported,
     },
     model::{cluster::Cluster, is_path_segment, marks, observed::Metadata},
@@ -229,8 +229,15 @@ async fn look_at_all(
     }
     for assessment in &assessments {
         let passes_over = assessment.passes_over(&world.cluster, namespace).is_some();
-        let (_, groups) =
-            assessment.standing(|finding| finding.wanted && *finding.key.namespace == *name);
+        // A replica that waits for its stage has what the rest of the cluster runs on.
+        let (_, groups) = assessment.standing(|finding| {
+            let is_meant = finding.wanted && *finding.key.namespace == *name;
+            if let (true, Some(Obstacle::Staged(cause))) = (is_meant, &finding.obstacle) {
+                world.note(format!("{} is there, and {cause}", finding.key));
+                return false;
+            }
+            is_meant
+        });
         for group in groups.iter().filter(|group| group.concerns(namespace)) {
             let cause = format!("{} ({})", group.detail, group.resource);
             match group.verb {

@@ -79,6 +79,11 @@ fn obstacle(route: Route, old: &Resource, new: Option<&Resource>) -> Option<Stri
     if let Some(problem) = new.and_then(|new| unfit_successor(old, new)) {
         return Some(problem);
     }
+    if old.has_annotation(marks::ROLLOUT) {
+        return Some(
+            "a change is going by stages, which its copy would skip; let that end first".into(),
+        );
+    }
     let size = entries::too_many_to_list(old).filter(|_| route.back)?;
     Some(format!(
         "its {size} entries would not fit in Capsule's status; split it into smaller resources"

@@ -53,11 +53,27 @@ fn unanswered(who: &str, error: &reqwest::Error) -> String {
     )
 }
 
-fn succeeded(who: &str, status: StatusCode) -> Result<(), String> {
-    status
-        .is_success()
-        .then_some(())
-        .ok_or_else(|| format!("{who} answers {status}"))
+/// Why a manifest was not given.
+pub(super) struct Denial {
+    pub why: String,
+    /// It is an answer to who has asked, and no outage.
+    pub is_for_the_login: bool,
+}
+
+impl From<String> for Denial {
+    fn from(why: String) -> Self {
+        Self {
+            why,
+            is_for_the_login: false,
+        }
+    }
+}
+
+fn succeeded(who: &str, status: StatusCode) -> Result<(), Denial> {
+    status.is_success().then_some(()).ok_or_else(|| Denial {
+        why: format!("{who} answers {status}"),
+        is_for_the_login: matches!(status.as_u16(), 401 | 403 | 404),
+    })
 }
 
 impl Clients {
@@ -157,7 +173,7 @@ impl Clients {
 }
 
 impl Manifest<'_> {
-    pub async fn fetch(&self, login: Option<&Login>) -> Result<(), String> {
+    pub async fn fetch(&self, login: Option<&Login>) -> Result<(), Denial> {
         // After a redirect, the one who asks for a login is not the one that it is for.
         let is_asked = self.first.status() == StatusCode::UNAUTHORIZED
             && self.first.url().origin() == self.url.origin();
@@ -211,7 +227,7 @@ impl Manifest<'_> {
         Url::parse_with_params(&parameter("realm")?, query).ok()
     }
 
-    async fn token(&self, service: &Url, login: Option<&Login>) -> Result<String, String> {
+    async fn token(&self, service: &Url, login: Option<&Login>) -> Result<String, Denial> {
         const WHO: &str = "the registry's token service";
         #[derive(Deserialize)]
         struct Reply {
@@ -219,8 +235,12 @@ impl Manifest<'_> {
             access_token: Option<String>,
         }
         match (is_loopback(service), is_loopback(&self.url)) {
-            (true, false) => return Err(format!("{WHO} is on loopback, and the registry is not")),
-            (false, _) if service.scheme() != "https" => return Err(format!("{WHO} has no TLS")),
+            (true, false) => {
+                return Err(format!("{WHO} is on loopback, and the registry is not").into());
+            }
+            (false, _) if service.scheme() != "https" => {
+                return Err(format!("{WHO} has no TLS").into());
+            }
             _ => {}
         }
         let request = with(login, self.clients.request(Method::GET, service)?);
@@ -237,10 +257,7 @@ impl Manifest<'_> {
         {
             body.extend(chunk);
             if body.len() > MAX_TOKEN_BYTES {
-                return Err(format!(
-                    "{WHO} sends more than {} KiB",
-                    MAX_TOKEN_BYTES / 1024
-                ));
+                return Err(format!("{WHO} sends more than {} KiB", MAX_TOKEN_BYTES / 1024).into());
             }
         }
         let reply = serde_json::from_slice::<Reply>(&body).ok();
@@ -249,7 +266,7 @@ impl Manifest<'_> {
                 .filter(|token| !token.is_empty())
                 .or(it.access_token)
         });
-        token.ok_or_else(|| format!("{WHO} sends no token"))
+        token.ok_or_else(|| format!("{WHO} sends no token").into())
     }
 }
 

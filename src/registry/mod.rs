@@ -55,16 +55,13 @@ async fn pull(clients: &Clients, image: &str, logins: &[Login]) -> Result<Pull, 
         .parse()
         .map_err(|_| "that is not the name of an image")?;
     let logins = keyring::for_image(logins, &image);
-    let manifest = match clients.find(&image).await {
-        Err(_) if logins.is_empty() => return Ok(Pull::NoLogin),
-        found => found?,
+    let manifest = clients.find(&image).await?;
+    let mut verdict = match manifest.fetch(None).await {
+        Ok(()) => Ok(Pull::Public),
+        Err(denial) if denial.is_for_the_login => Ok(Pull::NoLogin),
+        Err(denial) => Err(denial.why),
     };
-    let is_public = manifest.fetch(None).await.is_ok();
-    let mut verdict = Ok(if is_public {
-        Pull::Public
-    } else {
-        Pull::NoLogin
-    });
+    let is_public = verdict == Ok(Pull::Public);
     // A registry refuses a wrong login even for a public image, and the pod then fails.
     for login in logins.into_iter().take(MAX_LOGINS) {
         match manifest.fetch(Some(login)).await {
@@ -75,7 +72,7 @@ async fn pull(clients: &Clients, image: &str, logins: &[Login]) -> Result<Pull, 
                     Pull::Allowed
                 });
             }
-            Err(why) => verdict = Err(why),
+            Err(denial) => verdict = Err(denial.why),
         }
     }
     verdict

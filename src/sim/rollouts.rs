@@ -437,3 +437,56 @@ fn a_slow_registry_delays_no_new_namespace_and_a_change_costs_one_check() {
         assert_eq!(sim.network.lock().registry.checks, 2);
     });
 }
+
+#[test]
+fn a_change_that_no_controller_saw_is_not_taken_for_the_last_stage_of_another() {
+    with_rollout(&three_stages(), async |sim| {
+        let keys = NAMESPACES.map(|(namespace, _)| Key {
+            namespace,
+            ..SOURCE
+        });
+        for key in keys {
+            sim.change(&Change::Refuse(key, true)).await;
+        }
+        sim.rotate(2).await;
+        for _ in 0..2 {
+            sleep(10 * SECOND).await;
+            sim.then(&APPROVE).await;
+        }
+        sleep(10 * SECOND).await;
+        assert_eq!(sim.rolling_out(), "");
+        sim.kill();
+        sim.change(&Change::Edit(SOURCE, Content::Value(3))).await;
+        for key in keys {
+            sim.change(&Change::Refuse(key, false)).await;
+        }
+        sim.restart(None).await;
+        sleep(MINUTE).await;
+        assert_eq!(sim.versions(), [3, 1, 1, 1]);
+    });
+}
+
+#[test]
+fn a_revert_goes_at_once_in_the_last_stage_and_after_a_gap_in_the_source() {
+    for (approvals, reached) in [(1, [2, 2, 1, 1]), (2, [2, 2, 2, 1])] {
+        with_rollout(&three_stages(), async |sim| {
+            sim.change(&Change::Refuse(
+                Key {
+                    namespace: "n4",
+                    ..SOURCE
+                },
+                true,
+            ))
+            .await;
+            sim.rotate(2).await;
+            for _ in 0..approvals {
+                sim.then(&APPROVE).await;
+            }
+            assert_eq!(sim.versions(), reached);
+            sim.change(&Change::Delete(SOURCE)).await;
+            sleep(SECOND).await;
+            sim.then(&Change::Create(SOURCE, Content::Value(1))).await;
+            assert_eq!((sim.versions(), sim.rolling_out()), ([1; 4], String::new()));
+        });
+    }
+}

@@ -41,10 +41,12 @@ const GAUGES: [(&str, &str, Observe); 20] = [
         "The stage in force, counted from 1, while a later one is to come. Otherwise absent.",
         |report, gauge| {
             for (resource, rollout) in rollouts(report) {
-                let next = KeyValue::new("state", rollout.reason);
+                let ready = resource.ready.map_or("unknown".into(), |it| it.to_string());
+                let more = [("state", rollout.reason.into()), ("ready", ready)]
+                    .map(|(key, value)| KeyValue::new(key, value));
                 gauge.observe(
                     rollout.stage as f64,
-                    &[labels_of(resource), vec![next]].concat(),
+                    &[labels_of(resource), more.into()].concat(),
                 );
             }
         },

@@ -18,7 +18,7 @@ use crate::{
         observed::{Metadata, Observed},
         replicators::ForeignCopy,
     },
-    plan::{Condition, Item, item::Guard},
+    plan::{Condition, Format, Item, item::Guard},
 };
 
 pub async fn act(job: &Job, server: &impl Server) -> Result<Outcome, Stop> {
@@ -163,6 +163,12 @@ impl<S: Server> Worker<'_, S> {
                 apply.force,
             ),
             (_, Some(observed)) if error.is_immutable() => {
+                if let Some(refusal) = &apply.loss_of_type
+                    && let Some((_, old)) = self.read_as_json(true).await?
+                    && Format::of(old["type"].as_str().unwrap_or_default()).is_some()
+                {
+                    return Err(Stop::Failed(refusal.clone().into()));
+                }
                 // The old object goes only if the new one would be admitted.
                 match server.try_create(body(None)).await {
                     Err(error)

@@ -235,10 +235,18 @@ async fn an_edit_goes_by_stages_and_every_view_says_what_comes_next() {
     user.run("explain -n solar-1")
         .await
         .says(&["pending", "waits for stage", &told]);
+    user.run("wait -n solar-1 --timeout 0")
+        .await
+        .exits(0)
+        .says(&["is there, and waits for stage"]);
     wait_metric(
         &controller,
         "rollout_stage",
-        &[("name", "solar"), ("state", "Waiting")],
+        &[
+            ("name", "solar"),
+            ("state", "Waiting"),
+            ("ready", "unknown"),
+        ],
         1.0,
     )
     .await;
@@ -322,6 +330,49 @@ async fn a_stage_that_cannot_be_read_is_refused_with_its_field() {
             .exits(2)
             .says(&[cause]);
     }
+}
+
+#[tokio::test]
+async fn stages_are_refused_beside_a_template_that_reads_the_clock() {
+    let template = note("note", "{{ now | unixEpoch }}").to_string();
+    let resource = with_spec(
+        global_resource("solar", json!([{"generators": [{"template": template}]}])),
+        json!({"rollout": {"stages": [{"share": "25%", "wait": "1m"}]}}),
+    );
+    offline("", stream(&[tenant("solar"), resource]))
+        .await
+        .exits(2)
+        .says(&["spec.rollout.stages: resources[0] renders anew"]);
+}
+
+#[tokio::test]
+async fn a_source_that_has_lost_its_type_replaces_no_pull_secret_until_that_is_approved() {
+    let cluster = shared().await;
+    let (api, source) = (&cluster.admin, "untyped-system/regcred");
+    let (namespaces, good) = (
+        api.add_tenant("untyped", 2).await,
+        login("r.example", "first"),
+    );
+    let resource = global_resource("untyped", json!([copy_of(SECRET, source)]));
+    api.apply(&pull_secret(source, &good)).await;
+    apply_ready(api, &resource, 2).await;
+    api.delete(SECRET, source).await;
+    api.apply(&secret(source, &[(DOCKER_CONFIG, "other")]))
+        .await;
+    api.wait_failed(&resource, "applying of 2 resources failed")
+        .await;
+    api.wait_failed(&resource, "lacks the type of a pull secret")
+        .await;
+    assert_eq!(
+        copies(api, &namespaces, "regcred", DOCKER_CONFIG).await,
+        [&*good; 2]
+    );
+    User::admin(&cluster).run("approve untyped").await.exits(0);
+    api.wait_ready(&resource).await;
+    assert_eq!(
+        copies(api, &namespaces, "regcred", DOCKER_CONFIG).await,
+        ["other"; 2]
+    );
 }
 
 #[tokio::test]

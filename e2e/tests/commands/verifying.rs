@@ -263,4 +263,20 @@ async fn what_proves_nothing_is_told_and_a_login_goes_nowhere_else() {
         api.wait_failed(resource, cause).await;
     }
     assert_eq!(basic.pulls(), 1, "only over loopback");
+
+    // Nor does another namespace's login make up for it.
+    let own = json!({"kind": "Secret", "namespace": "typo-system", "name": "{{namespace}}", "targetName": "own"});
+    let each = |namespace: &String, login| pull_secret(&format!("typo-system/{namespace}"), login);
+    api.apply_all(&[each(&namespaces[0], &first), each(&namespaces[1], &first)])
+        .await;
+    let edit = json!({"spec": {"resources": [{"namespacedItems": [own]}]}});
+    let resource = api.patch(GLOBAL_TENANT_RESOURCE, "typo", &edit).await;
+    api.wait_ready(&resource).await;
+    api.apply(&each(&namespaces[1], &typo)).await;
+    api.wait_failed(&resource, "the pull secret has no login for")
+        .await;
+    assert_eq!(
+        copies(api, &namespaces, "own", DOCKER_CONFIG).await,
+        [&*first; 2]
+    );
 }

@@ -73,6 +73,8 @@ pub struct Apply {
     pub kindless: bool,
     /// The object, if it is ours alone and may be replaced when it cannot be changed.
     pub replaceable: Option<Arc<Observed>>,
+    /// Why it is not replaced if it is a pull secret or a TLS Secret.
+    pub loss_of_type: Option<Failure>,
 }
 
 impl Apply {

@@ -209,6 +209,10 @@ impl<S: Surroundings + 'static> Machine<S> {
         }
         if new.approved_changes != old.approved_changes {
             self.objects.wake(&Wait::Value);
+            // What a worker has refused is backing off.
+            if !new.approved_changes.is_empty() {
+                self.objects.retry_now();
+            }
         }
         let stage = |it: &Resource| it.records.rollout.map(|it| (it.id, it.stage));
         if stage(&new) != stage(&old) {

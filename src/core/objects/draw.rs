@@ -154,6 +154,9 @@ pub(super) fn job(cx: &Context, key: &ObjectKey, entry: &Entry, step: Step) -> O
                 force,
                 created,
                 kindless,
+                loss_of_type: replaceable
+                    .as_ref()
+                    .and_then(|it| super::rollout::loss_of_type(cx, wanted, it)),
                 replaceable,
             })
         }

@@ -153,6 +153,14 @@ impl CompiledSpec {
             .enumerate()
             .map(|(index, block)| Block::compile(index, block, (scope, settings), &mut problems))
             .collect();
+        let has_stages = rollout.as_ref().is_some_and(|it| it.last_stage() > 0);
+        if let Some(block) = blocks.iter().find(|it| has_stages && it.keeps_changing()) {
+            problems.push(at("rollout.stages")(format!(
+                "resources[{}] renders anew at each resync, which would start every rollout again; give it a resource without stages",
+                block.index
+            )));
+            tenant_selector = None;
+        }
         let says_remove = blocks.iter().any(|block| block.policy.marks.destroy);
         for block in &mut blocks {
             block.policy.marks.destroy &= !resource.may_be_defaulted();

@@ -46,7 +46,7 @@ mod tests;
 pub use block::Attach;
 pub use compiled::CompiledSpec;
 pub use copy::StripKeys;
-pub use credential::{Credential, Login};
+pub use credential::{Credential, Format, Login};
 pub use emptiness::{NothingSelected, Selecting};
 pub use home::Home;
 pub use item::Item;

@@ -36,6 +36,7 @@ pub struct Progress {
     /// How many replicas of earlier stages lack the change, because someone approved going on.
     pub passed_over: usize,
     /// Sums up what the later stages wait for, so that the next process can tell a newer change.
+    /// In the last stage it stands for what one replica is to have.
     pub waiting: u64,
     /// By the API server's clock, in seconds: a replica that was applied later has had this rollout.
     pub began_after: i64,

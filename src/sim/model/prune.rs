@@ -63,7 +63,9 @@ impl Round<'_> {
         for (id, key) in self.claimed_parts() {
             let (resource, object) = (&self.world.resources[&id], &self.world.objects[&key]);
             let inherits = object.claimants().count() < object.parts.len()
-                && (resource.deleting || !resource.spec.cordoned)
+                && (resource.deleting
+                    || !resource.spec.cordoned
+                    || self.is_reassigned(key, &object.parts[&id]))
                 && !self.held.contains_key(&(id, key))
                 && (self.wants(id, key) || !self.disowns(id, key, &object.parts[&id])?);
             if let Some(object) = self.world.objects.get_mut(&key).filter(|_| inherits) {

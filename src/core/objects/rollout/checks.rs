@@ -10,9 +10,10 @@ use arcstr::ArcStr;
 
 use super::source_of;
 use crate::{
+    decide::Wait,
     model::{Digest, Failure, Name, Reason},
     objects::context::Context,
-    plan::{Credential, Item, item::Content},
+    plan::{Item, item::Content},
     stored::ready::Lead,
 };
 
@@ -34,7 +35,7 @@ pub enum Pull {
     /// With a login of the Secret's, and not without.
     Allowed,
     Public,
-    /// The Secret has no login for it, and it is not known to be public.
+    /// The Secret has no login for it, and the registry asks for one.
     NoLogin,
     /// The registry's status, or why it gave none.
     Refused(ArcStr),
@@ -185,20 +186,45 @@ impl Checks {
         self.unanswered == 0
     }
 
-    /// `None` until that is known. An error says why the value must not replace a copy.
-    pub(super) fn verdict(&self, credential: &Credential) -> Option<Result<(), String>> {
-        self.values
-            .get(&credential.value)
-            .map_or(Some(Ok(())), |value| self.judge(value))
+    /// An error says why the value must not replace a copy in the item's target.
+    pub(super) fn verdict(&self, cx: &Context, item: &Item) -> Result<Result<(), String>, Wait> {
+        let value_of = |item: &Item| self.values.get(&item.content.credential.as_ref()?.value);
+        let Some(value) = value_of(item) else {
+            return Ok(Ok(()));
+        };
+        // The value that is being replaced has the login until its last target is planned.
+        if value.pulls.contains(&Pull::NoLogin) && !cx.targets.all_planned() {
+            return Err(Wait::AllTargets);
+        } else if value.pulls.contains(&Pull::Allowed) {
+            return self
+                .judge(value, |image| self.logins[image][0] > 0)
+                .ok_or(Wait::Value);
+        }
+        // It has proven nothing, and another tenant's pull secret is of no use to these pods.
+        let beside = cx
+            .targets
+            .plan(&item.target)
+            .into_iter()
+            .flat_map(|plan| &plan.items);
+        let beside = Vec::from_iter(beside.filter_map(|item| value_of(item)));
+        let has_login = |image: usize| {
+            (beside.iter())
+                .any(|it| matches!(it.pulls.get(image), Some(Pull::Allowed | Pull::Refused(_))))
+        };
+        self.judge(value, has_login).ok_or(Wait::Value)
     }
 
     /// Pods try each of their pull secrets, so an image needs a login in only one of them.
-    fn judge(&self, value: &Value) -> Option<Result<(), String>> {
+    fn judge(
+        &self,
+        value: &Value,
+        has_login: impl Fn(usize) -> bool,
+    ) -> Option<Result<(), String>> {
         let mut verdict = (!value.pulls.is_empty()).then_some(Ok(()));
-        for ((pull, image), [has, _]) in value.pulls.iter().zip(&*self.images).zip(&self.logins) {
+        for (at, (pull, image)) in value.pulls.iter().zip(&*self.images).enumerate() {
             match pull {
                 Pull::Refused(why) => return Some(Err(format!("{image} cannot be pulled: {why}"))),
-                Pull::NoLogin if *has == 0 => {
+                Pull::NoLogin if !has_login(at) => {
                     let why = || Err(format!("the pull secret has no login for {image}"));
                     verdict = self.is_settled().then(why);
                 }
@@ -219,7 +245,11 @@ impl Checks {
             .into_iter()
             .flatten()
             .filter_map(|value| {
-                let cause = Failure::new(Reason::BadValue, self.judge(value)?.err()?);
+                let cause = Failure::new(
+                    Reason::BadValue,
+                    self.judge(value, |image| self.logins[image][0] > 0)?
+                        .err()?,
+                );
                 Some(Lead::Verifying.before(&cause.within(&value.source)))
             })
     }

@@ -15,9 +15,10 @@ pub use stages::{RollingOut, Stages};
 use super::context::Context;
 use crate::{
     aggregate::{Entry, State},
-    decide::{Wait, Wanted},
-    model::{Digest, Failure, Reason, observed::Observed},
-    plan::{Home, TargetPlan},
+    decide::Wanted,
+    model::{Digest, Failure, Name, Reason, observed::Observed},
+    plan::{Home, Item, TargetPlan},
+    stored::approval::Id,
 };
 
 #[derive(Default)]
@@ -82,27 +83,45 @@ impl Rollout {
             .filter(|it| !cx.resource.approves(it.id))
         {
             let verdict = match credential.flaw(cx.now.time_of_day) {
-                Some(flaw) => Some(Err(flaw.into())),
-                None => self.checks.verdict(credential),
+                Some(flaw) => Ok(Err(flaw.into())),
+                None => self.checks.verdict(cx, &wanted.item),
             };
             match verdict {
-                None => return Some(Stop::Be(State::Waiting(Wait::Value))),
-                Some(Ok(())) => {}
-                Some(Err(cause)) => {
-                    let command = credential.id.after(&cx.spec.id.command("approve"));
-                    let why = format_args!(
-                        "the copy keeps its value, because {cause}; mend the source, or send it all the same with {command}"
-                    );
-                    return Some(Stop::Refuse(Failure::new(Reason::BadValue, why)));
-                }
+                Err(wait) => return Some(Stop::Be(State::Waiting(wait))),
+                Ok(Ok(())) => {}
+                Ok(Err(cause)) => return Some(Stop::Refuse(refusal(cx, credential.id, &cause))),
             }
         }
         self.stages.stops(cx, entry).map(Stop::Be)
     }
 }
 
+fn refusal(cx: &Context, id: Id, cause: &str) -> Failure {
+    let command = id.after(&cx.spec.id.command("approve"));
+    let why = format_args!(
+        "the copy keeps its value, because {cause}; mend the source, or send it all the same with {command}"
+    );
+    Failure::new(Reason::BadValue, why)
+}
+
+/// What to answer if the object turns out to be a pull secret or a TLS Secret, and the item is a
+/// Secret of another type. A watch of metadata does not show a type, so only a worker can tell.
+pub(super) fn loss_of_type(cx: &Context, wanted: &Wanted, observed: &Observed) -> Option<Failure> {
+    let Item { key, content, .. } = &*wanted.item;
+    let is_plain =
+        key.group_kind.is_secret() && content.credential.is_none() && content.has_payload();
+    let id = is_plain.then(|| Id::of_value(Digest::of(&[key.name.as_bytes()]), 0))?;
+    (!cx.resource.approves(id) && replaces(cx, wanted, observed)).then(|| {
+        refusal(
+            cx,
+            id,
+            "the new one lacks the type of a pull secret or a TLS Secret",
+        )
+    })
+}
+
 /// An item as its owner knows it: by its source, or else by its place in the spec.
-fn source_of(item: &crate::plan::Item) -> crate::model::Name {
+fn source_of(item: &Item) -> Name {
     item.content
         .source()
         .map_or_else(|| format!("item {}", item.origin).into(), Into::into)

@@ -31,6 +31,8 @@ pub struct Stages {
     sums: BTreeMap<usize, (usize, u64)>,
     /// Those that have come to lack this very content since the last judgement.
     new: HashSet<ObjectKey>,
+    /// Since then, one has come to be wanted as it is.
+    has_gone_back: bool,
     /// Those of which only a read or a condition can tell.
     unknown: HashSet<ObjectKey>,
     /// `progress` is this process's own, and has been compared with the stored one.
@@ -45,6 +47,8 @@ struct Outdated {
     stage: usize,
     /// Stands for what it should have. Its UID goes in, so that no Secret's value can be guessed from it.
     print: u64,
+    /// Stands for what it has.
+    had: u64,
     applied_at: i64,
 }
 
@@ -81,13 +85,20 @@ fn applied_at(cx: &Context, observed: &Observed) -> i64 {
     times.max().map_or(0, Timestamp::as_second)
 }
 
+fn print_of(entry: &Entry) -> Option<u64> {
+    let digests = (entry.wanted().iter()).map(|wanted| wanted.item.content.digest.bytes());
+    let uid = entry.sight.observed()?.uid.as_bytes();
+    Some(Digest::of(&Vec::from_iter(digests.chain([uid]))).number())
+}
+
+fn had(cx: &Context, observed: &Observed) -> u64 {
+    quick_hash(Vec::from_iter(applied(cx, observed)))
+}
+
 impl Outdated {
     fn of(cx: &Context, entry: &Entry) -> Option<Self> {
-        let (observed, changes) = (entry.sight.observed()?, Vec::from_iter(changes(cx, entry)));
-        let digests = changes
-            .iter()
-            .map(|wanted| wanted.item.content.digest.bytes());
-        let target = &changes.first()?.item.target;
+        let observed = entry.sight.observed()?;
+        let target = &changes(cx, entry).next()?.item.target;
         // An object that several targets share is in no stage of its own, so it comes last.
         let is_shared = entry
             .wanted()
@@ -98,7 +109,8 @@ impl Outdated {
             stage: target.map_or(cx.spec.rollout.last_stage(), |target| {
                 (cx.spec.rollout).stage_of(&target.tenant, target.namespace.as_deref())
             }),
-            print: Digest::of(&Vec::from_iter(digests.chain([observed.uid.as_bytes()]))).number(),
+            print: print_of(entry)?,
+            had: had(cx, observed),
             applied_at: applied_at(cx, observed),
         })
     }
@@ -107,6 +119,11 @@ impl Outdated {
 impl Stages {
     /// For an object that has a new state, or with `None` has left the ledger.
     pub(crate) fn note(&mut self, cx: &Context, key: &ObjectKey, entry: Option<&Entry>) {
+        // A source that is deleted and made again ends no rollout.
+        if entry.is_some_and(|it| !it.is_wanted() && it.grace_until > Some(cx.now.at)) {
+            self.unknown.remove(key);
+            return;
+        }
         let entry = entry.filter(|entry| {
             cx.spec.rollout.last_stage() > 0
                 && entry.is_wanted()
@@ -141,6 +158,9 @@ impl Stages {
             (*count, *sum) = (*count + 1, sum.wrapping_add(new.print));
         }
         if let Some(old) = old {
+            let observed = entry.and_then(|entry| entry.sight.observed());
+            self.has_gone_back |=
+                new.is_none() && observed.is_some_and(|it| had(cx, it) == old.had);
             let (count, sum) = self.sums.entry(old.stage).or_default();
             (*count, *sum) = (*count - 1, sum.wrapping_sub(old.print));
         }
@@ -188,6 +208,7 @@ impl Stages {
         }
         let (was_judged, before) = (std::mem::replace(&mut self.is_judged, true), self.progress);
         let has_new = !std::mem::take(&mut self.new).is_empty();
+        let has_gone_back = std::mem::take(&mut self.has_gone_back);
         let earlier = if was_judged {
             before
         } else {
@@ -197,7 +218,7 @@ impl Stages {
             if was_judged {
                 has_new
             } else {
-                !self.continues(earlier)
+                !self.continues(cx, entries, earlier)
             }
         };
         self.progress = match earlier {
@@ -205,7 +226,11 @@ impl Stages {
             // One namespace says nothing of the others.
             Some(earlier) if cx.is_partial => Some(earlier),
             Some(earlier) if !is_newer(&earlier) => Some(self.advance(cx, earlier)),
-            _ => Some(self.advance(cx, self.begin(cx, entries, earlier))),
+            _ => {
+                let is_under_way =
+                    |it: &Progress| it.stage < cx.spec.rollout.last_stage() || has_gone_back;
+                Some(self.advance(cx, self.begin(cx, entries, earlier.filter(is_under_way))))
+            }
         };
         let next = self.progress.and_then(|progress| next_at(cx, &progress));
         self.timer = next.filter(|next| *next > cx.now.time_of_day).map(|next| {
@@ -217,15 +242,22 @@ impl Stages {
     }
 
     /// Whether nothing is outdated that the process which stored this did not know of.
-    fn continues(&self, stored: &Progress) -> bool {
-        stored.waiting == self.print_after(stored.stage)
+    fn continues(&self, cx: &Context, entries: &Entries, stored: &Progress) -> bool {
+        let is_the_same_change = match stored.stage < cx.spec.rollout.last_stage() {
+            true => stored.waiting == self.print_after(stored.stage),
+            false => entries
+                .iter()
+                .any(|(_, it)| print_of(it) == Some(stored.waiting)),
+        };
+        is_the_same_change
+            && self.count(stored.stage..=stored.stage) <= stored.changes
             && self.count(..stored.stage) <= stored.passed_over
             && (stored.done_at.is_none() || self.count(stored.stage..=stored.stage) == 0)
     }
 
     fn begin(&self, cx: &Context, entries: &Entries, earlier: Option<Progress>) -> Progress {
         let last = cx.spec.rollout.last_stage();
-        let Some(earlier) = earlier.filter(|earlier| earlier.stage < last) else {
+        let Some(earlier) = earlier else {
             let all = entries
                 .iter()
                 .filter_map(|(_, entry)| entry.sight.observed());
@@ -259,7 +291,12 @@ impl Stages {
             changes: self.count(stage..=stage),
             done_at: None,
             passed_over: self.count(..stage),
-            waiting: 0,
+            waiting: self
+                .outdated
+                .values()
+                .map(|it| it.print)
+                .min()
+                .unwrap_or_default(),
             began_after,
         }
     }
@@ -274,9 +311,10 @@ impl Stages {
             let stage = progress.stage;
             let is_done = stage < last && self.count(stage..=stage) == 0;
             progress.done_at = is_done.then(|| progress.done_at.unwrap_or(now.as_millisecond()));
-            progress.waiting = self.print_after(stage);
             // Each write of the last stage would otherwise change the record.
             if stage < last {
+                progress.waiting = self.print_after(stage);
+                progress.changes = progress.changes.max(self.count(stage..=stage));
                 progress.passed_over = self.count(..stage);
             }
             let is_over = next_at(cx, &progress).is_some_and(|next| next <= now)

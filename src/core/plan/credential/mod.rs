@@ -34,7 +34,7 @@ pub struct Credential {
 }
 
 impl Format {
-    pub(super) fn of(secret_type: &str) -> Option<Self> {
+    pub fn of(secret_type: &str) -> Option<Self> {
         match secret_type {
             "kubernetes.io/dockerconfigjson" => Some(Self::DockerConfigJson),
             "kubernetes.io/dockercfg" => Some(Self::DockerCfg),

@@ -129,6 +129,10 @@ fn a_key_in_any_usual_encoding_fits_its_certificate_and_no_other() {
                 |text: &str| format!("\u{feff}Bag Attributes\n{text}\n").replace('\n', "\r\n");
             for (chain, key) in [
                 (certificate.clone(), key.clone()),
+                (
+                    certificate.replace("-----END", "\n-----END"),
+                    key.replace("-----END", "\n-----END"),
+                ),
                 (format!("{certificate}{stranger}"), key.trim_end().into()),
                 (saved_on_windows(&certificate), saved_on_windows(&key)),
                 (format!("{key}{certificate}"), format!("{certificate}{key}")),

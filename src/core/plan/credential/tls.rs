@@ -63,6 +63,13 @@ pub(super) fn judge(
 
 /// Those whose label ends so. A file with a damaged block has none.
 fn blocks(file: &[u8], label: &str) -> impl Iterator<Item = Pem> {
+    // The parser takes all before a blank line for headers. Servers do so only if there are some.
+    let file = String::from_utf8_lossy(file);
+    let is_kept = |line: &&str| !line.trim().is_empty();
+    let file = match file.contains("Proc-Type:") {
+        true => file.into_owned(),
+        false => Vec::from_iter(file.lines().filter(is_kept)).join("\n"),
+    };
     let all = pem::parse_many(file).unwrap_or_default();
     all.into_iter()
         .filter(move |block| block.tag().ends_with(label))

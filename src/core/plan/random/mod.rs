@@ -21,6 +21,13 @@ impl Block {
             template.reads_clock() || template.draws() && self.policy.condition.is_some()
         })
     }
+
+    /// Whether it is volatile, and its condition lets it write an object twice.
+    pub(super) fn keeps_changing(&self) -> bool {
+        let only_creates =
+            |it: &Condition| it.text.split_whitespace().collect::<String>() == "object==null";
+        self.is_volatile() && !self.policy.condition.as_deref().is_some_and(only_creates)
+    }
 }
 
 impl CompiledSpec {
