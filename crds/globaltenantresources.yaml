@@ -166,6 +166,11 @@ spec:
                                 apiVersion:
                                   description: Defaults to v1.
                                   type: string
+                                cluster:
+                                  description: Reads in this other cluster, which the controller's --source-cluster names. Needs namespace.
+                                  maxLength: 63
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                  type: string
                                 index:
                                   description: The key under which templates find the list of results. Defaults to the position.
                                   type: string
@@ -278,6 +283,11 @@ spec:
                           properties:
                             apiVersion:
                               description: Defaults to v1.
+                              type: string
+                            cluster:
+                              description: Reads in this other cluster, which the controller's --source-cluster names. Needs namespace.
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                               type: string
                             keys:
                               description: The keys of a Secret or ConfigMap to copy. Absent means all.
@@ -660,6 +670,9 @@ spec:
                       - updated
                     type: object
                   type: array
+                namespaces:
+                  description: The namespaces that the controller is limited to, with commas between them.
+                  type: string
                 observedGeneration:
                   format: int64
                   type: integer
@@ -760,6 +773,39 @@ spec:
                   description: The number of entries, also when processedItems is cut.
                   format: int64
                   type: integer
+                sources:
+                  description: The versions of up to 50 sources.
+                  items:
+                    description: |-
+                      Which version of a source its replicas have. A version is a hash. A Secret's is salted with its UID,
+                      so it tells nothing of the value.
+                    properties:
+                      apiVersion:
+                        type: string
+                      cluster:
+                        description: Absent for this cluster.
+                        type: string
+                      kind:
+                        type: string
+                      name:
+                        type: string
+                      namespace:
+                        type: string
+                      next:
+                        description: A newer version, which some replica does not have yet.
+                        type: string
+                      since:
+                        format: date-time
+                        type: string
+                      version:
+                        description: The last version that every replica has had. Absent if none is known.
+                        type: string
+                    required:
+                      - apiVersion
+                      - kind
+                      - name
+                    type: object
+                  type: array
               required:
                 - size
               type: object

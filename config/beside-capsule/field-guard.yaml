@@ -49,7 +49,7 @@ spec:
               item.context.map(key, !(key in ["resources"]), ' spec.resources[].context.' + string(key)).join() +
               (!has(item.context.resources) || item.context.resources == null ? '' :
                 item.context.resources.map(item,
-                  item.map(key, !(key in ["apiVersion","index","kind","name","namespace","optional","selector"]), ' spec.resources[].context.resources[].' + string(key)).join() +
+                  item.map(key, !(key in ["apiVersion","cluster","index","kind","name","namespace","optional","selector"]), ' spec.resources[].context.resources[].' + string(key)).join() +
                   (!has(item.selector) || item.selector == null ? '' :
                     item.selector.map(key, !(key in ["matchExpressions","matchLabels"]), ' spec.resources[].context.resources[].selector.' + string(key)).join() +
                     (!has(item.selector.matchExpressions) || item.selector.matchExpressions == null ? '' :
@@ -65,7 +65,7 @@ spec:
                   item.map(key, !(key in ["key","operator","values"]), ' spec.resources[].namespaceSelector.matchExpressions[].' + string(key)).join()).join())) +
             (!has(item.namespacedItems) || item.namespacedItems == null ? '' :
               item.namespacedItems.map(item,
-                item.map(key, !(key in ["apiVersion","keys","kind","name","namespace","optional","selector","targetName"]), ' spec.resources[].namespacedItems[].' + string(key)).join() +
+                item.map(key, !(key in ["apiVersion","cluster","keys","kind","name","namespace","optional","selector","targetName"]), ' spec.resources[].namespacedItems[].' + string(key)).join() +
                 (!has(item.keys) || item.keys == null ? '' :
                   item.keys.map(item,
                     item.map(key, !(key in ["from","to"]), ' spec.resources[].namespacedItems[].keys[].' + string(key)).join()).join()) +
@@ -104,7 +104,11 @@ spec:
       expression: >-
         object.kind != 'TenantResource' ? '' :
         ['namespaces', 'rollout', 'scope', 'tenantSelector'].map(key, key in variables.spec, ' spec.' + key).join() +
-        (has(variables.spec.serviceAccount) && 'namespace' in variables.spec.serviceAccount ? ' spec.serviceAccount.namespace' : '')
+        (has(variables.spec.serviceAccount) && 'namespace' in variables.spec.serviceAccount ? ' spec.serviceAccount.namespace' : '') +
+        (variables.spec.resources.exists(block, has(block.namespacedItems) && block.namespacedItems.exists(item, has(item.cluster)))
+          ? ' spec.resources[].namespacedItems[].cluster' : '') +
+        (variables.spec.resources.exists(block, has(block.context) && has(block.context.resources) && block.context.resources.exists(item, has(item.cluster)))
+          ? ' spec.resources[].context.resources[].cluster' : '')
   validations:
     - expression: variables.unknown == ''
       message: the spec has an unknown field

@@ -25,6 +25,15 @@ replicas: 2
 # How many replicas a resource may remove in ten minutes unless its spec says otherwise, such as 50
 # or 20%. A change that would remove more waits for `tenant-replicator approve`. Empty allows any.
 pruneLimit: ""
+# A limited install reads and writes in these namespaces only, sources and targets alike, and gets
+# Roles there in place of cluster-wide rights. Upgrade the release again after creating a listed one.
+# namespaces: [platform, team-a, team-b]
+
+# Other clusters that a reference may name. Each has a kubeconfig in a Secret of the release's
+# namespace, under the key `kubeconfig` unless `key` names another.
+sourceClusters: []
+  # - {name: hub, secret: hub-kubeconfig}
+
 # More flags for `tenant-replicator run`, such as --workers=16.
 extraArgs: []
 # More environment variables, such as OTEL_EXPORTER_OTLP_ENDPOINT.

@@ -287,3 +287,20 @@ tests:
           - exp_labels: {job: r, name: pull, severity: warning}
             exp_annotations:
               summary: GlobalTenantResource pull is paused or cordoned, and 300 replicas wait for it.
+
+  - name: a source cluster that is away
+    interval: 1m
+    input_series:
+      - series: tenant_replicator_source_cluster_up{job="r",source_cluster="hub"}
+        values: 1 0x10 1x5
+      - series: tenant_replicator_source_cluster_up{job="r",source_cluster="vault"}
+        values: 1x16
+    alert_rule_test:
+      - {alertname: TenantReplicatorSourceClusterDown, eval_time: 5m, exp_alerts: []}
+      - alertname: TenantReplicatorSourceClusterDown
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {job: r, source_cluster: hub, severity: warning}
+            exp_annotations:
+              summary: The source cluster hub cannot be read, so its rotations do not arrive.
+      - {alertname: TenantReplicatorSourceClusterDown, eval_time: 14m, exp_alerts: []}

@@ -81,6 +81,12 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: A pull secret of GlobalTenantResource {{ $labels.name }} cannot pull the images that verify it.
+        - alert: TenantReplicatorSourceClusterDown
+          expr: min by (job, source_cluster) (tenant_replicator_source_cluster_up) == 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The source cluster {{ $labels.source_cluster }} cannot be read, so its rotations do not arrive.
         - alert: TenantReplicatorCertificateExpiring
           expr: min by (job, name, source) (tenant_replicator_certificate_expiry_timestamp_seconds{target_namespace=""}) - time() < 7 * 86400
           for: 15m

@@ -573,6 +573,39 @@ spec:
                   description: The number of entries, also when processedItems is cut.
                   format: int64
                   type: integer
+                sources:
+                  description: The versions of up to 50 sources.
+                  items:
+                    description: |-
+                      Which version of a source its replicas have. A version is a hash. A Secret's is salted with its UID,
+                      so it tells nothing of the value.
+                    properties:
+                      apiVersion:
+                        type: string
+                      cluster:
+                        description: Absent for this cluster.
+                        type: string
+                      kind:
+                        type: string
+                      name:
+                        type: string
+                      namespace:
+                        type: string
+                      next:
+                        description: A newer version, which some replica does not have yet.
+                        type: string
+                      since:
+                        format: date-time
+                        type: string
+                      version:
+                        description: The last version that every replica has had. Absent if none is known.
+                        type: string
+                    required:
+                      - apiVersion
+                      - kind
+                      - name
+                    type: object
+                  type: array
               required:
                 - size
               type: object

@@ -58,6 +58,7 @@ pub mod fixtures;
 pub mod hostile;
 pub mod kind;
 pub mod kubernetes_replicator;
+pub mod manual;
 pub mod marker;
 pub mod metrics;
 pub mod process;
@@ -82,6 +83,7 @@ pub mod prelude {
     pub use crate::controller::{Controller, ControllerCommand};
     pub use crate::fixtures::*;
     pub use crate::kind::*;
+    pub use crate::manual::{code_blocks, documented};
     pub use crate::shared::shared;
     pub use crate::tools;
     pub use crate::wait::{apply_ready, consistently, eventually, eventually_within};

@@ -3,6 +3,7 @@
 mod abandon;
 mod approve;
 mod budgets;
+mod compare;
 mod completions;
 mod crds;
 mod explain;
@@ -86,9 +87,9 @@ struct ConnectionArgs {
     /// The kubeconfig file [default: KUBECONFIG, else the pod's account, else ~/.kube/config]
     #[arg(long, env = "TENANT_REPLICATOR_KUBECONFIG", value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context
+    /// The kubeconfig's context; status takes several, and compares them
     #[arg(long, env = "TENANT_REPLICATOR_CONTEXT", value_name = "NAME")]
-    context: Option<String>,
+    context: Vec<String>,
     /// The user to act as, such as system:serviceaccount:solar-prod:deployer
     #[arg(long = "as", env = "TENANT_REPLICATOR_AS", value_name = "USER")]
     as_user: Option<String>,
@@ -138,7 +139,16 @@ impl InspectArgs {
 
 impl ConnectionArgs {
     async fn config(&self) -> anyhow::Result<kube::Config> {
-        let mut config = load_config(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+        anyhow::ensure!(
+            self.context.len() <= 1,
+            "only status takes several --context"
+        );
+        self.config_of(self.context.first().map(String::as_str))
+            .await
+    }
+
+    async fn config_of(&self, context: Option<&str>) -> anyhow::Result<kube::Config> {
+        let mut config = load_config(self.kubeconfig.as_deref(), context).await?;
         if self.as_user.is_some() {
             let auth = &mut config.auth_info;
             auth.impersonate.clone_from(&self.as_user);

@@ -112,6 +112,25 @@ pub fn indented(text: &str, indent: &str) -> String {
         .collect()
 }
 
+/// Columns, as kubectl prints them.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let mut widths = Vec::new();
+    for row in rows {
+        widths.resize(widths.len().max(row.len()), 0);
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.chars().count().max(*width);
+        }
+    }
+    let line = |row: &Vec<String>| {
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{cell:width$}   "));
+        printable(cells.collect::<String>().trim_end()) + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
 pub fn word(verb: Verb) -> (&'static str, Style) {
     match verb {
         Verb::Does(Action::Delete) => ("delete", RED),

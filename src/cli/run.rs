@@ -1,12 +1,12 @@
 //! `run`: the controller.
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, net::SocketAddr, path::PathBuf, time::Duration};
 
 use crate::{
     api::spec::ServiceAccount,
-    client::{HttpVersion, Options},
+    client::{HttpVersion, Options, Reach, SourceClusters},
     engine::{self, Addresses, Settings},
-    model::{PruneLimit, parse_duration, positive_duration},
+    model::{Name, NamespaceList, PruneLimit, is_dns_label, parse_duration, positive_duration},
     plan::StripKeys,
     telemetry::{LogFormat, LogLevel, Telemetry},
     watch::capsule::DefaultAccounts,
@@ -84,6 +84,12 @@ pub struct PlanningArgs {
     )]
     pub prune_limit: Option<PruneLimit>,
 
+    /// Read and write in these namespaces only, with commas between them [default: all]
+    #[arg(long, env = "TENANT_REPLICATOR_NAMESPACES", value_name = "NAMES")]
+    namespaces: Option<NamespaceList>,
+    /// Another cluster that a reference may name, and the kubeconfig to read it with; repeat it for several
+    #[arg(long, env = "TENANT_REPLICATOR_SOURCE_CLUSTER", value_name = "NAME=KUBECONFIG", value_parser = source_cluster)]
+    source_cluster: Vec<(Name, PathBuf)>,
     /// The CapsuleConfiguration whose default accounts override the next two flags
     #[arg(
         long,
@@ -103,11 +109,19 @@ pub struct PlanningArgs {
 impl PlanningArgs {
     pub fn settings(&self, api_group: &str) -> crate::inspect::Settings {
         crate::inspect::Settings {
+            reach: self.reach(),
             api_group: api_group.to_owned(),
             strip_keys: self.strip_keys(),
             capsule_configuration: self.capsule_configuration.clone(),
             default_accounts: self.default_accounts(),
             prune_limit: self.prune_limit,
+        }
+    }
+
+    fn reach(&self) -> Reach {
+        Reach {
+            namespaces: self.namespaces.clone().unwrap_or_default(),
+            clusters: SourceClusters::from_files(&self.source_cluster),
         }
     }
 
@@ -129,6 +143,10 @@ struct PageAddress(Option<SocketAddr>);
 impl Args {
     /// `namespace` is the kubeconfig's.
     pub fn settings(&self, namespace: &str) -> anyhow::Result<Settings> {
+        let mut names = BTreeSet::new();
+        for (name, _) in &self.planning.source_cluster {
+            anyhow::ensure!(names.insert(name), "--source-cluster names {name} twice");
+        }
         let workers = usize::from(self.workers);
         let own_namespace = || {
             std::env::var("NAMESPACE")
@@ -146,6 +164,7 @@ impl Args {
                 qps: self.qps,
                 http_version: self.http_version,
             },
+            reach: self.planning.reach(),
             tenant_workers: self.budgets.tenant_workers(),
             budgets: self.budgets.limits(),
             watch_timeout: self.watch_timeout,
@@ -223,6 +242,17 @@ fn rate(text: &str) -> Result<f64, String> {
 
 pub fn duration(text: &str) -> Result<Duration, String> {
     parse_duration(text).map(Option::unwrap_or_default)
+}
+
+fn source_cluster(text: &str) -> Result<(Name, PathBuf), String> {
+    let parts = text
+        .split_once('=')
+        .filter(|(name, path)| is_dns_label(name) && !path.is_empty());
+    parts
+        .map(|(name, path)| (name.into(), path.into()))
+        .ok_or_else(|| {
+            "expected a lower-case name and a file, such as hub=/etc/hub/kubeconfig".into()
+        })
 }
 
 fn account(text: &str) -> Result<ServiceAccount, String> {

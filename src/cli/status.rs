@@ -8,11 +8,11 @@ use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
 use super::{
-    InspectArgs, meant_by,
+    InspectArgs, compare, meant_by,
     output::{self, BOLD, Format, GREEN, OutputArgs, RED},
 };
 use crate::{
-    api::status::HistoryEntry,
+    api::status::{HistoryEntry, SourceVersion, Status},
     inspect::{
         Connection, Counts, Depth, Files, Settings, World, assess,
         groups::{Group, Verb, Verdict},
@@ -41,9 +41,9 @@ pub struct Args {
     #[arg(long, requires = "watch", value_name = "DURATION", value_parser = super::run::duration)]
     timeout: Option<Duration>,
     #[command(flatten)]
-    output: OutputArgs,
+    pub(super) output: OutputArgs,
     #[command(flatten)]
-    inspect: InspectArgs,
+    pub(super) inspect: InspectArgs,
 }
 
 #[derive(Serialize)]
@@ -55,6 +55,8 @@ struct Report {
     groups: Vec<Group>,
     /// Oldest first.
     history: Vec<Arc<HistoryEntry>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    sources: Vec<SourceVersion>,
     /// The earliest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     certificates: Vec<Certificate>,
@@ -69,9 +71,13 @@ struct Certificate {
 impl Report {
     fn new(resource: &Resource, (counts, mut groups): (Counts, Vec<Group>)) -> Self {
         groups.retain(|group| group.verb != Verb::Is(Verdict::InPlace));
+        let Status {
+            history, sources, ..
+        } = resource.summary();
         Self {
             resource: resource.id.to_string(),
-            history: resource.status().history,
+            history,
+            sources,
             certificates: Vec::new(),
             counts,
             groups,
@@ -86,6 +92,10 @@ impl Report {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if args.inspect.cluster.connection.context.len() > 1 {
+        anyhow::ensure!(!args.watch, "--watch takes one --context");
+        return compare::run(&args).await;
+    }
     let (settings, connection) = (args.inspect.settings(), args.inspect.connect().await?);
     let redraws = args.watch && args.output.output.is_none() && output::is_terminal();
     let deadline = args
@@ -154,17 +164,7 @@ async fn look(args: &Args, connection: &Connection, settings: &Settings) -> anyh
     let Some(refusal) = unreadable(&error) else {
         return Err(error);
     };
-    let namespace = args
-        .name
-        .as_deref()
-        .and_then(|name| Some(name.split_once('/')?.0))
-        .or(args.namespace.as_deref());
-    let (resources, mut notes) = connection
-        .readable_resources(
-            &settings.api_group,
-            namespace.unwrap_or(&connection.namespace),
-        )
-        .await?;
+    let (resources, mut notes) = args.readable_resources(connection).await?;
     notes.retain(|note| note != refusal);
     notes.insert(
         0,
@@ -196,7 +196,7 @@ async fn look_at_replicas(
     let files = Files::default();
     let mut world = World::load(Some(connection), settings, &files).await?;
     let chosen = args.chooser(connection, settings, &|id| world.has_resource(id))?;
-    if args.name.is_some() || args.namespace.is_some() {
+    if args.is_narrowed() {
         let asked = world
             .resource_ids()
             .filter(|id| chosen(id))
@@ -220,7 +220,13 @@ async fn look_at_replicas(
                 expires: expires.to_string(),
             }
         })),
-        ..Report::new(&assessment.resource, assessment.standing(|_| true))
+        ..Report::new(
+            &assessment.resource,
+            match assessment.unseen {
+                Some(_) => reported::standing(&assessment.resource),
+                None => assessment.standing(|_| true),
+            },
+        )
     });
     let mut notes = world.notes();
     notes.extend(
@@ -232,8 +238,28 @@ async fn look_at_replicas(
 }
 
 impl Args {
+    pub(super) fn is_narrowed(&self) -> bool {
+        self.name.is_some() || self.namespace.is_some()
+    }
+
+    pub(super) async fn readable_resources(
+        &self,
+        connection: &Connection,
+    ) -> anyhow::Result<(Vec<Resource>, Vec<String>)> {
+        let named = self
+            .name
+            .as_deref()
+            .and_then(|name| Some(name.split_once('/')?.0));
+        let namespace = named
+            .or(self.namespace.as_deref())
+            .unwrap_or(&connection.namespace);
+        connection
+            .readable_resources(&self.inspect.cluster.group.api_group, namespace)
+            .await
+    }
+
     /// Tells which resources are to be shown.
-    fn chooser(
+    pub(super) fn chooser(
         &self,
         connection: &Connection,
         settings: &Settings,
@@ -327,6 +353,9 @@ fn text(reports: &[Report]) -> String {
                     "  ",
                 )
             });
+        let sources = report.sources.iter().map(|source| {
+            output::indented(&format!("{source}: {}", compare::version(source)), "  ")
+        });
         let history = report.history.iter().map(|entry| {
             output::indented(
                 &format!("{}Z  {entry}", entry.time.get(..19).unwrap_or_default()),
@@ -337,7 +366,10 @@ fn text(reports: &[Report]) -> String {
             "{}: {}\n{}{}{}",
             output::paint(BOLD, &report.resource),
             progress(&report.counts),
-            groups.chain(certificates).collect::<String>(),
+            groups
+                .chain(sources)
+                .chain(certificates)
+                .collect::<String>(),
             if report.history.is_empty() {
                 ""
             } else {

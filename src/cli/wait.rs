@@ -257,7 +257,7 @@ async fn look_at_all(
                         ));
                     }
                 }
-                Verb::Is(Verdict::Error) => sight.add(
+                Verb::Is(Verdict::Error | Verdict::Pending) if group.kind.is_empty() => sight.add(
                     format!("objects of {}", group.resource),
                     Some(group.detail.to_string()),
                 ),

@@ -29,6 +29,16 @@ pub async fn load_config(path: Option<&Path>, context: Option<&str>) -> anyhow::
             },
         },
     };
+    let config = choose(kubeconfig, context).await;
+    config.context("cannot use the kubeconfig")
+}
+
+/// The file's current context.
+pub(super) async fn read_config(path: &Path) -> anyhow::Result<Config> {
+    choose(Kubeconfig::read_from(path).map_err(explain)?, None).await
+}
+
+async fn choose(kubeconfig: Kubeconfig, context: Option<&str>) -> anyhow::Result<Config> {
     let options = KubeConfigOptions {
         context: context.map(str::to_owned),
         ..KubeConfigOptions::default()
@@ -37,7 +47,6 @@ pub async fn load_config(path: Option<&Path>, context: Option<&str>) -> anyhow::
         .await
         .map_err(explain)
         .and_then(|config| check(&config).map(|()| config))
-        .context("cannot use the kubeconfig")
 }
 
 fn default_kubeconfig() -> anyhow::Result<Kubeconfig> {

@@ -1,6 +1,6 @@
 //! Whether this process may write at all.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
 use tokio::{
@@ -46,6 +46,13 @@ pub struct Gate {
 }
 
 impl Gate {
+    /// One that lets reads and dry runs through, and nothing else.
+    pub fn read_only() -> Arc<Self> {
+        let gate = Self::default();
+        gate.set(Hold::ReadOnly, Some("this client only reads".into()));
+        Arc::new(gate)
+    }
+
     /// Shuts the gate for `reason`, or with `None` withdraws that hold. Returns whether that is news.
     pub fn set(&self, hold: Hold, reason: Option<String>) -> bool {
         let is_news = match reason {

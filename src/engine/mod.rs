@@ -23,7 +23,7 @@ use tokio::sync::Semaphore;
 use crate::{
     api::spec::ServiceAccount,
     budget::{self, Budget, Budgets},
-    client::{self, Api, discovery::Discovery, gate::Gate},
+    client::{self, Api, Reach, discovery::Discovery, gate::Gate},
     index::{Handle, Index},
     model::{Kind, Name, PruneLimit, ResourceId, marks::Owner},
     plan::StripKeys,
@@ -56,6 +56,7 @@ pub struct Settings {
     pub source_grace: Duration,
     pub prune_limit: Option<PruneLimit>,
     pub strip_keys: StripKeys,
+    pub reach: Reach,
     pub registries: Registries,
     /// The name of the admission policies that give pods their pull secrets.
     pub pull_secret_policy: Option<String>,

@@ -86,6 +86,7 @@ impl Probe for EngineProbe {
             workers: engine.pool.size(),
             workers_busy: engine.pool.busy(),
             watches: engine.feeds.report(),
+            source_clusters: engine.sources.report(),
             resources: handles.iter().map(|handle| report_of(handle)).collect(),
         }
     }

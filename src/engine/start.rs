@@ -29,9 +29,9 @@ use crate::{
         gate::{Gate, Hold},
     },
     index::Message,
-    leader::{Election, lease_name},
+    leader::{Election, Leader, lease_name},
     telemetry::{Metrics, Telemetry, events::Events},
-    watch::{Feeds, RunningFeed},
+    watch::{Feeds, RunningFeed, cluster::LiveCluster, sources::SourceWatches},
     worker::Pool,
 };
 
@@ -158,14 +158,19 @@ impl Engine {
             gate.set_term(None);
         }
         let pool = Pool::new(settings.workers, settings.tenant_workers);
+        let cluster = Arc::new(LiveCluster::new(settings.reach.namespaces.clone()));
         Ok(Arc::new(Engine {
-            feeds: Feeds::new(api.clone(), settings.watch_timeout),
+            feeds: Feeds::new(
+                api.clone(),
+                settings.watch_timeout,
+                cluster.listed_and_open(),
+            ),
             index: Arc::default(),
-            cluster: Default::default(),
+            cluster,
             accounts: Default::default(),
             attacher: Default::default(),
             policy_kinds,
-            sources: Default::default(),
+            sources: SourceWatches::new(settings.reach.clusters.clone()),
             replicas: Default::default(),
             budgets: Budgets::new(settings.budgets.clone(), pool.clone()),
 
@@ -196,7 +201,10 @@ fn campaign(engine: &Engine, namespace: &str) -> (Election, AbortOnDropHandle<()
         engine.api.plain(),
         namespace,
         &lease_name(&engine.settings.api_group),
-        engine.own_account.as_ref(),
+        Leader {
+            account: engine.own_account.clone(),
+            namespaces: engine.settings.reach.namespaces.clone(),
+        },
     );
     let (gate, mut term) = (engine.gate.clone(), election.term());
     let follow = async move {

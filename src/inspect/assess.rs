@@ -226,6 +226,7 @@ async fn plan(
         Change::own(Trigger::Spec, cx.now.at),
     );
     let mut work = Work::new(cx, world.settings.strip_keys.clone(), view);
+    work.goes_by_status = world.goes_by_status(&work.cx().spec);
     work.machine.handle(Event::Start(change.clone()));
     let listed = Vec::from_iter(
         work.machine

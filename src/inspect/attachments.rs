@@ -263,7 +263,10 @@ async fn accounts(world: &World<'_>, focus: Option<&str>) -> anyhow::Result<Acco
             namespace: namespace.clone(),
             ..Collection::all(kind.clone())
         };
-        for account in connection.list(&collection, Account::decode).await? {
+        for account in connection
+            .list_within(&world.cluster.listed, &collection, Account::decode)
+            .await?
+        {
             accounts.set(&account.key.clone(), Some(Arc::new(account)));
         }
         world

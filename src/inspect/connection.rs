@@ -1,15 +1,15 @@
 //! A cluster that is only looked at.
 
-use std::sync::Arc;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::{
+    api::status::SourceVersion,
     client::{
-        Api, ApiError, Call, Collection, Options, Transport,
-        discovery::Discovery,
-        gate::{Gate, Hold},
+        Api, ApiError, Call, Collection, Options, Transport, discovery::Discovery, gate::Gate,
     },
     engine::preflight,
-    model::{Failure, Kind, ResourceId},
+    model::{Failure, Kind, Name, NamespaceList, ResourceId, TypeName},
+    plan::source::Source,
     telemetry::Metrics,
     watch::capsule,
 };
@@ -42,16 +42,35 @@ impl Connection {
     }
 
     pub fn over(transport: Transport) -> Self {
-        let gate = Arc::new(Gate::default());
-        gate.set(Hold::ReadOnly, Some("this command only reads".into()));
         let (namespace, server) = (transport.namespace.clone(), transport.server.clone());
-        let api = Api::new(transport, &Options::default(), gate, Metrics::default());
+        let api = Api::new(
+            transport,
+            &Options::default(),
+            Gate::read_only(),
+            Metrics::default(),
+        );
         Self {
             discovery: Discovery::new(api.clone()),
             namespace,
             server,
             api,
         }
+    }
+
+    /// The source that an entry of a status names, if it is in this cluster and can be read.
+    pub async fn source(&self, entry: &SourceVersion) -> Option<Source> {
+        let name = TypeName::new(&entry.api_version, &entry.kind);
+        let kind = self
+            .discovery
+            .resolve(&name, false)
+            .await
+            .ok()
+            .filter(|_| entry.cluster.is_empty())?;
+        let found = self
+            .api
+            .send(Call::get(&kind, &entry.namespace, &entry.name))
+            .await;
+        Source::decode(&kind, &found.ok()?).ok()
     }
 
     pub(super) async fn kinds(&self, group: &str) -> anyhow::Result<preflight::Kinds> {
@@ -83,6 +102,32 @@ impl Connection {
                 )
                 .into()
             })
+    }
+
+    /// As `list`, less what a limited install does not reach. That needs no cluster-wide right.
+    pub(super) async fn list_within<T>(
+        &self,
+        listed: &NamespaceList,
+        collection: &Collection,
+        decode: impl Fn(&str) -> serde_json::Result<T>,
+    ) -> anyhow::Result<Vec<T>> {
+        let is_wide = collection.kind.namespaced && collection.namespace.is_empty();
+        let namespaces: Vec<&Name> = match listed.names() {
+            Some(names) if is_wide => names.iter().collect(),
+            _ => Vec::from_iter(Some(&collection.namespace).filter(|name| listed.covers(name))),
+        };
+        let lists = stream::iter(namespaces).map(async |namespace| {
+            let namespace = namespace.clone();
+            self.list(
+                &Collection {
+                    namespace,
+                    ..collection.clone()
+                },
+                &decode,
+            )
+            .await
+        });
+        lists.buffered(CONCURRENCY).try_concat().await
     }
 
     /// The resources of both kinds in `group`. None, if it is not served.

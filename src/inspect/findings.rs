@@ -45,6 +45,9 @@ impl Work {
             .chain(accounts)
             .collect();
         findings.sort_by(|a, b| a.key.cmp(&b.key));
+        let unseen = self
+            .goes_by_status
+            .then(|| self.take_from_status(&status, &mut findings));
         let mut problems: Vec<_> = cx
             .problems()
             .chain(
@@ -72,6 +75,8 @@ impl Work {
                 }
                 // Whether the references find anything is worked out anew where every target is planned.
                 Some(Lead::NothingToCopy) => cx.is_partial,
+                // What the copies have is all that a namespace can get meanwhile.
+                Some(Lead::SourceCluster) => self.view == View::Cluster,
                 Some(_) => true,
                 None => is_well && self.view == View::Cluster,
             };
@@ -85,6 +90,10 @@ impl Work {
                 ready::lines(&status).filter(is_new).map(told),
             ));
         }
+        let outage = ready::lines(&status).find(|line| Lead::of(line) == Some(Lead::SourceCluster));
+        let outage = outage
+            .filter(|_| self.view != View::Cluster)
+            .map(|line| format!("the controller reports: {line}"));
         let nothing_selected = cx
             .spec
             .nothing_selected(&cx.cluster, cx.targets.plans())
@@ -112,9 +121,13 @@ impl Work {
             spec,
             problems,
             nothing_selected,
-            upgrade,
-            not_verified,
+            warnings: upgrade
+                .into_iter()
+                .chain(not_verified)
+                .chain(outage)
+                .collect(),
             certificates,
+            unseen,
             findings,
         }
     }

@@ -20,7 +20,7 @@ use crate::{
     objects::{Account, Context, dependency_problem},
     plan::{
         CompiledSpec, Inputs, Lookup, Planner, TargetPlan,
-        source::{Query, Selection, Source, Sources},
+        source::{Query, Selection, Sources, split_cluster},
     },
     stored::Resource,
     watch::source_read,
@@ -69,16 +69,17 @@ impl World<'_> {
             keys: HashSet::new(),
         };
         let (spec, cluster) = (CompiledSpec::compile(resource), self.cluster.clone());
-        Context {
-            account: self
-                .accounts
-                .account_of(&spec.id, spec.service_account.as_ref()),
+        let cx = Context {
             default_prune_limit: self.prune_limit,
             capsule_owners: self.capsule_owners.clone(),
             dependency_problem: dependency_problem(&spec, |id| {
                 Some(self.resources.get(id)?.depends_on())
             }),
             ..Context::new(spec, resource.clone(), cluster, clock::moment(), preview)
+        };
+        Context {
+            account: self.accounts.account_for(&cx, &cx.spec),
+            ..cx
         }
     }
 
@@ -117,7 +118,25 @@ impl World<'_> {
             let read: Vec<_> = reads.buffer_unordered(CONCURRENCY).collect().await;
             fetched.objects.extend(read);
         }
+        if self.goes_by_status(&cx.spec) {
+            for plan in plans.values_mut() {
+                plan.failures
+                    .retain(|failure| failure.reason != Reason::UnknownCluster);
+            }
+        }
         plans
+    }
+
+    /// Whether it reads in another cluster, and this command has been given none.
+    pub fn goes_by_status(&self, spec: &CompiledSpec) -> bool {
+        let is_unknown = self.connection.is_some() && self.settings.reach.clusters.is_empty();
+        let cluster = spec.clusters().next().filter(|_| is_unknown);
+        if let Some(name) = cluster {
+            self.note(format!(
+                "what comes from the cluster {name} is as the controller last reported; to check it, pass --source-cluster {name}=KUBECONFIG"
+            ));
+        }
+        cluster.is_some()
     }
 
     /// Whether a refusal says nothing of what the controller will be allowed. If so, a note says why.
@@ -147,16 +166,17 @@ impl World<'_> {
             return Ok(known.clone());
         }
         let account = account.clone().or_else(|| self.controller.clone());
-        let (live, is_own) =
-            match source_read::read(&connection.api.acting_as(account.clone()), selection, None)
-                .await
-            {
-                Err(unread) if self.discounts(&unread.failure, &account) => (
-                    source_read::read(&connection.api, selection, None).await,
-                    true,
-                ),
-                read => (read, account.is_none()),
-            };
+        let api = match selection.cluster() {
+            Some(name) => self.settings.reach.clusters.get(name)?.clone(),
+            None => connection.api.acting_as(account.clone()),
+        };
+        let (live, is_own) = match source_read::read(&api, selection, None).await {
+            Err(unread) if self.discounts(&unread.failure, &account) => (
+                source_read::read(&connection.api, selection, None).await,
+                true,
+            ),
+            read => (read, account.is_none()),
+        };
         if let Some(unread) = live
             .as_ref()
             .err()
@@ -188,8 +208,13 @@ impl World<'_> {
             }));
             own_api = Some(&connection.api);
         }
+        // Offline, the files stand for every cluster.
+        let namespace = match self.connection {
+            Some(_) => &*selection.namespace,
+            None => split_cluster(&selection.namespace).1,
+        };
         let written = self.files.of_kind(kind).filter(|(key, _)| {
-            (selection.namespace.is_empty() || selection.namespace == key.namespace)
+            (namespace.is_empty() || *namespace == *key.namespace)
                 && selection.name.as_ref().is_none_or(|name| *name == key.name)
         });
         for (key, manifest) in written {
@@ -197,13 +222,14 @@ impl World<'_> {
                 Some(api) => read_whole(api, kind, &key.namespace, &key.name).await?,
                 None => None,
             };
-            let source = Source::decode(kind, &stored(&key, manifest, live.as_ref()).to_string())
+            let source = selection
+                .decode(&stored(&key, manifest, live.as_ref()).to_string())
                 .map_err(|_| {
-                Failure::new(
-                    Reason::InvalidObject,
-                    format_args!("{}: the metadata of {key} is not valid", manifest.place),
-                )
-            })?;
+                    Failure::new(
+                        Reason::InvalidObject,
+                        format_args!("{}: the metadata of {key} is not valid", manifest.place),
+                    )
+                })?;
             let key = (key.namespace, key.name);
             if selection.contains(&source) {
                 found.insert(key, Arc::new(source));

@@ -32,6 +32,7 @@ mod report;
 pub mod reported;
 mod steps;
 mod store;
+mod unseen;
 mod upgrade;
 mod work;
 mod world;

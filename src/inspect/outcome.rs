@@ -19,10 +19,9 @@ pub struct Assessment {
     pub problems: Vec<Failure>,
     /// Why it reaches no target, or a reference finds nothing.
     pub nothing_selected: Option<ArcStr>,
-    /// What this release does otherwise than the one that has served the resource.
-    pub upgrade: Vec<String>,
-    /// Why `verifyImages` proves nothing, or has not been tried.
-    pub not_verified: Option<String>,
+    pub warnings: Vec<String>,
+    /// If it reads in a cluster that the command cannot: the targets of which the status says nothing.
+    pub unseen: Option<Vec<(Name, Failure)>>,
     /// By source, the earliest first.
     pub certificates: Vec<(Name, jiff::Timestamp)>,
     /// Sorted by key.

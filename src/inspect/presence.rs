@@ -4,9 +4,8 @@ use serde_json::Value;
 
 use super::{connection::Connection, world::World};
 use crate::{
-    api::spec::ServiceAccount,
     client::Collection,
-    leader::{ACCOUNT, lease_name},
+    leader::{Leader, lease_name},
     model::cluster::Cluster,
     stored::Resource,
     watch::capsule::{lease_remaining, leases},
@@ -50,25 +49,11 @@ impl Connection {
         Ok(found)
     }
 
-    /// The account of the running controller, if its Lease tells it.
-    pub(super) async fn leaders_account(
-        &self,
-        group: &str,
-        cluster: &Cluster,
-    ) -> Option<ServiceAccount> {
+    /// The running controller, as its Lease tells of it.
+    pub(super) async fn leader(&self, group: &str, cluster: &Cluster) -> Option<Leader> {
         let mut found = self.own_leases(group, cluster).await.ok()?;
         found.retain(|lease| !lease_remaining(None, lease).is_zero());
-        let [lease] = found.as_slice() else {
-            return None;
-        };
-        let (home, name) = lease["metadata"]["annotations"][ACCOUNT]
-            .as_str()?
-            .split_once('/')?;
-        // Whoever may write a Lease must not make the user act as an account from elsewhere.
-        (home == namespace(lease)).then(|| ServiceAccount {
-            namespace: home.into(),
-            name: name.into(),
-        })
+        found.first().filter(|_| found.len() == 1).map(Leader::of)
     }
 }
 

@@ -6,7 +6,7 @@ use super::outcome::Assessment;
 use crate::{
     api::spec::Scope,
     model::{
-        Labels, Selector,
+        Labels, NAMESPACES_SETTING, Selector,
         cluster::{Cluster, TenantOrNamespace},
         marks,
     },
@@ -21,6 +21,11 @@ impl Assessment {
         }
         if namespace.terminating {
             return Some("the namespace is being deleted".into());
+        }
+        if !cluster.listed.covers(&namespace.name) {
+            return Some(format!(
+                "the namespace is not among those of the controller's {NAMESPACES_SETTING}"
+            ));
         }
         let Some(written) = self
             .resource
@@ -92,7 +97,7 @@ impl Assessment {
         let within_reach = (spec.id.namespace())
             .is_none_or(|home| cluster.tenant_of(home) == namespace.tenant.as_ref());
         let aimless = !spec.knows_its_targets() || spec.scope == Scope::None;
-        within_reach && aimless && !self.resource.deleting
+        within_reach && cluster.listed.covers(&namespace.name) && aimless && !self.resource.deleting
     }
 
     /// What could have given the namespace an object of `kind`, or of any kind, and did not.

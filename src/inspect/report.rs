@@ -1,6 +1,6 @@
 //! An assessment as groups: what would change, or how things stand.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use arcstr::ArcStr;
 use serde::Serialize;
@@ -51,11 +51,16 @@ impl Assessment {
                 .map(|why| Group::general(Verdict::Warning, &self.spec.id, why)),
         );
         groups.extend(
-            self.upgrade
+            self.warnings
                 .iter()
-                .chain(&self.not_verified)
                 .map(|notice| Group::general(Verdict::Warning, &self.spec.id, notice.into())),
         );
+        let unseen: HashMap<_, _> = self
+            .unseen
+            .iter()
+            .flatten()
+            .map(|(target, why)| (target, why))
+            .collect();
         for plan in self.plans.values() {
             let place = Place {
                 namespace: plan.target.namespace_name(),
@@ -67,6 +72,11 @@ impl Assessment {
                 plan.failures
                     .iter()
                     .map(|failure| group(Verdict::Error, failure, places())),
+            );
+            groups.extend(
+                unseen
+                    .get(&plan.target.name)
+                    .map(|why| group(Verdict::Pending, why, places())),
             );
             groups.extend(
                 plan.clashes

@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     api::status::{
-        CORDONED, NOT_VERIFIED, NOTHING_SELECTED, PRUNE_HELD, ProcessedItem, ROLLING_OUT, Status,
-        Truth,
+        CORDONED, LEFT_BEHIND, NOT_VERIFIED, NOTHING_SELECTED, PRUNE_HELD, ProcessedItem,
+        ROLLING_OUT, Status, Truth,
     },
     client::Collection,
     model::{Failure, Name, ObjectKey, Reason, ResourceId},
@@ -92,6 +92,7 @@ pub fn standing(resource: &Resource) -> (Counts, Vec<Group>) {
     for (notice, verdict) in [
         (NOTHING_SELECTED, Verdict::Warning),
         (NOT_VERIFIED, Verdict::Warning),
+        (LEFT_BEHIND, Verdict::Warning),
         (ROLLING_OUT, Verdict::Pending),
     ] {
         groups.extend(status.notice(notice).map(|why| general(verdict, why)));

@@ -184,7 +184,9 @@ impl Store {
                     ..replicas::collection(kind)
                 };
                 connection
-                    .list(&replicas, |object| note(world, kind, object))
+                    .list_within(&world.cluster.listed, &replicas, |object| {
+                        note(world, kind, object)
+                    })
                     .await?;
             }
             find_unmarked(world, connection, kind, keys).await?;
@@ -235,7 +237,9 @@ async fn find_unmarked(
     keys: &[&ObjectKey],
 ) -> anyhow::Result<()> {
     let mut by_name: BTreeMap<&Name, Vec<&ObjectKey>> = BTreeMap::new();
-    for key in keys.iter().filter(|key| key.group_kind == kind.group_kind) {
+    for key in keys.iter().filter(|key| {
+        key.group_kind == kind.group_kind && world.cluster.listed.covers(&key.namespace)
+    }) {
         if let Entry::Vacant(unseen) = world.reading.borrow_mut().objects.entry((*key).clone()) {
             unseen.insert(None);
             by_name.entry(&key.name).or_default().push(key);
@@ -253,7 +257,9 @@ async fn find_unmarked(
             ..Collection::all(kind.clone())
         };
         connection
-            .list(&named, |object| note(world, kind, object))
+            .list_within(&world.cluster.listed, &named, |object| {
+                note(world, kind, object)
+            })
             .await?;
     }
     let reads = stream::iter(single).map(async |key| {

@@ -33,6 +33,8 @@ pub struct Work {
     /// What the controller has failed at, in this generation.
     pub recorded: HashMap<ObjectKey, Failure>,
     pub view: View,
+    /// It reads in a cluster that this command cannot.
+    pub goes_by_status: bool,
     /// The kinds to search, until their replicas are found.
     pub kinds: Vec<TrackedKind>,
     pub effects: BTreeMap<ObjectKey, Vec<Effect>>,
@@ -91,6 +93,7 @@ impl Work {
             accounts: Accounts::default(),
             answers: Vec::new(),
             moved: Vec::new(),
+            goes_by_status: false,
             view,
         }
     }

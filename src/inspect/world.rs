@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::Context;
+use futures::future::OptionFuture;
 use serde_json::Value;
 
 use super::{
@@ -18,10 +19,10 @@ use super::{
 use crate::{
     api::{CAPSULE_GROUP, spec::ServiceAccount},
     attach::Accounts,
-    client::{Call, Collection},
+    client::{Call, Collection, Reach},
     engine::preflight::{Kinds, tenant_kind},
     model::{
-        Failure, GroupKind, Kind, Name, ObjectKey, PruneLimit, ResourceId, TypeName,
+        Failure, GroupKind, Kind, Name, NamespaceList, ObjectKey, PruneLimit, ResourceId, TypeName,
         cluster::{Cluster, Namespaces, TenantOrNamespace},
         marks::{Owner, TENANT_LABEL},
         observed::{Metadata, Observed},
@@ -42,6 +43,7 @@ pub struct Settings {
     pub capsule_configuration: String,
     pub default_accounts: DefaultAccounts,
     pub prune_limit: Option<PruneLimit>,
+    pub reach: Reach,
 }
 
 pub struct World<'a> {
@@ -91,11 +93,17 @@ impl<'a> World<'a> {
         files: &'a Files,
     ) -> anyhow::Result<Self> {
         let mut world = Self::build(connection, settings, files, Rc::default()).await?;
-        world.controller = world.controller_account();
-        if let (None, Some(connection)) = (&world.controller, connection) {
-            let leader = connection.leaders_account(&settings.api_group, &world.cluster);
-            world.controller = leader.await.map(Arc::new);
+        let leader = connection.map(|it| it.leader(&settings.api_group, &world.cluster));
+        let leader = OptionFuture::from(leader).await.flatten();
+        if !world.cluster.listed.is_limited() {
+            let told = leader.as_ref().map(|leader| leader.namespaces.clone());
+            world.cluster.listed = told
+                .or_else(|| world.reported_namespaces())
+                .unwrap_or_default();
         }
+        world.controller = world
+            .controller_account()
+            .or(leader.and_then(|it| it.account).map(Arc::new));
         world.prune_limit = settings
             .prune_limit
             .or_else(|| world.reported_prune_limit());
@@ -104,8 +112,9 @@ impl<'a> World<'a> {
 
     /// The same reading of the cluster, so that the two differ by the files alone.
     pub async fn with_files(&self, files: &'a Files) -> anyhow::Result<Self> {
-        let world =
+        let mut world =
             Self::build(self.connection, self.settings, files, self.reading.clone()).await?;
+        world.cluster.listed = self.cluster.listed.clone();
         Ok(Self {
             controller: self.controller.clone(),
             prune_limit: self.prune_limit,
@@ -169,6 +178,7 @@ impl<'a> World<'a> {
                     .collect(),
             ),
             namespaces: Arc::new(namespaces),
+            listed: settings.reach.namespaces.clone(),
         };
         for (key, _) in files.of_kind(&namespace) {
             let label = world.cluster.tenant_of(&key.name);
@@ -366,6 +376,14 @@ impl<'a> World<'a> {
         let configuration = written.map(|(key, manifest)| stored(&key, manifest, live.as_ref()));
         self.accounts = self.accounts.under(configuration.or(live).as_ref());
         Ok(())
+    }
+
+    fn reported_namespaces(&self) -> Option<NamespaceList> {
+        let global = self.resources.values().filter(|it| it.id.is_global());
+        let reported = global
+            .map(|it| it.summary())
+            .find(|status| status.replicas.is_some())?;
+        reported.namespaces.parse().ok()
     }
 
     /// A resource that sets no limit reports the controller's.

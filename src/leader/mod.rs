@@ -10,6 +10,9 @@ mod store;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
+
+use serde_json::Value;
 use tokio::{sync::watch, task::JoinHandle, time::Instant};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -17,11 +20,51 @@ use self::{
     candidate::Candidate,
     store::{ApiStore, LeaseStore},
 };
-use crate::api::spec::ServiceAccount;
+use crate::{api::spec::ServiceAccount, model::NamespaceList};
 
-/// On the Lease: the leader's account as `namespace/name`. Before any resource exists, nothing else
-/// tells the commands whom to act as in a dry run.
-pub const ACCOUNT: &str = "tenant-replicator.dev/service-account";
+const ACCOUNT: &str = "tenant-replicator.dev/service-account";
+const NAMESPACES: &str = "tenant-replicator.dev/namespaces";
+
+/// What the Lease's annotations say of its holder. Before any resource exists, and under Capsule's
+/// CRDs, nothing else tells the commands.
+#[derive(Default)]
+pub struct Leader {
+    pub account: Option<ServiceAccount>,
+    pub namespaces: NamespaceList,
+}
+
+impl Leader {
+    fn annotate(&self, annotations: &mut BTreeMap<String, String>) {
+        let account = (self.account.as_ref()).map(|it| format!("{}/{}", it.namespace, it.name));
+        let namespaces = self
+            .namespaces
+            .is_limited()
+            .then(|| self.namespaces.to_string());
+        for (key, value) in [(ACCOUNT, account), (NAMESPACES, namespaces)] {
+            annotations.remove(key);
+            annotations.extend(value.map(|value| (key.into(), value)));
+        }
+    }
+
+    pub fn of(lease: &Value) -> Self {
+        let annotation = |key| {
+            lease["metadata"]["annotations"][key]
+                .as_str()
+                .unwrap_or_default()
+        };
+        // Whoever may write a Lease must not make the user act as an account from elsewhere.
+        let account = annotation(ACCOUNT)
+            .split_once('/')
+            .filter(|(home, _)| lease["metadata"]["namespace"] == *home);
+        Self {
+            account: account.map(|(namespace, name)| ServiceAccount {
+                namespace: namespace.into(),
+                name: name.into(),
+            }),
+            namespaces: annotation(NAMESPACES).parse().unwrap_or_default(),
+        }
+    }
+}
 
 pub fn lease_name(api_group: &str) -> String {
     format!("tenant-replicator.{api_group}")
@@ -36,14 +79,9 @@ pub struct Election {
 
 impl Election {
     /// Campaigns until told to resign, and again after every loss.
-    pub fn start(
-        client: kube::Client,
-        namespace: &str,
-        lease_name: &str,
-        account: Option<&ServiceAccount>,
-    ) -> Self {
+    pub fn start(client: kube::Client, namespace: &str, lease_name: &str, leader: Leader) -> Self {
         Self::with_store(
-            ApiStore::new(client, namespace, lease_name, account),
+            ApiStore::new(client, namespace, lease_name, leader),
             identity(),
         )
     }

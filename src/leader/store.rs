@@ -6,7 +6,7 @@ use kube::{
     api::{Api, PostParams},
 };
 
-use crate::api::spec::ServiceAccount;
+use super::Leader;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(super) enum StoreError {
@@ -36,18 +36,13 @@ pub(super) struct ApiStore {
     api: Api<Lease>,
     namespace: String,
     name: String,
-    account: Option<String>,
+    leader: Leader,
 }
 
 impl ApiStore {
-    pub fn new(
-        client: kube::Client,
-        namespace: &str,
-        name: &str,
-        account: Option<&ServiceAccount>,
-    ) -> Self {
+    pub fn new(client: kube::Client, namespace: &str, name: &str, leader: Leader) -> Self {
         Self {
-            account: account.map(|account| format!("{}/{}", account.namespace, account.name)),
+            leader,
             api: Api::namespaced(client, namespace),
             namespace: namespace.into(),
             name: name.into(),
@@ -88,11 +83,7 @@ impl LeaseStore for ApiStore {
 
     async fn write(&self, mut lease: Lease) -> Result<Lease, StoreError> {
         lease.metadata.name = Some(self.name.clone());
-        if let Some(account) = &self.account {
-            lease
-                .annotations_mut()
-                .insert(super::ACCOUNT.into(), account.clone());
-        }
+        self.leader.annotate(lease.annotations_mut());
         let params = PostParams {
             field_manager: Some("tenant-replicator".into()),
             ..PostParams::default()

@@ -191,7 +191,7 @@ impl Dispatch {
                 renderers: &engine.renderers,
                 budget: budget.clone(),
             };
-            let work = worker::run(&job, api.clone(), &slot, &evaluator);
+            let work = worker::run(&job, api.clone(), &slot, &evaluator, &engine.settings.reach);
             // What must leave another tenant's namespace goes without the account's rights too.
             let (outcome, lesson) = match account.as_ref().filter(|_| !job.evicts) {
                 Some(account) => {

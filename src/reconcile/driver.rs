@@ -143,7 +143,7 @@ impl Driver {
             .engine
             .default_accounts
             .load()
-            .account_of(&spec.id, spec.service_account.as_ref());
+            .account_for(self.machine.context(), &spec);
         let dependency_problem = self.machine.context().around.depend_on(&spec);
         self.inputs.act_as(account.clone().unwrap_or_default());
         self.dispatch.asked_at = change.cause.at;
@@ -294,6 +294,11 @@ impl Driver {
             self.tasks.spawn(look_up.map(Done::Kind));
         }
         self.calls.clear();
+        if self.machine.context().spec.clusters().next().is_some()
+            || !self.machine.context().outages.is_empty()
+        {
+            self.machine.handle(Event::Outages(self.inputs.outages()));
+        }
     }
 
     fn catch_up(&mut self, since: Instant) {
@@ -315,6 +320,7 @@ impl Driver {
         machine.surroundings().kinds.retain(&in_use);
         self.events
             .remind_if_due(machine.context(), machine.objects());
+        self.events.tell_of_left_behind(machine.context());
         if let Some(report) = machine.poll_report(&handle.report.load()) {
             handle.report.store(Arc::new(report));
         }

@@ -10,12 +10,14 @@ use k8s_openapi::api::core::v1::ObjectReference;
 
 use crate::{
     aggregate::{State, Trouble},
+    api::status::LEFT_BEHIND,
     decide::Disown,
     engine::Engine,
     index::Handle,
     model::{Failure, Name, ObjectKey, Reason, Trigger, observed::Observed},
     objects::{self, Context, Objects},
     plan::TargetPlan,
+    status::left_behind,
     telemetry::events::{
         Notice, REPLICA_DISOWNED, REPLICA_REMOVED, REPLICATION_FAILED, REPLICATION_RECOVERED,
     },
@@ -34,6 +36,8 @@ pub(super) struct TenantEvents {
     /// The failures that tenants have been told of, each with its episode.
     told: BTreeMap<Subject, u64>,
     episodes: u64,
+    /// Since the last round, for one Event about all of them.
+    left_behind: Vec<ObjectKey>,
 }
 
 /// A namespace, and an object in it unless the failure is one to render.
@@ -47,6 +51,7 @@ impl TenantEvents {
             reminder: None,
             told: BTreeMap::new(),
             episodes: 0,
+            left_behind: Vec::new(),
         }
     }
 
@@ -70,7 +75,21 @@ impl TenantEvents {
                 );
                 self.engine.tell(&cx.resource, "FieldsLeftBehind", note);
             }
+            LeftBehind(key) => self.left_behind.push(key),
             Forgotten(_) | Replan(..) | Hurry(_) => {}
+        }
+    }
+
+    /// The resource is about to go, and its status with it.
+    pub fn tell_of_left_behind(&mut self, cx: &Context) {
+        let mut keys = std::mem::take(&mut self.left_behind);
+        keys.sort();
+        for object in &keys {
+            tracing::warn!(resource = %cx.spec.id, %object, "left behind");
+        }
+        if let Some(note) = left_behind(&keys) {
+            self.engine
+                .tell(&cx.resource, LEFT_BEHIND, note.to_string());
         }
     }
 

@@ -73,7 +73,7 @@ impl ReplicaKinds {
             .kinds
             .get(&key.group_kind)
             .filter(|followed| followed.health == Health::Synced)?;
-        followed.watch.as_ref().map(|(_, watch)| watch.get(key))
+        followed.watch.as_ref()?.1.get(key)
     }
 
     /// For a kind that a plan has found to be served.

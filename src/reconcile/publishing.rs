@@ -7,7 +7,8 @@ use tracing::Instrument;
 
 use crate::{
     api::status::{
-        HistoryEntry, NOT_VERIFIED, NOTHING_SELECTED, PRUNE_HELD, READY, ROLLING_OUT, Status, Truth,
+        HistoryEntry, LEFT_BEHIND, NOT_VERIFIED, NOTHING_SELECTED, PRUNE_HELD, READY, ROLLING_OUT,
+        Status, Truth,
     },
     client::{self, ApiError, Call},
     engine::Engine,
@@ -167,6 +168,7 @@ fn announce(
         (NOTHING_SELECTED, "nothing selected"),
         (NOT_VERIFIED, "not verified"),
         (ROLLING_OUT, "rolling out"),
+        (LEFT_BEHIND, "left behind"),
     ] {
         match (status.notice(kind), stored.notice(kind)) {
             (Some(cause), old) if old != Some(cause) => {

@@ -49,6 +49,10 @@ pub enum Feature {
     Stages,
     /// A cordon by annotation.
     Pauses,
+    /// `--namespaces`, with one namespace left out.
+    Limited,
+    /// The global resources read their sources as those of another cluster, which has outages.
+    Hub,
     /// Asks `plan` before a change of manifests.
     Plan,
     /// Checks that the status says why a replica is kept.
@@ -57,7 +61,7 @@ pub enum Feature {
 
 impl Feature {
     /// Each with the percentage of histories that may use it.
-    pub const ALL: [(Self, u64); 34] = [
+    pub const ALL: [(Self, u64); 36] = [
         (Self::Copies, 70),
         (Self::Generators, 55),
         (Self::WriteBack, 15),
@@ -90,6 +94,8 @@ impl Feature {
         (Self::Verifying, 15),
         (Self::Stages, 25),
         (Self::Pauses, 10),
+        (Self::Limited, 15),
+        (Self::Hub, 15),
         (Self::Plan, 100),
         (Self::Reasons, 100),
     ];

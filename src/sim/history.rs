@@ -6,6 +6,7 @@ pub type Name = &'static str;
 
 /// The namespace of the global resources' sources. No tenant owns it.
 pub const PLATFORM: Name = "platform";
+pub const HUB: Name = "hub";
 /// The ConfigMap that a generator reads in its target.
 pub const SETTINGS: Name = "settings";
 /// The ServiceAccount that [`Item::AttachPullSecret`] finds.
@@ -30,9 +31,30 @@ pub struct History {
     pub standby: bool,
     /// Every removal is held, and then approved.
     pub holds: bool,
+    pub install: Install,
     /// Made before any controller starts.
     pub setup: Vec<Change>,
     pub steps: Vec<Step>,
+}
+
+/// Where the controller may go.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Install {
+    /// It is limited to all namespaces but this one.
+    pub unlisted: Option<Name>,
+    /// It reaches [`PLATFORM`] as a namespace of the cluster [`HUB`].
+    pub has_hub: bool,
+}
+
+impl Install {
+    /// `None` for a full install.
+    pub fn listed(self) -> Option<Vec<Name>> {
+        let all = ["n1", "n2", "n3", "n4", "n5", "den", "new", PLATFORM];
+        let is_listed =
+            |name: &Name| Some(*name) != self.unlisted && !(self.has_hub && *name == PLATFORM);
+        self.unlisted
+            .map(|_| all.into_iter().filter(is_listed).collect())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -140,6 +162,8 @@ pub enum Fault {
     Errors(u32),
     /// The controller that leads reaches nothing for a while.
     Partition(u64),
+    /// No controller reaches the other cluster for a while.
+    HubDown(u64),
     /// The hostile tenant applies, or edits, this many resources whose templates run away.
     Attack(u8),
 }
@@ -391,8 +415,8 @@ impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         writeln!(
             f,
-            "  workers: {}, standby: {}, holds: {}",
-            self.workers, self.standby, self.holds
+            "  workers: {}, standby: {}, holds: {}, {:?}",
+            self.workers, self.standby, self.holds, self.install
         )?;
         for change in &self.setup {
             writeln!(f, "  given {change:?}")?;

@@ -4,11 +4,10 @@
 use serde_json::{Value, json};
 
 use super::{
-    history::{Change, Fault, Id, Name, Namespace, Spec, Step},
+    history::{Change, Fault, History, Id, Name, Namespace, Spec, Step},
     manifests,
     network::Cluster,
     random::Random,
-    script::Script,
 };
 
 pub const TENANT: Name = "hostile";
@@ -28,9 +27,8 @@ pub fn setup() -> [Change; 2] {
     ]
 }
 
-/// The same history, with an attack just before some of its changes.
-pub fn beside(script: &Script, random: &mut Random) -> Script {
-    let mut history = script.history();
+/// Adds an attack just before some of the changes.
+pub fn join(history: &mut History, random: &mut Random) {
     history.setup.extend(setup());
     for step in std::mem::take(&mut history.steps) {
         if matches!(step, Step::Change(_)) && random.percent(20) {
@@ -40,7 +38,6 @@ pub fn beside(script: &Script, random: &mut Random) -> Script {
         }
         history.steps.push(step);
     }
-    Script::of(&history)
 }
 
 /// A block that takes 2.4 s. A render reads the clock once in 4,096 steps, each reading is a

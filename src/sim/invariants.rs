@@ -10,15 +10,16 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
+    admission::TABLE,
     fields::SECRET_MARKER,
     forecast::Forecast,
-    history::Id,
+    history::{Id, Install, PLATFORM},
     manifests::TENANT_LABEL,
     observe::{
         Observed, claims, elements, is_replicated, is_resource, is_strangers, ready, spell, text,
     },
     pull_secrets,
-    request::{Process, Request},
+    request::{AT_HUB, Process, Request},
 };
 
 /// How a Secret's value begins: as it is, in base64, and in the base64 of a pull secret.
@@ -56,6 +57,7 @@ pub fn require(
 
 #[derive(Default)]
 pub struct Monitor {
+    pub install: Install,
     /// Of the present burst. A hand-written history has none.
     pub forecast: Option<Arc<Forecast>>,
     /// The resources whose last edit in this burst has been made.
@@ -103,6 +105,7 @@ impl Monitor {
     pub fn sent(&mut self, process: Process, request: &Request) {
         let verdict = self
             .check_tenant(process, request)
+            .and_then(|()| self.check_reach(process, request))
             .and_then(|()| check_form(request));
         self.note(verdict);
     }
@@ -144,6 +147,26 @@ impl Monitor {
 
     fn note(&mut self, verdict: Result<(), Violation>) {
         self.violation = self.violation.take().or(verdict.err());
+    }
+
+    fn check_reach(&self, process: Process, request: &Request) -> Result<(), Violation> {
+        let (key, detail) = (request.replica.as_ref(), || request.uri().to_owned());
+        if process > AT_HUB {
+            let is_source = key.is_some_and(|key| key.namespace == PLATFORM);
+            return require(
+                is_source && request.http.method() == "GET",
+                "another cluster gets only reads of sources",
+                detail,
+            );
+        }
+        let is_outside = self.install.listed().zip(key).is_some_and(|(listed, key)| {
+            !listed.contains(&&*key.namespace) && !request.uri().contains(TABLE)
+        });
+        require(
+            !is_outside,
+            "a limited install stays in its namespaces",
+            detail,
+        )
     }
 
     /// A write that was decided in the instant of the news may have been decided just before it.

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::{
     fields::{Fields, LABELS, PULL_SECRETS, RANDOM, SHARE, TYPE, fields},
     history::{
-        Block, CANARY, Content, Id, Item, KEY, Key, Kind, Listing, Name, Namespace, SETTINGS, Spec,
-        StageWait,
+        Block, CANARY, Content, HUB, Id, Install, Item, KEY, Key, Kind, Listing, Name, Namespace,
+        SETTINGS, Spec, StageWait,
     },
 };
 
@@ -141,6 +141,21 @@ pub fn resource(id: Id, spec: &Spec) -> Value {
         })));
     }
     object
+}
+
+/// With a hub, what a global resource copies is there.
+pub fn resource_for(install: Install, id: Id, spec: &Spec) -> Value {
+    let mut resource = resource(id, spec);
+    let blocks = resource["spec"]["resources"]
+        .as_array_mut()
+        .into_iter()
+        .flatten();
+    for block in blocks.filter(|_| install.has_hub && id.is_global()) {
+        if let Some(reference) = block.pointer_mut("/namespacedItems/0") {
+            reference["cluster"] = HUB.into();
+        }
+    }
+    resource
 }
 
 fn block(id: Id, spec: &Spec, block: &Block) -> Value {

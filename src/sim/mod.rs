@@ -32,6 +32,7 @@ mod prediction;
 mod pull_secrets;
 mod random;
 mod random_values;
+mod reach;
 mod reasons;
 mod regressions;
 mod request;

@@ -20,7 +20,7 @@ use tokio::{
 use super::{
     invariants::Monitor,
     random::Random,
-    request::{Process, Record, Request},
+    request::{AT_HUB, Process, Record, Request},
     rollouts::Registry,
     seam::{self, Body, Transport},
 };
@@ -49,14 +49,14 @@ pub struct Cluster {
     /// Counts the times that all connections were broken.
     breaks: u64,
     /// Wakes its waiters in the order in which they came.
-    changed: Arc<Notify>,
+    pub changed: Arc<Notify>,
 }
 
 #[derive(Default)]
 pub struct Faults {
     /// By plural, until when its watches deliver nothing.
     pub lags: BTreeMap<&'static str, Instant>,
-    /// Until when a process reaches nothing.
+    /// Until when a process reaches nothing. [`AT_HUB`] is for all, in the other cluster.
     pub cut_off: BTreeMap<Process, Instant>,
     pub killed: BTreeSet<Process>,
     /// This process reaches everything but the Lease.
@@ -98,7 +98,7 @@ impl Cluster {
         let cut_off = self
             .faults
             .cut_off
-            .get(&process)
+            .get(&process.min(AT_HUB))
             .is_some_and(|until| Instant::now() < *until);
         if cut_off || self.faults.killed.contains(&process) {
             Err("connection refused".into())

@@ -22,9 +22,11 @@ impl Cluster {
                 self.put(manifests::namespace(name, *namespace))
             }
             Change::DeleteNamespace(name) => self.delete_namespace(name),
-            Change::PutResource(id, spec) => {
-                self.put(without_nulls(manifests::resource(*id, spec)))
-            }
+            Change::PutResource(id, spec) => self.put(without_nulls(manifests::resource_for(
+                self.monitor.install,
+                *id,
+                spec,
+            ))),
             Change::DeleteResource(id) => self.delete(&id.stored()),
             Change::Create(key, content) => {
                 self.delete(&key.stored());

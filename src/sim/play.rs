@@ -60,6 +60,7 @@ pub fn play(script: &Script, checks: Checks) -> Played {
             .iter()
             .any(attaches)
             .then_some(POLICY),
+        install: frame.install,
         ..Options::default()
     };
     panics::watch();
@@ -130,10 +131,12 @@ async fn play_burst(
     simulation.network.lock().monitor.to_be_edited = burst.steps.iter().filter_map(edits).collect();
     simulation.network.lock().monitor.may_disown |=
         burst.steps.iter().any(pull_secrets::may_disown);
-    simulation.network.lock().monitor.reads_fail = burst
-        .steps
-        .iter()
-        .any(|step| matches!(step, Step::Fault(Fault::Errors(_) | Fault::Partition(_))));
+    simulation.network.lock().monitor.reads_fail = burst.steps.iter().any(|step| {
+        matches!(
+            step,
+            Step::Fault(Fault::Errors(_) | Fault::Partition(_) | Fault::HubDown(_))
+        )
+    });
     for (index, step) in burst.steps.iter().enumerate() {
         match step {
             Step::Change(change) => simulation.change(change).await,

@@ -43,7 +43,12 @@ impl Prediction {
         let before = observe::snapshot(&simulation.network.lock().server);
         let plan = seam::plan(
             simulation.network.direct_transport(),
-            vec![manifests::resource(id, spec)],
+            simulation.options.install,
+            vec![manifests::resource_for(
+                simulation.options.install,
+                id,
+                spec,
+            )],
         )
         .await;
         let plan = plan.map_err(|error| Violation {

@@ -14,6 +14,9 @@ pub type Process = usize;
 /// Stands for everyone but the controllers.
 pub const PEOPLE: Process = 0;
 
+/// Added to a process's number for its requests to the other cluster, which the same server plays.
+pub const AT_HUB: Process = 1000;
+
 /// The trace of a history is a list of these.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {

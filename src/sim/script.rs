@@ -66,6 +66,7 @@ impl Writer {
     pub fn new(mut frame: History) -> Self {
         let mut world = World {
             approves: frame.holds,
+            install: frame.install,
             ..World::default()
         };
         frame.setup.retain(|change| has_effect(&mut world, change));

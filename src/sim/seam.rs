@@ -8,9 +8,10 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use tower::{ServiceExt, service_fn, util::BoxCloneSyncService};
 
+use super::history::{HUB, Install};
 use crate::{
     cli,
-    client::ApiError,
+    client::{ApiError, Reach, SourceClusters},
     engine::{Engine, Running},
     inspect::{Connection, Depth, Files, World},
     manifests::Manifest,
@@ -31,6 +32,8 @@ pub struct Options {
     pub prune_limit: &'static str,
     pub pull_secret_policy: Option<&'static str>,
     pub registries: Registries,
+    pub install: Install,
+    pub hub: Transport,
 }
 
 #[derive(Parser)]
@@ -100,13 +103,28 @@ pub async fn run_controller(mut transport: Transport, options: Options) -> anyho
     );
     let mut settings = command.args.settings("default")?;
     settings.registries = options.registries;
+    settings.reach = reach(options.install, options.hub);
     let engine = Engine::assemble(transport, settings, Metrics::default()).await?;
     let _running = Running::start(engine).await?;
     std::future::pending().await
 }
 
+fn reach(install: Install, hub: Transport) -> Reach {
+    let listed = install
+        .listed()
+        .map(|names| names.join(",").parse().expect("valid names"));
+    Reach {
+        namespaces: listed.unwrap_or_default(),
+        clusters: SourceClusters::over(install.has_hub.then(|| (HUB.into(), hub))),
+    }
+}
+
 /// What `plan -o json` prints for these manifests.
-pub async fn plan(transport: Transport, manifests: Vec<Value>) -> anyhow::Result<Value> {
+pub async fn plan(
+    transport: Transport,
+    install: Install,
+    manifests: Vec<Value>,
+) -> anyhow::Result<Value> {
     let manifests = manifests.into_iter().map(|object| Manifest {
         type_name: TypeName::new(
             object["apiVersion"].as_str().unwrap_or_default(),
@@ -123,6 +141,7 @@ pub async fn plan(transport: Transport, manifests: Vec<Value>) -> anyhow::Result
         capsule_configuration: defaults.capsule_configuration,
         default_accounts: defaults.default_accounts,
         prune_limit: None,
+        reach: reach(install, transport.clone()),
     };
     let (connection, no_files) = (Connection::over(transport), Files::default());
     let mut now = World::load(Some(&connection), &settings, &no_files).await?;

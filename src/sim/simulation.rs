@@ -10,11 +10,11 @@ use tokio::{
 };
 
 use super::{
-    history::{Backup, Change, Fault, Group, Id, Key, Namespace, PLATFORM},
+    history::{Backup, Change, Fault, Group, Id, Install, Key, Namespace, PLATFORM},
     manifests,
     network::Network,
     observe::{self, Observed},
-    request::{Process, Record},
+    request::{AT_HUB, Process, Record},
     seam,
 };
 
@@ -29,6 +29,7 @@ pub struct Options {
     pub prune_limit: &'static str,
     /// The controller's flag.
     pub pull_secret_policy: Option<&'static str>,
+    pub install: Install,
 }
 
 impl Default for Options {
@@ -40,6 +41,7 @@ impl Default for Options {
             grace: Duration::from_secs(2),
             prune_limit: "",
             pull_secret_policy: None,
+            install: Install::default(),
         }
     }
 }
@@ -63,6 +65,7 @@ pub fn simulate<T>(options: Options, history: impl AsyncFnOnce(&mut Simulation) 
 
     runtime.expect("a runtime").block_on(async {
         let network = Network::new(options.seed);
+        network.lock().monitor.install = options.install;
         let mut simulation = Simulation {
             network,
             options,
@@ -103,11 +106,14 @@ impl Simulation {
             grace,
             prune_limit,
             pull_secret_policy,
+            install,
             ..
         } = self.options;
+        self.network.lock().monitor.install = install;
         while self.running.len() <= usize::from(standby) {
             self.started += 1;
             let transport = self.network.transport(self.started);
+            let hub = self.network.transport(AT_HUB + self.started);
             let registries = self.network.registries();
             let supervised = async move {
                 // A controller exits if its first requests fail, and its Pod is then restarted.
@@ -119,6 +125,8 @@ impl Simulation {
                         registries: registries.clone(),
                         prune_limit,
                         pull_secret_policy,
+                        install,
+                        hub: hub.clone(),
                     };
                     let _ = seam::run_controller(transport.clone(), options).await;
                     sleep(Duration::from_millis(500)).await;
@@ -140,7 +148,11 @@ impl Simulation {
 
     pub fn kill(&mut self) {
         if let Some((process, task)) = self.foremost().map(|index| self.running.remove(index)) {
-            self.network.lock().faults.killed.insert(process);
+            self.network
+                .lock()
+                .faults
+                .killed
+                .extend([process, AT_HUB + process]);
             task.abort();
         }
     }
@@ -166,6 +178,14 @@ impl Simulation {
             }
             Fault::LoseReplies(count) => self.network.lock().faults.lost_replies = count,
             Fault::Errors(count) => self.network.lock().faults.errors = count,
+            Fault::HubDown(duration) => {
+                let mut cluster = self.network.lock();
+                cluster
+                    .faults
+                    .cut_off
+                    .insert(AT_HUB, now + millis(duration));
+                cluster.changed.notify_waiters();
+            }
             Fault::Attack(count) => self.network.lock().attack(count),
             Fault::Partition(duration) => {
                 let cut_off = self
@@ -191,7 +211,10 @@ impl Simulation {
                 // The API servers restart, so a controller that is between two watches notices too.
                 let until = Instant::now() + Duration::from_millis(100);
                 let cut_off = self.running.iter().map(|(process, _)| (*process, until));
-                cluster.faults.cut_off.extend(cut_off);
+                cluster
+                    .faults
+                    .cut_off
+                    .extend(cut_off.chain([(AT_HUB, until)]));
             }
             _ => cluster.change(change),
         }

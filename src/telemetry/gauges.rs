@@ -14,7 +14,7 @@ use crate::objects::RollingOut;
 type Observer<'a> = &'a dyn AsyncInstrument<f64>;
 type Observe = fn(&EngineReport, Observer<'_>);
 
-const GAUGES: [(&str, &str, Observe); 20] = [
+const GAUGES: [(&str, &str, Observe); 21] = [
     (
         "tenant_replicator_replicas",
         "Replicas, by state.",
@@ -94,6 +94,19 @@ const GAUGES: [(&str, &str, Observe); 20] = [
                         &[labels_of(resource), vec![source]].concat(),
                     );
                 }
+            }
+        },
+    ),
+    (
+        "tenant_replicator_source_cluster_up",
+        "1 while every watch in another cluster works, else 0. Absent for one that no resource reads.",
+        |report, gauge| {
+            for (name, is_up) in &report.source_clusters {
+                // Fleets add a label `cluster` to every series.
+                gauge.observe(
+                    (*is_up).into(),
+                    &[KeyValue::new("source_cluster", name.to_string())],
+                );
             }
         },
     ),

@@ -1,7 +1,8 @@
 //! What the engine tells about itself. Every value is an owned snapshot.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use crate::model::Name;
 pub use crate::status::{Replicas, ResourceReport};
 
 /// The engine, as probes, gauges and the status page see it. No call blocks.
@@ -24,6 +25,8 @@ pub struct EngineReport {
     pub stuck: usize,
     pub budgets: Vec<BudgetReport>,
     pub watches: Vec<WatchReport>,
+    /// Those that are read, and whether each answers.
+    pub source_clusters: BTreeMap<Name, bool>,
     pub resources: Vec<Arc<ResourceReport>>,
 }
 

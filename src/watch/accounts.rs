@@ -70,7 +70,7 @@ impl AccountWatches {
                     tell_resources(&index, &versions);
                 }
             });
-            let feed = feeds.start("account", Collection::all(account_kind()), store, None);
+            let feed = feeds.start_everywhere("account", Collection::all(account_kind()), store);
             AccountWatch { snapshot, feed }
         })
     }

@@ -9,6 +9,8 @@ use crate::{
     api::{GLOBAL_KIND, TENANT_KIND, VERSION, spec::ServiceAccount},
     client::Collection,
     model::{Failure, Kind, Reason, ResourceId, observed::Metadata},
+    objects::{Account, Context},
+    plan::CompiledSpec,
 };
 
 const LEASE: &str = "42c733ea.clastix.capsule.io";
@@ -128,6 +130,20 @@ impl DefaultAccounts {
             tenant: field("tenantDefaultServiceAccount")
                 .unwrap_or(&self.tenant)
                 .to_owned(),
+        }
+    }
+
+    /// A limited install may act only as the accounts of its namespaces. A deletion then goes ahead
+    /// as the controller, or it would hang.
+    pub fn account_for<S>(&self, cx: &Context<S>, spec: &CompiledSpec) -> Result<Account, Failure> {
+        let Some(account) = self.account_of(&spec.id, spec.service_account.as_ref())? else {
+            return Ok(None);
+        };
+        let what = format_args!("the resource's ServiceAccount {}", account.name);
+        match cx.cluster.listed.check(&account.namespace, what) {
+            Ok(()) => Ok(Some(account)),
+            Err(_) if cx.resource.deleting => Ok(None),
+            Err(unlisted) => Err(unlisted),
         }
     }
 

@@ -6,28 +6,47 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
+use tokio::sync::watch;
 
 use super::{mirror::Pair, position::Position};
 use crate::{
     index::Index,
     machine::News,
     model::cluster::{Cluster, Member, Namespaces, TenantOrNamespace, Tenants},
-    model::{Cause, Change, Name, Trigger},
+    model::{Cause, Change, Name, NamespaceList, Trigger},
 };
 
 /// Each half has one writer, its watch.
-#[derive(Default)]
 pub struct LiveCluster {
+    listed: NamespaceList,
+    /// Those of a limited install that are open.
+    open: watch::Sender<BTreeSet<Name>>,
     tenants: ArcSwap<Tenants>,
     namespaces: ArcSwap<Namespaces>,
     positions: OnceLock<[Position; 2]>,
 }
 
 impl LiveCluster {
+    pub fn new(listed: NamespaceList) -> Self {
+        Self {
+            listed,
+            open: watch::Sender::default(),
+            tenants: ArcSwap::default(),
+            namespaces: ArcSwap::default(),
+            positions: OnceLock::new(),
+        }
+    }
+
+    /// The namespaces to watch one by one. `None` for a full install.
+    pub fn listed_and_open(&self) -> Option<watch::Receiver<BTreeSet<Name>>> {
+        self.listed.is_limited().then(|| self.open.subscribe())
+    }
+
     pub fn snapshot(&self) -> Cluster {
         Cluster {
             tenants: self.tenants.load_full(),
             namespaces: self.namespaces.load_full(),
+            listed: self.listed.clone(),
         }
     }
 
@@ -45,6 +64,14 @@ impl LiveCluster {
         let mut namespaces = Namespaces::clone(&self.namespaces.load());
         differences(pairs).for_each(|(member, new, _)| namespaces.set(&member.name, new.cloned()));
         self.namespaces.store(Arc::new(namespaces));
+        for (member, new, _) in differences(pairs).filter(|_| self.listed.is_limited()) {
+            let is_open =
+                self.listed.covers(&member.name) && new.is_some_and(|new| !new.terminating);
+            self.open.send_if_modified(|open| match is_open {
+                true => open.insert(member.name.clone()),
+                false => open.remove(&member.name),
+            });
+        }
         // Read after the store. A Tenant that changes later has its reconcilers see these namespaces.
         let tenants = self.tenants.load_full();
         for (member, new, selecting) in differences(pairs) {

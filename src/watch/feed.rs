@@ -6,6 +6,7 @@
 //! over each object as text, so that one which cannot be decoded fails no list.
 
 use std::{
+    collections::BTreeSet,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -17,6 +18,7 @@ use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
@@ -28,7 +30,7 @@ use super::{
 use crate::{
     budget::Budget,
     client::{Api, ApiError, Body, Call, Collection, back_off},
-    model::{Version, observed::Metadata},
+    model::{Name, Version, observed::Metadata},
     telemetry::report::WatchReport,
 };
 use futures::future::OptionFuture;
@@ -39,8 +41,9 @@ const MAX_BACK_OFF: Duration = Duration::from_secs(3);
 pub trait Store: Send + 'static {
     fn list_started(&mut self);
     fn listed(&mut self, metadata: &Metadata, object: &str);
-    /// Whatever was not listed since `list_started` is gone.
-    fn list_done(&mut self, version: u64);
+    /// Whatever was not listed since `list_started` is gone. `versions` has the namespaces that the
+    /// list covers, each with its version. The empty name is for the whole collection.
+    fn list_done(&mut self, versions: &[(Name, u64)]);
     fn put(&mut self, metadata: &Metadata, object: &str);
     /// The object was deleted, or no longer matches.
     fn remove(&mut self, metadata: &Metadata);
@@ -50,10 +53,13 @@ pub trait Store: Send + 'static {
 }
 
 /// Starts feeds, and knows when each was last heard from.
+#[derive(Clone)]
 pub struct Feeds {
     api: Api,
     timeout: Duration,
-    pulses: Roster<Pulse>,
+    pulses: Arc<Roster<Pulse>>,
+    /// In a limited install, the listed namespaces that are open.
+    pub(super) namespaces: Option<watch::Receiver<BTreeSet<Name>>>,
 }
 
 struct Pulse {
@@ -77,7 +83,7 @@ pub enum WithoutCrd {
 /// The feed runs until this is dropped.
 pub struct RunningFeed {
     pub position: Position,
-    _task: AbortOnDropHandle<()>,
+    pub(super) _task: AbortOnDropHandle<()>,
 }
 
 struct Feed<S> {
@@ -97,12 +103,22 @@ struct Feed<S> {
 }
 
 impl Feeds {
-    pub fn new(api: Api, timeout: Duration) -> Self {
+    pub fn new(
+        api: Api,
+        timeout: Duration,
+        namespaces: Option<watch::Receiver<BTreeSet<Name>>>,
+    ) -> Self {
         Self {
             api,
             timeout,
-            pulses: Roster::default(),
+            pulses: Arc::default(),
+            namespaces,
         }
+    }
+
+    /// For another cluster. Its outage holds no write, and counts as no silence of ours.
+    pub(super) fn of(&self, api: &Api) -> Self {
+        Self::new(api.clone(), self.timeout, None)
     }
 
     pub fn start(
@@ -243,7 +259,7 @@ impl<S: Store> Feed<S> {
         self.version = None;
         *self.pulse.heard.lock() = None;
         self.store.list_started();
-        self.store.list_done(0);
+        self.store.list_done(&[]);
         self.position.update(Inventory::give_up);
         self.store.watching();
         // After an outage the next round fails in its turn, so only a refusal needs telling.
@@ -313,7 +329,10 @@ impl<S: Store> Feed<S> {
         let version = api.list(collection, visit).await?;
         // An object without readable metadata cannot be told from one that is gone.
         unreadable.map_or(Ok(()), Err)?;
-        store.list_done(Version::parse(&version).number().unwrap_or_default());
+        store.list_done(&[(
+            Name::default(),
+            Version::parse(&version).number().unwrap_or_default(),
+        )]);
         inventory.reach(&version);
         self.position.update(|seen| *seen = inventory);
         self.pulse.interrupted.store(false, Ordering::Relaxed);

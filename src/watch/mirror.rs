@@ -82,7 +82,7 @@ where
         );
     }
 
-    fn list_done(&mut self, _version: u64) {
+    fn list_done(&mut self, _: &[(Name, u64)]) {
         let mut old = std::mem::replace(&mut self.current, std::mem::take(&mut self.staged));
         let mut pairs: Vec<_> = self
             .current

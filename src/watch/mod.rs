@@ -12,6 +12,7 @@ mod shared;
 mod snapshot;
 pub mod source_read;
 pub mod sources;
+mod spread;
 mod timeout;
 
 use std::time::{Duration, Instant};

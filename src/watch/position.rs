@@ -33,9 +33,14 @@ const LONGEST_LARGE_PAUSE: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 pub struct Position {
     shared: Arc<Shared>,
-    /// Dropping a sender answers it.
-    questions: mpsc::UnboundedSender<oneshot::Sender<()>>,
+    questions: mpsc::UnboundedSender<Question>,
+    /// How long anyone waits for an answer.
+    patience: Option<Duration>,
 }
+
+/// Dropping the sender answers it.
+type Question = (Instant, oneshot::Sender<()>);
+pub(super) type Questions = mpsc::UnboundedReceiver<Question>;
 
 #[derive(Default)]
 struct Shared {
@@ -89,14 +94,31 @@ impl Inventory {
 }
 
 impl Position {
+    /// For a watch that consists of others, and answers by asking those.
+    pub(super) fn of_several() -> (Self, Questions) {
+        let (questions, asked) = mpsc::unbounded_channel();
+        (
+            Self {
+                shared: Arc::default(),
+                questions,
+                patience: None,
+            },
+            asked,
+        )
+    }
+
+    /// For a server whose outage must hold up nothing.
+    pub(super) fn within(self, patience: Duration) -> Self {
+        Self {
+            patience: Some(patience),
+            ..self
+        }
+    }
+
     /// The future answers `reach` for as long as it is polled.
     pub(super) fn new(api: Api, collection: Collection) -> (Self, impl Future<Output = ()>) {
-        let (shared, (questions, mut asked)) =
-            (Arc::new(Shared::default()), mpsc::unbounded_channel());
-        let position = Self {
-            shared: shared.clone(),
-            questions,
-        };
+        let (position, mut asked) = Self::of_several();
+        let shared = position.shared.clone();
         let collection = Collection {
             metadata_only: true,
             page_size: 2000,
@@ -126,9 +148,15 @@ impl Position {
         let seen = self.shared.seen.lock();
         if seen.version != u64::MAX && seen.listed_at.is_none_or(|at| at <= since) {
             // A watch that has ended drops the question, which answers it.
-            let _ = self.questions.send(question);
+            let _ = self.questions.send((since, question));
         }
-        async { _ = answered.await }
+        let patience = self.patience;
+        async move {
+            match patience {
+                Some(patience) => _ = tokio::time::timeout(patience, answered).await,
+                None => _ = answered.await,
+            }
+        }
     }
 
     /// For the watch, after its store has taken a change in.

@@ -1,7 +1,7 @@
 //! Watches on replicas: metadata only, narrowed by label, one per kind.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -22,7 +22,7 @@ use crate::{
     index::{Handle, Index, Message},
     machine::News,
     model::{
-        Kind, ObjectKey, ResourceId, Version, marks,
+        Kind, Name, ObjectKey, ResourceId, Version, marks,
         observed::{Metadata, Observed},
         quick_hash,
     },
@@ -40,12 +40,22 @@ struct Watch {
 #[derive(Default)]
 struct Cache {
     objects: scc::HashMap<ObjectKey, Arc<Observed>>,
-    /// Every change up to this version is in `objects`.
-    complete_through: AtomicU64,
-
+    /// Every change up to this version is in `objects`. A limited install has one for each namespace
+    /// that it can watch, and a full one has one under the empty name.
+    complete_through: ArcSwap<BTreeMap<Name, AtomicU64>>,
     by_claimant: scc::HashMap<ResourceId, HashSet<ObjectKey>>,
     health: ArcSwap<Health>,
     subscribers: Roster<Subscriber>,
+}
+
+impl Cache {
+    fn version_in<T>(&self, namespace: &str, visit: impl FnOnce(&AtomicU64) -> T) -> Option<T> {
+        let versions = self.complete_through.load();
+        versions
+            .get("")
+            .or_else(|| versions.get(namespace))
+            .map(visit)
+    }
 }
 
 struct Subscriber(Arc<Handle>);
@@ -84,7 +94,7 @@ impl ReplicaWatches {
                 names: Names::default(),
             };
             Watch {
-                _feed: feeds.start("replica", collection(kind), store, None),
+                _feed: feeds.start_everywhere("replica", collection(kind), store),
                 cache,
             }
         });
@@ -100,14 +110,14 @@ impl ReplicaWatch {
         Health::clone(&self.watch.cache.health.load())
     }
 
-    pub fn get(&self, key: &ObjectKey) -> CacheEntry {
+    /// `None` for a namespace that the watch does not cover.
+    pub fn get(&self, key: &ObjectKey) -> Option<CacheEntry> {
         let cache = &self.watch.cache;
         // Read first, so that the absence is at least as recent as the version.
-        let version = cache.complete_through.load(Ordering::Acquire);
-        cache
-            .objects
-            .read_sync(key, |_, observed| CacheEntry::Present(observed.clone()))
-            .unwrap_or(CacheEntry::AbsentAt(version))
+        let version =
+            cache.version_in(&key.namespace, |version| version.load(Ordering::Acquire))?;
+        let found = cache.objects.read_sync(key, |_, observed| observed.clone());
+        Some(found.map_or(CacheEntry::AbsentAt(version), CacheEntry::Present))
     }
 
     pub fn claimed_by(&self, resource: &ResourceId) -> Vec<ObjectKey> {
@@ -167,12 +177,10 @@ impl Writer {
     fn event(&mut self, metadata: &Metadata, new: Option<Observed>) {
         let key = self.key(metadata);
         let [old, new] = self.set(&key, new);
-        self.cache.complete_through.fetch_max(
-            Version::parse(&metadata.resource_version)
-                .number()
-                .unwrap_or_default(),
-            Ordering::AcqRel,
-        );
+        let version = Version::parse(&metadata.resource_version).number();
+        self.cache.version_in(&key.namespace, |known| {
+            known.fetch_max(version.unwrap_or_default(), Ordering::AcqRel)
+        });
         let actors = match old.as_ref().zip(new.as_ref()) {
             Some((old, new)) if old.same_state(new) => return,
             Some((old, new)) if old.claims.len() + new.claims.len() > 2 => {
@@ -231,12 +239,16 @@ impl Store for Writer {
         }
     }
 
-    fn list_done(&mut self, version: u64) {
+    fn list_done(&mut self, versions: &[(Name, u64)]) {
         let listed = std::mem::take(&mut self.listed);
-        self.forget_unless(|key| listed.contains(&quick_hash(key)));
+        // First, or the replicas of a namespace that can no longer be watched would seem deleted.
+        let versions = versions
+            .iter()
+            .map(|(namespace, version)| (namespace.clone(), (*version).into()));
         self.cache
             .complete_through
-            .store(version, Ordering::Release);
+            .store(Arc::new(versions.collect()));
+        self.forget_unless(|key| listed.contains(&quick_hash(key)));
         self.announce(Health::Synced);
     }
 
@@ -255,7 +267,7 @@ impl Store for Writer {
         let current = self.cache.health.load_full();
         let health = current.after(error, false, self.started);
         if health != *current {
-            self.cache.complete_through.store(0, Ordering::Release);
+            self.cache.complete_through.store(Arc::default());
             self.forget_unless(|_| false);
             self.announce(health);
         }

@@ -6,13 +6,15 @@ use imbl::OrdSet;
 
 use super::{Health, Objects, Pair};
 use crate::{
-    model::{Name, quick_hash},
+    model::{Failure, Name, quick_hash},
     plan::source::{Query, Source, Sources},
 };
 
 #[derive(Clone, Default)]
 pub struct Snapshot {
     pub health: Health,
+    /// For another cluster: why the watch has been failing for a while. The objects stay.
+    pub outage: Option<Failure>,
     /// An estimate of its memory.
     pub bytes: usize,
     objects: Objects<Source>,
@@ -39,6 +41,13 @@ impl Snapshot {
         }
     }
 
+    pub(super) fn with_outage(&self, outage: Option<Failure>) -> Self {
+        Self {
+            outage,
+            ..self.clone()
+        }
+    }
+
     /// The snapshot of `all`, which differs from this one by `pairs`.
     pub(super) fn after(&self, all: &Objects<Source>, pairs: &[Pair<Source>]) -> Self {
         let mut next = Self {
@@ -62,6 +71,10 @@ impl Snapshot {
 
     pub fn select(&self, query: &Query) -> Sources {
         let (exact, namespace) = (&query.exact, &query.exact.namespace);
+        // Such a watch is for one query.
+        if exact.cluster().is_some() {
+            return self.objects.values().cloned().collect();
+        }
         let is_inside = |other: &Name| namespace.is_empty() || other == namespace;
         // A label that a placeholder fills is the one that few objects have.
         let is_common = |label: &(&str, &str)| {

@@ -4,9 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use crate::{
     budget::Charge,
-    client::{Api, ApiError, Call, Collection},
+    client::{Api, ApiError, Call, Collection, in_cluster},
     model::Failure,
-    plan::source::{Selection, Source, Sources},
+    plan::source::{Selection, Sources, split_cluster},
 };
 
 /// Sources can be large, and a page is held whole. A tenant's pages count against no budget.
@@ -18,7 +18,7 @@ pub(super) fn collection(selection: &Selection, for_tenant: bool) -> Collection 
         selector,
     } = selection.clone();
     Collection {
-        namespace,
+        namespace: split_cluster(&namespace).1.into(),
         name,
         labels: selector.as_str().to_owned(),
         page_size: if for_tenant { 10 } else { 100 },
@@ -39,16 +39,11 @@ pub async fn read(
     selection: &Selection,
     mut charge: Option<&mut Charge>,
 ) -> Result<Sources, Unread> {
-    let Selection {
-        kind,
-        namespace,
-        name,
-        ..
-    } = selection;
+    let Selection { kind, name, .. } = selection;
     let (collection, mut decoded, mut paid) =
         (collection(selection, charge.is_some()), Vec::new(), Ok(()));
     let mut visit = |object: &str| {
-        let source = Source::decode(kind, object).map(Arc::new);
+        let source = selection.decode(object).map(Arc::new);
         if let Some((charge, source)) = charge.as_mut().zip(source.as_ref().ok()) {
             paid = charge.set(charge.amount() + source.bytes());
         }
@@ -57,7 +52,7 @@ pub async fn read(
     };
     let read = match name {
         Some(name) => api
-            .find(Call::get(kind, namespace, name))
+            .find(Call::get(kind, &collection.namespace, name))
             .await
             .map(|object| _ = object.as_deref().map(&mut visit)),
         None => api.list_while(&collection, visit).await.map(drop),
@@ -86,11 +81,14 @@ pub async fn read(
 }
 
 pub fn failed_to_read(selection: &Selection, cause: &Failure) -> Failure {
-    match &selection.name {
+    let failure = match &selection.name {
         Some(name) => cause.within(format_args!(
             "failed to get {}/{name}",
             selection.kind.name.kind
         )),
         None => cause.within(format_args!("failed to list {}", selection.kind.name.kind)),
-    }
+    };
+    selection
+        .cluster()
+        .map_or(failure.clone(), |name| in_cluster(name, &failure))
 }

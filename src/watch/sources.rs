@@ -1,18 +1,25 @@
 //! Watches on sources and context, narrowed by namespace, name and selector.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
 use super::{
-    Feeds, Health, Mirror, Position, RunningFeed, Update, shared::Shared, snapshot::Snapshot,
+    Feeds, Health, Mirror, Position, RunningFeed, Update,
+    shared::{Roster, Shared},
+    snapshot::Snapshot,
     source_read::collection,
 };
 use crate::{
     budget::{Charge, Holding},
+    client::SourceClusters,
     index::{Handle, Index, Message},
-    model::{Selector, Sieve, Trigger},
+    model::{Failure, Name, Selector, Sieve, Trigger},
     plan::source::{Selection, Source},
 };
 
@@ -22,8 +29,16 @@ const NARROW_WATCHES: usize = 16;
 /// A connection's buffers.
 const WATCH_BYTES: usize = 64 * 1024;
 
+/// A restart of another cluster's API server is over sooner, and flips no condition.
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(10);
+/// Before a first list the plans wait, and every resource's deletes with them.
+const FIRST_PATIENCE: Duration = Duration::from_secs(2);
+
 #[derive(Default)]
 pub struct SourceWatches {
+    clusters: SourceClusters,
+    /// The watches in other clusters.
+    remote: Roster<State>,
     watches: Shared<Key, Watch>,
     /// Each watch holds the token of its kind and namespace, so the holders can be counted.
     neighbours: Shared<Key, ()>,
@@ -46,6 +61,10 @@ struct Watch {
 
 #[derive(Default)]
 struct State {
+    /// `None` for the controller's own.
+    cluster: Option<Name>,
+    /// When the watch began to fail, if it is in another cluster.
+    failing_since: Mutex<Option<Instant>>,
     snapshot: ArcSwap<Snapshot>,
     subscribers: Mutex<Sieve<Arc<Subscriber>>>,
 }
@@ -62,13 +81,39 @@ pub struct SourceWatch {
 }
 
 impl SourceWatches {
+    pub fn new(clusters: SourceClusters) -> Self {
+        Self {
+            clusters,
+            ..Self::default()
+        }
+    }
+
+    /// Each other cluster that is read, and whether all its watches work.
+    pub fn report(&self) -> BTreeMap<Name, bool> {
+        let mut report = BTreeMap::new();
+        for state in self.remote.snapshot() {
+            let snapshot = state.snapshot.load();
+            let is_up = snapshot.outage.is_none() && !matches!(snapshot.health, Health::Failing(_));
+            *report
+                .entry(state.cluster.clone().unwrap_or_default())
+                .or_insert(true) &= is_up;
+        }
+        report
+    }
+
+    /// Fails for a cluster that is not declared.
     pub fn subscribe(
         &self,
         feeds: &Feeds,
         index: &Arc<Index>,
         watched: &Selection,
         handle: &Arc<Handle>,
-    ) -> SourceWatch {
+    ) -> Result<SourceWatch, Failure> {
+        let remote = watched
+            .cluster()
+            .map(|name| self.clusters.get(name))
+            .transpose()?;
+        let remote = remote.map(|api| feeds.of(api));
         let key = |selection| Key {
             selection,
             for_tenants: !handle.id.is_global(),
@@ -81,11 +126,26 @@ impl SourceWatches {
         });
         let watch = self.watches.find(&narrow).unwrap_or_else(|| {
             let neighbour = self.neighbours.get(&whole, || ());
-            let crowded =
-                !watched.namespace.is_empty() && Arc::strong_count(&neighbour) > NARROW_WATCHES;
+            let crowded = remote.is_none()
+                && !watched.namespace.is_empty()
+                && Arc::strong_count(&neighbour) > NARROW_WATCHES;
             let key = if crowded { &whole } else { &narrow };
-            self.watches
-                .get(key, || Watch::start(feeds, index, key, handle, neighbour))
+            self.watches.get(key, || {
+                let state = match watched.cluster() {
+                    Some(name) => self.remote.add(State {
+                        cluster: Some(name.into()),
+                        ..State::default()
+                    }),
+                    None => Arc::default(),
+                };
+                Watch::start(
+                    remote.as_ref().unwrap_or(feeds),
+                    index,
+                    (key, state),
+                    handle,
+                    neighbour,
+                )
+            })
         });
         let subscriber = Arc::new(Subscriber {
             handle: handle.clone(),
@@ -96,7 +156,7 @@ impl SourceWatches {
             .subscribers
             .lock()
             .insert(watched.terms(), subscriber.clone());
-        SourceWatch { watch, subscriber }
+        Ok(SourceWatch { watch, subscriber })
     }
 }
 
@@ -104,19 +164,19 @@ impl Watch {
     fn start(
         feeds: &Feeds,
         index: &Arc<Index>,
-        key: &Key,
+        (key, state): (&Key, Arc<State>),
         starter: &Handle,
         neighbour: Arc<()>,
     ) -> Self {
-        let (state, for_tenants) = (Arc::new(State::default()), key.for_tenants);
-        let (kind, writer, index) = (key.selection.kind.clone(), state.clone(), index.clone());
-        let (secret, started) = (kind.group_kind.is_secret(), crate::clock::now());
+        let for_tenants = key.for_tenants;
+        let (selection, writer, index) = (key.selection.clone(), state.clone(), index.clone());
+        let (secret, started) = (selection.kind.group_kind.is_secret(), crate::clock::now());
         // What other tenants put in their namespaces must not use up this one's budget.
         let mut held = (for_tenants && !key.selection.namespace.is_empty())
             .then(|| starter.tab.charge(Holding::Memory));
         let store = Mirror::new(
             move |object: &str| {
-                Source::decode(&kind, object).map(|source| {
+                selection.decode(object).map(|source| {
                     if for_tenants {
                         source.without_content()
                     } else {
@@ -153,7 +213,12 @@ impl Watch {
 
 impl SourceWatch {
     pub fn position(&self) -> Position {
-        self.watch.feed.position.clone()
+        let position = self.watch.feed.position.clone();
+        match self.watch.state.cluster {
+            // By then Ready tells of the outage.
+            Some(_) => position.within(3 * OUTAGE_PATIENCE),
+            None => position,
+        }
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
@@ -171,6 +236,20 @@ impl Drop for SourceWatch {
 }
 
 impl State {
+    /// Whatever goes wrong in another cluster, what was read there stays, and nothing is polled. A
+    /// cause stands until one of another sort comes, so that the status rests.
+    fn after_remote_failure(&self, current: &Snapshot, cause: Failure) -> Option<Snapshot> {
+        let since = *self.failing_since.lock().get_or_insert(crate::clock::now());
+        let is_known = |known: &Failure| known.reason == cause.reason;
+        match &current.health {
+            Health::Failing(known) if is_known(known) => None,
+            Health::Synced if current.outage.as_ref().is_some_and(is_known) => None,
+            Health::Synced => (crate::clock::now() > since + OUTAGE_PATIENCE)
+                .then(|| current.with_outage(Some(cause))),
+            _ => Some(Snapshot::empty(Health::Failing(cause))),
+        }
+    }
+
     fn update(&self, index: &Index, secret: bool, started: Instant, update: Update<Source>) {
         let current = self.snapshot.load_full();
         let mut touched = Vec::new();
@@ -190,11 +269,28 @@ impl State {
                 }
                 snapshot
             }
+            Update::Failed(error) if self.cluster.is_some() => {
+                let may_pass =
+                    error.is_transient() && crate::clock::now() < started + FIRST_PATIENCE;
+                if may_pass && current.health == Health::Syncing {
+                    return;
+                }
+                match self.after_remote_failure(&current, error.failure(secret)) {
+                    Some(snapshot) => snapshot,
+                    None => return,
+                }
+            }
             Update::Failed(error) => match current.health.after(error, secret, started) {
                 health if health == current.health => return,
                 health => Snapshot::empty(health),
             },
-            Update::Watching => return,
+            Update::Watching => {
+                self.failing_since.lock().take();
+                if current.outage.is_none() {
+                    return;
+                }
+                current.with_outage(None)
+            }
         };
         let change = index.barrier.change(Trigger::Source);
         self.snapshot.store(Arc::new(snapshot));

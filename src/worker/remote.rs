@@ -11,15 +11,24 @@ use super::{
     server::{Server, Stop, Written},
 };
 use crate::{
-    client::{Api, ApiError, Call, Collection},
+    client::{Api, ApiError, Call, Collection, Reach, in_cluster},
     decide::job::{Action, Job, JobError, Outcome},
     model::{Kind, cluster::TenantOrNamespace, observed::Observed},
-    plan::{Condition, source::Source},
+    plan::{
+        Condition,
+        source::{Source, split_cluster},
+    },
     telemetry::fail_span,
 };
 
 /// `api` impersonates the resource's account, if it has one.
-pub async fn run(job: &Job, api: Api, slot: &Slot, evaluator: &Evaluator<'_>) -> Outcome {
+pub async fn run(
+    job: &Job,
+    api: Api,
+    slot: &Slot,
+    evaluator: &Evaluator<'_>,
+    reach: &Reach,
+) -> Outcome {
     let size = if let Action::Apply(apply) = &job.action {
         apply.item.content.size()
     } else {
@@ -30,6 +39,7 @@ pub async fn run(job: &Job, api: Api, slot: &Slot, evaluator: &Evaluator<'_>) ->
         job,
         api,
         evaluator,
+        reach,
     };
     let mut result = act(job, &remote).await;
     if job.evicts && matches!(&result, Err(Stop::Server(error)) if error.code == 403) {
@@ -66,6 +76,7 @@ struct Remote<'a> {
     job: &'a Job,
     api: Api,
     evaluator: &'a Evaluator<'a>,
+    reach: &'a Reach,
 }
 
 impl Remote<'_> {
@@ -134,6 +145,20 @@ impl Server for Remote<'_> {
 
     /// It is listed, since an account that reads by a selector need not have the right to get.
     async fn has_source(&self, namespace: &str, name: &str) -> Result<bool, Stop> {
+        let (cluster, namespace) = split_cluster(namespace);
+        let api = match cluster {
+            None => Some(&self.api).filter(|_| self.reach.namespaces.covers(namespace)),
+            // Whoever can write in a tenant's namespace may have forged the mark.
+            Some(name) => self
+                .reach
+                .clusters
+                .get(name)
+                .ok()
+                .filter(|_| self.job.resource.is_global()),
+        };
+        let Some(api) = api else {
+            return Ok(false);
+        };
         let source = Collection {
             namespace: namespace.into(),
             name: Some(name.into()),
@@ -141,8 +166,14 @@ impl Server for Remote<'_> {
             ..Collection::all(self.job.kind.clone())
         };
         let mut exists = false;
-        self.api.list(&source, |_| exists = true).await?;
-        Ok(exists)
+        match (api.list(&source, |_| exists = true).await, cluster) {
+            (Ok(_), _) => Ok(exists),
+            (Err(error), None) => Err(error.into()),
+            (Err(error), Some(name)) => Err(Stop::Failed(JobError {
+                transient: true,
+                ..in_cluster(name, &error.failure(true)).into()
+            })),
+        }
     }
 
     async fn namespace_is_unchanged(&self) -> Result<bool, ApiError> {

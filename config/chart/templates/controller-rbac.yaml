@@ -68,12 +68,9 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
-  - apiGroups: [""]
-    resources: [serviceaccounts]
-    {{- with (include "replicator.settings" . | fromYaml).rbac.impersonatedNames }}
-    resourceNames: {{ toJson . }}
-    {{- end }}
-    verbs: [impersonate]
+  {{- if not .Values.namespaces }}
+  {{- include "replicator.impersonationRule" . | nindent 2 }}
+  {{- end }}
   # The marker by which the replica guard knows the controller while it impersonates.
   - apiGroups: [authentication.k8s.io]
     resources: [userextras/tenant-replicator.dev/controller]

@@ -32,6 +32,19 @@ spec:
             - --prune-limit={{ kindIs "string" $limit | ternary $limit (int $limit) }}
             {{- end }}
             - --pull-secret-policy={{ include "replicator.name" . }}-attach
+            {{- with .Values.namespaces }}
+            - --namespaces={{ join "," . }}
+            {{- end }}
+            {{- $mounts := .Values.extraVolumeMounts | default list }}
+            {{- $volumes := .Values.extraVolumes | default list }}
+            {{- range $at, $cluster := .Values.sourceClusters }}
+            {{- $volume := printf "source-cluster-%d" $at }}
+            {{- $folder := printf "/etc/source-clusters/%s" .name }}
+            - {{ printf "--source-cluster=%s=%s/%s" .name $folder (.key | default "kubeconfig") | quote }}
+            {{- /* Optional, so that a Secret which is missing stops only the resources that need it. */}}
+            {{- $volumes = append $volumes (dict "name" $volume "secret" (dict "secretName" .secret "optional" true)) }}
+            {{- $mounts = append $mounts (dict "name" $volume "mountPath" $folder "readOnly" true) }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -62,10 +75,10 @@ spec:
               port: http
             periodSeconds: 5
             timeoutSeconds: 5
-          {{- with .Values.extraVolumeMounts }}
+          {{- with $mounts }}
           volumeMounts: {{ toJson . }}
           {{- end }}
-      {{- with .Values.extraVolumes }}
+      {{- with $volumes }}
       volumes: {{ toJson . }}
       {{- end }}
       topologySpreadConstraints:

@@ -15,11 +15,12 @@ resources:
     attachPullSecrets: {serviceAccounts: }
     context:
       resources:
-        - {apiVersion: , index: , kind: , name: , namespace: , optional: , selector: *selector}
+        - {apiVersion: , cluster: , index: , kind: , name: , namespace: , optional: , selector: *selector}
     generators: [{missingKey: , template: }]
     namespaceSelector: *selector
     namespacedItems:
       - apiVersion:
+        cluster:
         keys: [{from: , to: }]
         kind:
         name:
@@ -89,7 +90,11 @@ spec:
       expression: >-
         object.kind != 'TenantResource' ? '' :
         ['namespaces', 'rollout', 'scope', 'tenantSelector'].map(key, key in variables.spec, ' spec.' + key).join() +
-        (has(variables.spec.serviceAccount) && 'namespace' in variables.spec.serviceAccount ? ' spec.serviceAccount.namespace' : '')
+        (has(variables.spec.serviceAccount) && 'namespace' in variables.spec.serviceAccount ? ' spec.serviceAccount.namespace' : '') +
+        (variables.spec.resources.exists(block, has(block.namespacedItems) && block.namespacedItems.exists(item, has(item.cluster)))
+          ? ' spec.resources[].namespacedItems[].cluster' : '') +
+        (variables.spec.resources.exists(block, has(block.context) && has(block.context.resources) && block.context.resources.exists(item, has(item.cluster)))
+          ? ' spec.resources[].context.resources[].cluster' : '')
   validations:
     - expression: variables.unknown == ''
       message: the spec has an unknown field

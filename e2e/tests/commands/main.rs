@@ -1,6 +1,7 @@
 //! `plan`, `status`, `explain`, `wait`, `approve`, `pause`, `import`, completions and the kubectl plugin, as a user runs them.
 
 mod approve;
+mod clusters;
 mod conflicts;
 mod explain;
 mod files;

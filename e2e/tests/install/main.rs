@@ -7,6 +7,7 @@ mod fields;
 mod gitops;
 mod guard;
 mod leaving_capsule;
+mod limited;
 mod operators;
 mod orphaning;
 mod owners;

@@ -36,11 +36,14 @@ pub fn spec_schema(global: bool) -> Value {
     let mut spec = schema_of::<Spec>();
     spec["required"] = json!(["resources", "resyncPeriod", "settings"]);
     let block = &mut spec["properties"]["resources"]["items"]["properties"];
-    keep_nulls(&mut block["namespacedItems"]["items"], &["name", "keys"]);
+    let copies = &mut block["namespacedItems"]["items"];
+    keep_nulls(copies, &["name", "keys"]);
+    let only_global = (!global).then_some("cluster");
+    only_global.inspect(|field| drop_property(copies, field));
     let context = &mut block["context"]["properties"]["resources"]["items"];
     keep_nulls(context, &["name"]);
-    for only_for_copies in ["targetName", "keys"] {
-        drop_property(context, only_for_copies);
+    for field in ["targetName", "keys"].into_iter().chain(only_global) {
+        drop_property(context, field);
     }
     if global {
         keep_nulls(&mut spec["properties"]["namespaces"], &["names"]);
@@ -80,6 +83,7 @@ fn resource(group: &str, global: bool) -> Value {
     status["properties"]["serviceAccount"]["required"] = json!(["name", "namespace"]);
     if !global {
         drop_property(&mut status, "selectedTenants");
+        drop_property(&mut status, "namespaces");
     }
     let (kind, short, scope, description) = if global {
         (

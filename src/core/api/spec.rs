@@ -12,8 +12,9 @@ const SUBDOMAIN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a
 
 /// What to replicate, and into which tenants.
 ///
-/// A `TenantResource` has the same fields less `scope`, `tenantSelector`, `namespaces`, `rollout`
-/// and the account's namespace, so one type serves both and `crd` removes those from its schema.
+/// A `TenantResource` has the same fields less `scope`, `tenantSelector`, `namespaces`, `rollout`,
+/// a reference's `cluster` and the account's namespace. One type serves both, and `crd` removes those
+/// from its schema.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(description = "What to replicate, and where.")]
@@ -208,6 +209,10 @@ pub struct Reference {
     pub api_version: Option<String>,
     /// Where to read. Without it, a source never leaves its tenant.
     pub namespace: Option<String>,
+    /// Reads in this other cluster, which the controller's --source-cluster names. Needs namespace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63), pattern(LABEL_NAME))]
+    pub cluster: Option<String>,
     /// Reads this one object. Without it, objects are listed by the selector.
     #[schemars(length(min = 1, max = 253))]
     pub name: Option<String>,

@@ -15,6 +15,7 @@ pub const OVER_LIMIT: &str = "OverLimit";
 pub const NOTHING_SELECTED: &str = "NothingSelected";
 pub const ROLLING_OUT: &str = "RollingOut";
 pub const NOT_VERIFIED: &str = "NotVerified";
+pub const LEFT_BEHIND: &str = "LeftBehind";
 pub const PULL_SECRETS_ATTACHED: &str = "PullSecretsAttached";
 /// The reasons of `PullSecretsAttached` while it is true.
 pub const BY_ADMISSION: &str = "Admission";
@@ -52,9 +53,64 @@ pub struct Status {
     /// The prune limit in force.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prune_limit: Option<String>,
+    /// The namespaces that the controller is limited to, with commas between them.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespaces: String,
+    /// The versions of up to 50 sources.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<SourceVersion>,
     /// The last ten changes to the replicas, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Arc<HistoryEntry>>,
+}
+
+/// Which version of a source its replicas have. A version is a hash. A Secret's is salted with its UID,
+/// so it tells nothing of the value.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq, Hash)]
+#[serde(rename_all = "camelCase")]
+pub struct SourceVersion {
+    pub api_version: String,
+    pub kind: String,
+    /// Absent for this cluster.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub cluster: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
+    /// The last version that every replica has had. Absent if none is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("format" = "date-time"))]
+    pub since: Option<String>,
+    /// A newer version, which some replica does not have yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next: Option<String>,
+}
+
+impl SourceVersion {
+    pub fn identity(&self) -> [&str; 5] {
+        [
+            &self.kind,
+            &self.cluster,
+            &self.namespace,
+            &self.name,
+            &self.api_version,
+        ]
+        .map(String::as_str)
+    }
+}
+
+/// As a copy's mark names its source.
+impl fmt::Display for SourceVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let colon = if self.cluster.is_empty() { "" } else { ":" };
+        write!(
+            f,
+            "{} {}{colon}{}/{}",
+            self.kind, self.cluster, self.namespace, self.name
+        )
+    }
 }
 
 /// How the replicas stand, also when processedItems is cut.

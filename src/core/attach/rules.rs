@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     aggregate::State,
+    model::Name,
     objects::{Context, Entries, Replanned},
     plan::{Home, TargetPlan, forecast_of, is_forecast},
 };
@@ -148,6 +149,12 @@ impl OwnRules {
             ),
         };
         let wanted = awaited.unwrap_or_else(|| made.rules.clone()).into_iter();
+        let wanted = wanted.map(|mut rule| {
+            if let Some(listed) = cx.cluster.listed.names() {
+                rule.require(NAMESPACE, listed.iter().map(Name::as_str));
+            }
+            rule
+        });
         let wanted = wanted.filter(Rule::can_give).map(|mut rule| {
             rule.exclude(key, &values);
             rule

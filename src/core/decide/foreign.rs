@@ -19,17 +19,18 @@ use crate::{
         observed::Observed,
         replicators::{self, ForeignCopy, REPLICATED_KEYS, Tool},
     },
-    plan::source::Source,
+    plan::source::{Source, split_cluster},
 };
 
 /// How long a tool that has written to a replica must leave it alone before we take it back. Nothing
 /// else tells a tool that was stopped from one that is content.
 const QUIET: Duration = Duration::from_secs(60);
 
-/// The namespace and name of the source that an item copies.
+/// The namespace and name of the source that an item copies. The tools copy only within a cluster.
 fn source_of(wanted: &Wanted) -> Option<(&str, &str)> {
     let (_, key) = wanted.item.content.source()?.split_once(' ')?;
     key.split_once('/')
+        .filter(|(namespace, _)| split_cluster(namespace).0.is_none())
 }
 
 /// The item that copies the same source, as far as metadata can tell.

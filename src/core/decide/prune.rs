@@ -52,6 +52,8 @@ pub enum Keep {
     MissingTenant,
     /// The resource cannot act: its account is not valid, or the kind cannot be listed.
     Unusable,
+    /// A limited install no longer reaches its namespace.
+    Unlisted,
     /// More would be removed than the prune limit allows.
     Limit,
     /// A selector or a reference finds nothing, which is no order to delete.
@@ -122,6 +124,9 @@ impl fmt::Display for Keep {
             Self::RenderFailure => "it is kept because a block that may give it cannot be rendered",
             Self::MissingTenant => "it is kept because its Tenant does not exist",
             Self::Unusable => "it is kept because the resource cannot reach it",
+            Self::Unlisted => {
+                "it is left behind, outside the namespaces that the controller is limited to"
+            }
             Self::Stage => "it keeps what it has until the rollout reaches its stage",
             Self::Limit => Removal::OverLimit.words(),
             Self::NothingFound => Removal::NothingFound.words(),

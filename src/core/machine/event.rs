@@ -73,6 +73,8 @@ pub enum Event {
     Dependencies(Option<Failure>),
     /// The budget that the resource has run into, or `None` once it fits.
     OverBudget(Option<Failure>),
+    /// The other clusters whose sources can no longer be followed.
+    Outages(Vec<Failure>),
     /// These answer the commands of the same names.
     PassedBarrier,
     CaughtUp,

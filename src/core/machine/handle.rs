@@ -109,6 +109,11 @@ impl<S: Surroundings + 'static> Machine<S> {
                     self.writer.touch();
                 }
             }
+            Event::Outages(outages) => {
+                if std::mem::replace(&mut cx.outages, outages) != cx.outages {
+                    self.writer.touch();
+                }
+            }
             Event::PassedBarrier => self.objects.complete_round(),
             Event::CaughtUp => self.catching_up -= 1,
             Event::Definition { is_being_deleted } => {

@@ -276,7 +276,7 @@ impl Rig {
     /// The status as of now, which is stored too.
     pub fn status(&mut self) -> Status {
         self.run(false);
-        let status = self.machine.facts().status(Default::default(), None);
+        let status = self.machine.facts().status(Default::default(), None, &[]);
         self.update(|stored| stored["status"] = json!(status));
         status
     }

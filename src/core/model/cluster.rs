@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use imbl::{OrdMap, OrdSet};
 use serde_json::Value;
 
-use super::{Kind, Labels, Name, marks, observed::refers_to};
+use super::{Kind, Labels, Name, NamespaceList, marks, observed::refers_to};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -136,6 +136,8 @@ pub type Tenants = OrdMap<Name, Arc<TenantOrNamespace>>;
 pub struct Cluster {
     pub tenants: Arc<Tenants>,
     pub namespaces: Arc<Namespaces>,
+    /// Those that may be read and written in. The others are known all the same.
+    pub listed: NamespaceList,
 }
 
 impl Cluster {

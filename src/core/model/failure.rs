@@ -30,6 +30,10 @@ pub enum Reason {
     SourceClash,
     /// A resource reaches, or lives, outside its tenant.
     OutsideTenant,
+    /// A limited install does not reach there.
+    Unlisted,
+    /// No `--source-cluster` has this name.
+    UnknownCluster,
     TenantMissing,
     DependencyNotReady,
     /// The identity lacks a right.

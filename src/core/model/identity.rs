@@ -250,3 +250,9 @@ impl fmt::Display for ResourceId {
 pub fn is_path_segment(name: &str) -> bool {
     !matches!(name, "" | "." | "..") && name.len() <= 253 && !name.contains(['/', '%'])
 }
+
+/// As the name of a namespace is.
+pub fn is_dns_label(name: &str) -> bool {
+    let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+    (1..=63).contains(&name.len()) && name.bytes().all(is_allowed) && name.trim_matches('-') == name
+}

@@ -11,6 +11,7 @@ mod identity;
 pub mod marks;
 mod metadata;
 mod name_patterns;
+mod namespace_list;
 pub mod observed;
 mod prune_limit;
 pub mod replicators;
@@ -25,8 +26,11 @@ pub use change::{Cause, Change, Effect, Ticket, Trigger};
 pub use digest::{Digest, quick_hash};
 pub use failure::{Failure, Reason};
 pub use fields::fields_of_body;
-pub use identity::{GroupKind, Kind, Name, ObjectKey, ResourceId, TypeName, is_path_segment};
+pub use identity::{
+    GroupKind, Kind, Name, ObjectKey, ResourceId, TypeName, is_dns_label, is_path_segment,
+};
 pub use name_patterns::NamePatterns;
+pub use namespace_list::{NAMESPACES_SETTING, NamespaceList};
 pub use prune_limit::PruneLimit;
 pub use selector::{Labels, Selector};
 use serde_json::Value;

@@ -152,9 +152,9 @@ fn restore(stored: &mut Value, applied: &Value, schema: &Value) -> bool {
 /// What to say of `key`, which is none of the `known` fields.
 pub fn unknown_field(key: &str, known: &Map<String, Value>) -> String {
     let names = known.keys().map(String::as_str);
-    let is_global_only = known.contains_key("resources")
-        && known.contains_key("resyncPeriod")
-        && schema(true)["properties"].get(key).is_some();
+    let is_spec = known.contains_key("resources") && known.contains_key("resyncPeriod");
+    let is_global_only = is_spec && schema(true)["properties"].get(key).is_some()
+        || key == "cluster" && known.contains_key("optional");
     match nearest(key, names.clone()) {
         Some(meant) => format!("unknown field; did you mean {meant}?"),
         None if is_global_only => format!("unknown field; only a {GLOBAL_KIND} has it"),

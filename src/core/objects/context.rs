@@ -66,6 +66,8 @@ pub struct Context<S: ?Sized = dyn Surroundings> {
     pub dependency_problem: Option<Failure>,
     /// The budget of its tenant that the resource last ran into.
     pub over_budget: Option<Failure>,
+    /// Why the other clusters that it reads in cannot be followed. It goes on with what it has read.
+    pub outages: Vec<Failure>,
     /// The kinds whose record on the resource a patch in flight may take away.
     pub erasing: Vec<GroupKind>,
 
@@ -97,6 +99,7 @@ impl<S> Context<S> {
             is_partial: false,
             dependency_problem: None,
             over_budget: None,
+            outages: Vec::new(),
             erasing: Vec::new(),
 
             has_policies: false,

@@ -35,6 +35,8 @@ pub enum Notice {
     Forgotten(ObjectKey),
     /// The object is unwanted, and was disowned because it cannot be made again.
     Spared(ObjectKey),
+    /// The resource is being deleted, and a limited install does not reach the object.
+    LeftBehind(ObjectKey),
     /// The object has failed, and its namespace's owner should hear of it.
     Failed(ObjectKey),
     /// An object that had failed is in place, or no longer wanted.
@@ -134,7 +136,7 @@ impl Review<'_> {
     }
 
     /// Why no step can even be considered.
-    fn out_of_reach(&self, entry: &Entry) -> Option<Next> {
+    fn out_of_reach(&mut self, entry: &Entry) -> Option<Next> {
         let (
             Context {
                 spec,
@@ -162,6 +164,11 @@ impl Review<'_> {
                     Next::Be(State::Dormant)
                 });
             }
+            _ if !cluster.listed.covers(&key.namespace) && self.cx.resource.deleting => {
+                self.notices.push(Notice::LeftBehind(key.clone()));
+                return Some(Next::Forget);
+            }
+            _ if !cluster.listed.covers(&key.namespace) => State::Kept(Keep::Unlisted),
             // A restore makes a resource younger than its own replicas, so only those that it never had count.
             _ if entry.formers.is_empty()
                 && is_unwanted_and(

@@ -55,7 +55,8 @@ impl Objects {
         &mut self.states.rollout
     }
 
-    /// What is wrong because a selector or a reference finds nothing, or a registry refuses a login.
+    /// What is wrong because a selector or a reference finds nothing, a registry refuses a login, or
+    /// another cluster is away. None of that holds up a dependant.
     pub fn problems(&self, cx: &Context) -> impl Iterator<Item = Failure> {
         let hold = self.removals().hold().filter(|hold| hold.finds_nothing);
         let held = hold.map(|hold| Failure::new(Reason::Kept, &hold.message));
@@ -63,6 +64,7 @@ impl Objects {
             .filter(|_| !cx.resource.deleting)
             .into_iter()
             .chain(self.rollout().checks.problems())
+            .chain(cx.outages.clone())
     }
 
     /// Whether any object has a step ahead that nothing is known to stop.

@@ -302,6 +302,12 @@ impl CompiledSpec {
             && generators.any(|generator| generator.reads_status)
     }
 
+    /// The other clusters that it reads in.
+    pub fn clusters(&self) -> impl Iterator<Item = &str> {
+        let references = self.blocks.iter().flat_map(Block::references);
+        references.filter_map(|reference| reference.cluster.as_deref())
+    }
+
     pub fn has_generators(&self) -> bool {
         self.blocks.iter().any(|block| !block.generators.is_empty())
     }

@@ -7,7 +7,7 @@ use arcstr::ArcStr;
 use super::{compiled::CompiledSpec, reference::Reference, target_plan::TargetPlan};
 use crate::{
     api::spec::Scope,
-    model::{Failure, ObjectKey, Reason, cluster::Cluster},
+    model::{Failure, NAMESPACES_SETTING, ObjectKey, Reason, cluster::Cluster},
 };
 
 const REFERENCES_TOLD: usize = 5;
@@ -150,6 +150,17 @@ impl CompiledSpec {
     }
 
     fn why_no_target(&self, cluster: &Cluster) -> (&'static str, String) {
+        let (reason, why) = self.why_none_selected(cluster);
+        match cluster.listed.is_limited() && reason == "NoNamespace" {
+            true => (
+                reason,
+                format!("{why}, among those of {NAMESPACES_SETTING}"),
+            ),
+            false => (reason, why),
+        }
+    }
+
+    fn why_none_selected(&self, cluster: &Cluster) -> (&'static str, String) {
         let mut tenants = self.selected_tenants(cluster).peekable();
         if tenants.peek().is_none() && !self.needs_no_tenant() {
             let why = match self.tenant_selector().map(|selector| selector.as_str()) {
@@ -183,7 +194,8 @@ impl CompiledSpec {
         }
         let mut namespaces = tenants.flat_map(|tenant| cluster.namespaces_of(tenant));
         if self.scope != Scope::Namespace
-            || !namespaces.any(|name| cluster.open_namespace(name).is_some())
+            || !namespaces
+                .any(|name| cluster.open_namespace(name).is_some() && cluster.listed.covers(name))
         {
             return ("NoNamespace", "no selected Tenant has a namespace".into());
         }

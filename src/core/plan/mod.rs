@@ -59,4 +59,4 @@ pub use reference::Sought;
 pub use rollout::{Rollout, StageWait};
 pub use source::{Inputs, Lookup};
 pub use target::{FUTURE_NAMESPACE, NO_TENANT, Target, forecast_of, is_forecast};
-pub use target_plan::{PullSecrets, TargetPlan};
+pub use target_plan::{PullSecrets, SOURCES_TOLD, TargetPlan};

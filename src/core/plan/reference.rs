@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 use super::{
     placeholders::{Placeholders, names_the_namespace},
     shape,
-    source::{Query, Selection},
+    source::{Query, Selection, split_cluster},
 };
 use crate::{
     api::spec,
@@ -23,6 +23,8 @@ pub struct Reference {
     pub path: String,
     pub type_name: TypeName,
     pub optional: bool,
+    pub cluster: Option<String>,
+    /// Led by the cluster, if there is one.
     namespace: String,
     name: Option<String>,
     target_name: Option<String>,
@@ -107,10 +109,19 @@ impl Reference {
         let parsed = Selector::parse(Some(&widest))
             .map_err(|cause| invalid(format_args!("{path}.selector: {cause}")))?;
         let fixed = (!words(&selector).any(|word| varies(word))).then(|| parsed.clone());
+        let namespace = match (
+            &reference.cluster,
+            reference.namespace.clone().unwrap_or_default(),
+        ) {
+            (None, namespace) => namespace,
+            (Some(cluster), namespace) if !namespace.is_empty() => format!("{cluster}:{namespace}"),
+            _ => return Err(invalid(format_args!("{path}.cluster needs namespace"))),
+        };
         Ok(Self {
             type_name: type_name_of(reference),
             optional: reference.optional,
-            namespace: reference.namespace.clone().unwrap_or_default(),
+            cluster: reference.cluster.clone(),
+            namespace,
             name: reference.name.clone(),
             target_name: reference.target_name.clone(),
             keys: reference.keys.clone(),
@@ -240,13 +251,20 @@ impl Reference {
     ) -> Result<Query, Failure> {
         let written = target.fill_reference(&self.namespace);
         let (namespace, per_namespace) = match (&*written, empty) {
+            _ if !kind.namespaced && self.cluster.is_some() => {
+                return Err(invalid(format_args!(
+                    "{} is cluster-scoped, and only namespaces are read in another cluster",
+                    kind.name
+                )));
+            }
             _ if !kind.namespaced => ("", false),
             ("", EmptyNamespace::All | EmptyNamespace::Confined) => ("", false),
             ("", EmptyNamespace::Target) => (target.namespace, true),
             ("", EmptyNamespace::Fixed(namespace)) => (namespace, false),
             (namespace, _) => (namespace, names_the_namespace(&self.namespace)),
         };
-        if !namespace.is_empty() && !is_path_segment(namespace) {
+        let (cluster, plain) = split_cluster(namespace);
+        if cluster != self.cluster.as_deref() || !namespace.is_empty() && !is_path_segment(plain) {
             return Err(invalid(format_args!(
                 "namespace {namespace:?} is not a valid name"
             )));
@@ -278,15 +296,19 @@ impl Reference {
                 .filter(|_| !self.name.as_deref().is_some_and(names_the_namespace)),
             selector: widest,
         };
-        Ok(Query {
-            exact: Selection {
-                kind,
-                namespace: namespace.into(),
-                name,
-                selector,
-            },
-            watched,
-        })
+        let exact = Selection {
+            kind,
+            namespace: namespace.into(),
+            name,
+            selector,
+        };
+        // Another cluster may allow no more than the very objects that are named.
+        let watched = if cluster.is_some() {
+            exact.clone()
+        } else {
+            watched
+        };
+        Ok(Query { exact, watched })
     }
 
     fn filled_selector(&self, target: Placeholders) -> Result<Selector, Failure> {

@@ -111,11 +111,11 @@ impl CompiledSpec {
         match self.scope {
             Scope::Namespace => {
                 let namespace = cluster.open_namespace(name)?;
-                if self
+                let is_passed_over = self
                     .namespaces
                     .as_ref()
-                    .is_some_and(|namespaces| !namespaces.matches(namespace))
-                {
+                    .is_some_and(|it| !it.matches(namespace));
+                if is_passed_over || !cluster.listed.covers(name) {
                     return None;
                 }
                 let tenant = namespace.tenant.as_deref().and_then(selected);

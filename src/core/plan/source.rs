@@ -6,12 +6,20 @@ use serde_json::Value;
 
 use super::{copy, prepared::PreparedObject};
 
+use crate::api::status::SourceVersion;
 use crate::model::{
     Digest, Failure, Kind, Labels, Name, ResourceId, Selector, TypeName, Version,
     cluster::LAST_APPLIED,
     marks::{self, Claim, Manager},
     observed::Metadata,
 };
+
+/// A namespace of another cluster is written `hub:platform`, as no local one can be. So nothing read
+/// there is taken for a local source, tenant or replica. Returns that cluster, and the plain name.
+pub fn split_cluster(namespace: &str) -> (Option<&str>, &str) {
+    let split = namespace.split_once(':');
+    split.map_or((None, namespace), |(cluster, name)| (Some(cluster), name))
+}
 
 /// A set of objects of one kind.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -28,6 +36,27 @@ const NAMESPACE: &str = " namespace";
 const NAME: &str = " name";
 
 impl Selection {
+    /// `None` for the controller's own.
+    pub fn cluster(&self) -> Option<&str> {
+        split_cluster(&self.namespace).0
+    }
+
+    /// One of its objects.
+    pub fn decode(&self, object: &str) -> serde_json::Result<Source> {
+        let source = Source::decode(&self.kind, object)?;
+        Ok(match self.cluster() {
+            None => source,
+            // The marks of another cluster's controller say nothing about our resources.
+            Some(_) => Source {
+                namespace: self.namespace.clone(),
+                is_replica: false,
+                is_generated: false,
+                claims: Vec::new(),
+                ..source
+            },
+        })
+    }
+
     /// What each of its objects has, for a `Sieve`.
     pub fn terms(&self) -> impl Iterator<Item = (&str, &str)> {
         let namespace = (!self.namespace.is_empty()).then_some((NAMESPACE, &*self.namespace));
@@ -180,6 +209,26 @@ impl Source {
     /// platform keeps in each namespace.
     pub fn is_passed_over(&self) -> bool {
         self.passed_over
+    }
+
+    /// Its entry in a status, with this version as the next. Whoever reads one object gets the same.
+    pub fn as_next_version(&self) -> SourceVersion {
+        let (cluster, namespace) = split_cluster(&self.namespace);
+        let version = Digest::of(&[self.digest.bytes(), &self.salt.to_be_bytes()]);
+        SourceVersion {
+            api_version: self.kind.name.api_version.to_string(),
+            kind: self.kind.name.kind.to_string(),
+            cluster: cluster.unwrap_or_default().into(),
+            namespace: namespace.into(),
+            name: self.name.to_string(),
+            next: Some(version.to_string()[..12].into()),
+            ..SourceVersion::default()
+        }
+    }
+
+    /// Of all but its metadata. It is not salted, so it must never be shown or stored.
+    pub fn payload_digest(&self) -> Option<Digest> {
+        self.prepared().ok().map(|prepared| prepared.payload_digest)
     }
 
     /// For a watch that only says when to read.

@@ -4,9 +4,12 @@ use std::{num::NonZeroU32, sync::Arc};
 
 use super::{
     compiled::CompiledSpec, item::Item, placeholders::Placeholders, random::drafts::Draft,
-    reference::Unread, target::Target,
+    reference::Unread, source::Source, target::Target,
 };
 use crate::model::{Failure, Name, ObjectKey, Version};
+
+/// The most sources whose versions a status has.
+pub const SOURCES_TOLD: usize = 50;
 
 #[derive(Clone, Debug)]
 pub struct TargetPlan {
@@ -30,6 +33,8 @@ pub struct TargetPlan {
     pub found_nothing: Vec<(u32, u32)>,
     /// One for each block that reaches the target and has `attachPullSecrets`.
     pub pull_secrets: Vec<PullSecrets>,
+    /// What it copies, and the context that it names.
+    pub sources: Vec<Arc<Source>>,
     /// Whether any object was read.
     pub reads_sources: bool,
     /// A hash of everything that went into it.
@@ -60,6 +65,7 @@ impl TargetPlan {
             read_back: Vec::new(),
             found_nothing: Vec::new(),
             pull_secrets: Vec::new(),
+            sources: Vec::new(),
             reads_sources: false,
             input_hash: 0,
             drafts: Vec::new(),

@@ -48,6 +48,7 @@ impl World {
             cluster: Cluster {
                 tenants: Arc::new(tenants),
                 namespaces: Arc::new(all),
+                ..Cluster::default()
             },
             secrets: Vec::new(),
         }

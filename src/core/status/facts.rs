@@ -13,13 +13,14 @@ use crate::{
     api::{
         spec::ServiceAccount,
         status::{
-            CORDONED, Condition, HOLDING_REASON, NOT_VERIFIED, NOTHING_SELECTED, PRUNE_HELD,
-            PULL_SECRETS_ATTACHED, READY, ROLLING_OUT, ReplicaCounts, Status, Truth,
+            CORDONED, Condition, HOLDING_REASON, LEFT_BEHIND, NOT_VERIFIED, NOTHING_SELECTED,
+            PRUNE_HELD, PULL_SECRETS_ATTACHED, READY, ROLLING_OUT, ReplicaCounts, SourceVersion,
+            Status, Truth,
         },
     },
     attach::Attachment,
-    decide::Memory,
-    model::{Failure, Name, ObjectKey, Reason},
+    decide::{Keep, Memory},
+    model::{Failure, NAMESPACES_SETTING, Name, ObjectKey, Reason},
     objects::{Context, Objects, Rollout, TrackedKind, not_ready},
     plan::NothingSelected,
     stored::ready,
@@ -40,6 +41,19 @@ pub struct Facts<'a> {
     /// Why the finalizer cannot be set.
     pub refusal: Option<Failure>,
     pub journal: &'a Journal,
+}
+
+/// What to say of replicas that a limited install no longer reaches.
+pub fn left_behind(keys: &[ObjectKey]) -> Option<Failure> {
+    let shown = Vec::from_iter(keys.iter().take(CAUSES_TOLD).map(ToString::to_string)).join(", ");
+    let more = keys.len().checked_sub(CAUSES_TOLD).filter(|more| *more > 0);
+    let more = more
+        .map(|more| format!(" and {more} more"))
+        .unwrap_or_default();
+    let why = format_args!(
+        "left behind outside {NAMESPACES_SETTING}, and neither updated nor removed: {shown}{more}"
+    );
+    (!keys.is_empty()).then(|| Failure::new(Reason::Unlisted, why))
 }
 
 impl Facts<'_> {
@@ -174,11 +188,23 @@ impl Facts<'_> {
             .map(|failure| failure.reason)
     }
 
-    /// `polled` says why sources are polled and not watched.
+    /// What a limited install no longer reaches.
+    fn left_behind(&self) -> BTreeSet<Failure> {
+        let any = self.cx.cluster.listed.is_limited() && self.objects.entries().kept() > 0;
+        let entries = any.then(|| self.entries()).into_iter().flatten();
+        let left = entries.filter(|(_, entry)| *entry.state() == State::Kept(Keep::Unlisted));
+        left_behind(&Vec::from_iter(left.map(|(key, _)| key.clone())))
+            .into_iter()
+            .collect()
+    }
+
+    /// `polled` says why sources are polled and not watched. `sources` are the versions that were
+    /// last sent, for a CRD that does not store them.
     pub fn status(
         &self,
         polled: BTreeSet<Failure>,
         own_account: Option<&ServiceAccount>,
+        sources: &[SourceVersion],
     ) -> Status {
         let now = self.cx.now.time_of_day;
         let (cx, mut previous) = (self.cx, self.cx.resource.status());
@@ -276,6 +302,7 @@ impl Facts<'_> {
             ("SourceClash", "SameName", clashes),
             ("SourceWithheld", "NoNamespace", withheld),
             ("Polling", "WatchRefused", polled),
+            (LEFT_BEHIND, "Unlisted", self.left_behind()),
         ];
         let notices = notices
             .into_iter()
@@ -360,31 +387,25 @@ impl Facts<'_> {
             .chain(not_verified)
             .chain(notices)
             .collect();
-        let (history, prune_limit) = (
-            self.journal.history(),
-            cx.prune_limit().map(|limit| limit.to_string()),
-        );
-
+        let stored = Some(&*previous.sources).filter(|stored| !stored.is_empty());
+        let summary = |entries: Status| Status {
+            conditions,
+            observed_generation,
+            history: self.journal.history(),
+            prune_limit: cx.prune_limit().map(|limit| limit.to_string()),
+            // A tenant's owner must not learn of other namespaces.
+            namespaces: if cx.spec.id.is_global() {
+                cx.cluster.listed.to_string()
+            } else {
+                String::new()
+            },
+            sources: self.source_versions(stored.unwrap_or(sources)),
+            ..entries
+        };
         // The entries of the last complete pass say more than those of half a pass.
         let mut status = match keeps_entries {
-            true => Status {
-                conditions,
-                observed_generation,
-                history,
-                prune_limit,
-                ..previous.clone()
-            },
-            false => self.with_entries(
-                Status {
-                    conditions,
-                    observed_generation,
-                    history,
-                    prune_limit,
-                    ..Status::default()
-                },
-                &previous,
-                own_account,
-            ),
+            true => summary(previous.clone()),
+            false => self.with_entries(summary(Status::default()), &previous, own_account),
         };
         let (listed, size) = (status.processed_items.len(), status.size);
         if listed < size as usize {

@@ -10,10 +10,12 @@ mod report;
 mod rows;
 #[cfg(test)]
 mod tests;
+mod versions;
 mod writer;
 
 pub(crate) use epoch::Epoch;
 pub(crate) use facts::Facts;
+pub use facts::left_behind;
 pub(crate) use journal::Journal;
 pub use journal::START;
 pub use records::Patch;

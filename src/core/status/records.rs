@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::{
     aggregate::{State, Trouble},
+    decide::Keep,
     model::{Failure, GroupKind, TypeName, Version, elements, marks},
     objects::{Context, Objects, TrackedKind},
     stored::{Attached, Records, Resource},
@@ -105,9 +106,10 @@ pub fn metadata_patch(
     if acts && !resource.deleting && (idle || !is_clear) {
         records.kinds = kinds.iter().copied().cloned().collect();
         let is_at_rest = || {
-            idle && entries
-                .iter()
-                .all(|(_, entry)| entry.is_wanted() || *entry.state() == State::Dormant)
+            idle && entries.iter().all(|(_, entry)| {
+                entry.is_wanted()
+                    || matches!(entry.state(), State::Dormant | State::Kept(Keep::Unlisted))
+            })
         };
         // The annotation of selectors also says that the replicas have this release's marks.
         let is_early = || resource.predates_safe_defaults() && (cx.is_cordoned() || !is_at_rest());

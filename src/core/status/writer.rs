@@ -16,7 +16,7 @@ use super::{
 use crate::{
     api::{
         spec::ServiceAccount,
-        status::{HOLDING_MESSAGE, HOLDING_REASON, READY, Status, Truth},
+        status::{HOLDING_MESSAGE, HOLDING_REASON, READY, SourceVersion, Status, Truth},
     },
     model::{Cause, Failure, GroupKind, Reason, Version, quick_hash},
     objects::Context,
@@ -77,6 +77,8 @@ pub struct Writer {
     erasure: Option<(Patch, Version)>,
     /// Hashes of the last status that we sent, and of what the server made of it.
     last_written: Option<(u64, u64)>,
+    /// Those of the last status. Capsule's CRDs drop them.
+    sources: Vec<SourceVersion>,
     failures: u32,
     status_due: Option<Instant>,
     needs_read: bool,
@@ -272,9 +274,10 @@ impl Writer {
         self.pace.note_gathered();
         let cause = self.cause.take();
         let (status, stored) = (
-            facts.status((outlet.polled)(), outlet.own_account),
+            facts.status((outlet.polled)(), outlet.own_account, &self.sources),
             resource.status(),
         );
+        self.sources.clone_from(&status.sources);
         let hash = quick_hash(&status);
         if self.last_written == Some((hash, resource.status_hash())) || status == stored {
             return None;

@@ -17,16 +17,18 @@ pub enum Lead {
     NothingToCopy,
     Attaching,
     Verifying,
+    SourceCluster,
     OverBudget,
     Finalizer,
     InternalError,
 }
 
 impl Lead {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 7] = [
         Self::NothingToCopy,
         Self::Attaching,
         Self::Verifying,
+        Self::SourceCluster,
         Self::OverBudget,
         Self::Finalizer,
         Self::InternalError,
@@ -37,6 +39,7 @@ impl Lead {
             Self::NothingToCopy => "nothing to copy",
             Self::Attaching => "attachPullSecrets",
             Self::Verifying => "verifyImages",
+            Self::SourceCluster => "source cluster",
             Self::OverBudget => "over budget",
             Self::Finalizer => "cannot set the finalizer",
             Self::InternalError => "internal error",

@@ -56,7 +56,10 @@ impl Inputs for TargetInputs<'_> {
     }
 
     fn objects(&mut self, query: &Query) -> Lookup<Sources> {
-        let query = self.cache.register(query);
+        let query = match self.cache.register(query) {
+            Ok(query) => query,
+            Err(unknown) => return Lookup::Failed(unknown),
+        };
         self.used.insert(Input::Query(query.clone()));
         let Some(answer) = self
             .cache

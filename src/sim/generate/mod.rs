@@ -30,7 +30,12 @@ const WATCHED: [Name; 8] = [
 ];
 
 /// These change no step, and are drawn once the history is made.
-const LATE: [Feature; 2] = [Feature::Hostile, Feature::Holds];
+const LATE: [Feature; 4] = [
+    Feature::Hostile,
+    Feature::Holds,
+    Feature::Limited,
+    Feature::Hub,
+];
 
 /// Drawn by numbers of their own, so that a seed without them keeps its history.
 const APART: [Feature; 4] = [
@@ -78,7 +83,7 @@ pub fn generate(seed: u64, allowed: &[Feature]) -> (Script, BTreeSet<Feature>) {
         standby: generator.uses(Feature::Standby, 100),
         setup: generator.setup(),
         steps: Vec::new(),
-        holds: false,
+        ..History::default()
     };
     generator
         .used
@@ -92,18 +97,28 @@ pub fn generate(seed: u64, allowed: &[Feature]) -> (Script, BTreeSet<Feature>) {
     {
         if allowed.contains(&feature) && random.percent(chance) {
             generator.used.insert(feature);
+            let mut history = script.history();
             match feature {
-                Feature::Hostile => script = hostile::beside(&script, &mut random),
-                _ => {
-                    script = Script::of(&History {
-                        holds: true,
-                        ..script.history()
-                    })
-                }
+                Feature::Hostile => hostile::join(&mut history, &mut random),
+                Feature::Holds => history.holds = true,
+                Feature::Limited => history.install.unlisted = Some(random.pick(&NAMESPACES[2..])),
+                _ => move_sources_to_hub(&mut history, &mut random),
             }
+            script = Script::of(&history);
         }
     }
     (script, generator.used)
+}
+
+fn move_sources_to_hub(history: &mut History, random: &mut Random) {
+    history.install.has_hub = true;
+    for step in std::mem::take(&mut history.steps) {
+        if matches!(step, Step::Change(_)) && random.percent(20) {
+            let outage = Fault::HubDown(random.pick(&[30, 1500, 4000, 16_000]));
+            history.steps.push(Step::Fault(outage));
+        }
+        history.steps.push(step);
+    }
 }
 
 /// The same history, with the controller down during some bursts and restarted after others.

@@ -116,6 +116,7 @@ impl Round<'_> {
     fn take_over(&mut self, id: Id, key: Key) -> Result<(), Undecided> {
         let takes = self.world.resources[&id].spec.take_over
             && id.is_global()
+            && !self.world.install.has_hub
             && self.wishes[&id].wants[&key].origin == Origin::Copy;
         let is_contested = self
             .wishes

@@ -20,8 +20,8 @@ pub use settle::{Failure, Outcome, Trail};
 use super::{
     fields::{FREE_KEYS, Fields, LABELS, SHARE, TYPE, fields},
     history::{
-        Approval, Backup, Block, Change, Content, Group, Id, Item, Key, Listing, Name, Namespace,
-        PLATFORM, Policy, Spec,
+        Approval, Backup, Block, Change, Content, Group, Id, Install, Item, Key, Listing, Name,
+        Namespace, PLATFORM, Policy, Spec,
     },
 };
 
@@ -46,6 +46,7 @@ pub struct World {
     pub has_mutating_policy: bool,
     /// Someone approves every hold, so none changes an end.
     pub approves: bool,
+    pub install: Install,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -86,7 +86,9 @@ impl World {
 
     pub(super) fn wish(&self, id: Id, resource: &Resource) -> Result<Wish, Undecided> {
         let mut wish = Wish::default();
-        for (name, namespace) in self.namespaces.iter().filter(|_| !resource.deleting) {
+        let is_reached =
+            |(name, _): &(&Name, _)| !resource.deleting && Some(**name) != self.install.unlisted;
+        for (name, namespace) in self.namespaces.iter().filter(is_reached) {
             let selection = resource.spec.namespaces;
             let needs_no_tenant = selection.is_some() && resource.spec.plan.is_none();
             let Some(tenant) = namespace
@@ -215,8 +217,9 @@ impl World {
                 }
             }
         }
-
-        Ok(Some(output))
+        let is_out_of_reach =
+            |(key, _): &(Key, _)| key.namespace.is_empty() && self.install.unlisted.is_some();
+        Ok((!output.iter().any(is_out_of_reach)).then_some(output))
     }
 }
 

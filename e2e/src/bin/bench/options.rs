@@ -25,6 +25,10 @@ pub enum Row {
     Pods,
     /// A rotation of a pull secret without rollout, with verifyImages, and in stages that do not wait
     Rollout,
+    /// A rotation in 200 namespaces, with and without --namespaces
+    Limited,
+    /// A rotation from another cluster against a local one, and what 200 readers cost that cluster
+    Hub,
     /// One large run: fan-out, latency during and after it, rotation, memory, restart and idling
     Large,
     /// HTTP versions and worker counts, with and without added round trip

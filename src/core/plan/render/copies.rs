@@ -110,6 +110,7 @@ impl<'a> Render<'a> {
             block,
             reference,
         } = &candidates[0];
+        self.note_source(source);
         let selector_keys = reference.selector_keys(self.placeholders);
         let copied = Copied {
             source: source.to_string(),

@@ -295,6 +295,8 @@ impl<'a> Render<'a> {
             Name::default()
         };
         if kind.namespaced && self.target.namespace.is_none() {
+            let what = format_args!("{} {name}", kind.name.kind);
+            self.cluster.listed.check(&namespace, what)?;
             self.inputs.consults(&namespace);
             if self.cluster.open_namespace(&namespace).is_none() {
                 self.wait_for(&namespace);
@@ -384,6 +386,7 @@ impl<'a> Render<'a> {
             self.plan.items.clear();
         }
         self.plan.items.shrink_to_fit();
+        self.plan.sources.shrink_to_fit();
         (!self.pending).then_some(self.plan)
     }
 }

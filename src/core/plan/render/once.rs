@@ -7,7 +7,9 @@ use serde_json::Value;
 
 use super::Render;
 use crate::{
-    model::{Failure, Name, ObjectKey, Reason, Selector, TypeName, Version, quick_hash},
+    model::{
+        Failure, Name, ObjectKey, Reason, Selector, TypeName, Version, is_dns_label, quick_hash,
+    },
     plan::{
         Condition, Inputs,
         block::Block,
@@ -226,7 +228,7 @@ impl Render<'_> {
         let namespace = match &self.target.namespace {
             _ if !kind.namespaced => Name::default(),
             Some(namespace) => namespace.name.clone(),
-            None if text("/metadata/namespace").is_empty() => return Ok(None),
+            None if !is_dns_label(text("/metadata/namespace")) => return Ok(None),
             None => text("/metadata/namespace").into(),
         };
         let exact = Selection {
@@ -252,7 +254,7 @@ impl Render<'_> {
             ..exact.clone()
         };
         self.plan.reads_sources = true;
-        let found = self.inputs.objects(&Query { exact, watched }).or_stop();
+        let found = self.find(&Query { exact, watched });
         let found = found.map_err(|stop| match stop {
             Stop::Failed(failure) => failure
                 .within("cannot tell whether a random value is stored")

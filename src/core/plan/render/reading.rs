@@ -6,13 +6,15 @@ use super::Render;
 use crate::{
     api::spec::Scope,
     model::{
-        Failure, Kind, Reason, TypeName, cluster::TenantOrNamespace, observed::Part, quick_hash,
+        Failure, Kind, Name, Reason, TypeName, cluster::TenantOrNamespace, observed::Part,
+        quick_hash,
     },
     plan::{
         reference::{EmptyNamespace, Reference},
-        source::Sources,
+        source::{Query, Source, Sources},
         stop::Stop,
         target::{FUTURE_NAMESPACE, is_forecast},
+        target_plan::SOURCES_TOLD,
     },
 };
 
@@ -37,7 +39,51 @@ impl Render<'_> {
             )
             .into());
         }
+        if !kind.namespaced {
+            self.cluster.listed.check("", name)?;
+        }
         Ok(kind)
+    }
+
+    /// A limited install has rights in single namespaces, so it asks each by itself.
+    pub(super) fn find(&mut self, query: &Query) -> Result<Sources, Stop> {
+        let (cluster, exact) = (self.cluster, &query.exact);
+        let Some(listed) = cluster.listed.names().filter(|_| exact.cluster().is_none()) else {
+            return self.inputs.objects(query).or_stop();
+        };
+        if !exact.namespace.is_empty() {
+            cluster.listed.check(&exact.namespace, exact)?;
+            return self.find_in(query, &exact.namespace);
+        }
+        // All are asked before any answer counts, so that they are read side by side.
+        let found = Vec::from_iter(listed.iter().map(
+            |namespace| match cluster.namespace(namespace) {
+                Some(_) => self.find_in(query, namespace),
+                None => {
+                    self.inputs.consults(namespace);
+                    Ok(Sources::default())
+                }
+            },
+        ));
+        let found: Vec<_> = found.into_iter().collect::<Result<_, _>>()?;
+        Ok(found
+            .iter()
+            .flat_map(|sources| sources.iter().cloned())
+            .collect())
+    }
+
+    fn find_in(&mut self, query: &Query, namespace: &Name) -> Result<Sources, Stop> {
+        let mut query = query.clone();
+        (query.exact.namespace, query.watched.namespace) = (namespace.clone(), namespace.clone());
+        let found = self.inputs.objects(&query);
+        // A namespace that does not exist has no Role for us, and no objects either.
+        if found.failure().is_some_and(Failure::lacks_a_right) {
+            self.inputs.consults(namespace);
+            if self.cluster.open_namespace(namespace).is_none() {
+                return Ok(Sources::default());
+            }
+        }
+        found.or_stop()
     }
 
     pub(super) fn read(
@@ -65,7 +111,7 @@ impl Render<'_> {
         self.plan.reads_sources = true;
         let sources = match is_forecast(&self.target.name) && *namespace == *FUTURE_NAMESPACE {
             true => Sources::default(),
-            false => self.inputs.objects(&query).or_stop()?,
+            false => self.find(&query)?,
         };
         let is_everywhere = query.exact.kind.namespaced && namespace.is_empty();
         let sources = match empty {
@@ -131,6 +177,15 @@ impl Render<'_> {
         }
     }
 
+    /// What a target reads in its own namespace is its owner's business, and no source of the resource.
+    pub(super) fn note_source(&mut self, source: &Arc<Source>) {
+        if self.plan.sources.len() < SOURCES_TOLD
+            && *source.namespace != *self.placeholders.namespace
+        {
+            self.plan.sources.push(source.clone());
+        }
+    }
+
     pub(super) fn context(
         &mut self,
         reference: &Reference,
@@ -149,6 +204,9 @@ impl Render<'_> {
             .filter(|source| sees_own && source.is_created_by(&self.spec.id))
         {
             self.plan.input_hash = quick_hash((self.plan.input_hash, own.digest));
+        }
+        if reference.is_by_name() {
+            sources.iter().for_each(|source| self.note_source(source));
         }
         self.context
             .push((kind.group_kind.clone(), sources.clone(), sees_own));

@@ -141,7 +141,7 @@ impl InputCache {
                 let (mut changed, mut retry_in) = (false, None);
                 // A watch costs a connection, so an account gets none on what it may not read.
                 if result.is_ok() && self.queries.contains_key(&query) {
-                    self.watch(&query.watched);
+                    let _ = self.watch(&query.watched);
                 }
                 let watched = self
                     .watches

@@ -4,7 +4,7 @@ mod loading;
 mod queue;
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
     time::Instant,
 };
@@ -15,6 +15,7 @@ use queue::Queue;
 
 use super::query::{Answer, QueryState, Watched, same};
 use crate::{
+    client::in_cluster,
     engine::Engine,
     index::Handle,
     model::{Failure, Kind, Name, TypeName},
@@ -42,6 +43,11 @@ pub struct InputCache {
     by_target: HashMap<Name, Box<[Input]>>,
     consulted: Vec<Name>,
     queue: Queue,
+}
+
+/// Whether a resource gets what the watch has. Its account means nothing in another cluster.
+fn takes_watch(account: &Account, selection: &Selection) -> bool {
+    account.is_none() || selection.cluster().is_some()
 }
 
 impl InputCache {
@@ -75,7 +81,7 @@ impl InputCache {
         let mut watches: Vec<_> = self
             .watches
             .iter()
-            .filter(|_| self.account.is_none())
+            .filter(|(selection, _)| takes_watch(&self.account, selection))
             .collect();
         watches.sort_by_key(|(selection, _)| {
             (
@@ -144,6 +150,26 @@ impl InputCache {
         self.watches.iter().filter_map(denied).collect()
     }
 
+    /// One for each other cluster that has been away for a while.
+    pub fn outages(&self) -> Vec<Failure> {
+        let mut causes = BTreeMap::<_, BTreeSet<_>>::new();
+        for (selection, watched) in &self.watches {
+            if let Some((cluster, watch)) = selection.cluster().zip(watched.watch.as_ref()) {
+                causes
+                    .entry(cluster)
+                    .or_default()
+                    .extend(watch.snapshot().outage.clone());
+            }
+        }
+        let told = |(cluster, causes): (_, BTreeSet<Failure>)| {
+            Some(in_cluster(
+                cluster,
+                &causes.first()?.within("the copies keep what was last read"),
+            ))
+        };
+        causes.into_iter().filter_map(told).collect()
+    }
+
     /// Returns the targets that must be planned again.
     pub fn source_changed(&mut self, selection: &Selection, touched: &[Arc<Source>]) -> Vec<Name> {
         let Some(watched) = self.watches.get(selection) else {
@@ -155,7 +181,7 @@ impl InputCache {
                 continue;
             };
             let changed = match watched.lookup(query) {
-                Some(lookup) if self.account.is_none() => {
+                Some(lookup) if takes_watch(&self.account, selection) => {
                     state.read_at = None;
                     let arrived = !matches!(lookup, Lookup::Pending);
                     state.set(lookup) | (arrived && std::mem::take(&mut state.awaited))
@@ -222,8 +248,8 @@ impl InputCache {
             .queries
             .get_mut(query)
             .zip(self.watches.get(&query.watched))?;
-        let from_watch =
-            self.account.is_none() && !matches!(watched.health(), Some(Health::Denied(_)));
+        let from_watch = takes_watch(&self.account, &query.watched)
+            && !matches!(watched.health(), Some(Health::Denied(_)));
         if from_watch && matches!(state.result, Lookup::Pending) {
             state.set(watched.lookup(query).unwrap_or(Lookup::Pending));
             state.awaited |= matches!(state.result, Lookup::Pending);
@@ -266,12 +292,12 @@ impl InputCache {
     }
 
     /// Returns the one copy of `query` that all its readers share.
-    pub(super) fn register(&mut self, query: &Query) -> Arc<Query> {
-        if self.account.is_none() {
-            self.watch(&query.watched);
+    pub(super) fn register(&mut self, query: &Query) -> Result<Arc<Query>, Failure> {
+        if takes_watch(&self.account, &query.watched) {
+            self.watch(&query.watched)?;
         }
         if let Some((known, _)) = self.queries.get_key_value(query) {
-            return known.clone();
+            return Ok(known.clone());
         }
         let query = Arc::new(query.clone());
         let watched = self.watches.entry(query.watched.clone()).or_default();
@@ -288,10 +314,10 @@ impl InputCache {
                 charge: None,
             },
         );
-        query
+        Ok(query)
     }
 
-    fn watch(&mut self, selection: &Selection) {
+    fn watch(&mut self, selection: &Selection) -> Result<(), Failure> {
         if self
             .watches
             .get(selection)
@@ -303,10 +329,11 @@ impl InputCache {
                 index,
                 ..
             } = &*self.engine;
+            let watch = sources.subscribe(feeds, index, selection, &self.handle)?;
             let watched = self.watches.entry(selection.clone()).or_default();
-            watched.watch = Some(sources.subscribe(feeds, index, selection, &self.handle));
-            watched.subscribed_at = Some(crate::clock::now());
+            (watched.watch, watched.subscribed_at) = (Some(watch), Some(crate::clock::now()));
         }
+        Ok(())
     }
 
     fn forget(&mut self, input: &Input) {

@@ -4,8 +4,10 @@ mod burst;
 mod commands;
 mod fan_out;
 mod growth;
+mod hub;
 mod large;
 mod latency;
+mod limited;
 mod many;
 mod memory;
 mod neighbours;
@@ -83,6 +85,8 @@ impl<'a> Bench<'a> {
             Row::Commands => commands::measure(self, &mut section).await,
             Row::Pods => pods::measure(self, &mut section).await,
             Row::Rollout => rollout::measure(self, &mut section).await,
+            Row::Limited => limited::measure(self, &mut section).await,
+            Row::Hub => hub::measure(self, &mut section).await,
             Row::Large => large::measure(self, &mut section).await,
             Row::Sweep => sweep::measure(self, &mut section).await,
         }
