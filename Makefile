@@ -25,7 +25,7 @@ test-version: tools build ## Install, replicate and upgrade on one server, such 
 	cargo test --locked --test install versions::
 	cargo test --locked --test upgrade stored_state
 
-test-cluster: ## Check pods and image pulls on a cluster that you name; see docs/testing.md
+test-cluster: ## Check pods and image pulls on a cluster that you name; see docs/maintaining.md
 	@hack/test-cluster/run.sh
 
 lint: tools build ## Check formatting, clippy, scripts and the generated CRDs
@@ -37,7 +37,7 @@ lint: tools build ## Check formatting, clippy, scripts and the generated CRDs
 crds: ## Regenerate crds/ from the Rust types
 	cargo run --locked --bin tenant-replicator -- crds --write crds
 
-dist: tools ## Build a release's binary, chart, install files and checksums; see docs/releasing.md
+dist: tools ## Build a release's binary, chart, install files and checksums; see docs/maintaining.md
 	hack/dist.sh
 
 sim: ## Run 10,000 simulated histories from a fresh seed, or from SIM_SEED

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the files of a release into dist/. docs/releasing.md lists them, and the variables.
+# Builds the files of a release into dist/. docs/maintaining.md lists them, and the variables.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

@@ -1,4 +1,4 @@
-# Publishes a tag such as v1.2.3. docs/releasing.md names the variable and the secrets that it needs.
+# Publishes a tag such as v1.2.3. docs/maintaining.md names the variable and the secrets that it needs.
 name: release
 
 on:

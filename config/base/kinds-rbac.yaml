@@ -34,7 +34,7 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
-    resourceNames: ["view","edit","admin"]
+    resourceNames: ["view","edit","admin","tenant-replicator-author","tenant-replicator-sharer"]
     verbs: [bind]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

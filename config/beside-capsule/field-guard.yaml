@@ -106,9 +106,9 @@ spec:
         ['namespaces', 'rollout', 'scope', 'tenantSelector'].map(key, key in variables.spec, ' spec.' + key).join() +
         (has(variables.spec.serviceAccount) && 'namespace' in variables.spec.serviceAccount ? ' spec.serviceAccount.namespace' : '') +
         (variables.spec.resources.exists(block, has(block.namespacedItems) && block.namespacedItems.exists(item, has(item.cluster)))
-          ? ' spec.resources[].namespacedItems[].cluster' : '') +
+        ? ' spec.resources[].namespacedItems[].cluster' : '') +
         (variables.spec.resources.exists(block, has(block.context) && has(block.context.resources) && block.context.resources.exists(item, has(item.cluster)))
-          ? ' spec.resources[].context.resources[].cluster' : '')
+        ? ' spec.resources[].context.resources[].cluster' : '')
   validations:
     - expression: variables.unknown == ''
       message: the spec has an unknown field

@@ -6,6 +6,7 @@ resources:
   - ../base
   - controller-rbac.yaml
   - tenant-rbac.yaml
+  - viewer-rbac.yaml
   - orphan-guard.yaml
   - field-guard.yaml
   - deployment.yaml

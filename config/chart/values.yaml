@@ -72,7 +72,8 @@ rbac: {}
   # can add more. attachPullSecrets needs serviceaccounts among them.
   # kinds: [{apiGroups: [""], resources: [secrets, serviceaccounts]}]
   #
-  # The ClusterRoles that a replicated RoleBinding may refer to, in place of view, edit and admin.
+  # The ClusterRoles that a replicated RoleBinding may refer to, in place of view, edit, admin,
+  # and the chart's own -author and -sharer.
   # bindableClusterRoles: [view]
   #
   # The names of the ServiceAccounts that resources may act as. By default, any.
@@ -121,6 +122,8 @@ monitoring:
     interval: ""
   rules:
     enabled: false
+    # Where your copy of docs/runbook.md is served. Each alert links to a section of it.
+    runbookUrl: ""
     labels: {}
     annotations: {}
     namespace: ""

@@ -6,6 +6,7 @@ resources:
   - ../base
   - controller-rbac.yaml
   - tenant-rbac.yaml
+  - viewer-rbac.yaml
   - tenant-label-guard.yaml
   - orphan-guard.yaml
   - field-guard.yaml

@@ -26,3 +26,16 @@ rules:
   - apiGroups: [capsule.clastix.io]
     resources: [tenantresources]
     verbs: [get, list, watch, create, update, patch, delete]
+---
+# Bound to nobody. Bind it in a tenant's namespaces to the account that its TenantResources act as.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tenant-replicator-sharer
+  labels:
+    app.kubernetes.io/name: tenant-replicator
+    app.kubernetes.io/instance: "tenant-replicator"
+rules:
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [get, list, create, patch, delete]

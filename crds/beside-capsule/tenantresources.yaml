@@ -21,7 +21,7 @@ spec:
         - jsonPath: .status.conditions[?(@.type=="Ready")].status
           name: Ready
           type: string
-        - jsonPath: .status.conditions[?(@.type=="Ready")].message
+        - jsonPath: .status.conditions[?(@.type=="Ready")].reason
           name: Status
           type: string
         - jsonPath: .metadata.creationTimestamp
@@ -33,14 +33,17 @@ spec:
         - jsonPath: .status.conditions[?(@.type=="PruneHeld")].status
           name: Prune-Held
           type: string
+        - jsonPath: .status.replicas.failed
+          name: Failed
+          type: integer
         - jsonPath: .status.replicas.ready
           name: Ready-Replicas
           priority: 1
           type: integer
-        - jsonPath: .status.replicas.failed
-          name: Failed
+        - jsonPath: .status.conditions[?(@.type=="Ready")].message
+          name: Message
           priority: 1
-          type: integer
+          type: string
       name: v1beta2
       schema:
         openAPIV3Schema:
@@ -428,7 +431,7 @@ spec:
                     type: object
                   type: array
                 history:
-                  description: The last ten changes to the replicas, oldest first.
+                  description: The last ten removals, the last ten rotations and the last ten other changes, oldest first.
                   items:
                     description: One change, or a burst of changes with one trigger.
                     properties:
@@ -512,6 +515,9 @@ spec:
                           message:
                             description: The cause of a failure.
                             maxLength: 32768
+                            type: string
+                          sourceVersion:
+                            description: The version of the one source that the object was made from, as in status.sources.
                             type: string
                           status:
                             enum:

@@ -42,7 +42,7 @@ pub fn find(name: &str) -> Option<PathBuf> {
 
 /// A tool that the caller cannot do without.
 pub fn expect(name: &str) -> PathBuf {
-    find(name).unwrap_or_else(|| panic!("{name} is not installed: see docs/testing.md#tools"))
+    find(name).unwrap_or_else(|| panic!("{name} is not installed: see docs/maintaining.md#tools"))
 }
 
 /// An input from outside the repository. A test that needs one is `#[ignore]`d.
@@ -52,6 +52,8 @@ pub fn expect(name: &str) -> PathBuf {
 /// | `CAPSULE_BINARY` | Capsule 0.14's controller |
 /// | `CAPSULE_CRDS` | the folder with all CRDs of its chart |
 /// | `CAPSULE_DIR` | a folder with Capsule's `crds-0.7.2/`, `crds-0.14.0/` and `manifests/` |
+/// | `FLUX_BINARY` | Flux's kustomize-controller |
+/// | `FLUX_CRDS` | a folder with its CRD and those of source-controller |
 /// | `KUBERNETES_REPLICATOR_BINARY` | kubernetes-replicator's controller |
 pub fn input(variable: &str) -> PathBuf {
     let path = path_variable(variable).unwrap_or_else(|| panic!("{variable} is not set"));

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the chart on a cluster with nodes, and checks what only a kubelet can show.
-# docs/testing.md describes the variables.
+# docs/maintaining.md describes the variables.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 

@@ -22,7 +22,7 @@ read_settings() {
     [[ -n ${!name:-} ]] || missing+=("$name")
   done
   ((${#missing[@]} == 0)) ||
-    fail "set ${missing[*]}, as docs/testing.md describes. KUBECONFIG and the current context are never used."
+    fail "set ${missing[*]}, as docs/maintaining.md describes. KUBECONFIG and the current context are never used."
   [[ -f $CLUSTER_KUBECONFIG ]] || fail "CLUSTER_KUBECONFIG: $CLUSTER_KUBECONFIG is not a file"
   [[ ${IMAGE##*/} == *:* ]] || fail "IMAGE needs a tag"
   [[ $PRIVATE_IMAGE == */* ]] || fail "PRIVATE_IMAGE must start with its registry"

@@ -165,16 +165,46 @@ async fn from_outside(
         .namespace(name)
         .with_context(|| format!("namespace {name} not found"))?;
     let assessments = assess(&world, Depth::DryRun, Some(name), None).await?;
-    let mut plans = assessments
+    let mut replicas = assessments
         .iter()
-        .filter_map(|assessment| assessment.plans.get(name));
+        .flat_map(|it| &it.findings)
+        .map(|it| &it.key);
     let mut stuck = Vec::new();
-    if object.is_none() && plans.any(|plan| !plan.pull_secrets.is_empty()) {
+    if object.is_none() && replicas.any(|key| key.group_kind.is_secret() && *key.namespace == *name)
+    {
         stuck = pods::in_namespace(connection, name)
             .await
             .map_err(|why| world.note(why))
             .unwrap_or_default();
     }
+    // Without their Secrets, only the accounts tell what pods are meant to have.
+    let mut by_account = Vec::new();
+    for pod in stuck
+        .iter()
+        .filter(|_| assessments.iter().any(|it| it.unseen.is_some()))
+    {
+        by_account.extend(pod.against_account(connection).await);
+    }
+    let of_pods = |assessment: &Assessment| {
+        let of_pod = |pod: &Stuck| {
+            pod.against_plan(assessment)
+                .or_else(|| pod.in_spite_of(assessment))
+        };
+        let is_own = |it: &&Group| {
+            it.resource == assessment.spec.id
+                && assessment
+                    .plans
+                    .values()
+                    .all(|plan| plan.pull_secrets.is_empty())
+        };
+        gather(
+            stuck
+                .iter()
+                .filter_map(of_pod)
+                .chain(by_account.iter().filter(is_own).cloned())
+                .collect(),
+        )
+    };
     let is_foreign = |assessment: &&Assessment| {
         let home = assessment.spec.id.namespace().filter(|home| *home != name);
         home.is_some_and(|home| {
@@ -184,7 +214,7 @@ async fn from_outside(
     let reports = assessments.iter().map(|assessment| {
         (
             is_foreign(&assessment),
-            report(assessment, cluster, namespace, object, &stuck),
+            report(assessment, cluster, namespace, object, of_pods(assessment)),
         )
     });
     // Another tenant's resource matters only while it has something left here.
@@ -215,26 +245,21 @@ fn report(
     cluster: &Cluster,
     namespace: &TenantOrNamespace,
     object: Option<&Named>,
-    stuck: &[Stuck],
+    of_pods: Vec<Group>,
 ) -> Report {
     let (counts, mut groups) = assessment.standing(|finding| {
         finding.key.namespace == namespace.name
             && object.is_none_or(|object| object.is(&finding.key))
     });
     groups.retain(|group| group.concerns(namespace));
-    groups.extend(gather(
-        stuck
-            .iter()
-            .filter_map(|pod| pod.against_plan(assessment))
-            .collect(),
-    ));
+    groups.extend(of_pods);
     let passed_over = assessment.passes_over(cluster, namespace);
     let has_error = groups
         .iter()
         .any(|group| group.verb == Verb::Is(Verdict::Error));
     let reasons = match &passed_over {
         Some(why) => why.lines().map(str::to_owned).collect(),
-        None if counts.wanted > 0 || has_error => Vec::new(),
+        None if counts.wanted + counts.accounts > 0 || has_error => Vec::new(),
         None => {
             let nothing = object.map_or_else(
                 || "it gives nothing".into(),

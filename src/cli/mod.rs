@@ -8,6 +8,7 @@ mod completions;
 mod crds;
 mod explain;
 mod import;
+mod markdown;
 mod named;
 mod output;
 mod pause;
@@ -16,6 +17,7 @@ pub mod run;
 mod status;
 mod strip_keys;
 mod wait;
+mod who_has;
 
 use std::{io::ErrorKind, path::PathBuf, process::ExitCode};
 
@@ -129,7 +131,10 @@ struct InspectArgs {
 
 impl InspectArgs {
     fn settings(&self) -> Settings {
-        self.planning.settings(&self.cluster.group.api_group)
+        Settings {
+            trusts_statuses: true,
+            ..self.planning.settings(&self.cluster.group.api_group)
+        }
     }
 
     async fn connect(&self) -> anyhow::Result<Connection> {

@@ -10,19 +10,49 @@ use anyhow::{bail, ensure};
 use serde_json::{Value, json};
 
 use super::{
-    ERROR, InspectArgs,
-    output::{self, BOLD, Format, OutputArgs},
+    ERROR, InspectArgs, markdown,
+    output::{self, BOLD, OutputArgs},
 };
 use crate::{
     api::{BESIDE_GROUP, CAPSULE_GROUP, GLOBAL_KIND, TENANT_KIND},
+    client::Collection,
+    engine::preflight::tenant_kind,
     inspect::{
         Connection, Depth, Files, Secrecy, World, assess,
         groups::{Group, Verb, Verdict, gather},
-        outcome::Assessment,
+        outcome::{Action, Assessment, Obstacle},
         rendered,
     },
-    manifests, yaml,
+    manifests,
+    model::{Name, observed::Metadata},
+    yaml,
 };
+
+/// All that a plan can have, but errors: those always exit with 2.
+const VERBS: [Verb; 15] = [
+    Verb::Does(Action::Delete),
+    Verb::Does(Action::Replace),
+    Verb::Does(Action::Withdraw),
+    Verb::Does(Action::Detach),
+    Verb::Does(Action::Disown),
+    Verb::Does(Action::Update),
+    Verb::Does(Action::TakeOver),
+    Verb::Does(Action::Adopt),
+    Verb::Does(Action::Create),
+    Verb::Does(Action::Attach),
+    Verb::Is(Verdict::Refused),
+    Verb::Is(Verdict::Held),
+    Verb::Is(Verdict::Kept),
+    Verb::Is(Verdict::Warning),
+    Verb::Is(Verdict::Pending),
+];
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Json,
+    Yaml,
+    Markdown,
+}
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,7 +65,8 @@ pub struct Args {
     /// The namespace of objects that name none [default: the context's]
     #[arg(short, long)]
     namespace: Option<String>,
-    /// Take the cluster's resources that are missing from the files for deleted
+    /// Take the cluster's resources that are missing from the files for deleted, and its Tenants too
+    /// if the files hold any
     #[arg(long, conflicts_with = "offline")]
     prune: bool,
 
@@ -55,8 +86,13 @@ pub struct Args {
     /// Send no dry runs, and so foresee no refusal by the server
     #[arg(long)]
     reads_only: bool,
-    #[command(flatten)]
-    output: OutputArgs,
+    /// Exit with 1 only for these, such as refused,delete [default: any change]
+    #[arg(long, value_name = "VERBS", value_delimiter = ',', conflicts_with = "render",
+        value_parser = clap::builder::PossibleValuesParser::new(VERBS.map(|verb| output::word(verb).0)))]
+    fail_on: Vec<String>,
+    /// Print data, or a comment for a pull request, instead of text
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
     #[command(flatten)]
     inspect: InspectArgs,
 }
@@ -80,7 +116,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut world = now.with_files(&files).await?;
     check_group(&world, &files, &settings.api_group)?;
     if let Some(connection) = &connection {
-        prune(&mut world, connection, &args, &settings.api_group).await?;
+        prune(
+            &mut world,
+            connection,
+            &args,
+            (&settings.api_group, files.has(CAPSULE_GROUP, "Tenant")),
+        )
+        .await?;
     }
     if args.offline {
         ensure!(
@@ -123,11 +165,27 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             ));
         }
     } else {
-        let data = data(&groups, &notes);
-        output::print(&args.output.render(&data, || text(&world, &groups))?)?;
+        let (details, total) = (details(&world, &groups), total(&groups));
+        let as_data = |format| {
+            OutputArgs {
+                output: Some(format),
+            }
+            .render(&data(&groups, &notes), String::new)
+        };
+        output::print(&match args.output {
+            Some(Format::Json) => as_data(output::Format::Json)?,
+            Some(Format::Yaml) => as_data(output::Format::Yaml)?,
+            Some(Format::Markdown) => markdown::comment(&total, &details, &notes),
+            None => format!("{details}{}\n", output::paint(BOLD, &total)),
+        })?;
     }
     output::tell_notes(&notes);
-    let changes = !args.render && has_changes(&groups);
+    let changes = match args.fail_on.as_slice() {
+        [] => !args.render && has_changes(&groups),
+        verbs => {
+            verbs_of(&groups, &after).any(|verb| verbs.iter().any(|it| it == output::word(verb).0))
+        }
+    };
     Ok(if errors.is_empty() {
         u8::from(changes)
     } else {
@@ -141,9 +199,10 @@ async fn prune(
     world: &mut World<'_>,
     connection: &Connection,
     args: &Args,
-    group: &str,
+    (group, has_tenants): (&str, bool),
 ) -> anyhow::Result<()> {
     let mut missing: Vec<_> = world.missing_from_files().cloned().collect();
+    let mut tenants = world.tenants_missing_from_files();
     if !args.prune {
         let global = missing.iter().filter(|id| id.is_global()).count();
         if global > 0 && args.filename.iter().any(|path| path.is_dir()) {
@@ -152,8 +211,25 @@ async fn prune(
         return Ok(());
     }
     if let Some(selector) = &args.selector {
-        let labelled = BTreeSet::from_iter(connection.resources_labelled(group, selector).await?);
+        let labelled = BTreeSet::from_iter(world.resources_labelled(group, selector).await?);
         missing.retain(|id| labelled.contains(id));
+        let labelled = Collection {
+            labels: selector.clone(),
+            ..Collection::all(tenant_kind())
+        };
+        let labelled = connection
+            .list(&labelled, |it| Ok(Name::from(&*Metadata::of(it)?.name)))
+            .await?;
+        tenants.retain(|name| labelled.contains(name));
+    } else if !tenants.is_empty() && !has_tenants {
+        tenants.clear();
+        world.note("the files hold no Tenant, so those of the cluster are taken to stay");
+    }
+    for name in tenants {
+        world.delete_tenant(&name);
+        world.note(format!(
+            "Tenant {name} is not in the files, and counts as deleted"
+        ));
     }
     for id in missing {
         world.delete(&id);
@@ -245,7 +321,25 @@ fn summary(groups: &[Group]) -> BTreeMap<Verb, usize> {
     counts
 }
 
-fn text(world: &World, groups: &[Group]) -> String {
+/// What deletes under another name counts as `delete` too, or a guard against deletions would pass
+/// the largest ones: those are held for an approval.
+fn verbs_of(groups: &[Group], after: &[Assessment]) -> impl Iterator<Item = Verb> {
+    let holds_removal = |group: &Group| {
+        let own = after.iter().filter(|it| it.spec.id == group.resource);
+        own.flat_map(|it| &it.findings)
+            .any(|it| !it.wanted && matches!(it.obstacle, Some(Obstacle::Held(_))))
+    };
+    let deletes = groups.iter().any(|group| {
+        group.verb == Verb::Does(Action::Replace)
+            || group.verb == Verb::Is(Verdict::Held) && holds_removal(group)
+    });
+    groups
+        .iter()
+        .map(|group| group.verb)
+        .chain(deletes.then_some(Verb::Does(Action::Delete)))
+}
+
+fn total(groups: &[Group]) -> String {
     let counts =
         summary(groups)
             .into_iter()
@@ -254,16 +348,17 @@ fn text(world: &World, groups: &[Group]) -> String {
                 (Verb::Is(Verdict::Error | Verdict::Warning), word) => output::counted(count, word),
                 (_, word) => format!("{} {word}", output::number(count)),
             });
-    let total = match has_changes(groups) {
+    match has_changes(groups) {
         true => format!("Plan: {}.", counts.collect::<Vec<_>>().join(", ")),
         false => "No changes.".into(),
-    };
+    }
+}
+
+fn details(world: &World, groups: &[Group]) -> String {
     let groups = groups.iter().map(|group| {
         output::group(group, "", &format!("  ({})", origin(world, group)), false) + "\n"
     });
-    groups
-        .chain([output::paint(BOLD, &total), "\n".into()])
-        .collect()
+    groups.collect()
 }
 
 fn render(assessments: &[Assessment], args: &Args) -> anyhow::Result<String> {
@@ -278,13 +373,14 @@ fn render(assessments: &[Assessment], args: &Args) -> anyhow::Result<String> {
             rendered(&assessment.spec, item, secrecy)
         })
     });
-    Ok(match args.output.output {
+    Ok(match args.output {
         Some(Format::Json) => {
             let items: Value = objects.collect();
             serde_json::to_string_pretty(
                 &json!({"apiVersion": "v1", "kind": "List", "items": items}),
             )? + "\n"
         }
+        Some(Format::Markdown) => bail!("--render prints YAML or JSON"),
         Some(Format::Yaml) | None => objects
             .map(|object| format!("---\n{}", yaml::to_string(&object)))
             .collect(),

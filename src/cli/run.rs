@@ -110,6 +110,7 @@ impl PlanningArgs {
     pub fn settings(&self, api_group: &str) -> crate::inspect::Settings {
         crate::inspect::Settings {
             reach: self.reach(),
+            trusts_statuses: false,
             api_group: api_group.to_owned(),
             strip_keys: self.strip_keys(),
             capsule_configuration: self.capsule_configuration.clone(),

@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeSet, process::ExitCode, sync::Arc, time::Duration};
 
-use anyhow::Context;
 use serde::Serialize;
 use serde_json::json;
 use tokio::time::{Instant, sleep_until};
@@ -10,13 +9,16 @@ use tokio::time::{Instant, sleep_until};
 use super::{
     InspectArgs, compare, meant_by,
     output::{self, BOLD, Format, GREEN, OutputArgs, RED},
+    who_has,
 };
 use crate::{
     api::status::{HistoryEntry, SourceVersion, Status},
     inspect::{
         Connection, Counts, Depth, Files, Settings, World, assess,
         groups::{Group, Verb, Verdict},
-        outcome::Assessment,
+        inside,
+        names::ObjectName,
+        outcome::{Assessment, Obstacle},
         reported, unreadable,
     },
     model::{ResourceId, cluster::Cluster},
@@ -24,6 +26,10 @@ use crate::{
 };
 
 const BAR_WIDTH: usize = 30;
+/// With --watch, a failure counts once it has stood this long: the controller may be about to mend it.
+const SETTLING: Duration = Duration::from_secs(2);
+/// Or this long, if a dry run finds that its cause is over. The controller tries again within a minute.
+const NEXT_RETRY: Duration = Duration::from_secs(70);
 const REFRESH: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
@@ -33,6 +39,9 @@ pub struct Args {
     /// Show the TenantResources of this namespace
     #[arg(short, long)]
     namespace: Option<String>,
+    /// List the namespaces that have this replica, with its version and since when; no Secret is read
+    #[arg(long, value_name = "KIND/NAME", conflicts_with = "watch")]
+    pub(super) who_has: Option<ObjectName>,
     /// Show a progress bar until nothing is pending; exit with 1 if anything has then failed
     #[arg(short, long)]
     watch: bool,
@@ -94,20 +103,36 @@ impl Report {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.inspect.cluster.connection.context.len() > 1 {
         anyhow::ensure!(!args.watch, "--watch takes one --context");
+        anyhow::ensure!(args.who_has.is_none(), "--who-has takes one --context");
         return compare::run(&args).await;
+    } else if let Some(object) = &args.who_has {
+        return who_has::run(&args, object).await;
     }
     let (settings, connection) = (args.inspect.settings(), args.inspect.connect().await?);
     let redraws = args.watch && args.output.output.is_none() && output::is_terminal();
     let deadline = args
         .timeout
         .and_then(|timeout| Instant::now().checked_add(timeout));
-    let (mut last, mut told) = (None, BTreeSet::new());
+    let (mut last, mut told, mut failing_since) = (None, BTreeSet::new(), None);
     loop {
         let started = Instant::now();
-        let (reports, notes) = look(&args, &connection, &settings).await?;
+        let (reports, notes) = match look(&args, &connection, &settings).await {
+            Err(error) if error.is::<NotFound>() => {
+                return Err(with_last_events(&connection, error).await);
+            }
+            sight => sight?,
+        };
         let counts: Vec<_> = reports.iter().map(|report| report.counts).collect();
         let is_pending = args.watch && reports.iter().any(Report::has_pending);
-        let done = !is_pending || deadline.is_some_and(|deadline| Instant::now() >= deadline);
+        let is_failing = args.watch && !is_pending && !counts.iter().all(Counts::is_well);
+        failing_since = is_failing.then(|| failing_since.unwrap_or(started));
+        let may_pass = match failing_since.map(|since: Instant| started - since) {
+            Some(age) if age < SETTLING => true,
+            Some(age) if age < NEXT_RETRY => is_cause_over(&connection, &settings, &reports).await,
+            _ => false,
+        };
+        let done =
+            !is_pending && !may_pass || deadline.is_some_and(|deadline| Instant::now() >= deadline);
         let is_stalled = last.as_ref() == Some(&counts);
         let mut shown = match args.output.output {
             None if args.watch => format!(
@@ -153,6 +178,59 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
 }
 
+/// Whether the server would now take every write that has failed, and nothing else is wrong.
+async fn is_cause_over(connection: &Connection, settings: &Settings, reports: &[Report]) -> bool {
+    let failing = Vec::from_iter(reports.iter().filter(|it| !it.counts.is_well()));
+    let files = Files::default();
+    let Ok(mut world) = World::load(Some(connection), settings, &files).await else {
+        return false;
+    };
+    let is_failing = |id: &ResourceId| failing.iter().any(|it| it.resource == id.to_string());
+    let asked = world
+        .resource_ids()
+        .filter(|id| is_failing(id))
+        .cloned()
+        .collect();
+    World::narrow_to_resources(&mut [&mut world], asked).await;
+    let Ok(ends) = assess(&world, Depth::DryRun, None, Some(&[])).await else {
+        return false;
+    };
+    let would_pass = |end: &Assessment| {
+        let is_checked = end.unseen.is_none() && end.spec.rollout.images.is_empty();
+        is_checked
+            && end.has_pending()
+            && end.standing(|_| true).0.errors == 0
+            && end
+                .findings
+                .iter()
+                .all(|it| matches!(it.obstacle, None | Some(Obstacle::Skipped)))
+    };
+    // A note says that something was not checked.
+    world.notes().is_empty()
+        && ends
+            .iter()
+            .filter(|it| is_failing(&it.spec.id))
+            .all(would_pass)
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0} not found")]
+struct NotFound(ResourceId);
+
+/// What a deleted resource did is in its Events for an hour.
+async fn with_last_events(connection: &Connection, error: anyhow::Error) -> anyhow::Error {
+    let Some(NotFound(id)) = error.downcast_ref() else {
+        return error;
+    };
+    match inside::changes_of(connection, id).await.as_slice() {
+        [] => error,
+        changes => anyhow::anyhow!(
+            "{error}; one of that name made these changes:\n  {}",
+            changes.join("\n  ")
+        ),
+    }
+}
+
 /// The reports, and the notes.
 type Sight = (Vec<Report>, Vec<String>);
 
@@ -195,7 +273,14 @@ async fn look_at_replicas(
 ) -> anyhow::Result<Sight> {
     let files = Files::default();
     let mut world = World::load(Some(connection), settings, &files).await?;
-    let chosen = args.chooser(connection, settings, &|id| world.has_resource(id))?;
+    let chosen = args.chooser(connection, settings, &|id| world.has_resource(id));
+    if args.namespace.is_some()
+        || args.name.as_ref().is_some_and(|name| name.contains('/'))
+        || chosen.is_err()
+    {
+        world.require_local_resources()?;
+    }
+    let chosen = chosen?;
     if args.is_narrowed() {
         let asked = world
             .resource_ids()
@@ -276,7 +361,7 @@ impl Args {
                 .iter()
                 .find(|id| exists(id))
                 .cloned()
-                .with_context(|| format!("{} not found", meant[0]))
+                .ok_or_else(|| NotFound(meant[0].clone()))
         };
         let (named, namespace) = (
             self.name.as_deref().map(find).transpose()?,
@@ -295,6 +380,13 @@ fn progress(counts: &Counts) -> String {
         output::number(counts.in_place),
         output::number(counts.wanted)
     );
+    if counts.accounts > 0 {
+        text += &format!(
+            ", {} of {} attached",
+            output::number(counts.attached),
+            output::counted(counts.accounts, "account")
+        );
+    }
     let others = [
         (counts.failed, "failed"),
         (counts.held, "held"),
@@ -314,12 +406,14 @@ fn bar(all: &[Counts]) -> String {
     let total = Counts {
         wanted: sum(|counts| counts.wanted),
         in_place: sum(|counts| counts.in_place),
+        accounts: sum(|counts| counts.accounts),
+        attached: sum(|counts| counts.attached),
         pending: sum(|counts| counts.pending),
         held: sum(|counts| counts.held),
         failed: sum(|counts| counts.failed),
         errors: sum(|counts| counts.errors),
     };
-    let (good, bad) = (total.in_place, total.failed + total.held);
+    let (good, bad) = (total.in_place + total.attached, total.failed + total.held);
     let cells = |count: usize| {
         (count * BAR_WIDTH)
             .checked_div(good + bad + total.pending)

@@ -33,7 +33,7 @@ const FIRST_LOOK: Duration = Duration::from_secs(10);
 #[derive(clap::Args)]
 pub struct Args {
     /// The replicas to wait for, which needs only the right to get them [default: all that are
-    /// meant for the namespace, which needs an administrator's rights]
+    /// meant for the namespace, which needs the chart's role tenant-replicator-viewer]
     #[arg(value_name = "KIND/NAME")]
     objects: Vec<ObjectName>,
     /// The namespace to wait for [default: the context's]
@@ -221,6 +221,16 @@ async fn look_at_all(
         );
         return Ok(sight);
     };
+    let tenant = namespace
+        .tenant
+        .as_ref()
+        .filter(|it| !world.cluster.tenants.contains_key(*it));
+    if let Some(tenant) = tenant.filter(|_| world.needs_tenants()) {
+        sight.add(
+            format!("Tenant/{tenant}"),
+            Some("the namespace's label names it, and it does not exist".into()),
+        );
+    }
     let assessments = assess(&world, Depth::Glance, Some(name), None)
         .await
         .context(unknown)?;

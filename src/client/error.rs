@@ -19,6 +19,9 @@ pub struct ApiError {
     reason: Box<str>,
     message: Box<str>,
     details: Box<Details>,
+    /// The request impersonated an account. No account is ever asked to watch.
+    #[serde(skip)]
+    pub(super) as_account: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -247,11 +250,13 @@ impl ApiError {
             .captures(&self.message)
             .filter(|_| self.code == 403)
         {
+            let mut verbs = verbs_beside(&right["verb"], &right["resource"]);
+            verbs.retain(|verb| *verb != "watch" || !self.as_account);
             let rule = format!(
                 r#"{{apiGroups: ["{}"], resources: ["{}"], verbs: ["{}"]}}"#,
                 &right["group"],
                 &right["resource"],
-                verbs_beside(&right["verb"], &right["resource"]).join(r#"", ""#)
+                verbs.join(r#"", ""#)
             );
             let reason = if &right["verb"] == "impersonate" {
                 Reason::CannotImpersonate

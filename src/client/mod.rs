@@ -139,7 +139,11 @@ impl Api {
             .calls
             .clone()
             .oneshot(request)
-            .await?
+            .await
+            .map_err(|mut error| {
+                error.as_account = self.account.is_some();
+                error
+            })?
             .into_parts();
         self.stacks.warnings.log(&head.headers, secret);
         String::from_utf8(body.into()).map_err(|_| ApiError::unanswered("the reply is not UTF-8"))

@@ -3,6 +3,7 @@
 mod admission;
 pub mod attacher;
 mod blindness;
+mod deleted;
 pub mod preflight;
 mod probe;
 mod provisioner;
@@ -87,6 +88,8 @@ pub struct Engine {
     pub renderers: Semaphore,
     pub metrics: Metrics,
     pub events: Events,
+    pub deleted: deleted::Deleted,
+    started: jiff::Timestamp,
     pub default_accounts: ArcSwap<DefaultAccounts>,
     pub own_account: Option<ServiceAccount>,
     kinds: preflight::Kinds,

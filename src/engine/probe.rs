@@ -9,7 +9,7 @@ use super::Engine;
 use crate::{
     client::gate::Hold,
     index::Handle,
-    telemetry::report::{EngineReport, Probe, ResourceReport},
+    telemetry::report::{EngineReport, Probe, ResourceReport, Served},
 };
 
 pub(super) struct EngineProbe {
@@ -18,15 +18,9 @@ pub(super) struct EngineProbe {
 }
 
 impl EngineProbe {
-    fn stuck(&self) -> impl Iterator<Item = Arc<Handle>> {
-        let (limit, now) = (self.engine.settings.stall_timeout, crate::clock::now());
-        let all = self.engine.index.directory.all().into_iter();
-        all.filter(move |handle| {
-            handle
-                .busy_since
-                .lock()
-                .is_some_and(|since| now - since > limit)
-        })
+    fn is_stuck(&self, handle: &Handle) -> bool {
+        let since = *handle.busy_since.lock();
+        since.is_some_and(|since| crate::clock::now() - since > self.engine.settings.stall_timeout)
     }
 }
 
@@ -41,6 +35,7 @@ fn report_of(handle: &Handle) -> Arc<ResourceReport> {
         replicas: report.replicas.paused(),
         queued: 0,
         oldest_pending: None,
+        silent_since: None,
         ..ResourceReport::clone(&report)
     })
 }
@@ -49,7 +44,12 @@ impl Probe for EngineProbe {
     /// A `TenantResource` does not count, or its author could have the controller restarted for ever.
     fn live(&self) -> Result<(), String> {
         let limit = self.engine.settings.stall_timeout;
-        match self.stuck().filter(|handle| handle.id.is_global()).count() {
+        let all = self.engine.index.directory.all();
+        match all
+            .iter()
+            .filter(|handle| handle.id.is_global() && self.is_stuck(handle))
+            .count()
+        {
             0 => Ok(()),
             count => Err(format!(
                 "{count} reconcilers have been stuck for more than {limit:?}"
@@ -78,16 +78,28 @@ impl Probe for EngineProbe {
             .iter()
             .find(|(hold, _)| **hold != Hold::Standby)
             .map(|(_, reason)| reason.clone());
+        let cluster = engine.cluster.snapshot();
+        let served = |handle: &Arc<Handle>| Served {
+            report: report_of(handle),
+            stored: Some(handle.resource.load_full()),
+            tenant: handle
+                .id
+                .namespace()
+                .and_then(|home| cluster.tenant_of(home))
+                .cloned(),
+            is_stuck: self.is_stuck(handle),
+        };
         EngineReport {
             leader: engine.gate.is_leader(),
             holding,
-            stuck: self.stuck().count(),
+            deleted: engine.deleted.report(&engine.index.directory),
+            started: engine.started,
             budgets: engine.budgets.report(),
             workers: engine.pool.size(),
             workers_busy: engine.pool.busy(),
             watches: engine.feeds.report(),
             source_clusters: engine.sources.report(),
-            resources: handles.iter().map(|handle| report_of(handle)).collect(),
+            resources: handles.iter().map(served).collect(),
         }
     }
 }

@@ -178,6 +178,8 @@ impl Engine {
             renderers: Semaphore::new(RENDER_THREADS),
             metrics,
             ended: CancellationToken::new(),
+            deleted: Default::default(),
+            started: crate::clock::time_of_day(),
             events: Events::start(api.plain(), {
                 let gate = gate.clone();
                 move || gate.is_leader()

@@ -86,6 +86,10 @@ pub async fn assess(
         .flat_map(|work| &work.cx().around.keys)
         .collect();
     shared.store.find(world, &keys, focus).await?;
+    for work in &mut works {
+        work.imagine_hidden(world);
+    }
+    shared.store.take_reported(world);
     let mut claims = shared.store.claims();
     for work in &mut works {
         let id = work.cx().spec.id.clone();
@@ -215,7 +219,7 @@ async fn plan(
         Some(namespace) if cx.spec.scope == Scope::Namespace => vec![namespace.into()],
         _ => cx.spec.candidates(&cx.cluster),
     };
-    let mut plans = world.plan(&cx, names).await;
+    let (mut plans, goes_by_status) = world.plan(&cx, names).await;
     for plan in plans.values_mut() {
         plan.items.retain(|item| is_in_focus(&cx, focus, &item.key));
         // The objects are read once, so none can have changed since a template read it.
@@ -226,7 +230,7 @@ async fn plan(
         Change::own(Trigger::Spec, cx.now.at),
     );
     let mut work = Work::new(cx, world.settings.strip_keys.clone(), view);
-    work.goes_by_status = world.goes_by_status(&work.cx().spec);
+    work.goes_by_status = goes_by_status;
     work.machine.handle(Event::Start(change.clone()));
     let listed = Vec::from_iter(
         work.machine

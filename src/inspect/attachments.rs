@@ -114,6 +114,43 @@ impl Attachments {
         account.refusal(wish, self.is_admitted[&work.cx().spec.id])
     }
 
+    /// Which Secrets are pull secrets cannot be told without reading them, so an account counts as
+    /// attached once it has any that the status lists for its namespace.
+    fn of_unseen_secrets(&self, work: &Work) -> Vec<Finding> {
+        let cx = work.cx();
+        if work.view != View::Namespace || self.is_admitted.get(&cx.spec.id) != Some(&false) {
+            return Vec::new();
+        }
+        let mut findings = Vec::new();
+        for plan in cx.targets.plans().filter(|plan| plan.failures.is_empty()) {
+            let blocks = Vec::from_iter(
+                plan.incomplete
+                    .iter()
+                    .filter_map(|block| cx.spec.attach_of(*block)),
+            );
+            let secrets = work
+                .reported
+                .iter()
+                .filter(|it| it.kind == "Secret" && *it.namespace == *plan.target.name);
+            let secrets = Vec::from_iter(secrets.map(|it| Name::from(&it.name)));
+            let default = (plan.target.name.clone(), Name::from("default"));
+            let keys =
+                BTreeSet::from_iter(self.accounts.keys_in(&plan.target.name).chain([&default]));
+            for key in keys
+                .into_iter()
+                .filter(|key| !secrets.is_empty() && blocks.iter().any(|it| it.is_for(&key.1)))
+            {
+                let has = self
+                    .accounts
+                    .get(key)
+                    .is_some_and(|it| it.pull_secrets.iter().any(|name| secrets.contains(name)));
+                let new = secrets.iter().filter(|_| !has).collect();
+                findings.push(finding(work, key, [BTreeSet::new(), new], true));
+            }
+        }
+        findings
+    }
+
     /// The findings of each of `works`, once their replicas are where they end.
     pub fn assess(&self, world: &World, works: &[Work]) -> Vec<Vec<Finding>> {
         let mut wishes: Vec<_> = works.iter().map(|work| self.wishes(work)).collect();
@@ -161,7 +198,11 @@ impl Attachments {
                 (finding.wanted || !finding.effects.is_empty() || finding.obstacle.is_some())
                     .then_some(finding)
             });
-            findings.collect()
+            let mut findings = Vec::from_iter(findings);
+            let unseen = self.of_unseen_secrets(work);
+            findings.retain(|it| unseen.iter().all(|other| other.key != it.key));
+            findings.extend(unseen);
+            findings
         });
         found.collect()
     }
@@ -224,6 +265,7 @@ fn finding(
             effects
         },
         obstacle: paused.map(Obstacle::Held),
+        is_attachment: true,
         wanted,
     }
 }

@@ -7,6 +7,7 @@ use std::{
 
 use super::world::World;
 use crate::{
+    api::status::ITEMS_TRUNCATED,
     model::{ObjectKey, ResourceId},
     stored::{Resource, entry},
 };
@@ -20,7 +21,11 @@ impl World<'_> {
         let is_in_view =
             |namespace: &str| namespace == name || self.cluster.tenant_of(namespace).is_none();
         // In a status that fails, the other entries show whether every failure had room.
-        let is_well = |resource: &&mut Arc<Resource>| resource.summary().verdict() != Some(false);
+        // In one that is cut, they show what the rest must be.
+        let is_well = |resource: &&mut Arc<Resource>| {
+            let status = resource.summary();
+            status.verdict() != Some(false) && status.condition(ITEMS_TRUNCATED).is_none()
+        };
         for resource in self.resources.values_mut().filter(is_well) {
             *resource = Arc::new(resource.with_entries(is_in_view));
         }
@@ -30,6 +35,7 @@ impl World<'_> {
     /// source or a Tenant, may concern every resource.
     pub async fn narrow_to_files(&mut self, with_files: &mut Self) {
         if self.connection.is_some()
+            && !with_files.deletes_tenants
             && with_files
                 .files
                 .has_only_resources(&self.settings.api_group)
@@ -44,6 +50,8 @@ impl World<'_> {
     pub async fn narrow_to_resources(worlds: &mut [&mut Self], asked: BTreeSet<ResourceId>) {
         let (mut ties, mut members) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
         for (at, world) in worlds.iter().enumerate() {
+            // What could not be read for an unconcerned resource is no gap in the answer.
+            let notes = world.notes.borrow().clone();
             // A resource that was not asked about is the same in every world.
             for (id, resource) in world
                 .resources
@@ -66,6 +74,7 @@ impl World<'_> {
                 }
             }
             world.unreadable_source.take();
+            world.notes.replace(notes);
         }
         let (all, mut next, mut concerned) =
             (members.len(), Vec::from_iter(asked), BTreeSet::new());

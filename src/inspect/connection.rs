@@ -132,16 +132,21 @@ impl Connection {
 
     /// The resources of both kinds in `group`. None, if it is not served.
     pub async fn resources_in(&self, group: &str) -> anyhow::Result<Vec<ResourceId>> {
-        self.resources_labelled(group, "").await
+        self.resources_labelled(group, "", true).await
     }
 
-    pub async fn resources_labelled(
+    /// The global ones, and `with_local` also the `TenantResource`s.
+    pub(super) async fn resources_labelled(
         &self,
         group: &str,
         selector: &str,
+        with_local: bool,
     ) -> anyhow::Result<Vec<ResourceId>> {
         let mut ids = Vec::new();
-        for collection in capsule::resources_in(group) {
+        for collection in capsule::resources_in(group)
+            .into_iter()
+            .filter(|it| with_local || !it.kind.namespaced)
+        {
             if !matches!(
                 self.discovery.find(&collection.kind.name, false).await,
                 Ok(None)

@@ -209,6 +209,7 @@ impl Work {
                 .cloned()
                 .unwrap_or_default(),
             wanted: items().next().is_some(),
+            is_attachment: false,
             digests: items().map(|item| item.content.digest).collect(),
             obstacle: obstacle.or_else(|| self.queued.get(&key).cloned().map(Obstacle::Queued)),
             key,

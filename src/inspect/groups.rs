@@ -42,7 +42,7 @@ pub struct Place {
     pub tenant: Name,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Group {
     pub verb: Verb,
     #[serde(serialize_with = "spelt")]
@@ -104,7 +104,7 @@ impl Group {
         let name = general(first);
         rest.iter()
             .all(|other| general(other) == name)
-            .then_some(name)
+            .then(|| spelt_where_equal(&name, &self.objects))
     }
 }
 
@@ -132,7 +132,8 @@ fn join(
     detail: impl Fn(&Group, bool) -> ArcStr,
     name: impl Fn(&Group) -> Option<String>,
 ) -> Vec<Group> {
-    let mut joined: BTreeMap<_, Group> = BTreeMap::new();
+    // Each with whether its detail has placeholders.
+    let mut joined: BTreeMap<_, (Group, bool)> = BTreeMap::new();
     for group in groups {
         // One cause is one group, whichever objects it strikes.
         let is_cause = matches!(group.verb, Verb::Is(verdict) if verdict != Verdict::InPlace);
@@ -145,41 +146,58 @@ fn join(
             name,
             detail.clone(),
         )) {
-            Entry::Vacant(vacant) => drop(vacant.insert(group)),
+            Entry::Vacant(vacant) => drop(vacant.insert((group, false))),
             Entry::Occupied(known) => {
-                let known = known.into_mut();
+                let (known, is_general) = known.into_mut();
                 if known.detail != group.detail {
-                    known.detail = detail;
+                    (known.detail, *is_general) = (detail, true);
                 }
                 known.objects.extend(group.objects);
             }
         }
     }
-    let mut joined: Vec<_> = joined.into_values().collect();
-    for group in &mut joined {
+    let finish = |(mut group, is_general): (Group, bool)| {
         group
             .objects
             .sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
-    }
-    joined
+        if is_general {
+            group.detail = spelt_where_equal(&group.detail, &group.objects).into();
+        }
+        group
+    };
+    joined.into_values().map(finish).collect()
+}
+
+type Field = fn(&Place) -> &Name;
+
+const PLACEHOLDERS: [(Field, &str); 3] = [
+    (|place| &place.name, "{{name}}"),
+    (|place| &place.namespace, "{{namespace}}"),
+    (|place| &place.tenant, "{{tenant.name}}"),
+];
+
+/// Each name that all of `places` share, with its placeholder.
+fn shared_names(places: &[Place]) -> impl Iterator<Item = (&str, &'static str)> {
+    PLACEHOLDERS.iter().filter_map(|(field, placeholder)| {
+        let word = field(places.first()?);
+        (!word.is_empty() && places.iter().all(|place| field(place) == word))
+            .then_some((&**word, *placeholder))
+    })
+}
+
+/// A placeholder that has one value in all of `places` would only hide that value.
+fn spelt_where_equal(general: &str, places: &[Place]) -> String {
+    shared_names(places).fold(general.into(), |text, (word, placeholder)| {
+        text.replace(placeholder, word)
+    })
 }
 
 /// `text` with a placeholder for each name that all of `places` share.
 fn generalised(text: &str, places: &[Place], with_name: bool) -> String {
-    type Field = fn(&Place) -> &Name;
-    let fields: [(Field, &str); 3] = [
-        (|place| &place.name, "{{name}}"),
-        (|place| &place.namespace, "{{namespace}}"),
-        (|place| &place.tenant, "{{tenant.name}}"),
-    ];
-    let shared = fields[usize::from(!with_name)..]
-        .iter()
-        .filter_map(|(field, placeholder)| {
-            let word = field(places.first()?);
-            (!word.is_empty() && places.iter().all(|place| field(place) == word))
-                .then_some((&**word, *placeholder))
-        });
-    let mut shared: Vec<_> = shared.collect();
+    let mut shared = Vec::from_iter(
+        shared_names(places)
+            .filter(|(_, placeholder)| with_name || *placeholder != PLACEHOLDERS[0].1),
+    );
     shared.sort_by_key(|(word, _)| std::cmp::Reverse(word.len()));
     let (mut general, mut rest) = (String::new(), text);
     while let Some(next) = rest.chars().next() {

@@ -19,7 +19,7 @@ use crate::{
     model::{Failure, Kind, Name, Reason, TypeName},
     objects::{Account, Context, dependency_problem},
     plan::{
-        CompiledSpec, Inputs, Lookup, Planner, TargetPlan,
+        CompiledSpec, Inputs, Lookup, Planner, Target, TargetPlan,
         source::{Query, Selection, Sources, split_cluster},
     },
     stored::Resource,
@@ -56,6 +56,19 @@ impl Inputs for Fetched {
     }
 }
 
+/// Fails every read.
+struct NoInputs;
+
+impl Inputs for NoInputs {
+    fn kind(&mut self, name: &TypeName) -> Lookup<Arc<Kind>> {
+        Lookup::Failed(Failure::new(Reason::Unseen, name))
+    }
+
+    fn objects(&mut self, _: &Query) -> Lookup<Sources> {
+        Lookup::Failed(Failure::new(Reason::Unseen, "not read"))
+    }
+}
+
 impl World<'_> {
     /// A resource as the machine is to see it.
     pub(super) fn context(
@@ -87,16 +100,27 @@ impl World<'_> {
         let cx = self.context(resource, &Rc::default());
         self.plan(&cx, cx.spec.candidates(&cx.cluster))
             .await
+            .0
             .into_values()
             .collect()
     }
 
-    /// The plans of the targets that are selected.
+    /// The targets that a resource selects. Nothing is read for it.
+    pub(super) fn targets_of(&self, resource: &Arc<Resource>) -> Vec<Target> {
+        let cx = self.context(resource, &Rc::default());
+        let mut planner = Planner::new(self.settings.strip_keys.clone());
+        let names = cx.spec.candidates(&cx.cluster).into_iter();
+        names
+            .filter_map(|name| Some(cx.plan(&mut planner, &name, &mut NoInputs)??.target))
+            .collect()
+    }
+
+    /// The plans of the targets that are selected, and whether the status must stand in for a source.
     pub(super) async fn plan(
         &self,
         cx: &Context,
         mut due: Vec<Name>,
-    ) -> BTreeMap<Name, TargetPlan> {
+    ) -> (BTreeMap<Name, TargetPlan>, bool) {
         let (mut plans, mut fetched) = (BTreeMap::new(), Fetched::default());
         let mut planner = Planner::new(self.settings.strip_keys.clone());
         while !due.is_empty() {
@@ -118,17 +142,21 @@ impl World<'_> {
             let read: Vec<_> = reads.buffer_unordered(CONCURRENCY).collect().await;
             fetched.objects.extend(read);
         }
-        if self.goes_by_status(&cx.spec) {
-            for plan in plans.values_mut() {
-                plan.failures
-                    .retain(|failure| failure.reason != Reason::UnknownCluster);
-            }
+        let (lacks_cluster, mut lacks_right) = (self.lacks_cluster(&cx.spec), false);
+        for plan in plans.values_mut() {
+            lacks_right |= plan
+                .failures
+                .extract_if(.., |it| it.reason == Reason::Unseen)
+                .count()
+                > 0;
+            plan.failures
+                .retain(|it| !lacks_cluster || it.reason != Reason::UnknownCluster);
         }
-        plans
+        (plans, lacks_cluster || lacks_right)
     }
 
     /// Whether it reads in another cluster, and this command has been given none.
-    pub fn goes_by_status(&self, spec: &CompiledSpec) -> bool {
+    fn lacks_cluster(&self, spec: &CompiledSpec) -> bool {
         let is_unknown = self.connection.is_some() && self.settings.reach.clusters.is_empty();
         let cluster = spec.clusters().next().filter(|_| is_unknown);
         if let Some(name) = cluster {
@@ -182,6 +210,10 @@ impl World<'_> {
             .err()
             .filter(|unread| is_own && unread.failure.lacks_a_right())
         {
+            if self.settings.trusts_statuses {
+                self.note_unseen(&selection.kind, &unread.failure);
+                return Err(Failure::new(Reason::Unseen, &unread.failure));
+            }
             self.unreadable_source.replace(Some(unread.failure.clone()));
         }
         // A refusal is judged by the files, so only a success holds for both worlds.

@@ -19,10 +19,13 @@ use crate::{
         marks::{self, Owner},
         observed::{Metadata, Observed},
     },
-    telemetry::events::{COMPONENT, REPLICA_REMOVED, REPLICATION_FAILED, REPLICATION_RECOVERED},
+    telemetry::events::{
+        COMPONENT, REPLICA_REMOVED, REPLICAS_CHANGED, REPLICATION_FAILED, REPLICATION_RECOVERED,
+    },
     watch::replicas,
 };
 
+const CHANGES_TOLD: usize = 5;
 const KINDS_NAMED: usize = 5;
 
 #[derive(Default)]
@@ -41,6 +44,30 @@ struct Share {
 
 /// A resource, and the kind and name of an object.
 type Subject = (ResourceId, Name, Name);
+
+/// The last changes that Events tell of a resource, oldest first. None if Events cannot be read.
+pub async fn changes_of(connection: &Connection, id: &ResourceId) -> Vec<String> {
+    let events = Collection {
+        namespace: id.namespace().unwrap_or("default").into(),
+        ..Collection::all(Kind::new("v1", "Event", "events", true))
+    };
+    let events = connection
+        .list::<Event>(&events, |event| serde_json::from_str(event))
+        .await;
+    let told = |event: Event| {
+        let about = event.involved_object;
+        let is_it = about.name.as_deref() == Some(id.name())
+            && about.namespace.as_deref() == id.namespace();
+        (is_it && event.reason? == REPLICAS_CHANGED).then_some(())?;
+        Some(format!(
+            "{:.0}  {}",
+            event.metadata.creation_timestamp?.0, event.message?
+        ))
+    };
+    let mut changes = Vec::from_iter(events.into_iter().flatten().filter_map(told));
+    changes.sort();
+    changes.split_off(changes.len().saturating_sub(CHANGES_TOLD))
+}
 
 /// `object` narrows the view to one.
 pub async fn look(

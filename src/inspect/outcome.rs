@@ -20,7 +20,7 @@ pub struct Assessment {
     /// Why it reaches no target, or a reference finds nothing.
     pub nothing_selected: Option<ArcStr>,
     pub warnings: Vec<String>,
-    /// If it reads in a cluster that the command cannot: the targets of which the status says nothing.
+    /// If the command cannot read all its sources and replicas: the targets of which the status says nothing.
     pub unseen: Option<Vec<(Name, Failure)>>,
     /// By source, the earliest first.
     pub certificates: Vec<(Name, jiff::Timestamp)>,
@@ -35,6 +35,8 @@ pub struct Finding {
     pub key: ObjectKey,
     pub tenant: Name,
     pub wanted: bool,
+    /// It is an account that gets pull secrets, and no replica.
+    pub is_attachment: bool,
     /// Of what is wanted.
     pub(super) digests: Vec<Digest>,
     pub effects: Vec<Effect>,

@@ -1,4 +1,4 @@
-//! Pods that were admitted before their pull secrets were attached. They never recover by themselves.
+//! Pods that cannot pull: they lack a pull secret, or have one that does not work.
 
 use k8s_openapi::api::core::v1::Pod;
 
@@ -14,12 +14,23 @@ use crate::{
     model::{Kind, Name, ResourceId},
 };
 
+/// How registries and container runtimes say that a login is wrong.
+const REFUSALS: [&str; 5] = [
+    "unauthorized",
+    "authorization failed",
+    "authentication required",
+    "access denied",
+    "403 forbidden",
+];
+
 /// A pod that cannot pull an image.
 pub struct Stuck {
     place: Place,
     account: String,
     pull_secrets: Vec<String>,
     has_controller: bool,
+    /// The kubelet's.
+    message: String,
 }
 
 fn stuck(pod: Pod) -> Option<Stuck> {
@@ -28,9 +39,15 @@ fn stuck(pod: Pod) -> Option<Stuck> {
         .into_iter()
         .flatten()
         .flatten();
-    let mut reasons = containers.filter_map(|container| container.state?.waiting?.reason);
-    reasons.find(|reason| reason == "ImagePullBackOff" || reason == "ErrImagePull")?;
+    let mut waiting = containers.filter_map(|container| container.state?.waiting);
+    let waiting = waiting.find(|it| {
+        matches!(
+            it.reason.as_deref(),
+            Some("ImagePullBackOff" | "ErrImagePull")
+        )
+    })?;
     Some(Stuck {
+        message: waiting.message.unwrap_or_default(),
         has_controller: pod
             .metadata
             .owner_references
@@ -98,6 +115,42 @@ impl Stuck {
             resource: resource.clone(),
             kind: "Pod".into(),
             detail: format!("it cannot pull its image: {why}").into(),
+            objects: vec![self.place.clone()],
+        })
+    }
+
+    /// For a pod that names a Secret among the resource's replicas. A misspelt image stops a pull too,
+    /// so it is the resource's failure only if the registry has refused the login.
+    pub fn in_spite_of(&self, assessment: &Assessment) -> Option<Group> {
+        let replicas = assessment
+            .findings
+            .iter()
+            .map(|it| &it.key)
+            .filter(|key| key.namespace == self.place.namespace);
+        let mut secrets = replicas.filter(|key| key.group_kind.is_secret());
+        let secret = &secrets
+            .find(|key| self.pull_secrets.iter().any(|own| *own == *key.name))?
+            .name;
+        let message = self.message.to_lowercase();
+        let (verdict, cure) = match REFUSALS.iter().any(|word| message.contains(word)) {
+            true => (
+                Verdict::Failed,
+                format!("the registry refuses it; check the password in the source of {secret}"),
+            ),
+            false => (
+                Verdict::Warning,
+                format!("check the image's name, then the password in the source of {secret}"),
+            ),
+        };
+        Some(Group {
+            verb: Verb::Is(verdict),
+            resource: assessment.spec.id.clone(),
+            kind: "Pod".into(),
+            detail: format!(
+                "it cannot pull its image, though it has {secret}: {}\n{cure}",
+                self.message
+            )
+            .into(),
             objects: vec![self.place.clone()],
         })
     }

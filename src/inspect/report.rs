@@ -19,6 +19,9 @@ use crate::{
 pub struct Counts {
     pub wanted: usize,
     pub in_place: usize,
+    /// The accounts that are to get pull secrets, and those that have them. Neither is counted above.
+    pub accounts: usize,
+    pub attached: usize,
     /// Includes what is yet to be pruned.
     pub pending: usize,
     pub held: usize,
@@ -146,8 +149,10 @@ impl Assessment {
                 }
                 (None, Some(effect)) => (Verdict::Pending, to_be(effect.action).into()),
             };
-            counts.wanted += usize::from(finding.wanted);
+            counts.wanted += usize::from(finding.wanted && !finding.is_attachment);
+            counts.accounts += usize::from(finding.wanted && finding.is_attachment);
             match verdict {
+                Verdict::InPlace if finding.is_attachment => counts.attached += 1,
                 Verdict::InPlace | Verdict::Skipped => counts.in_place += 1,
                 Verdict::Pending => counts.pending += 1,
                 Verdict::Held => counts.held += 1,

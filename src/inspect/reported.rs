@@ -121,11 +121,11 @@ pub fn standing(resource: &Resource) -> (Counts, Vec<Group>) {
     (
         Counts {
             wanted: in_place + failed,
-            pending: 0,
             held: hold::count(hold),
             in_place,
             failed,
             errors,
+            ..Counts::default()
         },
         groups,
     )

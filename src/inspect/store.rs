@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
 use super::{
-    connection::{CONCURRENCY, Connection, Unreadable, read_whole},
+    connection::{CONCURRENCY, Connection, Unreadable, read_whole, unreadable},
     files::stored,
     world::World,
 };
@@ -30,7 +30,7 @@ const IMAGINED_VERSIONS: u64 = 1 << 62;
 /// From this many objects of one name on, one list costs less than a read of each.
 const LIST_FROM: usize = 8;
 
-/// A kind, and whether the cluster serves it already.
+/// A kind, and whether its objects can be read: the cluster serves it already, and the user may.
 type KindInUse = (Arc<Kind>, bool);
 
 #[derive(Default)]
@@ -171,25 +171,27 @@ impl Store {
         let kinds = self.kinds.borrow().clone();
         let served = kinds.values().filter(|(_, served)| *served);
         for ((kind, _), connection) in served.flat_map(|kind| Some(kind).zip(world.connection)) {
-            if world.lists_replicas
-                && world
-                    .reading
-                    .borrow_mut()
-                    .replicas_listed
-                    .insert(kind.group_kind.clone())
-            {
-                let namespace = focus.unwrap_or_default().into();
-                let replicas = Collection {
-                    namespace,
-                    ..replicas::collection(kind)
-                };
-                connection
-                    .list_within(&world.cluster.listed, &replicas, |object| {
-                        note(world, kind, object)
-                    })
-                    .await?;
+            if !world.reading.borrow().hidden.contains_key(&kind.group_kind) {
+                match search(world, connection, kind, keys, focus).await {
+                    Err(error)
+                        if world.settings.trusts_statuses && unreadable(&error).is_some() =>
+                    {
+                        let refusal = error.downcast::<Unreadable>()?.0;
+                        world
+                            .reading
+                            .borrow_mut()
+                            .hidden
+                            .insert(kind.group_kind.clone(), (refusal, HashSet::new()));
+                    }
+                    searched => searched?,
+                }
             }
-            find_unmarked(world, connection, kind, keys).await?;
+            if let Some((refusal, _)) = world.reading.borrow().hidden.get(&kind.group_kind) {
+                world.note_unseen(kind, refusal);
+                self.kinds
+                    .borrow_mut()
+                    .insert(kind.group_kind.clone(), (kind.clone(), false));
+            }
         }
         let known = |(key, observed): (&ObjectKey, &Option<Arc<Observed>>)| {
             Some((
@@ -215,6 +217,13 @@ impl Store {
         Ok(())
     }
 
+    /// Takes in the objects that only statuses tell of.
+    pub fn take_reported(&self, world: &World<'_>) {
+        for (key, object) in &world.reading.borrow().reported {
+            self.imagine(key, object.clone());
+        }
+    }
+
     /// An object in the files is in the way of a replica as much as one in the cluster.
     fn add_written(&self, world: &World<'_>, kind: &Kind) {
         for (key, manifest) in world.files.of_kind(kind) {
@@ -227,6 +236,33 @@ impl Store {
             }
         }
     }
+}
+
+async fn search(
+    world: &World<'_>,
+    connection: &Connection,
+    kind: &Arc<Kind>,
+    keys: &[&ObjectKey],
+    focus: Option<&str>,
+) -> anyhow::Result<()> {
+    if world.lists_replicas
+        && world
+            .reading
+            .borrow_mut()
+            .replicas_listed
+            .insert(kind.group_kind.clone())
+    {
+        let replicas = Collection {
+            namespace: focus.unwrap_or_default().into(),
+            ..replicas::collection(kind)
+        };
+        connection
+            .list_within(&world.cluster.listed, &replicas, |object| {
+                note(world, kind, object)
+            })
+            .await?;
+    }
+    find_unmarked(world, connection, kind, keys).await
 }
 
 /// Reads those of `keys` that have not been seen: someone else's object may have the name.

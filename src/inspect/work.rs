@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     aggregate::{Lane, State, Trouble},
+    api::status::ProcessedItem,
     attach::{Account, Accounts, Admission, Answer, Ask, Outside, Request},
     decide::Wait,
     machine::{self, Command, Event, Machine, News},
@@ -33,8 +34,10 @@ pub struct Work {
     /// What the controller has failed at, in this generation.
     pub recorded: HashMap<ObjectKey, Failure>,
     pub view: View,
-    /// It reads in a cluster that this command cannot.
+    /// It has sources or replicas that this command cannot read.
     pub goes_by_status: bool,
+    /// Then, what its status lists or implies.
+    pub reported: Vec<ProcessedItem>,
     /// The kinds to search, until their replicas are found.
     pub kinds: Vec<TrackedKind>,
     pub effects: BTreeMap<ObjectKey, Vec<Effect>>,
@@ -94,6 +97,7 @@ impl Work {
             answers: Vec::new(),
             moved: Vec::new(),
             goes_by_status: false,
+            reported: Vec::new(),
             view,
         }
     }

@@ -12,12 +12,12 @@ use futures::future::OptionFuture;
 use serde_json::Value;
 
 use super::{
-    connection::Connection,
+    connection::{Connection, Unreadable, unreadable},
     files::{Files, known_scope, stored},
     lint,
 };
 use crate::{
-    api::{CAPSULE_GROUP, spec::ServiceAccount},
+    api::{CAPSULE_GROUP, TENANT_KIND, spec::ServiceAccount},
     attach::Accounts,
     client::{Call, Collection, Reach},
     engine::preflight::{Kinds, tenant_kind},
@@ -44,6 +44,8 @@ pub struct Settings {
     pub default_accounts: DefaultAccounts,
     pub prune_limit: Option<PruneLimit>,
     pub reach: Reach,
+    /// Whether statuses stand in for what the user may not read. Otherwise a refusal is an error.
+    pub trusts_statuses: bool,
 }
 
 pub struct World<'a> {
@@ -66,11 +68,13 @@ pub struct World<'a> {
     pub(super) concerned: Option<BTreeSet<ResourceId>>,
     /// Whether replicas are searched for, beside those that plans and statuses name.
     pub(super) lists_replicas: bool,
+    /// The files lack a Tenant, which counts as deleted.
+    pub(super) deletes_tenants: bool,
     /// What looks like a slip in a resource of the files.
     pub warnings: Vec<(ResourceId, String)>,
     /// A refusal of the user's own read, which says nothing of the resource that reads it too.
     pub(super) unreadable_source: RefCell<Option<Failure>>,
-    notes: RefCell<BTreeSet<String>>,
+    pub(super) notes: RefCell<BTreeSet<String>>,
     pub(super) reading: Rc<RefCell<Reading>>,
 }
 
@@ -84,6 +88,12 @@ pub(super) struct Reading {
     pub replicas_listed: HashSet<Arc<GroupKind>>,
     /// `None` where there is no object.
     pub objects: HashMap<ObjectKey, Option<Arc<Observed>>>,
+    /// The kinds that the user may not read: the refusal, and the resources whose status has stood in.
+    pub hidden: HashMap<Arc<GroupKind>, (Failure, HashSet<ResourceId>)>,
+    /// The objects of those kinds, as statuses tell of them.
+    pub reported: HashMap<ObjectKey, Value>,
+    /// Why `TenantResource`s are left out.
+    local_refusal: Option<Failure>,
 }
 
 impl<'a> World<'a> {
@@ -143,6 +153,7 @@ impl<'a> World<'a> {
             prune_limit: None,
             concerned: None,
             lists_replicas: true,
+            deletes_tenants: false,
             warnings: Vec::new(),
             unreadable_source: RefCell::default(),
             notes: RefCell::default(),
@@ -244,6 +255,42 @@ impl<'a> World<'a> {
         }
     }
 
+    /// The Tenants of the cluster that the files lack.
+    pub fn tenants_missing_from_files(&self) -> Vec<Name> {
+        let kind = tenant_kind();
+        let written = BTreeSet::from_iter(self.files.of_kind(&kind).map(|(key, _)| key.name));
+        let live = self
+            .cluster
+            .tenants
+            .values()
+            .filter(|it| !it.terminating && !written.contains(&it.name));
+        live.map(|it| it.name.clone()).collect()
+    }
+
+    pub fn delete_tenant(&mut self, name: &Name) {
+        Arc::make_mut(&mut self.cluster.tenants).remove(name);
+        self.deletes_tenants = true;
+    }
+
+    /// Fails if `TenantResource`s are left out, for a question about one.
+    pub fn require_local_resources(&self) -> anyhow::Result<()> {
+        let refusal = self.reading.borrow().local_refusal.clone();
+        refusal.map_or(Ok(()), |refusal| Err(Unreadable(refusal).into()))
+    }
+
+    /// The resources of the cluster in `group` that have these labels, as far as the user may list them.
+    pub async fn resources_labelled(
+        &self,
+        group: &str,
+        selector: &str,
+    ) -> anyhow::Result<Vec<ResourceId>> {
+        let with_local = self.require_local_resources().is_ok();
+        let found = self
+            .connection
+            .map(|it| it.resources_labelled(group, selector, with_local));
+        OptionFuture::from(found).await.unwrap_or(Ok(Vec::new()))
+    }
+
     /// What was assumed or could not be checked, so far.
     pub fn notes(&self) -> Vec<String> {
         self.notes.borrow().iter().cloned().collect()
@@ -297,13 +344,17 @@ impl<'a> World<'a> {
             let known = self.reading.borrow().lists.get(&kind.name).cloned();
             let texts = match known {
                 Some(texts) => texts,
-                None => connection
-                    .list(&Collection::all(kind.clone()), |object| {
-                        Ok(object.to_owned())
-                    })
-                    .await?
-                    .into(),
+                None => self.list(connection, kind).await?.into(),
             };
+            if let Some(why) = self
+                .reading
+                .borrow()
+                .local_refusal
+                .as_ref()
+                .and_then(Failure::refusal)
+            {
+                self.note(format!("TenantResources are left out: {why}"));
+            }
             self.reading
                 .borrow_mut()
                 .lists
@@ -337,6 +388,22 @@ impl<'a> World<'a> {
         Ok(all)
     }
 
+    async fn list(&self, connection: &Connection, kind: &Arc<Kind>) -> anyhow::Result<Vec<String>> {
+        let listed = connection
+            .list(&Collection::all(kind.clone()), |object| {
+                Ok(object.to_owned())
+            })
+            .await;
+        let may_lack = self.settings.trusts_statuses && kind.name.kind == TENANT_KIND;
+        match listed {
+            Err(error) if may_lack && unreadable(&error).is_some() => {
+                self.reading.borrow_mut().local_refusal = Some(error.downcast::<Unreadable>()?.0);
+                Ok(Vec::new())
+            }
+            listed => listed,
+        }
+    }
+
     async fn read_capsule(&mut self) -> anyhow::Result<()> {
         let name = &self.settings.capsule_configuration;
         let kind = capsule::configuration(name).kind;
@@ -365,7 +432,7 @@ impl<'a> World<'a> {
                     self.note("Capsule is running, so tenant-replicator holds still in this API group; see --api-group");
                 }
             } else {
-                let theirs = connection.resources_in(CAPSULE_GROUP).await?;
+                let theirs = self.resources_labelled(CAPSULE_GROUP, "").await?;
                 self.capsule_owners = Some(Arc::new(theirs.iter().map(Owner::of).collect()));
             }
         }

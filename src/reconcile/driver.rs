@@ -351,5 +351,11 @@ impl Drop for Driver {
         for entry in self.machine.close_records() {
             publishing::record(&self.engine, &self.handle, &entry);
         }
+        let report = self.machine.last_report();
+        if self.handle.gone.is_cancelled() && !report.history.is_empty() {
+            self.engine
+                .deleted
+                .note(&self.handle.resource.load(), report);
+        }
     }
 }

@@ -5,7 +5,7 @@
 //! request. `rest`, `reasons`, `pull_secrets` and `prediction` check the outcome, and `shrink`
 //! shortens a history that fails.
 //!
-//! docs/testing.md has the variables that choose the histories. `SIM_REPEATED` (12) is how many
+//! docs/maintaining.md has the variables that choose the histories. `SIM_REPEATED` (12) is how many
 //! seeds `a_seed_repeats_a_run_exactly` runs twice.
 
 mod admission;

@@ -141,6 +141,7 @@ pub async fn plan(
         capsule_configuration: defaults.capsule_configuration,
         default_accounts: defaults.default_accounts,
         prune_limit: None,
+        trusts_statuses: false,
         reach: reach(install, transport.clone()),
     };
     let (connection, no_files) = (Connection::over(transport), Files::default());

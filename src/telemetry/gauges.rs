@@ -8,17 +8,34 @@ use opentelemetry::{
     metrics::{AsyncInstrument, Meter},
 };
 
-use super::report::{EngineReport, Replicas, ResourceReport};
+use super::report::{EngineReport, Replicas, ResourceReport, Served};
 use crate::objects::RollingOut;
 
 type Observer<'a> = &'a dyn AsyncInstrument<f64>;
 type Observe = fn(&EngineReport, Observer<'_>);
 
-const GAUGES: [(&str, &str, Observe); 21] = [
+const GAUGES: [(&str, &str, Observe); 24] = [
     (
         "tenant_replicator_replicas",
         "Replicas, by state.",
         replicas,
+    ),
+    (
+        "tenant_replicator_resource_failures",
+        "A resource's failed replicas, or 1 if it fails as a whole. Absent while nothing fails.",
+        |report, gauge| unless_zero(report, gauge, |it| it.failure_count()),
+    ),
+    (
+        "tenant_replicator_resource_pending_seconds",
+        "Age of a resource's oldest change that is not yet written. Absent below ten seconds.",
+        |report, gauge| {
+            unless_zero(report, gauge, |it| {
+                let seconds = it
+                    .oldest_pending
+                    .map(|since| since.elapsed().as_secs() as usize);
+                seconds.filter(|seconds| *seconds >= 10).unwrap_or_default()
+            })
+        },
     ),
     (
         "tenant_replicator_prune_held",
@@ -143,7 +160,12 @@ const GAUGES: [(&str, &str, Observe); 21] = [
     (
         "tenant_replicator_resources_stuck",
         "Resources whose reconciler has made no progress for --stall-timeout.",
-        |report, gauge| gauge.observe(report.stuck as f64, &[]),
+        |report, gauge| gauge.observe(report.total(|it| it.is_stuck.into()) as f64, &[]),
+    ),
+    (
+        "tenant_replicator_resource_stuck",
+        "1 for each of those resources. Otherwise absent.",
+        |report, gauge| unless_zero(report, gauge, |it| it.is_stuck.into()),
     ),
     (
         "tenant_replicator_watch_age_seconds",
@@ -199,8 +221,8 @@ impl Gauges {
 }
 
 impl EngineReport {
-    pub(super) fn total(&self, count: impl Fn(&ResourceReport) -> usize) -> usize {
-        self.resources.iter().map(|resource| count(resource)).sum()
+    pub(super) fn total(&self, count: impl Fn(&Served) -> usize) -> usize {
+        self.resources.iter().map(count).sum()
     }
 
     /// While the whole process holds still, no work is under way.
@@ -253,9 +275,16 @@ fn replicas(report: &EngineReport, gauge: Observer<'_>) {
     }
 }
 
-fn unless_zero(report: &EngineReport, gauge: Observer<'_>, count: fn(&ResourceReport) -> usize) {
+fn unless_zero(report: &EngineReport, gauge: Observer<'_>, count: fn(&Served) -> usize) {
     for resource in report.resources.iter().filter(|it| count(it) > 0) {
-        gauge.observe(count(resource) as f64, &labels_of(resource));
+        let mut labels = labels_of(resource);
+        labels.extend(
+            resource
+                .tenant
+                .iter()
+                .map(|name| KeyValue::new("tenant", name.to_string())),
+        );
+        gauge.observe(count(resource) as f64, &labels);
     }
 }
 

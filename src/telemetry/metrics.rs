@@ -230,7 +230,13 @@ mod tests {
         };
         EngineReport {
             leader: true,
-            resources: (0..resources).map(resource).map(Arc::new).collect(),
+            resources: (0..resources)
+                .map(resource)
+                .map(|it| crate::telemetry::report::Served {
+                    report: Arc::new(it),
+                    ..Default::default()
+                })
+                .collect(),
             ..EngineReport::default()
         }
     }

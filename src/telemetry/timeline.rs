@@ -44,6 +44,8 @@ struct Count {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Window {
     column_seconds: u64,
+    /// The number of the last column, counted from the start, by which a column is known as it moves.
+    newest: u64,
     /// Oldest first, and absent where nothing was written.
     columns: Vec<Option<Percentiles>>,
     overall: Option<Percentiles>,
@@ -144,6 +146,7 @@ impl Timeline {
         let by_trigger = |it: Trigger| (it.label(), Percentiles::of(&triggers[it as usize]));
         Window {
             column_seconds,
+            newest,
             columns: columns.iter().rev().map(Percentiles::of).collect(),
             overall: Percentiles::of(&overall),
             triggers: Trigger::ALL.map(by_trigger).into(),

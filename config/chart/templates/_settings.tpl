@@ -21,7 +21,7 @@ rbac:
       resources: [poddisruptionbudgets]
     - apiGroups: [rbac.authorization.k8s.io]
       resources: [roles, rolebindings]
-  bindableClusterRoles: [view, edit, admin]
+  bindableClusterRoles: [view, edit, admin, {{ include "replicator.name" . }}-author, {{ include "replicator.name" . }}-sharer]
   impersonatedNames: []
 {{- end -}}
 

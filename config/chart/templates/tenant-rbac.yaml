@@ -17,3 +17,12 @@ rules:
   - apiGroups: [{{ include "replicator.apiGroup" . }}]
     resources: [tenantresources]
     verbs: [get, list, watch, create, update, patch, delete]
+---
+# Bound to nobody. Bind it in a tenant's namespaces to the account that its TenantResources act as.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "replicator.clusterMetadata" (list . "-sharer") }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [get, list, create, patch, delete]

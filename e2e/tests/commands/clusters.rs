@@ -33,7 +33,7 @@ impl Fleet {
         hub.admin.apply(&namespace("platform")).await;
         hub.admin.apply(&source("one")).await;
         east.admin.add_tenant("solar", 2).await;
-        let resource = documented("clusters", "Name the cluster").remove(0);
+        let resource = documented("install", "Name the cluster").remove(0);
         let fleet = Self {
             proxy: Proxy::start(&hub),
             file: east.files().path().join("hub"),
@@ -49,7 +49,7 @@ impl Fleet {
     async fn issue_token(&self) {
         let api = &self.hub.admin;
         let _ = api.try_delete(SERVICE_ACCOUNT, READER).await;
-        api.apply_all(&documented("clusters", "Let a cluster read at the hub"))
+        api.apply_all(&documented("install", "Let a cluster read at the hub"))
             .await;
         let right = json!({"namespace": "platform", "resource": "secrets", "name": "regcred", "verb": "watch"});
         api.wait_allowed("system:serviceaccount:platform:replicator-east", right)
@@ -250,10 +250,11 @@ async fn the_commands_take_the_flag_or_go_by_the_status_and_compare_clusters() {
         .await
         .exits(1)
         .says(&["create", "Secret/regcred in 2 namespaces"]);
-    user.plan("", file)
-        .await
-        .exits(1)
-        .says(&["pending", "depends on another cluster", by_status]);
+    user.plan("", file).await.exits(1).says(&[
+        "pending",
+        "a source that this command cannot read",
+        by_status,
+    ]);
 
     let mut controller = fleet.controller().start().await;
     apply_ready(east, resource, 2).await;

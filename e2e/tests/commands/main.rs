@@ -1,6 +1,7 @@
 //! `plan`, `status`, `explain`, `wait`, `approve`, `pause`, `import`, completions and the kubectl plugin, as a user runs them.
 
 mod approve;
+mod ci;
 mod clusters;
 mod conflicts;
 mod explain;
@@ -14,6 +15,7 @@ mod offline;
 mod one_story;
 mod plain;
 mod plan;
+mod record;
 mod refusals;
 mod rollouts;
 mod status;

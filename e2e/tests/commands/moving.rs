@@ -1,4 +1,4 @@
-//! The whole move from a real kubernetes-replicator, as docs/other-replicators.md describes it.
+//! The whole move from a real kubernetes-replicator, as docs/migrating.md describes it.
 
 use e2e::kubernetes_replicator::{self, PREFIX, annotated};
 use e2e::prelude::*;

@@ -112,14 +112,18 @@ async fn someone_who_may_read_resources_and_no_secret_gets_what_the_controller_r
             json!({"group": "capsule.clastix.io", "resource": resources.last(), "verb": "list"}),
         )
         .await;
-        user.run("status on-call --watch").await.exits(1).says(&[
-            "2 of 3 in place, 1 failed\n",
-            "Secret/regcred in on-call-0",
-            "cannot be adopted",
-            "2 created, 1 failed",
-            "the replicas are not checked",
-            "forbidden",
-        ]);
+        user.run("status on-call --watch")
+            .await
+            .exits(1)
+            .says(&[
+                "2 of 3 in place, 1 failed\n",
+                "Secret/regcred in on-call-0",
+                "cannot be adopted",
+                "2 created, 1 failed",
+                "the controller last reported",
+                "not checked",
+            ])
+            .never_says(&["configmaps"]);
     }
 }
 

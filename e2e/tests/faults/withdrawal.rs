@@ -47,11 +47,24 @@ const CREDENTIALS: [Credential; 6] = [
 ];
 
 impl Credential {
-    /// It has a key called `owner` besides. The values are JSON, which some types insist on.
+    /// It has a key called `owner` besides. Each value is one that may replace a copy's.
     fn of(&self, owner: &str, namespace: &str) -> Value {
-        let value = json!({"of": owner}).to_string();
-        let keys = self.keys.iter().chain([&owner]);
-        let data: Vec<_> = keys.map(|key| (*key, value.as_str())).collect();
+        let pair = e2e::transport::Certificate::generate();
+        let logins = json!({"r.example": {"username": "ci", "password": owner}});
+        let value = |key| match key {
+            ".dockerconfigjson" => json!({"auths": logins}).to_string(),
+            ".dockercfg" => logins.to_string(),
+            "tls.crt" => pair.cert_pem.clone(),
+            "tls.key" => pair.key_pem.clone(),
+            _ => json!({"of": owner}).to_string(),
+        };
+        let values = Vec::from_iter(
+            self.keys
+                .iter()
+                .chain([&owner])
+                .map(|key| (*key, value(key))),
+        );
+        let data = Vec::from_iter(values.iter().map(|(key, value)| (*key, value.as_str())));
         typed(secret(&self.key(namespace), &data), self.type_name)
     }
 
@@ -139,8 +152,12 @@ async fn assert_adopted_secrets_are_blanked(name: &str, parting: Parting) {
     let mut adopted = Vec::new();
     for each in &CREDENTIALS {
         let live = rig.api.get(SECRET, &each.key(target)).await.unwrap();
+        let source = rig.api.get(SECRET, &rig.source(each.name)).await.unwrap();
         for key in each.keys.iter().chain(&["platform"]) {
-            assert_eq!(secret_value(&live, key).unwrap(), r#"{"of":"platform"}"#);
+            assert_eq!(
+                secret_value(&live, key).unwrap(),
+                secret_value(&source, key).unwrap()
+            );
         }
         adopted.push(live);
     }

@@ -154,6 +154,7 @@ fn filled(schema: &Value, pointer: String, objects: &mut Vec<String>) -> Value {
         Some("array") => json!([filled(&schema["items"], pointer + "/0", objects)]),
         Some("object") => json!({"any": "a"}),
         Some("boolean") => json!(true),
+        Some(_) if pointer.ends_with("/share") => json!("5%"),
         Some(_) => schema["enum"].get(0).cloned().unwrap_or(json!("a")),
         None => json!(1),
     }

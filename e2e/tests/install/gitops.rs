@@ -1,4 +1,4 @@
-//! docs/gitops.md: what Argo CD's health checks make of live objects.
+//! docs/install.md: what Argo CD's health checks make of live objects.
 
 use e2e::controller::isolated;
 use e2e::prelude::*;

@@ -147,7 +147,10 @@ async fn a_limited_install_serves_its_namespaces_and_asks_for_nothing_elsewhere(
     api.delete(SECRET, "solar-1/regcred").await;
     api.wait_present(SECRET, "solar-1/regcred").await;
     let (code, status) = ask(&plane, "status --watch");
-    assert!(code == 0 && status.contains("4 of 4 in place"), "{status}");
+    assert!(
+        code == 0 && status.contains("2 of 2 in place, 2 of 2 accounts attached"),
+        "{status}"
+    );
     let (_, explanation) = ask(&plane, "explain -n solar-2");
     assert!(
         explanation.contains("not among those of the controller's --namespaces"),
@@ -226,8 +229,7 @@ async fn a_limited_install_serves_its_namespaces_and_asks_for_nothing_elsewhere(
     api.delete(SECRET, "later/regcred").await;
     api.wait_present(SECRET, "later/regcred").await;
 
-    controller.terminate();
-    controller.wait_exit().await;
+    controller.terminate().await;
     install(&plane, "solar-system,solar-0");
     let controller = start_as_deployed(&plane, &deployment).await;
     api.wait_for(GLOBAL_TENANT_RESOURCE, "solar", |live| {
@@ -255,7 +257,7 @@ fn an_empty_list_is_refused_and_a_source_cluster_is_mounted_for_its_flag() {
     let files = e2e::process::Scratch::new();
     let values = files.write(
         "values.yaml",
-        &code_blocks("clusters", "Declare the hub", "yaml")[0],
+        &code_blocks("install", "Declare the hub", "yaml")[0],
     );
     let objects = sorted(&output(&mut template(&format!(
         "{version} -f {}",

@@ -1,4 +1,4 @@
-//! docs/tenant-owners.md, followed by someone with `admin` in one namespace.
+//! docs/recipes.md, followed by someone with `admin` in one namespace.
 
 use e2e::controller::isolated;
 use e2e::prelude::*;
@@ -9,31 +9,44 @@ use crate::support::*;
 async fn an_owner_shares_a_secret_without_empowering_default_and_sees_what_its_namespace_has() {
     let cluster = installed().await;
     let api = &cluster.admin;
-    let tenant = api.apply(&tenant("lunar")).await;
+    let user = "system:serviceaccount:lunar-prod:owner";
+    let owned = json!({"metadata": {"labels": {"tier": "sharing"}}, "spec": {"owners": [{"kind": "ServiceAccount", "name": user}]}});
+    let tenant = api.apply(&merged(tenant("lunar"), owned)).await;
     let namespaces = ["lunar-shared", "lunar-prod"];
     api.apply_all(&namespaces.map(|name| tenant_namespace(name, &tenant)))
         .await;
     api.apply(&object(SERVICE_ACCOUNT, "lunar-prod/owner", json!({})))
         .await;
-    let user = "system:serviceaccount:lunar-prod:owner";
     owner_of(api, "lunar-shared", user).await;
     let owner = owner_of(api, "lunar-prod", user).await;
-    api.apply(&role_binding(
-        "lunar-shared/authors",
-        "tenant-replicator-author",
-        user,
-    ))
+    // Other tests have the tenants of the tier `standard`.
+    let grant = documented("recipes", "Let tenants share Secrets").remove(0);
+    apply_ready(
+        api,
+        &with_spec(
+            grant,
+            json!({"tenantSelector": {"matchLabels": {"tier": "sharing"}}}),
+        ),
+        4,
+    )
     .await;
     api.wait_allowed(user, json!({"group": "capsule.clastix.io", "resource": "tenantresources", "verb": "patch", "namespace": "lunar-shared"})).await;
 
     owner
         .apply(&secret("lunar-shared/api-key", &[("key", "hunter2")]))
         .await;
-    let manifests = documented("tenant-owners", "Share a Secret among your namespaces");
+    let manifests = documented("recipes", "Share a Secret among your namespaces");
     owner.apply_all(&manifests).await;
     let resource = manifests.last().unwrap();
     api.wait_present(SECRET, "lunar-prod/api-key").await;
+    api.add_namespace("lunar-later", "lunar").await;
+    api.wait_present(SECRET, "lunar-later/api-key").await;
     api.wait_ready(resource).await;
+    let stranger = api.impersonating("system:serviceaccount:default:replicator", &[]);
+    assert_refused(
+        stranger.try_get(SECRET, "lunar-shared/api-key").await,
+        "cannot get",
+    );
     for namespace in namespaces {
         let default = api.impersonating(&format!("system:serviceaccount:{namespace}:default"), &[]);
         assert_refused(

@@ -294,3 +294,131 @@ async fn another_controller_may_fill_only_a_replica_that_is_not_protected() {
         (&bundle["data"], &json!("label"))
     );
 }
+
+#[tokio::test]
+async fn a_team_gets_its_baseline_and_what_it_asks_for_and_loses_both_with_its_label() {
+    let plane = guarded_plane().await;
+    let _controller = start_as_deployed(&plane, &format!("{NAME}/{NAME}")).await;
+    let api = &plane.admin;
+    follow(
+        api,
+        "A team's baseline",
+        &[secret("platform/smtp", &[("password", "a")])],
+    )
+    .await;
+    api.apply_all(&documented("recipes", "An optional secret"))
+        .await;
+
+    let team = "Onboard and offboard a team";
+    api.apply_all(&documented("recipes", team)).await;
+    let quotas = Kind::new("v1", "ResourceQuota");
+    let quota = api.wait_present(quotas, "wind-prod/baseline").await;
+    assert_eq!(quota["spec"]["hard"]["pods"], "50");
+    let member = api.impersonating("someone", &["wind-admins"]);
+    eventually("the team's rights", async || {
+        member.try_create(&config_map("wind-prod/data", &[])).await
+    })
+    .await;
+    assert_refused(
+        member.try_delete(quotas, "wind-prod/baseline").await,
+        "cannot delete",
+    );
+    assert_refused(member.try_get(SECRET, "standard-0/any").await, "cannot get");
+
+    assert_eq!(api.get(SECRET, "wind-prod/smtp").await, None);
+    run(
+        &plane,
+        "kubectl label namespace wind-prod example.com/smtp=true",
+    );
+    api.wait_present(SECRET, "wind-prod/smtp").await;
+    assert_eq!(api.get(SECRET, "standard-0/smtp").await, None);
+
+    run(&plane, &code_blocks("recipes", team, "sh")[0]);
+    for (kind, name) in [
+        (SECRET, "smtp"),
+        (ROLE_BINDING, "owners"),
+        (quotas, "baseline"),
+    ] {
+        api.wait_absent(kind, &format!("wind-prod/{name}")).await;
+    }
+    assert!(api.get(CONFIG_MAP, "wind-prod/data").await.is_some());
+}
+
+/// Applies a recipe whose first objects are an operator's. The test then stands in for that operator.
+async fn follow_with_operator(
+    plane: &ControlPlane,
+    heading: &str,
+    made: impl Fn(&Value) -> Value,
+) -> Value {
+    let mut objects = documented("recipes", heading);
+    let resource = objects.pop().unwrap();
+    plane
+        .install_crds(&Vec::from_iter(
+            objects.iter().map(|it| open_crd(Kind::of(it))),
+        ))
+        .await;
+    let order = objects.last().unwrap().clone();
+    objects.push(made(&order));
+    serve(&plane.admin, "standard", &[resource], &objects).await;
+    order
+}
+
+#[tokio::test]
+async fn a_renewed_certificate_reaches_its_copy_which_has_reloaders_mark_and_not_cert_managers() {
+    let cluster = installed().await;
+    let issue = |certificate: &Value| {
+        let pair = e2e::transport::Certificate::generate();
+        let key = format!("platform/{}", text(&certificate["spec"]["secretName"]));
+        let marks = json!({"cert-manager.io/certificate-name": certificate["metadata"]["name"]});
+        merged(
+            secret(
+                &key,
+                &[("tls.crt", &pair.cert_pem), ("tls.key", &pair.key_pem)],
+            ),
+            json!({"type": "kubernetes.io/tls", "metadata": {"annotations": marks}}),
+        )
+    };
+    let certificate =
+        follow_with_operator(&cluster, "A certificate from cert-manager", issue).await;
+    let renewed = cluster.admin.apply(&issue(&certificate)).await;
+    let copy = cluster
+        .admin
+        .wait_for(SECRET, "standard-0/wildcard-tls", |it| {
+            it["data"] == renewed["data"]
+        })
+        .await;
+    let annotations = &copy["metadata"]["annotations"];
+    assert_eq!(annotations["reloader.stakater.com/match"], "true");
+    assert!(annotations["cert-manager.io/certificate-name"].is_null());
+}
+
+#[tokio::test]
+async fn a_refreshed_token_reaches_pods() {
+    let cluster = installed().await;
+    let api = &cluster.admin;
+    let fetch = |external: &Value, token: &str| {
+        let template = text(&external["spec"]["target"]["template"]["data"][CONFIG]);
+        let values = [
+            ("proxy_endpoint", "https://1.ecr.example"),
+            ("username", "AWS"),
+            ("password", token),
+        ];
+        let config = values
+            .iter()
+            .fold(template.to_owned(), |text, (key, value)| {
+                text.replace(&format!("{{{{ .{key} }}}}"), value)
+            });
+        pull_secret(&key_of(external), &config)
+    };
+    let external =
+        follow_with_operator(&cluster, "Short-lived tokens from External Secrets", |it| {
+            fetch(it, "first")
+        })
+        .await;
+    wait_until_pods_get(api, "standard-0/default", "ecr").await;
+    api.apply(&fetch(&external, "second")).await;
+    api.wait_for(SECRET, "standard-0/ecr", |it| {
+        secret_value(it, CONFIG).unwrap().contains("second")
+    })
+    .await;
+}

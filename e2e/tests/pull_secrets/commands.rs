@@ -28,14 +28,16 @@ async fn follow_an_attachment(cluster: Shared, reason: &str) {
     user.run("explain -n told-0")
         .await
         .says(&["held", holder, "cordoned"]);
-    user.run("status told").await.says(&["1 of 2 in place"]);
+    user.run("status told")
+        .await
+        .says(&["1 of 1 in place, 0 of 1 account attached"]);
 
     attach(api, &resource, reason).await;
     user.run(wait).await.exits(0);
     user.run("status told")
         .await
         .exits(0)
-        .says(&["2 of 2 in place"]);
+        .says(&["1 of 1 in place, 1 of 1 account attached"]);
     user.run("explain -n told-0")
         .await
         .exits(0)
@@ -113,7 +115,7 @@ async fn explain_names_the_pods_that_came_too_early_with_the_cure() {
     let token = api.service_account_token("stuck-0/default").await;
     for user in [User::admin(&cluster), User(cluster.kubeconfig(&token))] {
         let ran = user.run("explain -n stuck-0").await.exits(0);
-        let ran = ran.never_says(&["starting-pod", "misspelt-image"]);
+        let ran = ran.never_says(&["starting-pod", "failed   Pod/misspelt-image"]);
         for (pod, cure) in [
             ("Pod/bare-pod", "delete the pod and create it again"),
             ("Pod/owned-pod", "its controller makes a new one"),
@@ -125,4 +127,21 @@ async fn explain_names_the_pods_that_came_too_early_with_the_cure() {
         }
     }
     assert_eq!(api.list(&POD.within("stuck-0")).await.len(), pods.len());
+
+    add_waiting_pod(api, "wrong-password", "ErrImagePull", naming("regcred")).await;
+    let mut status = api.get(POD, "stuck-0/wrong-password").await.unwrap()["status"].take();
+    status["containerStatuses"][0]["state"]["waiting"]["message"] =
+        "unexpected status: 401 Unauthorized".into();
+    api.patch_status(POD, "stuck-0/wrong-password", &json!({"status": status}))
+        .await;
+    User::admin(&cluster)
+        .run("explain -n stuck-0")
+        .await
+        .says(&[
+            "failed   Pod/wrong-password",
+            "though it has regcred: unexpected status: 401",
+            "check the password",
+            "warning  Pod/misspelt-image",
+            "check the image's name",
+        ]);
 }

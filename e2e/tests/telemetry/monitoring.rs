@@ -5,7 +5,8 @@ use std::path::Path;
 use e2e::controller::isolated;
 use e2e::prelude::*;
 use e2e::process::{Process, Scratch, free_port};
-use e2e::transport::http_get;
+use e2e::proxy::{Fault, Proxy};
+use e2e::transport::{Certificate, http_get};
 
 use crate::support::*;
 
@@ -64,11 +65,70 @@ impl Prometheus {
     }
 }
 
+/// One resource for each series that is absent while all is well. Nothing listens at `closed`.
+async fn rarer_troubles(api: &Client, closed: &str) {
+    rolling_out(api, "graph-staged").await;
+    api.apply(&copying(api, "graph-slow", 1).await).await;
+    api.apply(&with_spec(
+        copying(api, "graph-paused", 1).await,
+        json!({"cordoned": true}),
+    ))
+    .await;
+    api.add_tenant("graph-rare", 1).await;
+    let named = |name: &str, block| {
+        merged(
+            global_resource("graph-rare", json!([block])),
+            json!({"metadata": {"name": name}}),
+        )
+    };
+    let pair = Certificate::generate();
+    let tls = merged(
+        secret(
+            "tls",
+            &[("tls.crt", &pair.cert_pem), ("tls.key", &pair.key_pem)],
+        ),
+        json!({"type": "kubernetes.io/tls"}),
+    );
+    let pull = named(
+        "pull",
+        raw_items(&[pull_secret("pull", &login(closed, "one"))]),
+    );
+    let remote = json!({"namespacedItems": [{"cluster": "hub", "kind": "Secret", "namespace": "a", "name": "b"}]});
+    api.apply_all(&[
+        named("tls", raw_items(&[tls])),
+        named("remote", remote),
+        with_spec(
+            pull,
+            json!({"rollout": {"verifyImages": [format!("{closed}/app:1")]}}),
+        ),
+        merged(
+            tenant_resource("graph-rare-0/hanging", json!([])),
+            json!({"metadata": {"annotations": {"tenant-replicator.dev/debug-panic": "hang"}}}),
+        ),
+    ])
+    .await;
+}
+
 #[tokio::test]
 async fn every_dashboard_query_returns_data_and_every_alert_reads_real_series() {
     let program = tools::expect("prometheus");
-    let cluster = shared().await;
-    let prometheus = Prometheus::scraping(&program, &cluster.controller.http_address);
+    let cluster = ControlPlane::start().await;
+    let (proxy, closed) = (Proxy::start(&cluster), format!("127.0.0.1:{}", free_port()));
+    let hub = cluster.kubeconfig_for(
+        &format!("https://{closed}"),
+        &cluster.certificate.cert_pem,
+        "none",
+    );
+    let flags = [
+        format!("--source-cluster=hub={}", hub.display()),
+        "--stall-timeout=2s".into(),
+    ];
+    let controller = proxy.controller().args(flags).start().await;
+    let prometheus = Prometheus::scraping(&program, &controller.http_address);
+    let _hanging = proxy.inject(Fault::Swallow, |call| {
+        call.writes("secrets") && call.touches("graph-slow-0")
+    });
+    rarer_troubles(&cluster.admin, &closed).await;
     partly_failing(&cluster.admin, "graph").await;
     held(&cluster.admin, "graph-held").await;
     // It belongs to no tenant, so it is not ready.
@@ -152,10 +212,10 @@ fn the_alerts_pass_their_promtool_tests() {
 }
 
 #[test]
-fn every_alert_has_a_test_and_advice() {
+fn every_alert_has_a_test_an_owner_and_a_section_of_the_runbook_that_ends_in_a_cure() {
     let (tests, manual) = (
         read("config/monitoring/alerts.test.yaml"),
-        read("docs/monitoring.md"),
+        read("docs/runbook.md"),
     );
     for alert in alerts() {
         let name = alert["alert"].as_str().unwrap();
@@ -164,9 +224,30 @@ fn every_alert_has_a_test_and_advice() {
             "{name} has no test"
         );
         assert!(
-            manual.contains(&format!("`{name}`")),
-            "{name} is not in the manual"
+            ["platform", "tenant"]
+                .map(Value::from)
+                .contains(&alert["labels"]["owner"]),
+            "{name}"
         );
+        let link = alert["annotations"]["runbook_url"].as_str().unwrap();
+        let anchor = |section: &str| {
+            section
+                .lines()
+                .next()
+                .unwrap()
+                .to_lowercase()
+                .replace(' ', "-")
+                .replace('\'', "")
+        };
+        let section = manual
+            .split("\n## ")
+            .find(|it| link == format!("docs/runbook.md#{}", anchor(it)))
+            .expect(link);
+        assert!(
+            section.contains(&format!("`{name}`")),
+            "{link} does not name {name}"
+        );
+        assert!(section.contains("\n**Cure.**"), "{link} has no cure");
     }
 }
 

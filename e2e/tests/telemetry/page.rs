@@ -1,4 +1,5 @@
 use e2e::prelude::*;
+use e2e::proxy::{Fault, Proxy};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -26,7 +27,7 @@ async fn assert_shows_troubles(browser: &mut Browser, width: u32) {
             ".tiles",
             &[
                 "Failed\n61\nin 2 resources",
-                "6 wait for an approval, 60 paused",
+                "6 wait for an approval, 60 paused; 1 resource paused",
                 "Pending\n0\nnothing waiting",
             ],
         )
@@ -52,6 +53,8 @@ async fn assert_shows_troubles(browser: &mut Browser, width: u32) {
         "matches no Tenant",
         "Cordoned",
         "60 paused",
+        "remove spec.cordoned",
+        "\nfor ",
     ];
     assert!(
         !browser
@@ -183,6 +186,98 @@ async fn the_page_tells_of_failures_first_at_two_widths_as_a_standby_and_while_h
     browser
         .wait_text(".tiles", &["62 paused", "Pending\n0\nnothing waiting"])
         .await;
+    assert_eq!(browser.errors, [Value::Null; 0]);
+}
+
+#[tokio::test]
+async fn every_row_that_is_not_in_place_says_since_when_and_what_to_do() {
+    let plane = ControlPlane::start().await;
+    let api = &plane.admin;
+    let proxy = Proxy::start(&plane);
+    let controller = proxy.controller().start().await;
+    let stuck = replicated(api, "slow-webhook", 4).await;
+    let _hanging = proxy.inject(Fault::Swallow, |call| {
+        call.writes("secrets") && call.path.contains("/slow-webhook-")
+    });
+    api.apply(&secret("slow-webhook-system/regcred", &[("token", "two")]))
+        .await;
+    replicated(api, "registry-login", 12).await;
+    rotate(api, "registry-login", "two").await;
+    held(api, "typo-in-selector").await;
+    rolling_out(api, "new-password").await;
+    let failing = partly_failing(api, "taken").await;
+    replicated(api, "old-team", 8).await;
+    api.delete(GLOBAL_TENANT_RESOURCE, "old-team").await;
+    api.patch(
+        GLOBAL_TENANT_RESOURCE,
+        &key_of(&failing),
+        &json!({"metadata": {"annotations": {"tenant-replicator.dev/paused": "true"}}}),
+    )
+    .await;
+
+    let mut browser = Browser::start(&tools::expect("chromium")).await;
+    for width in [PHONE, DESKTOP] {
+        browser.open(&controller, width).await;
+        let rows = browser
+            .wait_text(
+                "#resources",
+                &[
+                    "Stuck\nfor ",
+                    "No write ends",
+                    "Prune held\nfor ",
+                    "Undo the change, or approve it",
+                    "Rolling out\nfor ",
+                    "tenant-replicator pause new-password",
+                    "Paused\nfor ",
+                    "tenant-replicator resume taken",
+                    "Deleted\n",
+                    " ago",
+                    "8 removed",
+                ],
+            )
+            .await;
+        assert!(
+            rows.starts_with(&key_of(&stuck))
+                && !rows.contains("reconciled")
+                && !rows.contains("registry-login"),
+            "{rows}"
+        );
+        browser
+            .wait_text(".tiles", &["Failed\n1\nin 1 resource", "1 resource paused"])
+            .await;
+        browser.wait_text("#changes", &[" UTC", "8 removed"]).await;
+        browser
+            .wait_text("#record-end", &["The record ends here"])
+            .await;
+        let layout = r##"({
+            width: Math.max(document.documentElement.scrollWidth, innerWidth),
+            idleLast: ["#changes", "#chart"].every((it) => document.querySelector(it).getBoundingClientRect().top < document.querySelector("#idle").getBoundingClientRect().top),
+        })"##;
+        assert_eq!(
+            browser.evaluate(layout).await,
+            json!({"width": width, "idleLast": true})
+        );
+        browser.screenshot(&format!("states-{width}")).await;
+    }
+    // An entry names five namespaces, and this is the eighth.
+    for (filter, name) in [
+        ("old-team-7", "old-team"),
+        ("removed", "old-team"),
+        ("held", "typo-in-selector"),
+        ("stuck", "slow-webhook"),
+    ] {
+        let url = format!(
+            "http://{}/state.json?filter={filter}",
+            controller.page_address
+        );
+        let state: Value =
+            serde_json::from_str(&e2e::transport::http_get(&url).await.unwrap().1).unwrap();
+        assert_eq!(
+            (&state["matching"], &state["resources"][0]["name"]),
+            (&json!(1), &json!(name)),
+            "{filter}"
+        );
+    }
     assert_eq!(browser.errors, [Value::Null; 0]);
 }
 

@@ -42,6 +42,21 @@ pub async fn held(api: &Client, tenant: &str) -> Value {
     .await
 }
 
+/// A rotation that has reached half of six namespaces, and waits for an approval.
+pub async fn rolling_out(api: &Client, tenant: &str) {
+    let stages = json!({"rollout": {"stages": [{"share": "50%", "wait": "approval"}]}});
+    apply_ready(api, &with_spec(copying(api, tenant, 6).await, stages), 6).await;
+    api.apply(&secret(
+        &format!("{tenant}-system/regcred"),
+        &[("token", "two")],
+    ))
+    .await;
+    api.wait_for(GLOBAL_TENANT_RESOURCE, tenant, |live| {
+        condition(live, "RollingOut")["reason"] == "AwaitingApproval"
+    })
+    .await;
+}
+
 pub async fn events_about(api: &Client, namespace: &str, name: &str, reason: &str) -> Vec<Value> {
     api.list(
         &EVENT

@@ -116,16 +116,21 @@ fn resource(group: &str, global: bool) -> Value {
         let path = format!(r#".status.conditions[?(@.type=="{kind}")].{field}"#);
         json!({"name": name, "type": "string", "jsonPath": path})
     };
-    let count = |name: &str, field: &str| json!({"name": name, "type": "integer", "priority": 1, "jsonPath": format!(".status.replicas.{field}")});
+    let count = |name: &str, field: &str| json!({"name": name, "type": "integer", "jsonPath": format!(".status.replicas.{field}")});
+    let wide = |mut column: Value| {
+        column["priority"] = 1.into();
+        column
+    };
     let columns = vec![
         json!({"name": "Items", "type": "integer", "jsonPath": ".status.size"}),
         condition("Ready", READY, "status"),
-        condition("Status", READY, "message"),
+        condition("Status", READY, "reason"),
         json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}),
         condition("Cordoned", CORDONED, "status"),
         condition("Prune-Held", PRUNE_HELD, "status"),
-        count("Ready-Replicas", "ready"),
         count("Failed", "failed"),
+        wide(count("Ready-Replicas", "ready")),
+        wide(condition("Message", READY, "message")),
     ];
     definition(group, kind, &short, scope, schema, columns)
 }

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::spec::ServiceAccount;
+use crate::model::Trigger;
 
 pub const READY: &str = "Ready";
 pub const CORDONED: &str = "Cordoned";
@@ -15,6 +16,7 @@ pub const OVER_LIMIT: &str = "OverLimit";
 pub const NOTHING_SELECTED: &str = "NothingSelected";
 pub const ROLLING_OUT: &str = "RollingOut";
 pub const NOT_VERIFIED: &str = "NotVerified";
+pub const ITEMS_TRUNCATED: &str = "ItemsTruncated";
 pub const LEFT_BEHIND: &str = "LeftBehind";
 pub const PULL_SECRETS_ATTACHED: &str = "PullSecretsAttached";
 /// The reasons of `PullSecretsAttached` while it is true.
@@ -59,7 +61,7 @@ pub struct Status {
     /// The versions of up to 50 sources.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<SourceVersion>,
-    /// The last ten changes to the replicas, oldest first.
+    /// The last ten removals, the last ten rotations and the last ten other changes, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Arc<HistoryEntry>>,
 }
@@ -143,7 +145,40 @@ pub struct HistoryEntry {
     pub duration: String,
 }
 
+/// How many entries of each class a history keeps.
+pub const ENTRIES_PER_CLASS: usize = 10;
+
+/// Entries of one class never push out those of another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HistoryClass {
+    Removal,
+    /// A source or the spec changed.
+    Rotation,
+    /// New namespaces and accounts, repairs and retries.
+    Routine,
+}
+
 impl HistoryEntry {
+    pub fn class(&self) -> HistoryClass {
+        let is_rotation = [Trigger::Source, Trigger::Spec]
+            .map(Trigger::label)
+            .contains(&&*self.trigger);
+        match self.removed + self.disowned {
+            0 if is_rotation => HistoryClass::Rotation,
+            0 => HistoryClass::Routine,
+            _ => HistoryClass::Removal,
+        }
+    }
+
+    /// A filter that passes the first `most` entries of each class.
+    pub fn first_of_each_class(most: usize) -> impl FnMut(&Self) -> bool {
+        let mut seen = [0; 3];
+        move |entry| {
+            seen[entry.class() as usize] += 1;
+            seen[entry.class() as usize] <= most
+        }
+    }
+
     pub fn counts(&self) -> [(i64, &'static str); 5] {
         [
             (self.created, "created"),
@@ -292,6 +327,9 @@ pub struct ItemStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("format" = "date-time"))]
     pub last_apply: Option<String>,
+    /// The version of the one source that the object was made from, as in status.sources.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source_version: Option<String>,
     /// True if the object was created, and absent if it was adopted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub created: bool,

@@ -283,4 +283,16 @@ impl<S: Surroundings + 'static> Machine<S> {
     pub fn close_records(&mut self) -> Vec<Arc<HistoryEntry>> {
         self.journal.close(None, false)
     }
+
+    /// What is left to tell of a resource that is gone.
+    pub fn last_report(&self) -> ResourceReport {
+        let id = &self.cx.spec.id;
+        ResourceReport {
+            namespace: id.namespace().map(str::to_owned),
+            name: id.name().to_owned(),
+            history: self.journal.history(),
+            losses: self.journal.losses().clone(),
+            ..ResourceReport::default()
+        }
+    }
 }

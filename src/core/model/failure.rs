@@ -34,6 +34,8 @@ pub enum Reason {
     Unlisted,
     /// No `--source-cluster` has this name.
     UnknownCluster,
+    /// Whoever runs a command may not read the source.
+    Unseen,
     TenantMissing,
     DependencyNotReady,
     /// The identity lacks a right.

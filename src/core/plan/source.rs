@@ -214,7 +214,9 @@ impl Source {
     /// Its entry in a status, with this version as the next. Whoever reads one object gets the same.
     pub fn as_next_version(&self) -> SourceVersion {
         let (cluster, namespace) = split_cluster(&self.namespace);
-        let version = Digest::of(&[self.digest.bytes(), &self.salt.to_be_bytes()]);
+        // Operators rewrite the metadata of their Secrets, and that is no new version.
+        let content = self.payload_digest().unwrap_or(self.digest);
+        let version = Digest::of(&[content.bytes(), &self.salt.to_be_bytes()]);
         SourceVersion {
             api_version: self.kind.name.api_version.to_string(),
             kind: self.kind.name.kind.to_string(),

@@ -7,15 +7,16 @@ use super::{
     epoch::Epoch,
     journal::Journal,
     rows::{self, Row},
+    versions::EntryVersions,
 };
 use crate::{
     aggregate::{Entry, State, Trouble},
     api::{
         spec::ServiceAccount,
         status::{
-            CORDONED, Condition, HOLDING_REASON, LEFT_BEHIND, NOT_VERIFIED, NOTHING_SELECTED,
-            PRUNE_HELD, PULL_SECRETS_ATTACHED, READY, ROLLING_OUT, ReplicaCounts, SourceVersion,
-            Status, Truth,
+            CORDONED, Condition, HOLDING_REASON, ITEMS_TRUNCATED, LEFT_BEHIND, NOT_VERIFIED,
+            NOTHING_SELECTED, PRUNE_HELD, PULL_SECRETS_ATTACHED, READY, ROLLING_OUT, ReplicaCounts,
+            SourceVersion, Status, Truth,
         },
     },
     attach::Attachment,
@@ -413,7 +414,7 @@ impl Facts<'_> {
                 "processedItems is cut to {listed} of {size} entries, failures first; `tenant-replicator status` shows all"
             );
             status.conditions.push(condition(
-                "ItemsTruncated",
+                ITEMS_TRUNCATED,
                 Truth::True,
                 "TooLarge",
                 &message,
@@ -478,7 +479,12 @@ impl Facts<'_> {
         });
         let room = MAX_OBJECT_BYTES
             .saturating_sub(resource.other_bytes + rows::stored_size(&status) + MARGIN_BYTES);
-        status.processed_items = rows::listed(|| self.rows(), status.size as usize, room);
+        status.processed_items = rows::listed(
+            || self.rows(),
+            status.size as usize,
+            room,
+            &mut EntryVersions::new(self.cx, previous),
+        );
         status
     }
 }

@@ -1,17 +1,16 @@
 //! Gathers writes into the changes that caused them, for the log, Events and `status.history`.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use crate::{
-    api::status::HistoryEntry,
+    api::status::{ENTRIES_PER_CLASS, HistoryEntry},
     model::{Cause, Effect, Name, Now, Trigger, quick_hash},
 };
 
-const ENTRIES: usize = 10;
 const NAMESPACES: usize = 5;
 /// Past this many, a burst's causes are no longer counted.
 const CAUSES: usize = 100;
@@ -25,17 +24,22 @@ const LONGEST: Duration = Duration::from_secs(300);
 /// The subject of the first plan of a generation that an earlier process has served.
 pub const START: &str = "the controller's start";
 
+/// By the time of a change: every namespace that lost a replica to it. An entry names only five.
+pub type Losses = BTreeMap<String, imbl::OrdSet<Name>>;
+
 #[derive(Default)]
 pub struct Journal {
     /// Oldest first.
     closed: Vec<Arc<HistoryEntry>>,
     /// At most one for each trigger.
     open: Vec<Burst>,
+    losses: Losses,
+    last_write: Option<Instant>,
 }
 
 struct Burst {
     trigger: Trigger,
-    time: jiff::Timestamp,
+    time: String,
     subject: Name,
     /// Hashes of every subject.
     subjects: BTreeSet<u64>,
@@ -85,7 +89,7 @@ impl Burst {
             others => format!("{} and {others} more", self.subject),
         };
         Some(Arc::new(HistoryEntry {
-            time: format!("{:.3}", self.time),
+            time: self.time.clone(),
             trigger: self.trigger.label().into(),
             cause: match spared {
                 0 => cause,
@@ -120,7 +124,7 @@ impl Journal {
         let at = self.open.iter().position(belongs).unwrap_or_else(|| {
             self.open.push(Burst {
                 trigger: cause.trigger,
-                time: now.time_of_day,
+                time: format!("{:.3}", now.time_of_day),
                 subject: cause.subject.clone(),
                 subjects: BTreeSet::new(),
                 counts: [0; 6],
@@ -147,6 +151,22 @@ impl Journal {
         if !namespace.is_empty() {
             burst.note_namespace(namespace, effect == Effect::Removed);
         }
+        if effect == Effect::Removed {
+            self.losses
+                .entry(burst.time.clone())
+                .or_default()
+                .insert(namespace.clone());
+        }
+        self.last_write = Some(now.at);
+    }
+
+    pub fn losses(&self) -> &Losses {
+        &self.losses
+    }
+
+    /// When a write last ended, well or badly.
+    pub fn last_write(&self) -> Option<Instant> {
+        self.last_write
     }
 
     pub fn next_timer(&self, busy: bool) -> Option<Instant> {
@@ -169,6 +189,13 @@ impl Journal {
     /// Adds the entries of a stored status, which another process may have written.
     pub fn take_in(&mut self, entries: &[Arc<HistoryEntry>]) {
         self.closed = latest(self.closed.iter().chain(entries).cloned().collect());
+        let times = self
+            .closed
+            .iter()
+            .map(|entry| &entry.time)
+            .chain(self.open.iter().map(|burst| &burst.time));
+        self.losses
+            .retain(|time, _| times.clone().any(|kept| kept == time));
     }
 
     /// A burst is listed while it is open, so that its end needs no status write of its own.
@@ -183,11 +210,15 @@ impl Journal {
     }
 }
 
-/// The last ten, each in its most complete version.
+/// The last of each class, each in its most complete version.
 fn latest(mut entries: Vec<Arc<HistoryEntry>>) -> Vec<Arc<HistoryEntry>> {
     entries.sort_by(|a, b| (&a.time, &a.trigger, b.total()).cmp(&(&b.time, &b.trigger, a.total())));
     entries.dedup_by(|a, b| (&a.time, &a.trigger) == (&b.time, &b.trigger));
-    entries.split_off(entries.len().saturating_sub(ENTRIES))
+    let mut is_kept = HistoryEntry::first_of_each_class(ENTRIES_PER_CLASS);
+    entries.reverse();
+    entries.retain(|entry| is_kept(entry));
+    entries.reverse();
+    entries
 }
 
 #[cfg(test)]
@@ -254,6 +285,32 @@ mod tests {
             closed[0].to_string(),
             "7 created, 1 removed in 3.5s; namespace: Namespace n7 and 7 more; namespaces include n7, n0, n1, n2, n3"
         );
+    }
+
+    #[test]
+    fn removals_rotations_and_routine_work_do_not_push_each_other_out() {
+        let (mut journal, mut clock) = (Journal::default(), Clock::new());
+        let mut change = |trigger, effect, namespaces: usize| {
+            for index in 0..namespaces {
+                clock.write(&mut journal, trigger, "x", &format!("n{index}"), effect);
+            }
+            journal.close(Some(clock.pass(QUIET)), false);
+        };
+        change(Trigger::Tenant, Effect::Removed, 8);
+        (0..15).for_each(|_| change(Trigger::Source, Effect::Updated, 1));
+        (0..15).for_each(|_| change(Trigger::Namespace, Effect::Created, 1));
+        let triggers = Vec::from_iter(journal.history().iter().map(|it| it.trigger.clone()));
+        assert_eq!(
+            triggers,
+            [&["tenant"][..], &["source"; 10], &["namespace"; 10]].concat()
+        );
+        assert_eq!(journal.losses()[&journal.history()[0].time].len(), 8);
+
+        for _ in 0..10 {
+            clock.write(&mut journal, Trigger::Spec, "x", "a", Effect::Removed);
+            journal.close(Some(clock.pass(QUIET)), false);
+        }
+        assert_eq!((journal.history().len(), journal.losses().len()), (30, 10));
     }
 
     #[test]

@@ -5,11 +5,11 @@ use std::{sync::Arc, time::Instant};
 use arcstr::ArcStr;
 use serde::Serialize;
 
-use super::facts::Facts;
+use super::{facts::Facts, journal::Losses};
 use crate::{
     aggregate::{State, Trouble},
     api::status::{HOLDING_MESSAGE, HistoryEntry},
-    decide::Keep,
+    decide::{Keep, Wait},
     model::Name,
     objects::{RollingOut, not_ready},
 };
@@ -41,9 +41,28 @@ pub struct ResourceReport {
     /// Objects waiting for a worker.
     pub queued: usize,
     pub oldest_pending: Option<Instant>,
+    /// Since when work has waited for nothing but the API server, with no write ending.
+    pub silent_since: Option<Instant>,
     /// All of them.
     pub failures: Vec<FailureReport>,
     pub history: Vec<Arc<HistoryEntry>>,
+    pub losses: Losses,
+}
+
+impl ResourceReport {
+    /// The failed replicas, or 1 if it fails as a whole. A hold that keeps it from being ready is no failure.
+    pub fn failure_count(&self) -> usize {
+        let fails = self.ready == Some(false) && self.prune_held.as_ref() != Some(&self.message);
+        self.replicas.failed.max(fails.into())
+    }
+
+    /// As commands take it.
+    pub fn full_name(&self) -> String {
+        match &self.namespace {
+            Some(namespace) => format!("{namespace}/{}", self.name),
+            None => self.name.clone(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -193,6 +212,8 @@ impl Facts<'_> {
             certificates: rollout.expiries.earliest(),
             queued: 0,
             oldest_pending: cx.targets.oldest_change().filter(|_| is_active),
+            silent_since: cx.targets.oldest_change().filter(|_| is_active),
+            losses: self.journal.losses().clone(),
             failures: self.failures(),
             history: self.journal.history(),
             message,
@@ -205,10 +226,17 @@ impl Facts<'_> {
             match (entry.trouble(), entry.state()) {
                 (Some(Trouble::Failed), _) => {}
                 (Some(Trouble::Pending), _) if !is_active => replicas.paused += 1,
-                (Some(Trouble::Pending), _) => {
+                (Some(Trouble::Pending), state) => {
                     replicas.pending += 1;
                     let since = entry.cause.as_ref().map(|cause| cause.at);
                     report.oldest_pending = report.oldest_pending.into_iter().chain(since).min();
+                    let is_free =
+                        !matches!(state, State::Kept(_) | State::Waiting(Wait::Dependency(_)));
+                    report.silent_since = report
+                        .silent_since
+                        .into_iter()
+                        .chain(since.filter(|_| is_free))
+                        .min();
                 }
                 (None, State::Kept(Keep::Limit | Keep::NothingFound)) => replicas.held += 1,
                 (None, State::Kept(Keep::Stage)) => replicas.staged += 1,
@@ -217,6 +245,9 @@ impl Facts<'_> {
             }
             replicas.ready -= 1;
         }
+        report.silent_since = report
+            .silent_since
+            .and(report.silent_since.max(self.journal.last_write()));
         report
     }
 }

@@ -3,6 +3,7 @@
 //! An entry for an unwanted part is all that a restart knows of it. `Unknown` says that the present
 //! generation may never have wanted the part.
 
+use super::versions::EntryVersions;
 use crate::{
     aggregate::{Entry, Former, State},
     api::{
@@ -12,7 +13,7 @@ use crate::{
     decide::{Keep, Memory, Seen, Wait, applier},
     model::{Failure, ObjectKey, marks::is_shortened, observed::Part},
     objects::{Context, Permit, Removals},
-    plan::NO_TENANT,
+    plan::{Item, NO_TENANT},
 };
 
 /// A list that is cut anyway is kept small, since each write of it stalls the API server.
@@ -38,6 +39,8 @@ pub(super) struct Row<'a> {
     tenant: &'a str,
     origin: &'a str,
     applied_at: Option<jiff::Timestamp>,
+    /// The item whose content the object has, unless it has an earlier one.
+    applied: Option<&'a Item>,
     created: bool,
 }
 
@@ -62,6 +65,7 @@ pub(super) fn rows_of<'a>(
         tenant: "",
         origin: "",
         applied_at: None,
+        applied: None,
         created: claim.map_or(memory == Memory::Listed { created: true }, |claim| {
             claim.created
         }),
@@ -90,6 +94,9 @@ pub(super) fn rows_of<'a>(
                 applied_at: part
                     .or_else(|| observed?.parts_of(cx.spec.owner).next())
                     .and_then(|part| part.applied_at),
+                applied: part
+                    .filter(|part| part.digest == Some(applier.item.content.digest))
+                    .map(|_| &*applier.item),
                 ..blank
             })
     });
@@ -208,7 +215,7 @@ fn leftover_rows<'a>(cx: &'a Context, entry: &'a Entry, blank: Row<'a>) -> Vec<R
 }
 
 impl Row<'_> {
-    fn to_item(self) -> ProcessedItem {
+    fn to_item(self, versions: &mut EntryVersions) -> ProcessedItem {
         let why_kept = || {
             self.kept
                 .filter(|_| self.truth != Truth::True || self.wanted)
@@ -219,7 +226,7 @@ impl Row<'_> {
             .map(Failure::to_string)
             .or_else(why_kept)
             .or_else(|| self.skipped.then(|| CONDITION_NOT_MET.into()));
-        ProcessedItem {
+        let mut item = ProcessedItem {
             group: self.key.group_kind.group.to_string(),
             version: self.version.into(),
             api_version: String::new(),
@@ -237,10 +244,13 @@ impl Row<'_> {
                     .collect::<Vec<_>>()
                     .join("; "),
                 last_apply: self.applied_at.map(|at| at.to_string()),
+                source_version: None,
                 created: self.created,
                 cluster_scoped: self.key.namespace.is_empty(),
             }),
-        }
+        };
+        versions.add_to(&mut item, self.applied);
+        item
     }
 }
 
@@ -250,9 +260,17 @@ pub(super) fn listed<'a, I: Iterator<Item = Row<'a>>>(
     rows: impl Fn() -> I,
     count: usize,
     room: usize,
+    versions: &mut EntryVersions,
 ) -> Vec<ProcessedItem> {
     let (mut items, mut used) = (Vec::new(), 0);
-    if count * MIN_ENTRY_BYTES <= room && fill(&mut items, &mut used, rows(), room) {
+    if count * MIN_ENTRY_BYTES <= room
+        && fill(
+            &mut items,
+            &mut used,
+            rows().map(|row| row.to_item(versions)),
+            room,
+        )
+    {
         return items;
     }
     (items, used) = (Vec::new(), 0);
@@ -264,7 +282,9 @@ pub(super) fn listed<'a, I: Iterator<Item = Row<'a>>>(
         fill(
             &mut items,
             &mut used,
-            rows().filter(|row| row.truth == truth),
+            rows()
+                .filter(|row| row.truth == truth)
+                .map(|row| row.to_item(versions)),
             room.min(limit),
         );
     }
@@ -272,10 +292,10 @@ pub(super) fn listed<'a, I: Iterator<Item = Row<'a>>>(
 }
 
 /// Appends rows, sorted, and returns whether all of them fitted.
-fn fill<'a>(
+fn fill(
     items: &mut Vec<ProcessedItem>,
     used: &mut usize,
-    rows: impl Iterator<Item = Row<'a>>,
+    rows: impl Iterator<Item = ProcessedItem>,
     room: usize,
 ) -> bool {
     fn identity(item: &ProcessedItem) -> impl Ord {
@@ -289,7 +309,7 @@ fn fill<'a>(
         )
     }
     let first = items.len();
-    items.extend(rows.map(Row::to_item).take_while(|item| {
+    items.extend(rows.take_while(|item| {
         *used += stored_size(item) + 1;
         *used <= room
     }));

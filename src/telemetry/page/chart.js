@@ -6,6 +6,7 @@ import { byId, count, duration, svg, update } from "./dom.js";
 /**
  * @typedef {object} Latency
  * @property {number} columnSeconds
+ * @property {number} newest The number of the last column.
  * @property {(Percentiles | null)[]} columns Oldest first.
  * @property {Percentiles | null} overall
  * @property {[string, Percentiles | null][]} triggers
@@ -17,19 +18,21 @@ const RADII = /** @type {const} */ ([["p99", 5], ["p90", 3.4], ["p50", 1.8]]);
 
 const chart = byId("chart");
 /** @type {Latency} */
-let shown = { columnSeconds: 1, columns: [], overall: null, triggers: [] };
-/** @type {number | undefined} The column whose values are spelt out. By default, the latest. */
+let shown = { columnSeconds: 1, newest: 0, columns: [], overall: null, triggers: [] };
+/** @type {number | undefined} The number of the column whose values are spelt out. By default, the latest. */
 let chosen;
 
 const columnWidth = () => Math.max(0, chart.clientWidth - 8 - PLOT.left) / shown.columns.length;
 const filled = () => shown.columns.flatMap((it, at) => (it ? [at] : []));
-const current = () => (chosen !== undefined && shown.columns[chosen] ? chosen : filled().at(-1));
+const oldest = () => shown.newest - shown.columns.length + 1;
+const current = () => (chosen !== undefined && shown.columns[chosen - oldest()] ? chosen - oldest() : filled().at(-1));
 
 /** @param {number} seconds */
 const ago = (seconds) => (seconds === 0 ? "now" : seconds % 60 ? `−${seconds} s` : `−${seconds / 60} min`);
 
 /** @param {Latency} latency */
 export function drawChart(latency = shown) {
+  if (latency.columnSeconds !== shown.columnSeconds) chosen = undefined;
   shown = latency;
   const { columns, columnSeconds } = latency;
   const seen = columns.filter((it) => it !== null);
@@ -87,7 +90,7 @@ function reading(at) {
 
 /** @param {number | undefined} column */
 function choose(column) {
-  chosen = column ?? chosen;
+  if (column !== undefined) chosen = column + oldest();
   if (shown.columns.length) drawChart();
 }
 

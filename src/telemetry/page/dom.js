@@ -66,8 +66,15 @@ export const count = (number) => number.toLocaleString("en-US");
 
 /** @param {number} seconds */
 export function duration(seconds) {
-  /** @type {[number, string]} */
-  const [value, unit] =
-    seconds < 0.9995 ? [seconds * 1000, "ms"] : seconds < 120 ? [seconds, "s"] : [seconds / 60, "min"];
+  /** @type {[number, number, string][]} */
+  const units = [[0.9995, 0.001, "ms"], [120, 1, "s"], [7200, 60, "min"], [172800, 3600, "h"]];
+  const [, size, unit] = units.find(([below]) => seconds < below) ?? [0, 86400, "days"];
+  const value = seconds / size;
   return `${value < 10 ? Number(value.toFixed(1)) : Math.round(value)} ${unit}`;
 }
+
+/**
+ * In UTC, as the log and the status have it.
+ * @param {string | number} time
+ */
+export const clock = (time) => `${new Date(time).toISOString().slice(0, 19).replace("T", " ")} UTC`;

@@ -1,5 +1,6 @@
 //! The read-only status page: a few static files and the JSON that they poll.
 
+mod row;
 mod view;
 
 use std::{net::IpAddr, sync::Arc};

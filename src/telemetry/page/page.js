@@ -1,7 +1,7 @@
 // Polls state.json and redraws.
 
 import { drawChart } from "./chart.js";
-import { byId, count, duration, html, update } from "./dom.js";
+import { byId, clock, count, duration, html, update } from "./dom.js";
 
 /** @typedef {Record<"ready" | "pending" | "failed" | "paused" | "held" | "staged" | "kept", number>} Replicas */
 /** @typedef {Record<"created" | "updated" | "removed" | "disowned" | "failed", number>} Effects */
@@ -11,12 +11,11 @@ import { byId, count, duration, html, update } from "./dom.js";
  * @typedef {object} Resource
  * @property {string} name
  * @property {string} kind
- * @property {keyof STATES} state
- * @property {string} message
- * @property {string | null} pruneHeld
- * @property {string | null} nothingSelected
- * @property {string | null} rollingOut
- * @property {string | null} notVerified
+ * @property {keyof TONES} state
+ * @property {string} label
+ * @property {number | null} seconds
+ * @property {string[]} messages
+ * @property {string | null} advice
  * @property {Replicas} replicas
  */
 /**
@@ -26,31 +25,29 @@ import { byId, count, duration, html, update } from "./dom.js";
  * @property {boolean} leader
  * @property {string | null} holding
  * @property {string | null} trouble
+ * @property {string} started
  * @property {number} workers
  * @property {number} workersBusy
  * @property {number} queued
  * @property {number} oldestPendingSeconds
  * @property {Replicas} replicas
  * @property {number} failing
+ * @property {number} paused
  * @property {import("./chart.js").Latency} latency
  * @property {number} matching
+ * @property {number} matchingReady
  * @property {Resource[]} resources
  * @property {number} matchingCauses
  * @property {Cause[]} causes
+ * @property {number} matchingChanges
  * @property {Change[]} history
  */
 
 const POLL_MS = 1000;
 const TIMEOUT_MS = 5000;
-const STATES = {
-  Failing: { label: "Failing", tone: "bad" },
-  Held: { label: "Prune held", tone: "busy" },
-  Empty: { label: "Nothing selected", tone: "busy" },
-  Working: { label: "Working", tone: "busy" },
-  RollingOut: { label: "Rolling out", tone: "busy" },
-  Paused: { label: "Holding still", tone: "" },
-  Cordoned: { label: "Cordoned", tone: "" },
-  Ready: { label: "Ready", tone: "good" },
+const TONES = {
+  Stuck: "bad", Failing: "bad", Held: "busy", Empty: "busy", Working: "busy", RollingOut: "busy",
+  Paused: "", Cordoned: "", Deleted: "", Ready: "good",
 };
 
 const range = /** @type {HTMLSelectElement} */ (byId("window"));
@@ -98,7 +95,9 @@ function drawTiles({ replicas, latency: { overall }, oldestPendingSeconds: oldes
   const { ready, pending, failed, paused, held, staged, kept } = replicas;
   // A resource that is too broken to have targets has no replica that could fail.
   tile("failed", count(failed || failing), !failing ? "none" : `${failed ? "in " : ""}${counted(failing, "resource")}`, failed || failing ? "bad" : "");
-  tile("held", count(held + staged + paused), nonzero({ "wait for an approval": held, "wait for their stage": staged, paused }) || "none", held + staged + paused ? "busy" : "");
+  const waiting = nonzero({ "wait for an approval": held, "wait for their stage": staged, paused });
+  const stopped = state.paused ? `${counted(state.paused, "resource")} paused` : "";
+  tile("held", count(held + staged + paused), [waiting, stopped].filter(Boolean).join("; ") || "none", waiting || stopped ? "busy" : "");
   tile("pending", count(pending), !pending ? "nothing waiting" : oldest ? `oldest ${duration(oldest)}` : "under way", pending ? "busy" : "");
   tile("ready", count(ready), kept ? `and ${count(kept)} unwanted, but kept` : "replicas");
   tile("p99", overall ? duration(overall.p99) : "–", overall ? `median ${duration(overall.p50)}` : "no writes");
@@ -129,28 +128,49 @@ function progress({ ready, pending, failed, paused, held, staged, kept }) {
   }));
 }
 
-/** @param {State} state */
-function drawResources({ resources, matching }) {
-  update("resource-count", [partOf(resources.length, matching, count(matching))]);
-  update("resources", resources.map((it) => {
-    const { ready, ...others } = it.replicas;
-    const notices = [it.pruneHeld, it.nothingSelected, it.rollingOut, it.notVerified].filter((text) => text !== null);
-    const messages = ["reconciled", "rolling out"].includes(it.message) && notices.length ? notices : [...new Set([it.message, ...notices])];
-    return html("tr", { "data-key": it.name },
-      cell(html("strong", {}, it.name), html("small", {}, it.kind)),
-      cell(html("span", { class: `badge ${STATES[it.state].tone}` }, STATES[it.state].label)),
-      cell(progress(it.replicas), nonzero({ "in place": ready, ...others }) || "none"),
-      cell(...messages.map((text) => html("p", { class: "message muted" }, text))));
-  }));
+/**
+ * What stands between backticks is a command.
+ * @param {string} text
+ */
+const withCommands = (text) => text.split("`").map((part, at) => (at % 2 ? html("code", {}, part) : part));
+
+/** @param {Resource} it */
+function row(it) {
+  const { ready, ...others } = it.replicas;
+  const age = it.seconds === null ? [] : [html("small", {}, it.state === "Deleted" ? `${duration(it.seconds)} ago` : `for ${duration(it.seconds)}`)];
+  return html("tr", { "data-key": `${it.name} ${it.state === "Deleted"}` },
+    cell(html("strong", {}, it.name), html("small", {}, it.kind)),
+    cell(html("span", { class: `badge ${TONES[it.state]}` }, it.label), ...age),
+    it.state === "Deleted" ? cell() : cell(progress(it.replicas), nonzero({ "in place": ready, ...others }) || "none"),
+    cell(
+      ...it.messages.map((text) => html("p", { class: "message muted" }, text)),
+      ...(it.advice ? [html("p", { class: "advice" }, ...withCommands(it.advice))] : [])));
 }
 
 /** @param {State} state */
-function drawChanges({ history }) {
-  update("change-count", [partOf(history.length, history.length, "latest first")]);
+function drawResources({ resources, matching, matchingReady }) {
+  /** @type {[string, boolean, number][]} */
+  const tables = [["resources", false, matching - matchingReady], ["idle", true, matchingReady]];
+  for (const [id, isReady, all] of tables) {
+    const rows = resources.filter((it) => (it.state === "Ready") === isReady);
+    update(`${id}-count`, [partOf(rows.length, all, count(all))]);
+    update(id, rows.map(row));
+  }
+}
+
+/** @param {State} state */
+function drawChanges({ history, matchingChanges, started }) {
+  update("change-count", [partOf(history.length, matchingChanges, `${count(matchingChanges)}, latest first`)]);
+  update("record-end", [
+    "The record ends here. It has each resource's last ten removals, ten rotations and ten other changes, ",
+    `and the last resources deleted since ${clock(started)}. `,
+    history.length < matchingChanges ? "The filter finds those that are not shown. " : "",
+    'Earlier changes are in the log, as "replicas changed".',
+  ]);
   update("changes", history.map(({ created, updated, removed, disowned, failed, ...it }) => {
     const isSample = it.namespaces.length === 5 && created + updated + removed + disowned + failed > 5;
     return html("tr", { "data-key": `${it.resource} ${it.time} ${it.trigger}` },
-      cell(html("time", { datetime: it.time }, new Date(it.time).toLocaleString("sv-SE"))),
+      cell(html("time", { datetime: it.time }, clock(it.time))),
       cell(html("strong", {}, it.resource)),
       cell(
         html("span", { class: removed || failed ? "bad toned" : "" }, nonzero({ created, updated, removed, disowned, failed })),
@@ -169,6 +189,8 @@ function drawTriggers({ latency }) {
 }
 
 let latest = 0;
+/** @type {number | undefined} */
+let seenAt;
 
 async function refresh() {
   const request = ++latest;
@@ -182,9 +204,10 @@ async function refresh() {
   if (request !== latest) return;
   document.body.classList.toggle("stale", !state?.leader);
   if (!state) {
-    drawRole("Disconnected", "bad", "The controller does not answer. The figures below are the last ones seen.");
+    drawRole("Disconnected", "bad", `The controller does not answer.${seenAt ? ` The figures below are from ${clock(seenAt)}.` : ""}`);
     return;
   }
+  seenAt = Date.now();
   for (const draw of [drawHeader, drawTiles, drawCauses, drawResources, drawChanges, drawTriggers]) draw(state);
   drawChart(state.latency);
 }

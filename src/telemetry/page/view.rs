@@ -3,8 +3,9 @@
 use arcstr::ArcStr;
 use serde::Serialize;
 
+use super::row::{Row, State};
 use crate::{
-    api::{GLOBAL_KIND, TENANT_KIND, status::HistoryEntry},
+    api::status::{ENTRIES_PER_CLASS, HistoryEntry},
     inspect::groups::{Group, Place, Verb, Verdict, gather},
     model::ResourceId,
     status::FailureReport,
@@ -17,7 +18,6 @@ use crate::{
 
 const ROWS: usize = 100;
 const PLACES: usize = 20;
-const CHANGES: usize = 20;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,51 +27,29 @@ pub(super) struct View<'a> {
     holding: Option<&'a str>,
     /// Why a probe fails, if one does.
     trouble: Option<String>,
+    /// Resources that were deleted before this are not known.
+    started: String,
     workers: usize,
     workers_busy: usize,
     queued: usize,
     oldest_pending_seconds: f64,
     replicas: Replicas,
-    /// How many resources are in the state `Failing`, whatever the filter.
+    /// How many resources have a failure, and how many are cordoned or hold still, whatever the filter.
     failing: usize,
+    paused: usize,
     latency: Window,
-    /// How many resources match the filter, of which the first are listed.
+    /// How many resources match the filter, and how many of those are ready. The first are listed.
     matching: usize,
-    resources: Vec<Resource<'a>>,
+    matching_ready: usize,
+    resources: Vec<Row>,
     /// The first failures, one by one.
     failures: Vec<Failure<'a>>,
     matching_causes: usize,
     /// The largest first.
     causes: Vec<CauseGroup>,
+    matching_changes: usize,
     /// The latest first.
     history: Vec<Change<'a>>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Resource<'a> {
-    name: String,
-    kind: &'static str,
-    state: State,
-    message: &'a str,
-    prune_held: Option<&'a str>,
-    nothing_selected: Option<&'a str>,
-    rolling_out: Option<&'a str>,
-    not_verified: Option<&'a str>,
-    replicas: Replicas,
-}
-
-/// In the order of listing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-enum State {
-    Failing,
-    Held,
-    Empty,
-    Working,
-    RollingOut,
-    Paused,
-    Cordoned,
-    Ready,
 }
 
 #[derive(Serialize)]
@@ -100,41 +78,46 @@ struct Change<'a> {
     entry: &'a HistoryEntry,
 }
 
-/// Finds its text in any case.
+/// Finds its text, in any case, among the words that the page shows.
 struct Filter(String);
+
+/// A resource, and those of its failures and changes that the filter finds.
+struct Found<'a> {
+    row: Row,
+    report: &'a ResourceReport,
+    failures: Vec<&'a FailureReport>,
+    changes: Vec<&'a HistoryEntry>,
+}
 
 impl Filter {
     fn finds(&self, text: &str) -> bool {
         self.0.is_empty() || text.to_lowercase().contains(&self.0)
     }
 
-    /// A resource that matches by name shows all its failures.
-    fn failures_of<'a>(
-        &self,
-        resource: &'a ResourceReport,
-    ) -> impl Iterator<Item = &'a FailureReport> {
-        let by_name = self.finds(&full_name(resource));
-        resource.failures.iter().filter(move |it| {
-            by_name
+    /// A resource that matches by its name or state shows all its failures, and by its name all its changes.
+    fn apply<'a>(&self, row: Row, report: &'a ResourceReport) -> Option<Found<'a>> {
+        let by_row = row.words().any(|word| self.finds(word));
+        let failures = Vec::from_iter(report.failures.iter().filter(|it| {
+            by_row
                 || [&*it.namespace, &it.tenant, &object(it), &it.cause]
                     .iter()
                     .any(|text| self.finds(text))
-        })
-    }
-
-    fn changes_of<'a>(
-        &self,
-        resource: &'a ResourceReport,
-    ) -> impl Iterator<Item = &'a HistoryEntry> {
-        let by_name = self.finds(&full_name(resource));
-        let entries = resource.history.iter().map(|entry| &**entry);
-        entries.filter(move |it| {
-            by_name
-                || it
-                    .namespaces
-                    .iter()
-                    .chain([&it.cause])
-                    .any(|text| self.finds(text))
+        }));
+        let changes = Vec::from_iter(report.history.iter().map(|it| &**it).filter(|it| {
+            let mut lost = report.losses.get(&it.time).into_iter().flatten();
+            self.finds(&row.name)
+                || self.finds(&it.to_string())
+                || lost.any(|name| self.finds(name))
+        }));
+        let is_found = by_row
+            || !failures.is_empty()
+            || !changes.is_empty()
+            || row.messages().iter().any(|text| self.finds(text));
+        is_found.then_some(Found {
+            row,
+            report,
+            failures,
+            changes,
         })
     }
 }
@@ -147,59 +130,65 @@ impl<'a> View<'a> {
         filter: &str,
     ) -> Self {
         let filter = Filter(filter.to_lowercase());
-        let all = || report.resources.iter().map(|resource| &**resource);
-        let mut matching: Vec<_> = all()
-            .filter(|it| {
-                filter.finds(&full_name(it))
-                    || filter.failures_of(it).next().is_some()
-                    || filter.changes_of(it).next().is_some()
-            })
-            .collect();
-        matching.sort_by_key(|it| (State::of(report, it), &it.namespace, &it.name));
-        let failures = matching.iter().flat_map(|resource| {
-            filter.failures_of(resource).map(|failure| Failure {
-                resource: full_name(resource),
+        let live = report
+            .resources
+            .iter()
+            .map(|it| (Row::of(report, it), &*it.report));
+        let deleted = report
+            .deleted
+            .iter()
+            .map(|(at, it)| (Row::of_deleted(*at, it), &**it));
+        let mut matching = Vec::from_iter(
+            live.chain(deleted)
+                .filter_map(|(row, it)| filter.apply(row, it)),
+        );
+        matching.sort_by_key(|it| (it.row.state, &it.report.namespace, &it.report.name));
+        let failures = matching.iter().flat_map(|found| {
+            found.failures.iter().map(|failure| Failure {
+                resource: found.row.name.clone(),
                 namespace: &failure.namespace,
                 object: object(failure),
                 cause: &failure.cause,
             })
         });
-        let mut causes: Vec<_> = matching.iter().flat_map(|it| causes(it, &filter)).collect();
+        let mut causes: Vec<_> = matching.iter().flat_map(causes).collect();
         causes.sort_by_key(|it| std::cmp::Reverse(it.count));
-        let mut history: Vec<_> = matching
-            .iter()
-            .flat_map(|it| filter.changes_of(it).map(move |entry| (*it, entry)))
-            .collect();
+        let mut history = Vec::from_iter(
+            matching
+                .iter()
+                .flat_map(|it| it.changes.iter().map(|entry| (&it.row.name, *entry))),
+        );
         history.sort_by_key(|(_, entry)| std::cmp::Reverse(&entry.time));
+        let mut is_shown = HistoryEntry::first_of_each_class(ENTRIES_PER_CLASS);
+        let shown = history.iter().filter(|(_, entry)| is_shown(entry));
         Self {
             version: env!("CARGO_PKG_VERSION"),
             leader: report.leader,
             holding: report.holding.as_deref(),
+            started: report.started.to_string(),
             workers: report.workers,
             workers_busy: report.workers_busy,
             queued: report.total(|it| it.queued),
             oldest_pending_seconds: report.oldest_pending().as_secs_f64(),
             replicas: report.replicas(),
-            failing: all()
-                .filter(|it| State::of(report, it) == State::Failing)
-                .count(),
-            matching: matching.len(),
-            resources: matching
-                .iter()
-                .take(ROWS)
-                .map(|it| Resource::of(report, it))
-                .collect(),
+            failing: report.total(|it| (it.failure_count() > 0).into()),
+            paused: report.total(|it| (it.cordoned || it.yields).into()),
             failures: failures.take(ROWS).collect(),
             matching_causes: causes.len(),
             causes: causes.into_iter().take(ROWS).collect(),
-            history: history
-                .into_iter()
-                .take(CHANGES)
-                .map(|(it, entry)| Change {
-                    resource: full_name(it),
+            matching_changes: history.len(),
+            history: shown
+                .map(|(name, entry)| Change {
+                    resource: name.to_string(),
                     entry,
                 })
                 .collect(),
+            matching: matching.len(),
+            matching_ready: matching
+                .iter()
+                .filter(|it| it.row.state == State::Ready)
+                .count(),
+            resources: matching.into_iter().take(ROWS).map(|it| it.row).collect(),
             trouble,
             latency,
         }
@@ -207,9 +196,14 @@ impl<'a> View<'a> {
 }
 
 /// Grouped as the commands group them.
-fn causes(resource: &ResourceReport, filter: &Filter) -> Vec<CauseGroup> {
+fn causes(found: &Found) -> Vec<CauseGroup> {
+    let resource = found.report;
+    // A cause that belongs to the whole resource is why all those replicas fail that have none of their own.
+    let is_placed = |it: &&FailureReport| !it.namespace.is_empty() || !it.kind.is_empty();
+    let unexplained = (resource.replicas.failed)
+        .saturating_sub(resource.failures.iter().filter(is_placed).count());
     let id = ResourceId::new("", resource.namespace.as_deref(), &resource.name);
-    let single = filter.failures_of(resource).map(|it| Group {
+    let single = found.failures.iter().map(|it| Group {
         verb: Verb::Is(Verdict::Failed),
         resource: id.clone(),
         kind: it.kind.clone(),
@@ -229,8 +223,11 @@ fn causes(resource: &ResourceReport, filter: &Filter) -> Vec<CauseGroup> {
             (namespace, Some(_)) => namespace.into(),
         };
         CauseGroup {
-            resource: full_name(resource),
-            count: group.objects.len(),
+            resource: found.row.name.clone(),
+            count: match &*group.objects {
+                [only] if only.namespace.is_empty() && group.kind.is_empty() => unexplained.max(1),
+                all => all.len(),
+            },
             places: group
                 .objects
                 .iter()
@@ -248,65 +245,10 @@ fn causes(resource: &ResourceReport, filter: &Filter) -> Vec<CauseGroup> {
     gather(single.collect()).into_iter().map(spell).collect()
 }
 
-impl<'a> Resource<'a> {
-    fn of(engine: &EngineReport, report: &'a ResourceReport) -> Self {
-        Self {
-            name: full_name(report),
-            kind: if report.namespace.is_some() {
-                TENANT_KIND
-            } else {
-                GLOBAL_KIND
-            },
-            state: State::of(engine, report),
-            message: &report.message,
-            prune_held: report.prune_held.as_deref(),
-            nothing_selected: report.nothing_selected.as_deref(),
-            rolling_out: report.rolling_out.as_ref().map(|it| &*it.message),
-            not_verified: report.not_verified.as_deref(),
-            replicas: engine.replicas_of(report),
-        }
-    }
-}
-
-impl State {
-    fn of(engine: &EngineReport, resource: &ResourceReport) -> Self {
-        let is_unfinished = resource.ready.is_none() || resource.replicas.pending > 0;
-        match resource {
-            ResourceReport { cordoned: true, .. } => Self::Cordoned,
-            ResourceReport { yields: true, .. } => Self::Paused,
-            // A hold may be all that keeps the resource from being ready.
-            ResourceReport {
-                prune_held: Some(held),
-                ..
-            } if resource.replicas.failed == 0
-                && (resource.ready != Some(false) || resource.message == *held) =>
-            {
-                Self::Held
-            }
-            _ if resource.ready == Some(false) || resource.replicas.failed > 0 => Self::Failing,
-            _ if is_unfinished && engine.holding.is_some() => Self::Paused,
-            _ if resource.rolling_out.is_some() => Self::RollingOut,
-            _ if is_unfinished => Self::Working,
-            ResourceReport {
-                nothing_selected: Some(_),
-                ..
-            } => Self::Empty,
-            _ => Self::Ready,
-        }
-    }
-}
-
 fn object(failure: &FailureReport) -> String {
     match &*failure.kind {
         "" => String::new(),
         kind => format!("{kind}/{}", failure.name),
-    }
-}
-
-fn full_name(resource: &ResourceReport) -> String {
-    match &resource.namespace {
-        Some(namespace) => format!("{namespace}/{}", resource.name),
-        None => resource.name.clone(),
     }
 }
 
@@ -315,7 +257,14 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::telemetry::timeline::Timeline;
+    use crate::telemetry::{report::Served, timeline::Timeline};
+
+    fn served(report: ResourceReport) -> Served {
+        Served {
+            report: Arc::new(report),
+            ..Served::default()
+        }
+    }
 
     fn view<'a>(report: &'a EngineReport, filter: &str) -> View<'a> {
         View::new(report, None, Timeline::default().window(60), filter)
@@ -329,7 +278,7 @@ mod tests {
             ..ResourceReport::default()
         };
         let report = EngineReport {
-            resources: (0..3000).map(resource).map(Arc::new).collect(),
+            resources: (0..3000).map(resource).map(served).collect(),
             ..EngineReport::default()
         };
 
@@ -340,6 +289,29 @@ mod tests {
         assert_eq!(
             (found.matching, found.resources[0].state),
             (1, State::Ready)
+        );
+    }
+
+    #[test]
+    fn a_name_that_is_the_same_everywhere_stays_as_it_is() {
+        let failure = |namespace: &str| FailureReport {
+            namespace: namespace.into(),
+            tenant: "solar".into(),
+            kind: "Secret".into(),
+            name: "regcred".into(),
+            cause: format!("solar-app-9 may not write in {namespace}").into(),
+        };
+        let resource = ResourceReport {
+            failures: ["a", "b"].map(failure).into(),
+            ..ResourceReport::default()
+        };
+        let report = EngineReport {
+            resources: vec![served(resource)],
+            ..EngineReport::default()
+        };
+        assert_eq!(
+            view(&report, "").causes[0].cause,
+            "solar-app-9 may not write in {{namespace}}"
         );
     }
 
@@ -357,7 +329,7 @@ mod tests {
             ..ResourceReport::default()
         };
         let report = EngineReport {
-            resources: vec![resource.into()],
+            resources: vec![served(resource)],
             ..EngineReport::default()
         };
         for (filter, count, cause) in [

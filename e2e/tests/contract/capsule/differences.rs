@@ -1,4 +1,4 @@
-//! What Capsule 0.14 does where we do otherwise: the evidence for docs/differences.md.
+//! What Capsule 0.14 does where we do otherwise: the evidence for docs/migrating.md.
 
 use e2e::prelude::*;
 

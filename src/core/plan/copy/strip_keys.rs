@@ -7,7 +7,7 @@ pub struct StripKeys(pub Vec<String>);
 
 impl StripKeys {
     /// With these, a tool would take a copy for its own, or for a source. Some would prune it.
-    /// docs/copies.md has them by tool.
+    /// docs/resources.md has them by tool.
     pub const DEFAULT: &[&str] = &[
         // Deployers
         "app.kubernetes.io/instance",
@@ -154,7 +154,7 @@ mod tests {
 
     #[test]
     fn the_manual_lists_every_default() {
-        let manual = include_str!("../../../../docs/copies.md");
+        let manual = include_str!("../../../../docs/resources.md");
         for pattern in StripKeys::DEFAULT {
             let key = pattern.rsplit(['!', ':']).next().unwrap();
             assert!(manual.contains(&format!("`{key}`")), "{key}");

@@ -124,14 +124,18 @@ fn all_entries<'a>(c: &Call<'_, 'a>) -> Result<Vec<(&'a str, Value<'a>)>> {
     Ok(entries)
 }
 
-/// `dig KEY... DEFAULT DICT`. A dot inside a key also separates keys.
+/// `dig KEY... DEFAULT DICT`. A key that the dict lacks is tried as a path, with dots between its keys.
 fn dig<'a>(c: &Call<'_, 'a>) -> Result<Value<'a>> {
     let mut found = c.arg(c.last());
     found
         .as_any_dict()
         .ok_or_else(|| c.mismatch(c.last(), "a dict"))?;
     for index in 0..c.last() - 1 {
-        for key in c.text(index)?.split('.') {
+        let path = c.text(index)?;
+        let is_key = found
+            .as_any_dict()
+            .is_some_and(|dict| dict.get(path).is_some());
+        for key in path.splitn(if is_key { 1 } else { usize::MAX }, '.') {
             c.heap.work(1)?;
             found = found
                 .as_any_dict()

@@ -123,3 +123,11 @@ fn every_function_is_in_the_manual() {
         .collect();
     assert!(missing.is_empty(), "{missing:?}");
 }
+
+/// Capsule's `dig` splits every key at its dots, and so gives the default here.
+#[test]
+fn dig_finds_a_label_whose_name_has_a_dot() {
+    let template =
+        r#"{{ dig "labels" "app.io/env" "d" .meta }} {{ dig "labels" "app.io/x" "d" .meta }}"#;
+    assert_eq!(super::render(template).unwrap(), "prod d");
+}
