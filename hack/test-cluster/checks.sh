@@ -135,7 +135,7 @@ check_rotation() {
 # A wrong password in the source, which verifyImages keeps from the copies.
 check_bad_rotation() {
   local resource=(globaltenantresources.capsule.clastix.io "$RUN") password
-  kube patch "${resource[@]}" --type merge --patch "{spec: {rollout: {verifyImages: ['$PRIVATE_IMAGE']}}}" >/dev/null
+  kube patch "${resource[@]}" --type merge --patch "{\"spec\": {\"rollout\": {\"verifyImages\": [\"$PRIVATE_IMAGE\"]}}}" >/dev/null
   eventually "the password in force to be verified" shows '^2 True $' \
     '{.status.observedGeneration} {.status.conditions[?(@.type=="Ready")].status} {.status.conditions[?(@.type=="NotVerified")].message}' "${resource[@]}"
   password=$(od -An -N12 -tx1 /dev/urandom | tr -d ' ')
@@ -148,7 +148,7 @@ check_bad_rotation() {
 
   set_password "$password" || fail "SET_PASSWORD failed"
   eventually "the password to spread once the registry takes it" is_replicated
-  kube patch "${resource[@]}" --type merge --patch '{spec: {rollout: null}}' >/dev/null
+  kube patch "${resource[@]}" --type merge --patch '{"spec": {"rollout": null}}' >/dev/null
   say "ok: it spreads by itself once the registry has it too"
   kube delete pods --all-namespaces --selector "$RUN_KEY=$RUN" >/dev/null
 }

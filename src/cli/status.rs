@@ -113,7 +113,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let deadline = args
         .timeout
         .and_then(|timeout| Instant::now().checked_add(timeout));
-    let (mut last, mut told, mut failing_since) = (None, BTreeSet::new(), None);
+    let (mut last, mut told) = (None, BTreeSet::new());
+    let (mut failing_since, mut standing_since) = (None, None);
     loop {
         let started = Instant::now();
         let (reports, notes) = match look(&args, &connection, &settings).await {
@@ -126,11 +127,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         let is_pending = args.watch && reports.iter().any(Report::has_pending);
         let is_failing = args.watch && !is_pending && !counts.iter().all(Counts::is_well);
         failing_since = is_failing.then(|| failing_since.unwrap_or(started));
-        let may_pass = match failing_since.map(|since: Instant| started - since) {
-            Some(age) if age < SETTLING => true,
-            Some(age) if age < NEXT_RETRY => is_cause_over(&connection, &settings, &reports).await,
-            _ => false,
-        };
+        let is_over = failing_since.is_some_and(|since: Instant| started - since < NEXT_RETRY)
+            && is_cause_over(&connection, &settings, &reports).await;
+        standing_since = (is_failing && !is_over).then(|| standing_since.unwrap_or(started));
+        let may_pass =
+            is_failing && standing_since.is_none_or(|since: Instant| started - since < SETTLING);
         let done =
             !is_pending && !may_pass || deadline.is_some_and(|deadline| Instant::now() >= deadline);
         let is_stalled = last.as_ref() == Some(&counts);

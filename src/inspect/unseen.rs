@@ -204,7 +204,7 @@ impl Work {
     pub(super) fn take_from_status(
         &self,
         status: &Status,
-        findings: &mut [Finding],
+        findings: &mut Vec<Finding>,
     ) -> Vec<(Name, Failure)> {
         let (cx, entries) = (self.cx(), self.machine.objects().entries());
         let is_current = status.observed_generation == Some(cx.spec.generation);
@@ -217,7 +217,7 @@ impl Work {
             .iter()
             .map(|it| it.namespace.as_str().into())
             .collect();
-        for finding in findings {
+        for finding in findings.iter_mut() {
             let state = entries.get(&finding.key).map(|entry| entry.state());
             if state != Some(&State::Kept(Keep::RenderFailure)) {
                 continue;
@@ -233,6 +233,30 @@ impl Work {
                 None => told(PRUNE_HELD).map(Obstacle::Held),
             };
         }
+        // An object that could never be written is no leftover, so the machine has nothing of it.
+        let found = HashSet::<_>::from_iter(findings.iter().map(|it| it.key.clone()));
+        for (key, failure) in self.recorded.iter().filter(|(key, _)| !found.contains(key)) {
+            if cx
+                .targets
+                .plan(&key.namespace)
+                .is_some_and(|plan| !plan.is_complete())
+            {
+                findings.push(Finding {
+                    key: key.clone(),
+                    tenant: cx
+                        .cluster
+                        .tenant_of(&key.namespace)
+                        .cloned()
+                        .unwrap_or_default(),
+                    wanted: true,
+                    is_attachment: false,
+                    digests: Vec::new(),
+                    effects: Vec::new(),
+                    obstacle: Some(Obstacle::Refused(failure.clone())),
+                });
+            }
+        }
+        findings.sort_by(|a, b| a.key.cmp(&b.key));
         let unrendered = cx
             .targets
             .plans()

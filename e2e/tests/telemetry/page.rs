@@ -262,7 +262,7 @@ async fn every_row_that_is_not_in_place_says_since_when_and_what_to_do() {
     // An entry names five namespaces, and this is the eighth.
     for (filter, name) in [
         ("old-team-7", "old-team"),
-        ("removed", "old-team"),
+        ("8+removed", "old-team"),
         ("held", "typo-in-selector"),
         ("stuck", "slow-webhook"),
     ] {

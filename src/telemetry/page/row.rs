@@ -109,6 +109,7 @@ impl Row {
             resource.not_verified.as_deref(),
         ];
         let mut messages = Vec::from_iter(notices.into_iter().flatten().map(str::to_owned));
+        messages.dedup_by(|later, earlier| earlier.contains(&**later));
         // These only repeat the state, or lag behind it.
         let is_plain = state == State::Cordoned && resource.failure_count() == 0
             || ["reconciled", "processing", "rolling out", ""].contains(&&*resource.message);

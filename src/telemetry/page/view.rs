@@ -97,12 +97,18 @@ impl Filter {
     /// A resource that matches by its name or state shows all its failures, and by its name all its changes.
     fn apply<'a>(&self, row: Row, report: &'a ResourceReport) -> Option<Found<'a>> {
         let by_row = row.words().any(|word| self.finds(word));
-        let failures = Vec::from_iter(report.failures.iter().filter(|it| {
-            by_row
-                || [&*it.namespace, &it.tenant, &object(it), &it.cause]
-                    .iter()
-                    .any(|text| self.finds(text))
-        }));
+        let failures = Vec::from_iter(
+            report
+                .failures
+                .iter()
+                .filter(|it| report.prune_held.as_deref() != Some(&it.cause))
+                .filter(|it| {
+                    by_row
+                        || [&*it.namespace, &it.tenant, &object(it), &it.cause]
+                            .iter()
+                            .any(|text| self.finds(text))
+                }),
+        );
         let changes = Vec::from_iter(report.history.iter().map(|it| &**it).filter(|it| {
             let mut lost = report.losses.get(&it.time).into_iter().flatten();
             self.finds(&row.name)
