@@ -245,7 +245,7 @@ tests:
           - exp_labels: {job: r, name: pull, severity: critical, owner: platform}
             exp_annotations:
               summary: A pull secret of GlobalTenantResource pull cannot pull the images that verify it.
-              runbook_url: docs/runbook.md#a-bad-credential
+              runbook_url: docs/runbook.md#a-bad-rotation
 
   - name: a certificate of the platform's in its last week
     interval: 1m

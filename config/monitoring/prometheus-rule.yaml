@@ -104,7 +104,7 @@ spec:
           labels: {severity: critical, owner: platform}
           annotations:
             summary: A pull secret of GlobalTenantResource {{ $labels.name }} cannot pull the images that verify it.
-            runbook_url: docs/runbook.md#a-bad-credential
+            runbook_url: docs/runbook.md#a-bad-rotation
         - alert: TenantReplicatorSourceClusterDown
           expr: min by (job, source_cluster) (tenant_replicator_source_cluster_up) == 0
           for: 5m

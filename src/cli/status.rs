@@ -30,6 +30,8 @@ const BAR_WIDTH: usize = 30;
 const SETTLING: Duration = Duration::from_secs(2);
 /// Or this long, if a dry run finds that its cause is over. The controller tries again within a minute.
 const NEXT_RETRY: Duration = Duration::from_secs(70);
+/// How long the report waits for the status to name the version that the replicas have.
+const STATUS_DELAY: Duration = Duration::from_secs(6);
 const REFRESH: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
@@ -69,6 +71,9 @@ struct Report {
     /// The earliest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     certificates: Vec<Certificate>,
+    /// The replicas have a version that the status does not tell of yet.
+    #[serde(skip)]
+    lags: bool,
 }
 
 #[derive(Serialize)]
@@ -88,6 +93,7 @@ impl Report {
             history,
             sources,
             certificates: Vec::new(),
+            lags: false,
             counts,
             groups,
         }
@@ -114,7 +120,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         .timeout
         .and_then(|timeout| Instant::now().checked_add(timeout));
     let (mut last, mut told) = (None, BTreeSet::new());
-    let (mut failing_since, mut standing_since) = (None, None);
+    let (mut failing_since, mut standing_since, mut lagging_since) = (None, None, None);
     loop {
         let started = Instant::now();
         let (reports, notes) = match look(&args, &connection, &settings).await {
@@ -132,6 +138,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         standing_since = (is_failing && !is_over).then(|| standing_since.unwrap_or(started));
         let may_pass =
             is_failing && standing_since.is_none_or(|since: Instant| started - since < SETTLING);
+        let lags = args.watch && !is_pending && !is_failing && reports.iter().any(|it| it.lags);
+        lagging_since = lags.then(|| lagging_since.unwrap_or(started));
+        let may_pass =
+            may_pass || lagging_since.is_some_and(|since: Instant| started - since < STATUS_DELAY);
         let done =
             !is_pending && !may_pass || deadline.is_some_and(|deadline| Instant::now() >= deadline);
         let is_stalled = last.as_ref() == Some(&counts);
@@ -223,6 +233,9 @@ async fn with_last_events(connection: &Connection, error: anyhow::Error) -> anyh
     let Some(NotFound(id)) = error.downcast_ref() else {
         return error;
     };
+    if let Err(refusal) = connection.api.resource(id).await {
+        return anyhow::anyhow!("cannot read {id}: {}", refusal.failure(true));
+    }
     match inside::changes_of(connection, id).await.as_slice() {
         [] => error,
         changes => anyhow::anyhow!(
@@ -306,6 +319,7 @@ async fn look_at_replicas(
                 expires: expires.to_string(),
             }
         })),
+        lags: lags(assessment),
         ..Report::new(
             &assessment.resource,
             match assessment.unseen {
@@ -321,6 +335,19 @@ async fn look_at_replicas(
             .await,
     );
     Ok((reports.collect(), notes))
+}
+
+fn lags(assessment: &Assessment) -> bool {
+    let told = assessment.resource.summary().sources;
+    let read = assessment
+        .plans
+        .values()
+        .take(1)
+        .flat_map(|plan| &plan.sources);
+    read.map(|source| source.as_next_version()).any(|now| {
+        told.iter()
+            .any(|it| it.identity() == now.identity() && it.version != now.next)
+    })
 }
 
 impl Args {

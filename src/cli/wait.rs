@@ -21,7 +21,7 @@ use crate::{
         outcome::{Assessment, Obstacle},
         reported,
     },
-    model::{cluster::Cluster, is_path_segment, marks, observed::Metadata},
+    model::{Reason, cluster::Cluster, is_path_segment, marks, observed::Metadata},
 };
 
 const ABSENT: &str = "it does not exist";
@@ -239,10 +239,15 @@ async fn look_at_all(
     }
     for assessment in &assessments {
         let passes_over = assessment.passes_over(&world.cluster, namespace).is_some();
-        // A replica that waits for its stage has what the rest of the cluster runs on.
+        // A replica that waits for its stage, or is spared a bad value, has what the rest of the cluster runs on.
         let (_, groups) = assessment.standing(|finding| {
             let is_meant = finding.wanted && *finding.key.namespace == *name;
-            if let (true, Some(Obstacle::Staged(cause))) = (is_meant, &finding.obstacle) {
+            let waits = match &finding.obstacle {
+                Some(Obstacle::Staged(cause)) => Some(cause),
+                Some(Obstacle::Refused(cause)) if cause.reason == Reason::BadValue => Some(cause),
+                _ => None,
+            };
+            if let Some(cause) = waits.filter(|_| is_meant) {
                 world.note(format!("{} is there, and {cause}", finding.key));
                 return false;
             }

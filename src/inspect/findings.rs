@@ -188,6 +188,16 @@ impl Work {
             .and_then(|entry| self.obstacle(&key, entry, hold))
             .or(reported.cloned().map(Obstacle::Refused))
             .or_else(|| {
+                // A first copy never waits, so it may have the value that the others were spared.
+                let mut credentials = items().filter_map(|item| item.content.credential.as_ref());
+                let flaw = credentials
+                    .find_map(|it| it.flaw(self.cx().now.time_of_day))
+                    .filter(|_| is_in_place && self.view == View::Namespace)?;
+                let why = format_args!("it is there, but {flaw}; mend the source");
+                (self.resource.summary().verdict() == Some(false))
+                    .then(|| Obstacle::Refused(Failure::new(Reason::Refused, why)))
+            })
+            .or_else(|| {
                 entry.filter(|entry| *entry.state() == State::Kept(Keep::Stage))?;
                 let stage = self.machine.objects().rollout().stages.stage_of(&key)?;
                 let why = format_args!("waits for stage {stage}: {}", rolling_out?);

@@ -230,16 +230,6 @@ impl World<'_> {
     ) -> Result<Sources, Failure> {
         let kind = &selection.kind;
         let (mut found, mut own_api) = (BTreeMap::new(), None);
-        if let (Some(connection), (_, true)) = (self.connection, self.kind(&kind.name).await?) {
-            let live = self.live_sources(connection, selection, account).await;
-            found.extend(live?.iter().map(|source| {
-                (
-                    (source.namespace.clone(), source.name.clone()),
-                    source.clone(),
-                )
-            }));
-            own_api = Some(&connection.api);
-        }
         // Offline, the files stand for every cluster.
         let namespace = match self.connection {
             Some(_) => &*selection.namespace,
@@ -249,6 +239,31 @@ impl World<'_> {
             (namespace.is_empty() || *namespace == *key.namespace)
                 && selection.name.as_ref().is_none_or(|name| *name == key.name)
         });
+        let written = Vec::from_iter(written);
+        if let (Some(connection), (_, true)) = (self.connection, self.kind(&kind.name).await?) {
+            match (
+                self.live_sources(connection, selection, account).await,
+                written.first(),
+            ) {
+                (Ok(live), _) => {
+                    found.extend(
+                        live.iter()
+                            .map(|it| ((it.namespace.clone(), it.name.clone()), it.clone())),
+                    );
+                    own_api = Some(&connection.api);
+                }
+                (Err(refusal), Some((key, _))) if refusal.reason == Reason::Unseen => {
+                    if selection.name.is_none() {
+                        self.note(format!("{key} may be a source by its labels, and what it would change is not shown"));
+                        return Err(refusal);
+                    }
+                    self.note(format!(
+                        "{key} counts as changed, since the cluster's cannot be read"
+                    ));
+                }
+                (Err(failure), _) => return Err(failure),
+            }
+        }
         for (key, manifest) in written {
             let live = match own_api {
                 Some(api) => read_whole(api, kind, &key.namespace, &key.name).await?,

@@ -181,10 +181,11 @@ impl Work {
                 .status
                 .as_ref()
                 .is_some_and(|it| it.last_apply.is_some());
-            let is_planned = !cx.is_partial
-                || cx.targets.plan(&entry.namespace).is_some()
-                || cx.spec.scope != Scope::Namespace;
-            if !(is_in_place || was_written) || !is_planned {
+            if !(is_in_place || was_written)
+                || !cx.around.keys.contains(&object.0)
+                    && cx.is_partial
+                    && cx.targets.plan(&entry.namespace).is_none()
+            {
                 continue;
             }
             let item = items

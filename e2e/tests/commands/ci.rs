@@ -131,3 +131,33 @@ async fn watching_does_not_fail_on_a_cause_that_is_over() {
     webhook.remove(api).await;
     user.run("status back --watch").await.exits(0);
 }
+
+#[tokio::test]
+async fn watching_ends_with_the_new_version_and_wait_tells_a_spared_copy_from_a_bad_one() {
+    let cluster = shared().await;
+    let (api, user) = (&cluster.admin, User::admin(&cluster));
+    api.add_tenant("spared", 1).await;
+    let source = |config: &str| pull_secret("spared-system/regcred", config);
+    api.apply(&source(&login("r.example", "one"))).await;
+    let resource = global_resource("spared", json!([copy_of(SECRET, "spared-system/regcred")]));
+    let first = apply_ready(api, &resource, 1).await["status"]["sources"][0]["version"].take();
+    api.apply(&source(&login("r.example", "two"))).await;
+    user.run("status spared --watch")
+        .await
+        .exits(0)
+        .says(&["version "])
+        .never_says(&[first.as_str().unwrap()]);
+
+    api.apply(&source("{}")).await;
+    api.wait_failed(&resource, "has no login").await;
+    api.add_namespace("spared-new", "spared").await;
+    api.wait_present(SECRET, "spared-new/regcred").await;
+    user.run("wait -n spared-0")
+        .await
+        .exits(0)
+        .says(&["keeps its value"]);
+    user.run("wait -n spared-new --timeout 0")
+        .await
+        .exits(1)
+        .says(&["it is there, but the pull secret has no login"]);
+}

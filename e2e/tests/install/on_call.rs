@@ -169,6 +169,36 @@ async fn the_viewer_reads_no_secret_and_every_command_answers_and_says_what_it_c
         &["pull reaches it\n  in place Secret/regcred", unseen],
     );
 
+    let mut broken = pull_secret("solar-system/regcred", "{}");
+    ask(
+        "plan --fail-on refused",
+        &[broken.clone()],
+        1,
+        &["3 refused", "has no login"],
+    );
+    broken = pull_secret("solar-system/regcred", &login("r.example", "next"));
+    ask("plan", &[broken], 1, &["3 to update", "counts as changed"]);
+    ask(
+        "status solar-0/own",
+        &[],
+        2,
+        &["cannot read TenantResource solar-0/own", "forbidden"],
+    );
+    api.apply(&with_spec(
+        pull.clone(),
+        json!({"namespaces": {"names": ["typo"]}}),
+    ))
+    .await;
+    api.wait_failed(&pull, "would be removed").await;
+    let told = ask(
+        "explain -n solar-1",
+        &[],
+        0,
+        &["held     Secret/regcred", "approve pull"],
+    );
+    assert!(!told.contains("detached"), "{told}");
+    apply_ready(api, &pull, 3).await;
+
     // With no controller, nothing reports on a new namespace, and no answer may pass it.
     controller.terminate().await;
     api.add_namespace("solar-new", "solar").await;

@@ -15,6 +15,10 @@ use crate::{
     stored::Resource,
 };
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "an event is handled at once, and a box would cost an allocation for each target"
+)]
 pub enum Event {
     /// Begins a round. Within a round, it only brings the view up to date.
     Wake(View),

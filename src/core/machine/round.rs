@@ -223,8 +223,11 @@ impl<S: Surroundings + 'static> Machine<S> {
         self.commands
             .extend(news.asks.into_iter().map(Command::Ask));
         for (namespace, cause) in news.written {
-            self.journal
-                .note(&namespace, Effect::Updated, &cause, self.cx.now);
+            // With no subject, the write only follows from a change that has its own entry.
+            if !cause.subject.is_empty() {
+                self.journal
+                    .note(&namespace, Effect::Updated, &cause, self.cx.now);
+            }
             self.commands.push_back(Command::Tell(Notice::Changed(
                 namespace,
                 Effect::Updated,

@@ -28,7 +28,7 @@ const MAX_BACK_OFF: Duration = Duration::from_secs(10);
 pub enum Write {
     Read,
     /// For the present version of the resource alone.
-    Records(Patch),
+    Records(Box<Patch>),
     Status {
         status: Box<Status>,
         stored: Box<Status>,
@@ -230,7 +230,7 @@ impl Writer {
             let guard = &cx.resource.version;
             self.erasure = (!patch.erases.is_empty()).then(|| (patch.clone(), guard.clone()));
             self.line = Line::Patching(Box::new(patch.clone()), guard.clone());
-            return Some(Write::Records(patch));
+            return Some(Write::Records(Box::new(patch)));
         } else if self.refusal.take().is_some() {
             // `facts` still has the refusal, so the status is left to the next round.
             (self.touched, self.line) = (true, Line::BackingOff(cx.now.at));

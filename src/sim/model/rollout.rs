@@ -93,7 +93,7 @@ impl Round<'_> {
             .is_some_and(|part| part.claim != Claim::Disowned);
         is_placed
             && self.replaces(id, key)
-            && !(self.is_made_once(id, key) && !self.lacks_only_marks(id, key))
+            && (!self.is_made_once(id, key) || self.lacks_only_marks(id, key))
     }
 
     /// The first stage must have had its turn.

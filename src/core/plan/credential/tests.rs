@@ -174,6 +174,10 @@ fn a_certificate_expires_and_what_is_damaged_has_a_flaw() {
         tls(&certificate, &key),
         jiff::SignedDuration::from_hours(24),
     );
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "openssl has dated the certificate by the real clock"
+    )]
     let now = Timestamp::now();
     assert_eq!(good.flaw(now + 29 * day), None);
     assert_eq!(

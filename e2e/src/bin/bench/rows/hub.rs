@@ -28,7 +28,9 @@ pub async fn measure(bench: &mut Bench<'_>, section: &mut Section) {
     let source = format!("{SOURCES}/{}", fleet::secret_name(0));
     let reading = |cluster: Option<&str>| {
         let mut block = copy_of(SECRET, &source);
-        block["namespacedItems"][0]["cluster"] = json!(cluster);
+        if let Some(cluster) = cluster {
+            block["namespacedItems"][0]["cluster"] = cluster.into();
+        }
         block
     };
 
