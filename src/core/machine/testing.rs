@@ -20,7 +20,7 @@ use crate::{
         CompiledSpec, StripKeys,
         testing::{World, applied, observed},
     },
-    status::{Outlet, Reply, Write},
+    status::{Outlet, Reply, ResourceReport, Write},
     stored::Resource,
 };
 
@@ -279,6 +279,35 @@ impl Rig {
         let status = self.machine.facts().status(Default::default(), None, &[]);
         self.update(|stored| stored["status"] = json!(status));
         status
+    }
+
+    /// The report that the machine gives within a minute, if any.
+    pub fn report(&mut self) -> Option<ResourceReport> {
+        self.run(false);
+        let before = ResourceReport::default();
+        self.machine.poll_report(&before).or_else(|| {
+            self.let_pass(std::time::Duration::from_secs(60));
+            self.run(false);
+            self.machine.poll_report(&before)
+        })
+    }
+
+    /// Stores the status that is due, as the machine's own write.
+    pub fn answer_status_write(&mut self) {
+        let outlet = Outlet {
+            room: Some((0, None)),
+            polled: &Default::default,
+            own_account: None,
+        };
+        let Some(Write::Status { status, .. }) = self.machine.poll_write(&outlet) else {
+            panic!("no status is due");
+        };
+        let watched = self.store(|stored| stored["status"] = json!(status));
+        self.machine.handle(Event::Reply {
+            reply: Reply::Done(watched.clone()),
+            watched,
+            change: self.change(),
+        });
     }
 
     /// Plans, takes every step, stores the status, and returns the names of the replicas.

@@ -182,3 +182,15 @@ fn no_job_is_drawn_for_a_namespace_that_changed_tenant_after_its_plan() {
         ["a"]
     );
 }
+
+#[test]
+fn the_report_follows_a_verdict_that_is_stored_after_it() {
+    let mut rig = Rig::new(world(), spec(&json!([raw("old")])));
+    rig.settle();
+    rig.edit(spec(&json!([raw("new")])));
+    rig.plan();
+    assert_eq!(rig.report().map(|it| it.ready), Some(Some(true)));
+    rig.answer_status_write();
+    assert_eq!(rig.report().map(|it| it.ready), Some(None));
+    assert!(rig.report().is_none());
+}

@@ -37,6 +37,10 @@ pub(super) struct Pace {
 impl Pace {
     pub fn note_change(&mut self, now: Instant, entries: usize) {
         self.stale = Some((self.stale.map_or(now, |(first, _)| first), now));
+        self.ask_for_report(now, entries);
+    }
+
+    pub fn ask_for_report(&mut self, now: Instant, entries: usize) {
         self.report_due
             .get_or_insert(now + REPORT_DELAY + REPORT_DELAY_PER_ENTRY * entries as u32);
     }

@@ -68,6 +68,8 @@ pub struct Writer {
     touched: bool,
     /// The last report was made while targets were still to be planned.
     provisional: bool,
+    /// The stored verdict when a report was last considered.
+    considered: Option<bool>,
     /// The change that the next status answers.
     cause: Option<Arc<Cause>>,
     /// Why the finalizer cannot be set.
@@ -185,6 +187,11 @@ impl Writer {
         let planned = cx.targets.all_planned();
         if std::mem::take(&mut self.touched) | (planned && std::mem::take(&mut self.provisional)) {
             self.pace.note_change(cx.now.at, entries);
+        }
+        // While work is left, a report repeats the stored verdict, which our own write may change later.
+        let verdict = self.verdict();
+        if std::mem::replace(&mut self.considered, verdict) != verdict {
+            self.pace.ask_for_report(cx.now.at, entries);
         }
         let is_due = self.pace.take_report(cx.now.at);
         self.provisional |= is_due && !planned;
