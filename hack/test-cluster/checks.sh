@@ -134,21 +134,21 @@ check_rotation() {
 
 # A wrong password in the source, which verifyImages keeps from the copies.
 check_bad_rotation() {
-  local resource=(globaltenantresources.capsule.clastix.io "$RUN") password
-  kube patch "${resource[@]}" --type merge --patch "{\"spec\": {\"rollout\": {\"verifyImages\": [\"$PRIVATE_IMAGE\"]}}}" >/dev/null
+  local resource=globaltenantresources.capsule.clastix.io/$RUN password
+  kube patch "$resource" --type merge --patch "{\"spec\": {\"rollout\": {\"verifyImages\": [\"$PRIVATE_IMAGE\"]}}}" >/dev/null
   eventually "the password in force to be verified" shows '^2 True $' \
-    '{.status.observedGeneration} {.status.conditions[?(@.type=="Ready")].status} {.status.conditions[?(@.type=="NotVerified")].message}' "${resource[@]}"
+    '{.status.observedGeneration} {.status.conditions[?(@.type=="Ready")].status} {.status.conditions[?(@.type=="NotVerified")].message}' "$resource"
   password=$(od -An -N12 -tx1 /dev/urandom | tr -d ' ')
   store_login "$RUN" regcred "$password"
   eventually "the registry to refuse the wrong password" shows 'answers 40[13]' \
-    '{.status.conditions[?(@.type=="Ready")].message}' "${resource[@]}"
+    '{.status.conditions[?(@.type=="Ready")].message}' "$resource"
   start_pod "$RUN-tenant" meanwhile
   expect_to_run "$RUN-tenant" meanwhile
   say "ok: with a wrong password in the source, a tenant's pod still pulls"
 
   set_password "$password" || fail "SET_PASSWORD failed"
   eventually "the password to spread once the registry takes it" is_replicated
-  kube patch "${resource[@]}" --type merge --patch '{"spec": {"rollout": null}}' >/dev/null
+  kube patch "$resource" --type merge --patch '{"spec": {"rollout": null}}' >/dev/null
   say "ok: it spreads by itself once the registry has it too"
   kube delete pods --all-namespaces --selector "$RUN_KEY=$RUN" >/dev/null
 }
