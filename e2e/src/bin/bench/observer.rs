@@ -16,6 +16,8 @@ pub struct Observer {
     revisions: HashMap<String, u64>,
     /// How often a replica went back to an older revision.
     pub regressions: usize,
+    /// When the first replica got the revision that was last waited for.
+    pub first_arrival: Option<Instant>,
 }
 
 impl Observer {
@@ -24,16 +26,21 @@ impl Observer {
             watch: api.watch(&SECRET.all().metadata_only()).await,
             revisions: HashMap::new(),
             regressions: 0,
+            first_arrival: None,
         }
     }
 
     /// When the last of `count` replicas got this revision, which must be new.
     pub async fn all_at(&mut self, revision: u64, count: usize) -> Instant {
         let mut arrived = 0;
+        self.first_arrival = None;
         loop {
             let (seen, [old, new]) = self.next_change().await;
             arrived += usize::from(new == Some(revision));
             arrived -= usize::from(old == Some(revision));
+            if arrived > 0 {
+                self.first_arrival.get_or_insert(seen);
+            }
             if arrived == count {
                 return seen;
             }

@@ -7,11 +7,11 @@ use e2e::prelude::*;
 use e2e::process::Scratch;
 
 use super::Bench;
-use crate::fleet::Fleet;
+use crate::fleet::{self, Fleet};
 use crate::report::{Section, Target};
 
-const NAMESPACES: usize = 300;
-const SUBJECTS: [(&str, usize); 2] = [("300 others", 1), ("6,000 others", 20)];
+const NAMESPACES: usize = 200;
+const SUBJECTS: [(&str, usize); 2] = [("200 others", 1), ("4,000 others", 20)];
 const COMMANDS: [&str; 4] = [
     "status small",
     "plan -f small.json",
@@ -41,6 +41,11 @@ pub async fn measure(bench: &mut Bench<'_>, section: &mut Section) {
         run.plane.admin.add_tenant("small", 2).await;
         apply_ready(&run.plane.admin, &small("old"), 2).await;
         run.rest().await;
+        let stored = run.plane.admin.wait_ready(&fleet::resource()).await;
+        assert!(
+            condition(&stored, "ItemsTruncated").is_null(),
+            "a status that is cut costs a command next to nothing"
+        );
         runs.push(run);
     }
     for line in COMMANDS {

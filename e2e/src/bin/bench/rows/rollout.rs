@@ -1,5 +1,7 @@
 //! What `spec.rollout` adds to a rotation. One controller serves each form in turns.
 
+use std::time::Instant;
+
 use e2e::prelude::*;
 use e2e::registry::{PRIVATE, Registry};
 use serde_json::Value::Null;
@@ -42,7 +44,11 @@ pub async fn measure(bench: &mut Bench<'_>, section: &mut Section) {
                 .apply(&with_spec(fleet::resource(), json!({"rollout": rollout})))
                 .await;
             run.rest().await;
+            let start = Instant::now();
             run.record(ROTATION, subject, section).await;
+            // The check comes before any write, and is far shorter than rotations differ.
+            let first = run.observer.first_arrival.expect("replicas have arrived") - start;
+            section.record("first replica", subject, "ms", first.as_secs_f64() * 1000.0);
             run.rest().await;
             settle(&run.plane).await;
         }
