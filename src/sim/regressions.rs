@@ -16,7 +16,7 @@ use super::{
             self, AttachPullSecret, Copy, CopyRequired, CopyShared, Fail, Generate, Password, Raw,
         },
         Kind::{ClusterRole, ConfigMap, PersistentVolumeClaim, Secret, ServiceAccount},
-        Name, Namespace, PLATFORM, Policy, SETTINGS, Selection, Spec,
+        Name, Namespace, PLATFORM, Policy, SETTINGS, Selection, Spec, StageWait,
         Step::{self, Rest},
     },
     play::{Checks, play},
@@ -585,4 +585,26 @@ fn no_job_is_drawn_for_a_tenant_that_the_namespace_has_just_left() {
         ];
         check(History::default(), steps);
     }
+}
+
+#[test]
+fn a_change_after_a_restore_is_not_taken_for_a_revert_that_skips_the_stages() {
+    let staged = |value| {
+        let spec = Spec {
+            staged: Some(StageWait::Approval),
+            ..spec(&[Raw(Secret, "pull", Value(value))])
+        };
+        Step::from(PutResource(A, spec))
+    };
+    let steps = vec![
+        place("n4", "solar", "prod").into(),
+        staged(1),
+        Rest,
+        staged(2),
+        Rest,
+        restore(&[Namespaces, Resources, Tenants], false).into(),
+        Rest,
+        staged(3),
+    ];
+    check(History::default(), steps);
 }

@@ -78,9 +78,11 @@ fn changes<'a>(cx: &'a Context, entry: &'a Entry) -> impl Iterator<Item = &'a Wa
     })
 }
 
+/// A part without a digest was taken over, as from a restore, and has the time of another's write.
 fn applied_at(cx: &Context, observed: &Observed) -> i64 {
     let times = observed
         .parts_of(cx.spec.owner)
+        .filter(|part| part.digest.is_some())
         .filter_map(|part| part.applied_at);
     times.max().map_or(0, Timestamp::as_second)
 }
