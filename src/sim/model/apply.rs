@@ -58,16 +58,20 @@ impl Round<'_> {
         } else if waits {
             return Ok(Some(Failure::Stopped));
         }
-        self.take_over(id, key)?;
         let is_refused = self.world.refused.contains(&key);
-        if self.may_write(id, key) && self.holds_value(id, key)? {
+        let takes = self.may_take_over(id, key);
+        if (takes || self.may_write(id, key)) && self.holds_value(id, key)? {
+            // The other tool's fields change hands, and only the apply after that is held.
+            self.trail.inherited.extend(takes.then_some(key));
             if !is_refused {
                 self.record_policy(id, key);
             }
             self.trail.backs_off |=
                 is_refused || self.world.objects[&key].claimants().next().is_none();
             return Ok(Some(Failure::BadValue));
-        } else if self.awaits_its_stage(id, key)? {
+        }
+        self.take_over(id, key)?;
+        if self.awaits_its_stage(id, key)? {
             return Ok(Some(Failure::Staged));
         }
         if is_refused || self.is_refused_by_owner(id, key)? {
@@ -112,18 +116,24 @@ impl Round<'_> {
         Ok(Some(Failure::LostToRival))
     }
 
-    /// Another replicator's copy of the same source becomes ours, less what people have put into it.
-    fn take_over(&mut self, id: Id, key: Key) -> Result<(), Undecided> {
-        let takes = self.world.resources[&id].spec.take_over
+    fn may_take_over(&self, id: Id, key: Key) -> bool {
+        let object = self.world.objects.get(&key);
+        self.world.resources[&id].spec.take_over
             && id.is_global()
             && !self.world.install.has_hub
-            && self.wishes[&id].wants[&key].origin == Origin::Copy;
+            && self.wishes[&id].wants[&key].origin == Origin::Copy
+            && object.is_some_and(|object| object.reflected.is_some())
+    }
+
+    /// Another replicator's copy of the same source becomes ours, less what people have put into it.
+    fn take_over(&mut self, id: Id, key: Key) -> Result<(), Undecided> {
+        let takes = self.may_take_over(id, key);
         let is_contested = self
             .wishes
             .keys()
             .any(|other| *other != id && self.wants(*other, key));
         let object = self.world.objects.get_mut(&key);
-        let Some(object) = object.filter(|object| takes && object.reflected.is_some()) else {
+        let Some(object) = object.filter(|_| takes) else {
             return Ok(());
         };
         undecided_if(

@@ -406,6 +406,7 @@ impl Round<'_> {
             let staged = outcome.staged().count();
             let ready = outcome.failed.len() == staged
                 && !is_revoked
+                && self.world.is_listed(id.namespace)
                 && !attaching.is_idle
                 && attaching.unserved.is_empty()
                 && outcome.unrendered.is_empty()

@@ -77,6 +77,11 @@ impl World {
             .filter(|tenant| self.tenants.contains_key(tenant))
     }
 
+    /// A TenantResource elsewhere cannot act as its account.
+    pub(super) fn is_listed(&self, namespace: Name) -> bool {
+        Some(namespace) != self.install.unlisted
+    }
+
     fn selects(&self, id: Id, resource: &Resource, tenant: Name) -> bool {
         match self.tenants.get(tenant) {
             Some(plan) if id.is_global() => resource.spec.plan.is_none_or(|wanted| wanted == *plan),
@@ -86,8 +91,8 @@ impl World {
 
     pub(super) fn wish(&self, id: Id, resource: &Resource) -> Result<Wish, Undecided> {
         let mut wish = Wish::default();
-        let is_reached =
-            |(name, _): &(&Name, _)| !resource.deleting && Some(**name) != self.install.unlisted;
+        let runs = !resource.deleting && self.is_listed(id.namespace);
+        let is_reached = |(name, _): &(&Name, _)| runs && self.is_listed(name);
         for (name, namespace) in self.namespaces.iter().filter(is_reached) {
             let selection = resource.spec.namespaces;
             let needs_no_tenant = selection.is_some() && resource.spec.plan.is_none();
