@@ -45,27 +45,44 @@ struct Share {
 /// A resource, and the kind and name of an object.
 type Subject = (ResourceId, Name, Name);
 
-/// The last changes that Events tell of a resource, oldest first. None if Events cannot be read.
-pub async fn changes_of(connection: &Connection, id: &ResourceId) -> Vec<String> {
+/// The controller's Events in a namespace, oldest first, each with its time.
+async fn events_in(
+    connection: &Connection,
+    namespace: &str,
+) -> anyhow::Result<Vec<(Timestamp, Event)>> {
     let events = Collection {
-        namespace: id.namespace().unwrap_or("default").into(),
+        namespace: namespace.into(),
         ..Collection::all(Kind::new("v1", "Event", "events", true))
     };
-    let events = connection
-        .list::<Event>(&events, |event| serde_json::from_str(event))
-        .await;
-    let told = |event: Event| {
+    let events = connection.list(&events, |event| serde_json::from_str(event));
+    Ok(in_order(events.await?))
+}
+
+fn in_order(events: Vec<Event>) -> Vec<(Timestamp, Event)> {
+    let ours = events
+        .into_iter()
+        .filter(|event| event.reporting_component.as_deref() == Some(COMPONENT));
+    let mut events =
+        Vec::from_iter(ours.filter_map(|event| Some((event.last_timestamp.as_ref()?.0, event))));
+    // Times are in whole seconds, and a later Event has the higher version.
+    events.sort_by_cached_key(|(at, event)| {
+        let version = event.metadata.resource_version.clone().unwrap_or_default();
+        (*at, version.len(), version)
+    });
+    events
+}
+
+/// The last changes that Events tell of a resource, oldest first. None if Events cannot be read.
+pub async fn changes_of(connection: &Connection, id: &ResourceId) -> Vec<String> {
+    let events = events_in(connection, id.namespace().unwrap_or("default")).await;
+    let told = |(at, event): (Timestamp, Event)| {
         let about = event.involved_object;
         let is_it = about.name.as_deref() == Some(id.name())
             && about.namespace.as_deref() == id.namespace();
         (is_it && event.reason? == REPLICAS_CHANGED).then_some(())?;
-        Some(format!(
-            "{:.0}  {}",
-            event.metadata.creation_timestamp?.0, event.message?
-        ))
+        Some(format!("{at:.0}  {}", event.message?))
     };
     let mut changes = Vec::from_iter(events.into_iter().flatten().filter_map(told));
-    changes.sort();
     changes.split_off(changes.len().saturating_sub(CHANGES_TOLD))
 }
 
@@ -82,12 +99,7 @@ pub async fn look(
         None => connection.discovery.namespaced_kinds().await?,
     };
     let mut shares = shares(connection, namespace, kinds, &mut inside.notes).await?;
-    let events = Collection {
-        namespace: namespace.into(),
-        ..Collection::all(Kind::new("v1", "Event", "events", true))
-    };
-    let events = connection
-        .list::<Event>(&events, |event| serde_json::from_str(event))
+    let events = events_in(connection, namespace)
         .await
         .unwrap_or_else(|error| {
             inside.notes.push(format!(
@@ -279,18 +291,15 @@ fn shares_in(kind: &Kind, metadata: &Metadata) -> Vec<(Subject, Share)> {
 }
 
 /// The controller's last word on each object. A failure to render has neither kind nor name.
-fn latest(events: &[Event]) -> BTreeMap<Subject, (Timestamp, &Event)> {
-    let is_ours = |event: &&Event| {
-        event.reporting_component.as_deref() == Some(COMPONENT)
-            && matches!(
-                event.reason.as_deref(),
-                Some(REPLICATION_FAILED | REPLICATION_RECOVERED | REPLICA_REMOVED)
-            )
-    };
-    let mut told: Vec<_> = events
-        .iter()
-        .filter(is_ours)
-        .filter_map(|event| {
+fn latest(events: &[(Timestamp, Event)]) -> BTreeMap<Subject, (Timestamp, &Event)> {
+    let about_objects = events.iter().filter(|(_, event)| {
+        matches!(
+            event.reason.as_deref(),
+            Some(REPLICATION_FAILED | REPLICATION_RECOVERED | REPLICA_REMOVED)
+        )
+    });
+    about_objects
+        .filter_map(|(at, event)| {
             let (related, object) = (event.related.as_ref()?, &event.involved_object);
             let group = TypeName::new(related.api_version.as_deref()?, "");
             let resource = ResourceId::new(
@@ -302,22 +311,32 @@ fn latest(events: &[Event]) -> BTreeMap<Subject, (Timestamp, &Event)> {
                 ("Namespace", _) => ("", ""),
                 object => object,
             };
-            Some((
-                (resource, kind.into(), name.into()),
-                (event.last_timestamp.as_ref()?.0, event),
-            ))
+            Some(((resource, kind.into(), name.into()), (*at, event)))
         })
-        .collect();
-    // Times are in whole seconds, and a later Event has the higher version.
-    told.sort_by_key(|(_, (at, event))| {
-        (
-            *at,
-            event
-                .metadata
-                .resource_version
-                .as_ref()
-                .map(|version| (version.len(), version)),
-        )
-    });
-    told.into_iter().collect()
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn events_of_one_second_keep_the_order_in_which_they_were_made() {
+        let event = |second: u8, version: &str, message: &str| {
+            let event = json!({
+                "metadata": {"resourceVersion": version}, "involvedObject": {}, "message": message,
+                "reportingComponent": COMPONENT, "lastTimestamp": format!("2027-01-01T00:00:0{second}Z"),
+            });
+            serde_json::from_value(event).unwrap()
+        };
+        let listed = vec![
+            event(2, "100", "7 removed"),
+            event(2, "99", "7 updated"),
+            event(1, "98", "7 created"),
+        ];
+        let told = Vec::from_iter(in_order(listed).into_iter().filter_map(|it| it.1.message));
+        assert_eq!(told, ["7 created", "7 updated", "7 removed"]);
+    }
 }

@@ -148,19 +148,17 @@ async fn a_removal_outlasts_later_rotations_and_the_deletion_of_its_resource_is_
     )
     .await;
     apply_ready(api, &global_resource("kept", json!([copy])), 7).await;
+    let logged = || {
+        let logs = controller.logs();
+        let changes = logs.lines().filter(|it| it.contains("replicas changed"));
+        changes.filter(|it| it.contains("kept-system/note")).count()
+    };
     for round in 1..=11 {
-        // A change is over after a second of quiet.
-        eventually("the last change to be logged", async || {
-            controller.logs().matches("replicas changed").count() >= round
-        })
-        .await;
         api.apply(&note("kept-system/note", &round.to_string()))
             .await;
+        // A change is over after a second of quiet.
+        eventually("the rotation to be logged", async || logged() >= round).await;
     }
-    eventually("the last rotation", async || {
-        controller.logs().matches("replicas changed").count() > 11
-    })
-    .await;
     let status = user.run("status kept").await.says(&["7 removed"]).stdout;
     assert_eq!(
         status.matches("source: ConfigMap kept-system/note").count(),
