@@ -23,10 +23,10 @@ use crate::{
         status::{OVER_LIMIT, PRUNE_HELD},
     },
     machine::{Event, News},
-    model::{Change, ObjectKey, PruneLimit, Trigger, marks::Owner, observed::Observed},
+    model::{Change, Failure, ObjectKey, PruneLimit, Trigger, marks::Owner, observed::Observed},
     objects::{Context, TrackedKind},
     plan::Item,
-    stored::Resource,
+    stored::{Resource, approval::Id},
 };
 
 /// Each round lets one more link of a chain of dependencies through. The rest are for rivals.
@@ -116,6 +116,13 @@ pub async fn assess(
                 || observed.last_editor.is_some() && (has_gaps || is_unattended(key))
         })
         .await?;
+        if !spec.rollout.images.is_empty() {
+            let with_id = |(key, failure): (&ObjectKey, &Failure)| {
+                let id = Id::in_message(&failure.message)?;
+                Some((key.clone(), (id, failure.clone())))
+            };
+            work.refused_values = failed.iter().filter_map(with_id).collect();
+        }
         if is_current {
             work.recorded = failed;
         }

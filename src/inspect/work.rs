@@ -19,10 +19,10 @@ use crate::{
     decide::Wait,
     machine::{self, Command, Event, Machine, News},
     model::{Change, Failure, Name, ObjectKey, Reason, Trigger},
-    objects::{Context, DependencyState, Drawn, Moved, Pull, TrackedKind},
+    objects::{Context, DependencyState, Drawn, Moved, TrackedKind},
     plan::{Lookup, StripKeys, TargetPlan},
     status::{Outlet, Reply, Write},
-    stored::Resource,
+    stored::{Resource, approval::Id},
 };
 
 pub struct Work {
@@ -33,6 +33,8 @@ pub struct Work {
     pub reads_secrets: bool,
     /// What the controller has failed at, in this generation.
     pub recorded: HashMap<ObjectKey, Failure>,
+    /// The values that `verifyImages` has kept from a copy, in whichever generation.
+    pub refused_values: HashMap<ObjectKey, (Id, Failure)>,
     pub view: View,
     /// It has sources or replicas that this command cannot read.
     pub goes_by_status: bool,
@@ -87,6 +89,7 @@ impl Work {
                 DependencyState::everywhere(Trouble::Pending, Vec::new()),
             ),
             recorded: HashMap::new(),
+            refused_values: HashMap::new(),
             kinds: Vec::new(),
             effects: BTreeMap::new(),
             begun: HashMap::new(),
@@ -200,11 +203,6 @@ impl Work {
                         };
                         jobs.extend((jobs.len()..room).map_while(draw));
                     }
-                    // Only the controller asks a registry, and its status tells of a refusal.
-                    Command::Verify(check) => {
-                        let pulls = vec![Pull::Allowed; check.images.len()];
-                        self.answers.push(Event::Verified(check, pulls));
-                    }
                     Command::TellDependants(moved) => self.moved.push(moved),
                     Command::PassBarrier => self.answers.push(Event::PassedBarrier),
                     Command::Publish => again = self.store_records(),
@@ -213,6 +211,19 @@ impl Work {
             }
         }
         jobs
+    }
+
+    /// What the controller is expected to fail at with this object. A plan tries everything again
+    /// but a registry, which only the controller asks.
+    pub fn expected_failure(&self, key: &ObjectKey) -> Option<&Failure> {
+        if self.view != View::Plan {
+            return self.recorded.get(key);
+        }
+        let (id, failure) = self.refused_values.get(key)?;
+        let mut wanted = self.machine.objects().entries().get(key)?.wanted().iter();
+        let is_the_same =
+            wanted.any(|it| (it.item.content.credential.as_ref()).is_some_and(|it| it.id == *id));
+        (is_the_same && !self.resource.approves(*id)).then_some(failure)
     }
 
     fn edit_account(

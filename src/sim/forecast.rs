@@ -141,6 +141,12 @@ impl Forecast {
             }
             next.trail.extend(trail);
         }
+        // A status that is written while the hub is away lists no copy, and so no failure of one.
+        if self.world.install.has_hub {
+            let mut world = self.world.clone();
+            world.forget_all_but(&self.world, &BTreeMap::new());
+            play(&mut world, changes, all, &mut next.trail)?;
+        }
         if changes.len() > 1 {
             let mut world = self.world.clone();
             for (time, change) in changes {

@@ -295,10 +295,14 @@ impl Content {
     pub const REVOKED: Self = Self::Value(8);
 }
 
+/// The literal `""` points to no memory, and comparing it costs some processors a microcode assist.
+/// That was a third of the simulator's time.
+pub const EMPTY: Name = " ".split_at(0).0;
+
 impl Id {
     pub const fn global(name: Name) -> Self {
         Self {
-            namespace: "",
+            namespace: EMPTY,
             name,
         }
     }
@@ -345,7 +349,7 @@ impl Kind {
 
     pub fn at(self, namespace: Name, name: Name) -> Key {
         let namespace = if self == Self::ClusterRole {
-            ""
+            EMPTY
         } else {
             namespace
         };

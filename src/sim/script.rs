@@ -120,7 +120,9 @@ impl Writer {
         self.time += 1;
         let timed = [(self.time, change.clone())];
         let joined = [&self.changes[..], &timed].concat();
-        let fits = !self.changes.is_empty() && joined.len() <= MAX_CHANGES_PER_BURST;
+        let first = self.changes.first();
+        let fits = first.is_some_and(|(_, first)| !matches!(first, Change::Approve(..)))
+            && joined.len() <= MAX_CHANGES_PER_BURST;
         if let Some(forecast) = fits.then(|| self.rested.after(&joined).ok()).flatten() {
             (self.latest, self.changes) = (Arc::new(forecast), joined);
         } else {
@@ -151,16 +153,19 @@ impl Writer {
             _ => self.latest.after(&[(self.time, change.clone())]),
         };
         let forecast = Arc::new(forecast.ok()?);
-        // An approval may be given while the controller is down.
-        if !matches!(change, Change::Approve(..)) || !self.changes.is_empty() {
+        // Faults may come just before an approval, and just after it.
+        let is_approval = matches!(change, Change::Approve(..));
+        if !is_approval || !self.changes.is_empty() {
             self.rest();
         }
-        if !matches!(change, Change::Approve(..)) {
+        if !is_approval {
             self.saved = (change == Change::SaveEtcd).then(|| forecast.clone());
         }
         (self.latest, self.changes) = (forecast, vec![(self.time, change.clone())]);
         self.steps.push(Step::Change(change));
-        self.rest();
+        if !is_approval {
+            self.rest();
+        }
         Some(())
     }
 

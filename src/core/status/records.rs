@@ -9,7 +9,7 @@ use crate::{
     decide::Keep,
     model::{Failure, GroupKind, TypeName, Version, elements, marks},
     objects::{Context, Objects, TrackedKind},
-    stored::{Attached, Records, Resource},
+    stored::{Attached, Records, Resource, approval::Id},
 };
 
 /// A change to the resource's finalizers and annotations.
@@ -35,11 +35,8 @@ impl Patch {
                 .get(marks::REQUESTED_AT)
                 .is_some()
         });
-        if self.metadata["annotations"]
-            .get(marks::APPROVE_CHANGE)
-            .is_some()
-        {
-            next.approved_changes.clear();
+        if let Some(ids) = self.metadata["annotations"].get(marks::APPROVE_CHANGE) {
+            next.approved_changes = Id::list(ids.as_str().unwrap_or_default());
         }
         (next.finalizers, next.records) = (self.finalizers, self.records);
         next
@@ -144,10 +141,11 @@ pub fn metadata_patch(
     if let Some(progress) = stages.record().filter(|_| acts && !resource.deleting) {
         records.rollout = progress;
     }
-    // An approval that stayed would let the same mistake through another time.
-    let is_used_up = acts && idle && entries.total(Trouble::Failed) == 0 && !stages.is_under_way();
-    if is_used_up && !resource.approved_changes.is_empty() && !resource.deleting {
-        metadata["annotations"][marks::APPROVE_CHANGE] = Value::Null;
+    if acts && idle && !resource.deleting {
+        let unspent = objects.rollout().unspent_approvals(cx, entries);
+        if unspent != resource.approved_changes {
+            metadata["annotations"][marks::APPROVE_CHANGE] = Id::join(&unspent).into();
+        }
     }
     if records != resource.records {
         let pairs = records

@@ -8,7 +8,7 @@ use super::hold;
 use crate::model::Digest;
 
 /// Names a value that is held, or one stage of one rollout.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(try_from = "Cow<str>", into = "String")]
 pub struct Id(char, u64);
 
@@ -23,6 +23,10 @@ impl Id {
 
     pub fn of_stage(hash: u64) -> Self {
         Self('s', hash >> 24)
+    }
+
+    pub fn is_of_a_stage(self) -> bool {
+        self.0 == 's'
     }
 
     pub fn parse(text: &str) -> Option<Self> {
@@ -48,6 +52,11 @@ impl Id {
         let mut all = Vec::from_iter(text.split([' ', ',', '\n']).filter_map(Self::parse));
         all.sort_unstable();
         all
+    }
+
+    /// Undoes `list`. `None` for no ID.
+    pub fn join(all: &[Self]) -> Option<String> {
+        (!all.is_empty()).then(|| Vec::from_iter(all.iter().map(Self::to_string)).join(","))
     }
 }
 

@@ -218,13 +218,26 @@ impl Round<'_> {
 
     /// For a write that is skipped, or loses a conflict.
     pub(super) fn record_policy(&mut self, id: Id, key: Key) {
-        let (block, object) = (
-            self.wishes[&id].wants[&key].block,
+        let (want, object) = (
+            &self.wishes[&id].wants[&key],
             self.world.objects.get_mut(&key),
         );
         let own = object.and_then(|object| object.parts.get_mut(&id));
-        if let Some(part) = own.filter(|part| part.claim != Claim::Disowned) {
-            (part.policy, part.is_random) = (block.policy, matches!(block.item, Item::Password(_)));
+        let Some(part) = own.filter(|part| part.claim != Claim::Disowned) else {
+            return;
+        };
+        let (policy, is_random) = (
+            want.block.policy,
+            matches!(want.block.item, Item::Password(_)),
+        );
+        // Another item's part keeps the marks that it has.
+        let is_anothers = part.origin != want.origin;
+        let weight = |policy: Option<Policy>| {
+            policy.map(|it| it.deletion.map(|deletion| deletion == Deletion::Orphan))
+        };
+        if !is_anothers || weight(policy) >= weight(part.policy) {
+            part.policy = policy;
         }
+        part.is_random = is_random || is_anothers && part.is_random;
     }
 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::sim::{
     fields::{Fields, fields, secret_type},
-    history::{CANARY, Content, Id, Key, PULL, StageWait},
+    history::{CANARY, Content, Id, Key, Kind, PULL, StageWait},
 };
 
 fn is(content: Content, key: Key, wanted: &Fields) -> bool {
@@ -132,9 +132,13 @@ impl Round<'_> {
                 "a change of only what the rollout has written counts as its revert",
             )?;
             let resource = &self.world.resources[id];
+            let mut failed = outcome.failed.keys();
             undecided_if(
-                resource.is_approved && (!outcome.failed.is_empty() || outcome.has_unrendered()),
-                "an approval stands for as long as something fails",
+                resource.is_approved
+                    && (failed
+                        .any(|key| key.kind == Kind::Secret || resource.spec.staged.is_some())
+                        || outcome.has_unrendered()),
+                "an approval stands until each replica has the value",
             )?;
             let waits =
                 !staged.is_empty() || outcome.failed.values().any(|it| *it == Failure::BadValue);

@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, btree_map::Entry};
 use super::{Object, Resource, Undecided, World, undecided_if};
 use crate::sim::{
     fields::{Fields, PULL_SECRETS, RANDOM, SHARE, fields},
-    history::{ACCOUNT, Block, Content, Id, Item, KEY, Key, Kind, Name, SETTINGS, Selection},
+    history::{
+        ACCOUNT, Block, Content, EMPTY, Id, Item, KEY, Key, Kind, Name, SETTINGS, Selection,
+    },
 };
 
 /// Stands for the tenant of a target whose label is absent, or names no Tenant.
-pub(super) const NO_TENANT: Name = "";
+pub(super) const NO_TENANT: Name = EMPTY;
 
 #[derive(Default)]
 pub struct Wish {

@@ -12,7 +12,9 @@ pub use checks::{Check, Checks, Pull};
 pub use expiries::Expiries;
 pub use stages::{RollingOut, Stages};
 
-use super::context::Context;
+use std::collections::HashMap;
+
+use super::{context::Context, schedule::Entries};
 use crate::{
     aggregate::{Entry, State},
     decide::Wanted,
@@ -70,6 +72,34 @@ impl Rollout {
         }
     }
 
+    /// The approvals that still have something to release. One that stayed beyond that would let
+    /// the same mistake through another time.
+    pub fn unspent_approvals(&self, cx: &Context, entries: &Entries) -> Vec<Id> {
+        let mut approvals = cx.resource.approved_changes.clone();
+        if approvals.is_empty() {
+            return approvals;
+        }
+        // By the ID of each wanted value: whether any replica lacks it.
+        let mut is_lacking = HashMap::new();
+        for (_, entry) in entries.iter() {
+            for wanted in entry.wanted() {
+                let lacks = !wanted.skipped
+                    && !(entry.sight.observed()).is_some_and(|it| wanted.is_intact(&cx.spec, it));
+                if let Some(id) = approval_of(&wanted.item) {
+                    *is_lacking.entry(id).or_default() |= lacks;
+                }
+            }
+        }
+        let is_blind = cx.targets.plans().any(|plan| !plan.unread.is_empty());
+        let stage = self.stages.record().unwrap_or(cx.resource.records.rollout);
+        approvals.retain(|id| match is_lacking.get(id) {
+            _ if id.is_of_a_stage() => stage.is_some_and(|stage| stage.id == *id),
+            Some(is_lacking) => *is_lacking,
+            None => is_blind,
+        });
+        approvals
+    }
+
     pub(super) fn stops(&self, cx: &Context, entry: &Entry, wanted: &Wanted) -> Option<Stop> {
         let content = &wanted.item.content;
         let is_guarded = content.credential.is_some() || cx.spec.rollout.last_stage() > 0;
@@ -96,6 +126,15 @@ impl Rollout {
     }
 }
 
+/// What would let the item through if it were held. Only a Secret can be.
+fn approval_of(Item { key, content, .. }: &Item) -> Option<Id> {
+    let of_lost_type = || {
+        let is_plain = key.group_kind.is_secret() && content.has_payload();
+        is_plain.then(|| Id::of_value(Digest::of(&[key.name.as_bytes()]), 0))
+    };
+    (content.credential.as_ref().map(|it| it.id)).or_else(of_lost_type)
+}
+
 fn refusal(cx: &Context, id: Id, cause: &str) -> Failure {
     let command = id.after(&cx.spec.id.command("approve"));
     let why = format_args!(
@@ -107,10 +146,7 @@ fn refusal(cx: &Context, id: Id, cause: &str) -> Failure {
 /// What to answer if the object turns out to be a pull secret or a TLS Secret, and the item is a
 /// Secret of another type. A watch of metadata does not show a type, so only a worker can tell.
 pub(super) fn loss_of_type(cx: &Context, wanted: &Wanted, observed: &Observed) -> Option<Failure> {
-    let Item { key, content, .. } = &*wanted.item;
-    let is_plain =
-        key.group_kind.is_secret() && content.credential.is_none() && content.has_payload();
-    let id = is_plain.then(|| Id::of_value(Digest::of(&[key.name.as_bytes()]), 0))?;
+    let id = approval_of(&wanted.item).filter(|_| wanted.item.content.credential.is_none())?;
     (!cx.resource.approves(id) && replaces(cx, wanted, observed)).then(|| {
         refusal(
             cx,

@@ -17,7 +17,7 @@ use crate::{
     decide::{Keep, Seen, Wait, Wanted, applier},
     model::{Digest, ObjectKey, observed::Observed, quick_hash},
     objects::{context::Context, schedule::Entries},
-    plan::StageWait,
+    plan::{StageWait, TargetPlan},
     stored::{Progress, approval::Id},
 };
 
@@ -205,7 +205,12 @@ impl Stages {
     pub(crate) fn judge(&mut self, cx: &Context, entries: &Entries) -> bool {
         self.timer = None;
         let is_known = cx.targets.all_planned() && !cx.is_searching() && self.unknown.is_empty();
-        if !is_known || cx.is_cordoned() && self.is_judged {
+        // A start at which a source cannot be read must not end the rollout of that source.
+        let may_be_hidden = !self.is_judged
+            && self.outdated.is_empty()
+            && cx.resource.records.rollout.is_some()
+            && !cx.targets.plans().all(TargetPlan::is_complete);
+        if !is_known || may_be_hidden || cx.is_cordoned() && self.is_judged {
             return false;
         }
         let (was_judged, before) = (std::mem::replace(&mut self.is_judged, true), self.progress);

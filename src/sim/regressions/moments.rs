@@ -1,0 +1,59 @@
+//! Histories that fail only if one step comes at the right moment, so each tries several.
+
+use super::*;
+
+#[test]
+fn a_restore_of_etcd_just_as_the_watches_time_out_loses_no_change() {
+    for pause in (1046..1064).step_by(4) {
+        let steps = vec![
+            put(A, &[APP]).into(),
+            SaveEtcd.into(),
+            put(A, &[Raw(ConfigMap, "app", Value(2))]).into(),
+            Pause(pause).into(),
+            RestoreEtcd.into(),
+        ];
+        check(History::default(), steps);
+    }
+}
+
+#[test]
+fn a_field_that_is_disowned_just_before_a_kill_stays_in_an_adopted_object() {
+    let adopting = |id, item, policy| {
+        put_with(id, &[item], |spec| {
+            (spec.adopt, spec.blocks[0].policy) = (true, policy)
+        })
+    };
+    for pause in (0..40).step_by(4) {
+        let steps = vec![
+            Create(ConfigMap.at("n1", "app"), Extra(1)).into(),
+            adopting(A, Raw(ConfigMap, "app", Label(1)), None).into(),
+            adopting(B, APP, ORPHAN).into(),
+            Rest,
+            put(B, &[Raw(Secret, "app", Value(1))]).into(),
+            Pause(pause).into(),
+            Kill.into(),
+        ];
+        check(History::default(), steps);
+    }
+}
+
+/// Few seeds bring the news between a plan and the draw of its jobs, so this tries several moments.
+#[test]
+fn no_job_is_drawn_for_a_tenant_that_the_namespace_has_just_left() {
+    let items = |value| {
+        let for_the_tenant = Raw(ConfigMap, "db", TenantName);
+        let [secret, config_map] = [Secret, ConfigMap].map(|kind| Raw(kind, "app", Value(value)));
+        [for_the_tenant, secret, config_map]
+    };
+    for pause in 0..8 {
+        let steps = vec![
+            put(A, &items(1)).into(),
+            Rest,
+            put(A, &items(3)).into(),
+            Pause(pause).into(),
+            place("n1", "wind", "dev").into(),
+            place("n2", "wind", "dev").into(),
+        ];
+        check(History::default(), steps);
+    }
+}

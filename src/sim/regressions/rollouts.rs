@@ -1,0 +1,63 @@
+//! Held values, stages and their approvals.
+
+use super::*;
+use crate::sim::history::{Install, Listing};
+
+const PULL: Item = Copy(Secret, "pull");
+
+fn raw(value: Content) -> [Item; 1] {
+    [Raw(Secret, "pull", value)]
+}
+
+fn staged(items: &[Item]) -> Change {
+    put_with(A, items, |spec| spec.staged = Some(StageWait::Approval))
+}
+
+history!(a_change_after_a_restore_is_not_taken_for_a_revert_that_skips_the_stages:
+    place("n4", "solar", "prod"), staged(&raw(Value(1))), Rest, staged(&raw(Value(2))), Rest,
+    restore(&[Namespaces, Resources, Tenants], false), Rest, staged(&raw(Value(3))));
+
+history!(an_approval_ends_though_an_account_fails:
+    PutAccount("n1", "default", Some(Listing::Declared)), put(A, &raw(Value(2))), Rest,
+    attaching(A, &raw(Content::BROKEN), |_| ()), Rest, Approve(A, Approval::Change), Rest,
+    attaching(A, &raw(Value(3)), |_| ()), Rest, attaching(A, &raw(Content::BROKEN), |_| ()));
+
+history!(an_approval_ends_though_another_object_fails:
+    Create(ConfigMap.at("n1", "app"), Value(2)), put(A, &[raw(Value(2))[0], APP]), Rest,
+    put(A, &[raw(Content::BROKEN)[0], APP]), Rest, Approve(A, Approval::Change), Rest,
+    put(A, &[raw(Value(3))[0], APP]), Rest, put(A, &[raw(Content::BROKEN)[0], APP]));
+
+history!(plan_foresees_that_a_refused_password_stops_a_dependant:
+    put(B, &raw(Value(1))), Rest, put_with(B, &raw(Content::REVOKED), |spec| spec.verifies = true), Rest,
+    after(A, B, &[APP]));
+
+history!(a_held_value_takes_no_policy_from_the_item_before_it, holds = true:
+    Create(Secret.at(PLATFORM, "pull"), Value(1)), under(ORPHAN, A, &[PULL]), Rest,
+    put(A, &raw(Content::BROKEN)), Rest, put(A, &[APP]));
+
+#[test]
+fn a_start_while_the_hub_is_away_forgets_no_approval_of_a_stage() {
+    let source = Secret.at(PLATFORM, "pull");
+    let frame = History {
+        install: Install {
+            has_hub: true,
+            ..Install::default()
+        },
+        ..History::default()
+    };
+    for pause in [0, 6, 12] {
+        let steps = vec![
+            place("n4", "solar", "prod").into(),
+            Create(source, Value(1)).into(),
+            staged(&[PULL]).into(),
+            Rest,
+            Edit(source, Value(2)).into(),
+            Rest,
+            Fault::HubDown(4000).into(),
+            Approve(A, Approval::Change).into(),
+            Pause(pause).into(),
+            Kill.into(),
+        ];
+        check(frame.clone(), steps);
+    }
+}
