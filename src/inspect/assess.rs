@@ -112,8 +112,8 @@ pub async fn assess(
                 || old.is_some_and(|old| old.finding(key).is_none_or(|finding| !finding.wanted))
         };
         trust_digests(world, work, old, |key, observed| {
-            failed.contains_key(key)
-                || observed.last_editor.is_some() && (has_gaps || is_unattended(key))
+            let has_other_writers = observed.last_editor.is_some() || observed.claims.len() > 1;
+            failed.contains_key(key) || has_other_writers && (has_gaps || is_unattended(key))
         })
         .await?;
         if !spec.rollout.images.is_empty() {

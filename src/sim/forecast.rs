@@ -141,12 +141,6 @@ impl Forecast {
             }
             next.trail.extend(trail);
         }
-        // A status that is written while the hub is away lists no copy, and so no failure of one.
-        if self.world.install.has_hub {
-            let mut world = self.world.clone();
-            world.forget_all_but(&self.world, &BTreeMap::new());
-            play(&mut world, changes, all, &mut next.trail)?;
-        }
         if changes.len() > 1 {
             let mut world = self.world.clone();
             for (time, change) in changes {
@@ -172,6 +166,16 @@ impl Forecast {
         }
         changes.iter().for_each(|(_, change)| next.excuse(change));
         Ok(next)
+    }
+
+    /// Whether `changes` come to `next` too if the controller meets them with no source from the hub,
+    /// as after a start during an outage. It then keeps more, and knows less of who wants what.
+    pub fn ends_alike_without_the_hub(&self, changes: &[Timed], next: &Self) -> bool {
+        let (mut world, mut trail) = (self.world.clone(), Trail::default());
+        world.is_hub_away = true;
+        let blind = play(&mut world, changes, Selection::MAX, &mut trail);
+        world.is_hub_away = false;
+        blind.is_ok() && world.settle(&mut trail).is_ok() && world == next.world
     }
 
     /// Going back to `saved`, the controller may for a moment act on either world.

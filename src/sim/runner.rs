@@ -11,6 +11,7 @@ use std::{
 use super::{
     features::Feature,
     generate::{generate, with_restarts},
+    history::{Fault, Step},
     invariants::Violation,
     play::{Checks, play},
     script::Script,
@@ -97,10 +98,13 @@ impl Batch {
             .filter_map(|part| part.kept)
             .collect();
         let kept = kept.iter().map(|reason| format!("kept: {reason:?}"));
+        let is_outage = |step: &Step| matches!(step, Step::Fault(Fault::HubDown(_)));
+        let outage = script.history().steps.iter().any(is_outage);
         let occurred = features
             .iter()
             .map(|feature| format!("{feature:?}"))
             .chain(kept)
+            .chain(outage.then(|| "an outage of the hub".into()))
             .collect();
         let failure = match played.verdict {
             Err(violation) => Some((script, violation)),

@@ -1,11 +1,12 @@
 //! Divides steps into bursts whose end the model can tell. It adds a rest where a change would
-//! race with those before it, and leaves out a change that has no effect or no certain one.
+//! race with those before it, and leaves out a change that has no effect or no certain one, and an
+//! outage of the hub that would leave the end open.
 
 use std::sync::Arc;
 
 use super::{
     forecast::{Forecast, Timed},
-    history::{Change, History, Step},
+    history::{Change, Fault, History, Step},
     model::World,
 };
 
@@ -173,15 +174,22 @@ impl Writer {
         if self.steps.is_empty() {
             return;
         }
-        if std::mem::take(&mut self.changes).is_empty() {
+        let changes = std::mem::take(&mut self.changes);
+        if changes.is_empty() {
             self.latest = Arc::new(
                 self.latest
                     .after(&[])
                     .expect("a world at rest stays at rest"),
             );
         }
+        let mut steps = std::mem::take(&mut self.steps);
+        let is_outage = |step: &Step| matches!(step, Step::Fault(Fault::HubDown(_)));
+        if steps.iter().any(is_outage)
+            && !(self.rested).ends_alike_without_the_hub(&changes, &self.latest)
+        {
+            steps.retain(|step| !is_outage(step));
+        }
         self.rested = self.latest.clone();
-        let steps = std::mem::take(&mut self.steps);
         self.script.bursts.push(Burst {
             steps,
             forecast: self.latest.clone(),

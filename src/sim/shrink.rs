@@ -1,5 +1,7 @@
 //! Shortens a failing history, for as long as it breaks the same rule.
 
+use std::time::{Duration, Instant};
+
 use super::{
     history::{Change, History, Spec, Step},
     invariants::Violation,
@@ -7,8 +9,11 @@ use super::{
     script::Script,
 };
 
+/// A history in which the controller spins takes minutes to play a few hundred times.
+const PATIENCE: Duration = Duration::from_secs(40);
+
 pub fn shrink(script: &Script, mut violation: Violation, checks: Checks) -> (History, Violation) {
-    let mut best = script.history();
+    let (mut best, began) = (script.history(), Instant::now());
     loop {
         let before = best.clone();
         for simplify in [
@@ -19,7 +24,9 @@ pub fn shrink(script: &Script, mut violation: Violation, checks: Checks) -> (His
             drop_standby,
         ] {
             let mut index = 0;
-            while let Some(candidate) = simplify(&best, index) {
+            while let Some(candidate) =
+                simplify(&best, index).filter(|_| began.elapsed() < PATIENCE)
+            {
                 // The script puts back a rest that is needed, so a candidate may be no shorter.
                 let script = Script::of(&candidate);
                 let shorter = script.history();

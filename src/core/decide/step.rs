@@ -181,7 +181,9 @@ impl Situation<'_> {
             .leftovers
             .iter()
             .any(|leftover| leftover.prune == Prune::Evict);
-        let eviction = evicts.then(|| self.tidy(observed, created));
+        // A field that another resource has disowned would outlast our part, if we share it.
+        let inherit = || ownership::inherit_disowned(self, observed).map(Step::TakeOver);
+        let eviction = evicts.then(|| inherit().unwrap_or_else(|| self.tidy(observed, created)));
         eviction
             .filter(|step| {
                 !matches!(

@@ -387,10 +387,16 @@ impl Round<'_> {
 
     fn write(&mut self, id: Id, key: Key, fields: Fields, claim: Claim) {
         let want = &self.wishes[&id].wants[&key];
+        let was_anothers = (self.part(id, key)).is_some_and(|old| self.is_reassigned(key, old));
         let object = self.world.objects.entry(key).or_insert(Object {
             created: true,
             ..Object::default()
         });
+        // What it has left for another tenant is claimed again, to be taken away whole.
+        if let Some(old) = object.parts.get_mut(&id).filter(|_| was_anothers) {
+            old.claim = Claim::Held;
+            object.inherit_disowned(id);
+        }
         for (name, value) in &fields {
             object.take(name, Some(value));
         }

@@ -47,6 +47,8 @@ pub struct World {
     /// Someone approves every hold, so none changes an end.
     pub approves: bool,
     pub install: Install,
+    /// No source of the platform's can be read.
+    pub is_hub_away: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

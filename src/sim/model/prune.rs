@@ -10,7 +10,7 @@ use super::{
 };
 use crate::sim::{
     fields::{TYPE, secret_type},
-    history::{Approval, Id, Item, Key, Kind, Name},
+    history::{Approval, Id, Key, Kind, Name},
 };
 
 impl Round<'_> {
@@ -138,7 +138,7 @@ impl Round<'_> {
                 && target
                     .failing
                     .iter()
-                    .any(|block| block.item == Item::CopyRequired(key.kind, key.name))
+                    .any(|block| block.item.is_copy() && part.is_named_by(key, 0, block).is_some())
             {
                 return Ok(Some(Keep::ReferenceFails));
             } else if part.approved_in == Some(resource.generation) {
@@ -415,7 +415,8 @@ impl Round<'_> {
         let Some(mut object) = self.world.objects.remove(&key) else {
             return Ok(None);
         };
-        let typed = secret_type(key).filter(|_| object.content().contains_key(TYPE));
+        let its_type = object.content().remove(TYPE);
+        let typed = secret_type(key).filter(|_| its_type.is_some());
         let part = object
             .parts
             .remove(&id)
@@ -447,10 +448,13 @@ impl Round<'_> {
             .iter()
             .flat_map(|typed| typed.blanks)
             .filter(|(name, _)| !content.contains_key(name));
+        // A type is immutable, so it stays too.
+        let its_type = its_type.filter(|_| typed.is_some() && !content.contains_key(TYPE));
         let blanks: Vec<_> = lacking
             .map(|(name, blank)| (*name, (*blank).to_owned()))
+            .chain(its_type.map(|value| (TYPE, value)))
             .collect();
-        let invalid = !blanks.is_empty() || typed.is_some() && !content.contains_key(TYPE);
+        let invalid = !blanks.is_empty();
         if is_ours_to_delete && !disowns && (deletes || invalid) {
             self.trail.deleted.insert(key);
         } else {

@@ -119,7 +119,9 @@ impl Round<'_> {
 
     /// Notes what an approval would release, and that the last one is used up.
     pub(super) fn finish_rollouts(&mut self) -> Result<(), Undecided> {
-        for (id, outcome) in &self.outcomes {
+        // Rollouts and approvals outlast an outage.
+        let is_hub_away = self.world.is_hub_away;
+        for (id, outcome) in self.outcomes.iter().filter(|_| !is_hub_away) {
             let staged = Vec::from_iter(outcome.staged());
             let is_new = |key: &Key| {
                 self.part(*id, *key)

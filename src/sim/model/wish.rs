@@ -160,6 +160,9 @@ impl World {
         tenant: Name,
     ) -> Result<Option<Vec<(Key, Fields)>>, Undecided> {
         let home = id.source_namespace();
+        if block.item.is_copy() && id.is_global() && self.is_hub_away {
+            return Ok(None);
+        }
         let mut output = Vec::new();
         match block.item {
             Item::Fail => return Ok(None),

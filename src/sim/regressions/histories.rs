@@ -325,10 +325,32 @@ history!(a_removal_that_a_dependency_stops_is_held_once_the_rival_no_longer_stan
 
 history!(a_withdrawal_waits_for_the_next_owner_behind_one_that_is_stopped:
     put(C, &[Raw(Secret, "ssh", Value(2))]), Rest, put(A, &[Raw(Secret, "ssh", Value(1))]), Rest,
-    put(B, &[Raw(Secret, "ssh", Extra(1))]), Rest, after(A, C, &[Raw(Secret, "ssh", Value(1))]), Rest, DeleteResource(C));
+    put(B, &[Raw(Secret, "ssh", Extra(1))]), Rest,
+    attaching(A, &[Raw(Secret, "ssh", Value(1))], |spec| spec.depends_on = Some("c")), Rest,
+    Fault::SlowReads(300), DeleteResource(C));
 
 history!(a_loss_to_the_owner_stops_a_dependant_that_holds_the_field_too:
     Create(ConfigMap.at("n2", "app"), Value(2)),
     put_with(A, &[Raw(ConfigMap, "db", Value(1)), Raw(ConfigMap, "app", Both(2))], |spec| spec.adopt = true), Rest,
     put_with(B, &[APP], |spec| spec.adopt = true), Rest,
     put_with(A, &[Raw(ConfigMap, "app", Both(2))], |spec| (spec.adopt, spec.depends_on) = (true, Some("b"))));
+
+history!(a_secret_keeps_its_type_with_what_another_resource_has_left_in_it:
+    Create(Secret.at(PLATFORM, "pull"), Both(3)), under(ORPHAN, A, &[Copy(Secret, "pull")]), Rest,
+    put_with(C, &[Copy(Secret, "pull")], |spec| spec.staged = Some(StageWait::Approval)),
+    place("n4", "solar", "prod"), Rest, Edit(Secret.at(PLATFORM, "pull"), Value(1)), Rest,
+    DeleteResource(A), Rest, DeleteResource(C));
+
+history!(a_cordoned_resource_evicts_a_field_that_it_shares_with_what_another_has_disowned:
+    put(A, &[APP]), under(ORPHAN, C, &[APP]), Rest, cordoned(A, &[Raw(ConfigMap, "app", Value(4))]), Rest,
+    DeleteResource(C), Rest, place("n1", "wind", "dev"));
+
+history!(plan_foresees_that_a_field_is_taken_back_from_a_rival:
+    put(A, &[Raw(PersistentVolumeClaim, "data", Label(2))]), Rest, cordoned(A, &[APP]), Rest,
+    put(B, &[Raw(PersistentVolumeClaim, "data", Label(1))]), Rest, put(A, &[Raw(PersistentVolumeClaim, "data", Label(2))]));
+
+history!(what_two_have_disowned_goes_when_one_writes_for_the_next_tenant:
+    Create(ConfigMap.at(PLATFORM, "app"), Both(1)),
+    under(ORPHAN, B, &[Copy(ConfigMap, "app")]), under(ORPHAN, C, &[Copy(ConfigMap, "app")]), Rest,
+    PutNamespace("n2", Namespace { tenant: None, stage: "dev" }), Rest, Edit(ConfigMap.at(PLATFORM, "app"), Value(4)), Rest,
+    DeleteResource(C), Rest, place("n2", "wind", "dev"));

@@ -86,12 +86,7 @@ impl From<Fault> for Step {
 }
 
 fn check(frame: History, steps: Vec<Step>) {
-    let changes = |steps: &[Step]| {
-        steps
-            .iter()
-            .filter(|step| matches!(step, Step::Change(_)))
-            .count()
-    };
+    let changes = |steps: &[Step]| steps.iter().filter(|step| **step != Rest).count();
     let setup = vec![
         PutTenant("solar", "gold"),
         PutTenant("wind", "basic"),
@@ -111,7 +106,7 @@ fn check(frame: History, steps: Vec<Step>) {
         assert_eq!(
             changes(&script.history().steps),
             changes(&steps),
-            "the model leaves a change open"
+            "the model leaves a step out"
         );
         let checks = Checks::among(&Feature::allowed_by(""));
         for (script, checks) in [
