@@ -116,13 +116,8 @@ pub async fn assess(
             failed.contains_key(key) || has_other_writers && (has_gaps || is_unattended(key))
         })
         .await?;
-        if !spec.rollout.images.is_empty() {
-            let with_id = |(key, failure): (&ObjectKey, &Failure)| {
-                let id = Id::in_message(&failure.message)?;
-                Some((key.clone(), (id, failure.clone())))
-            };
-            work.refused_values = failed.iter().filter_map(with_id).collect();
-        }
+        let with_id = |it: &Failure| Some((Id::in_message(&it.message)?, it.clone()));
+        work.refusals = failed.values().filter_map(with_id).collect();
         if is_current {
             work.recorded = failed;
         }

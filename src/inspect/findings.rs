@@ -14,7 +14,7 @@ use crate::{
     model::{Failure, ObjectKey, Reason},
     objects::{Context, not_ready},
     stored::{
-        approval::without_id,
+        approval::{Id, without_id},
         entry::cause_in,
         ready::{self, Lead},
     },
@@ -229,14 +229,14 @@ impl Work {
 
     fn obstacle(&self, key: &ObjectKey, entry: &Entry, hold: &Failure) -> Option<Obstacle> {
         let cx = self.cx();
-        let failure =
-            entry
-                .failures()
-                .next()
-                .map(|failure| match (self.view, cause_in(&failure.message)) {
-                    (View::Plan, cause) => Failure::new(failure.reason, without_id(cause)),
-                    (_, cause) => Failure::new(failure.reason, cause),
-                });
+        let failure = entry.failures().next().map(|failure| {
+            // The controller has the registry's own words.
+            let told = Id::in_message(&failure.message).and_then(|id| self.refusals.get(&id));
+            match (self.view, cause_in(&told.unwrap_or(failure).message)) {
+                (View::Plan, cause) => Failure::new(failure.reason, without_id(cause)),
+                (_, cause) => Failure::new(failure.reason, cause),
+            }
+        });
         match (entry.state(), failure) {
             (State::Kept(Keep::Rival), Some(failure)) => Some(Obstacle::Kept(failure)),
             (State::Kept(Keep::MissingTenant), Some(failure)) => Some(Obstacle::Held(failure)),

@@ -11,7 +11,7 @@ use super::{
     diff::{self, Secrecy},
     outcome::{Action, Effect},
     steps::{Depth, StandIn, action_of},
-    work::Work,
+    work::{View, Work},
     world::World,
 };
 use crate::{
@@ -101,7 +101,7 @@ impl Work {
     ) -> anyhow::Result<(Option<Outcome>, Option<(Action, Value, Secrecy)>)> {
         let (cx, key) = (self.cx(), &job.key);
         let store = &cx.around.shared.store;
-        let recorded = self.expected_failure(key);
+        let recorded = self.recorded.get(key).filter(|_| self.view != View::Plan);
         let failed = |failure: &Failure| Outcome::Failed(failure.clone().into());
         let observed = store.observed(key).filter(|_| cx.around.keys.contains(key));
         let is_wanted = self

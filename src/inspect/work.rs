@@ -19,7 +19,7 @@ use crate::{
     decide::Wait,
     machine::{self, Command, Event, Machine, News},
     model::{Change, Failure, Name, ObjectKey, Reason, Trigger},
-    objects::{Context, DependencyState, Drawn, Moved, TrackedKind},
+    objects::{Context, DependencyState, Drawn, Moved, Pull, TrackedKind},
     plan::{Lookup, StripKeys, TargetPlan},
     status::{Outlet, Reply, Write},
     stored::{Resource, approval::Id},
@@ -33,8 +33,8 @@ pub struct Work {
     pub reads_secrets: bool,
     /// What the controller has failed at, in this generation.
     pub recorded: HashMap<ObjectKey, Failure>,
-    /// The values that `verifyImages` has kept from a copy, in whichever generation.
-    pub refused_values: HashMap<ObjectKey, (Id, Failure)>,
+    /// Why the controller has kept a value from the copies, in whichever generation.
+    pub refusals: HashMap<Id, Failure>,
     pub view: View,
     /// It has sources or replicas that this command cannot read.
     pub goes_by_status: bool,
@@ -89,7 +89,7 @@ impl Work {
                 DependencyState::everywhere(Trouble::Pending, Vec::new()),
             ),
             recorded: HashMap::new(),
-            refused_values: HashMap::new(),
+            refusals: HashMap::new(),
             kinds: Vec::new(),
             effects: BTreeMap::new(),
             begun: HashMap::new(),
@@ -203,6 +203,17 @@ impl Work {
                         };
                         jobs.extend((jobs.len()..room).map_while(draw));
                     }
+                    // Only the controller asks a registry, and its status tells of a refusal.
+                    Command::Verify(check) => {
+                        let credential = check.content.credential.as_ref();
+                        let pull = match credential.filter(|it| self.refusals.contains_key(&it.id))
+                        {
+                            Some(_) => Pull::Refused("the controller reports a refusal".into()),
+                            None => Pull::Allowed,
+                        };
+                        let pulls = vec![pull; check.images.len()];
+                        self.answers.push(Event::Verified(check, pulls));
+                    }
                     Command::TellDependants(moved) => self.moved.push(moved),
                     Command::PassBarrier => self.answers.push(Event::PassedBarrier),
                     Command::Publish => again = self.store_records(),
@@ -211,19 +222,6 @@ impl Work {
             }
         }
         jobs
-    }
-
-    /// What the controller is expected to fail at with this object. A plan tries everything again
-    /// but a registry, which only the controller asks.
-    pub fn expected_failure(&self, key: &ObjectKey) -> Option<&Failure> {
-        if self.view != View::Plan {
-            return self.recorded.get(key);
-        }
-        let (id, failure) = self.refused_values.get(key)?;
-        let mut wanted = self.machine.objects().entries().get(key)?.wanted().iter();
-        let is_the_same =
-            wanted.any(|it| (it.item.content.credential.as_ref()).is_some_and(|it| it.id == *id));
-        (is_the_same && !self.resource.approves(*id)).then_some(failure)
     }
 
     fn edit_account(

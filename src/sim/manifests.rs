@@ -116,9 +116,7 @@ pub fn resource(id: Id, spec: &Spec) -> Value {
         "dependsOn": spec.depends_on.iter().map(|name| json!({"name": name})).collect::<Value>(),
     });
 
-    if spec.pauses {
-        object["metadata"]["annotations"] = json!({PAUSED: spec.cordoned.to_string()});
-    }
+    object["metadata"]["annotations"] = json!({PAUSED: (spec.cordoned && spec.pauses).to_string()});
     if id.is_global() {
         let stage = |wait| {
             let wait = match wait {

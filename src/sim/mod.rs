@@ -99,6 +99,8 @@ fn print_trace() {
     let features = chosen_features();
     let checks = Checks::among(&features);
     let (script, _) = generate(number("SIM_SEED", 0), &features);
+    // A history that hangs is never shortened.
+    println!("{}", script.history());
     let failure = |script, checks| {
         play(&script, checks)
             .verdict

@@ -29,6 +29,7 @@ impl<S: Surroundings + 'static> Machine<S> {
             Event::Wake(view) => self.wake(view),
             Event::Start(change) => {
                 self.take_over_records();
+                self.objects.rollout_mut().checks.follow_spec(&self.cx);
                 let until = self.cx.now.at + LONGEST_SEARCH;
                 self.arrival = self.cx.is_searching().then_some((change, until));
             }

@@ -321,6 +321,7 @@ impl Review<'_> {
                 State::Kept(Keep::Unusable) if self.cx.account.is_err() => {
                     Some(State::Kept(Keep::Unusable))
                 }
+                State::Kept(Keep::Stage) if entry.is_wanted() => Some(State::Kept(Keep::Stage)),
                 _ => None,
             };
             self.waits.push(Wait::Barrier);

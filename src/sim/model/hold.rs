@@ -167,7 +167,8 @@ impl Round<'_> {
                 .get(key.namespace)
                 .into_iter()
                 .flat_map(|target| &target.blocks);
-            if part.origin != Origin::Copy
+            // Without its manager, a part may have been a copy.
+            if part.origin != Origin::Copy && !part.unapplied
                 || kind != key.kind
                 || !reaching.any(|(other, _)| other == block)
                 || !wish.all_find_nothing(|other| other == block)

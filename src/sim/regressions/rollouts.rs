@@ -61,3 +61,42 @@ fn a_start_while_the_hub_is_away_forgets_no_approval_of_a_stage() {
         check(frame.clone(), steps);
     }
 }
+
+#[test]
+fn two_resources_that_wait_for_their_stage_on_one_object_come_to_rest() {
+    let put = |id, content| {
+        let staged = |spec: &mut Spec| spec.staged = Some(StageWait::Approval);
+        put_with(id, &[Raw(ConfigMap, "app", content)], staged).into()
+    };
+    let steps = vec![
+        place("n4", "solar", "prod").into(),
+        put(A, Value(1)),
+        put(B, Value(1)),
+        limited(C, &[Raw(ConfigMap, "app", Extra(1))]).into(),
+        Rest,
+        limited(C, &[Raw(ConfigMap, "db", Extra(1))]).into(),
+        Rest,
+        put(A, Both(1)),
+        Rest,
+        put(B, Both(1)),
+    ];
+    check(History::default(), steps);
+}
+
+#[test]
+fn plan_foresees_a_refusal_that_comes_before_a_stage() {
+    let checked = |value| {
+        let edit =
+            |spec: &mut Spec| (spec.verifies, spec.staged) = (true, Some(StageWait::Approval));
+        put_with(B, &raw(value), edit).into()
+    };
+    let steps = vec![
+        place("n4", "solar", "prod").into(),
+        checked(Value(1)),
+        Rest,
+        checked(Content::REVOKED),
+        Rest,
+        after(A, B, &[APP]).into(),
+    ];
+    check(History::default(), steps);
+}
