@@ -17,6 +17,7 @@ mod registry;
 #[cfg(test)]
 mod sim;
 mod telemetry;
+mod tls;
 mod watch;
 mod worker;
 

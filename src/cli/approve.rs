@@ -12,7 +12,7 @@ use super::{
 use crate::{
     api::status::{PRUNE_HELD, ProcessedItem, ROLLING_OUT, Status, Truth},
     inspect::{
-        groups::{Group, Verb, Verdict, gather},
+        groups::{Fate, Group, Verb, gather},
         outcome::Action,
         reported,
     },
@@ -180,7 +180,7 @@ fn all_held(
     });
     let stage = of_condition(Kind::Stage, ROLLING_OUT).map(|held| Held {
         groups: vec![Group::general(
-            Verdict::Pending,
+            Fate::Pending,
             name,
             approval::without_id(&held.message).into(),
         )],

@@ -11,7 +11,7 @@ use crate::{
     client::Call,
     inspect::{
         Connection, Depth, Files, Settings, World, assess,
-        groups::{Group, Verb, Verdict, gather},
+        groups::{Fate, Group, Verb, gather},
         inside::{self, Inside},
         names::{Named, ObjectName},
         outcome::Assessment,
@@ -130,7 +130,7 @@ async fn from_inside(
     let reaches = |groups: &[Group]| {
         groups
             .iter()
-            .any(|group| group.verb != Verb::Is(Verdict::Removed))
+            .any(|group| group.verb != Verb::Is(Fate::Removed))
     };
     Ok(Explanation {
         namespace: name.into(),
@@ -256,7 +256,7 @@ fn report(
     let passed_over = assessment.passes_over(cluster, namespace);
     let has_error = groups
         .iter()
-        .any(|group| group.verb == Verb::Is(Verdict::Error));
+        .any(|group| group.verb == Verb::Is(Fate::Error));
     let reasons = match &passed_over {
         Some(why) => why.lines().map(str::to_owned).collect(),
         None if counts.wanted + counts.accounts > 0 || has_error => Vec::new(),

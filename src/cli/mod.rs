@@ -3,7 +3,6 @@
 mod abandon;
 mod approve;
 mod budgets;
-mod compare;
 mod completions;
 mod crds;
 mod explain;
@@ -17,7 +16,6 @@ pub mod run;
 mod status;
 mod strip_keys;
 mod wait;
-mod who_has;
 
 use std::{io::ErrorKind, path::PathBuf, process::ExitCode};
 

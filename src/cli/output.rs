@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::{
     inspect::{
-        groups::{Group, Place, Verb, Verdict},
+        groups::{Fate, Group, Place, Verb},
         outcome::Action,
     },
     yaml,
@@ -143,16 +143,16 @@ pub fn word(verb: Verb) -> (&'static str, Style) {
         Verb::Does(Action::Create) => ("create", GREEN),
         Verb::Does(Action::Attach) => ("attach", GREEN),
         Verb::Does(Action::Detach) => ("detach", RED),
-        Verb::Is(Verdict::Error) => ("error", RED),
-        Verb::Is(Verdict::Refused) => ("refused", RED),
-        Verb::Is(Verdict::Failed) => ("failed", RED),
-        Verb::Is(Verdict::Held) => ("held", YELLOW),
-        Verb::Is(Verdict::Kept) => ("kept", YELLOW),
-        Verb::Is(Verdict::Warning) => ("warning", YELLOW),
-        Verb::Is(Verdict::Pending) => ("pending", YELLOW),
-        Verb::Is(Verdict::Skipped) => ("skipped", GREEN),
-        Verb::Is(Verdict::InPlace) => ("in place", GREEN),
-        Verb::Is(Verdict::Removed) => ("removed", YELLOW),
+        Verb::Is(Fate::Error) => ("error", RED),
+        Verb::Is(Fate::Refused) => ("refused", RED),
+        Verb::Is(Fate::Failed) => ("failed", RED),
+        Verb::Is(Fate::Held) => ("held", YELLOW),
+        Verb::Is(Fate::Kept) => ("kept", YELLOW),
+        Verb::Is(Fate::Warning) => ("warning", YELLOW),
+        Verb::Is(Fate::Pending) => ("pending", YELLOW),
+        Verb::Is(Fate::Skipped) => ("skipped", GREEN),
+        Verb::Is(Fate::InPlace) => ("in place", GREEN),
+        Verb::Is(Fate::Removed) => ("removed", YELLOW),
     }
 }
 

@@ -19,7 +19,7 @@ use crate::{
     engine::preflight::tenant_kind,
     inspect::{
         Connection, Depth, Files, Secrecy, World, assess,
-        groups::{Group, Verb, Verdict, gather},
+        groups::{Fate, Group, Verb, gather},
         outcome::{Action, Assessment, Obstacle},
         rendered,
     },
@@ -40,11 +40,11 @@ const VERBS: [Verb; 15] = [
     Verb::Does(Action::Adopt),
     Verb::Does(Action::Create),
     Verb::Does(Action::Attach),
-    Verb::Is(Verdict::Refused),
-    Verb::Is(Verdict::Held),
-    Verb::Is(Verdict::Kept),
-    Verb::Is(Verdict::Warning),
-    Verb::Is(Verdict::Pending),
+    Verb::Is(Fate::Refused),
+    Verb::Is(Fate::Held),
+    Verb::Is(Fate::Kept),
+    Verb::Is(Fate::Warning),
+    Verb::Is(Fate::Pending),
 ];
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -144,18 +144,18 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         world
             .warnings
             .iter()
-            .map(|(id, slip)| Group::general(Verdict::Warning, id, slip.into())),
+            .map(|(id, slip)| Group::general(Fate::Warning, id, slip.into())),
     );
     let errors: Vec<_> = groups
         .iter()
-        .filter(|group| group.verb == Verb::Is(Verdict::Error))
+        .filter(|group| group.verb == Verb::Is(Fate::Error))
         .collect();
     let notes = world.notes();
     if args.render {
         output::print(&render(&after, &args)?)?;
         for group in groups
             .iter()
-            .filter(|group| matches!(group.verb, Verb::Is(Verdict::Error | Verdict::Warning)))
+            .filter(|group| matches!(group.verb, Verb::Is(Fate::Error | Fate::Warning)))
         {
             output::tell(&format!(
                 "{}: {}: {}",
@@ -295,7 +295,7 @@ fn check_group(world: &World, files: &Files, group: &str) -> anyhow::Result<()> 
 /// The resource, and for an error also where the files have it.
 fn origin(world: &World, group: &Group) -> String {
     match world.places.get(&group.resource) {
-        Some(place) if group.verb == Verb::Is(Verdict::Error) => {
+        Some(place) if group.verb == Verb::Is(Fate::Error) => {
             format!("{}, {place}", group.resource)
         }
         _ => group.resource.to_string(),
@@ -305,7 +305,7 @@ fn origin(world: &World, group: &Group) -> String {
 fn has_changes(groups: &[Group]) -> bool {
     groups
         .iter()
-        .any(|group| group.verb != Verb::Is(Verdict::Warning))
+        .any(|group| group.verb != Verb::Is(Fate::Warning))
 }
 
 fn summary(groups: &[Group]) -> BTreeMap<Verb, usize> {
@@ -331,7 +331,7 @@ fn verbs_of(groups: &[Group], after: &[Assessment]) -> impl Iterator<Item = Verb
     };
     let deletes = groups.iter().any(|group| {
         group.verb == Verb::Does(Action::Replace)
-            || group.verb == Verb::Is(Verdict::Held) && holds_removal(group)
+            || group.verb == Verb::Is(Fate::Held) && holds_removal(group)
     });
     groups
         .iter()
@@ -345,7 +345,7 @@ fn total(groups: &[Group]) -> String {
             .into_iter()
             .map(|(verb, count)| match (verb, output::word(verb).0) {
                 (Verb::Does(_), word) => format!("{} to {word}", output::number(count)),
-                (Verb::Is(Verdict::Error | Verdict::Warning), word) => output::counted(count, word),
+                (Verb::Is(Fate::Error | Fate::Warning), word) => output::counted(count, word),
                 (_, word) => format!("{} {word}", output::number(count)),
             });
     match has_changes(groups) {

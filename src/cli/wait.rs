@@ -16,7 +16,7 @@ use crate::{
     client::Call,
     inspect::{
         Connection, Depth, Files, Settings, World, assess,
-        groups::{Verb, Verdict},
+        groups::{Fate, Verb},
         names::{Named, ObjectName},
         outcome::{Assessment, Obstacle},
         reported,
@@ -49,7 +49,7 @@ pub struct Args {
 }
 
 #[derive(Default)]
-struct Sight {
+struct Arrivals {
     in_place: Vec<String>,
     missing: Vec<Missing>,
     notes: Vec<String>,
@@ -61,7 +61,7 @@ struct Missing {
     cause: String,
 }
 
-impl Sight {
+impl Arrivals {
     fn add(&mut self, object: String, cause: Option<String>) {
         match cause {
             Some(cause) => self.missing.push(Missing { object, cause }),
@@ -91,13 +91,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         named => Ok(look_at(&connection, namespace, named).await),
     };
     let first = timeout_at(first_deadline, look()).await;
-    let (mut sight, mut pause) = (first.ok().with_context(silent)??, FIRST_PAUSE);
-    while !sight.missing.is_empty() && Instant::now() < deadline {
+    let (mut arrivals, mut pause) = (first.ok().with_context(silent)??, FIRST_PAUSE);
+    while !arrivals.missing.is_empty() && Instant::now() < deadline {
         sleep_until(deadline.min(Instant::now() + pause)).await;
         let started = Instant::now();
-        // Once the cluster has answered, a failure may pass, and the last sight stands meanwhile.
+        // Once the cluster has answered, a failure may pass, and the last look stands meanwhile.
         if let Ok(Ok(newer)) = timeout_at(deadline + LONGEST_PAUSE, look()).await {
-            sight = newer;
+            arrivals = newer;
         }
         pause = LONGEST_PAUSE.min(2 * pause).max(started.elapsed());
     }
@@ -106,9 +106,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         let absence = connection.missing_controller(
             &settings.api_group,
             &cluster,
-            sight.missing.iter().any(|missing| missing.cause == ABSENT),
+            arrivals
+                .missing
+                .iter()
+                .any(|missing| missing.cause == ABSENT),
         );
-        sight.notes.extend(
+        arrivals.notes.extend(
             timeout_at(Instant::now() + LONGEST_PAUSE, absence)
                 .await
                 .ok()
@@ -116,11 +119,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         );
     }
     let data = json!({
-        "namespace": namespace, "inPlace": sight.in_place, "missing": sight.missing,
-        "notes": sight.notes,
+        "namespace": namespace, "inPlace": arrivals.in_place, "missing": arrivals.missing,
+        "notes": arrivals.notes,
     });
     output::print(&args.output.render(&data, || {
-        match (sight.in_place.as_slice(), sight.missing.is_empty()) {
+        match (arrivals.in_place.as_slice(), arrivals.missing.is_empty()) {
             ([], true) => format!("Nothing is meant for namespace {namespace}.\n"),
             (objects, _) => objects
                 .iter()
@@ -128,22 +131,22 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
                 .collect(),
         }
     })?)?;
-    output::tell_notes(&sight.notes);
-    if !sight.missing.is_empty() {
+    output::tell_notes(&arrivals.notes);
+    if !arrivals.missing.is_empty() {
         output::tell(&format!(
             "error: timed out after {:?}; namespace {namespace} still lacks:",
             args.timeout
         ));
-        for Missing { object, cause } in &sight.missing {
+        for Missing { object, cause } in &arrivals.missing {
             output::tell(&format!("  {object}: {cause}"));
         }
     }
-    Ok(u8::from(!sight.missing.is_empty()).into())
+    Ok(u8::from(!arrivals.missing.is_empty()).into())
 }
 
 /// A refusal is waited out as well: the right to read may itself be a replica.
-async fn look_at(connection: &Connection, namespace: &str, named: &[Named]) -> Sight {
-    let mut sight = Sight::default();
+async fn look_at(connection: &Connection, namespace: &str, named: &[Named]) -> Arrivals {
+    let mut arrivals = Arrivals::default();
     for object in named {
         let call = Call::get(&object.kind, namespace, &object.name).metadata_only();
         let cause = match connection.api.find(call).await {
@@ -158,14 +161,14 @@ async fn look_at(connection: &Connection, namespace: &str, named: &[Named]) -> S
                     Some("it is being deleted".into())
                 }
                 Ok(metadata) if is_replica(object, &metadata) => {
-                    reported_failure(connection, object, &metadata, &mut sight.notes).await
+                    reported_failure(connection, object, &metadata, &mut arrivals.notes).await
                 }
                 _ => Some("it exists, but is not a replica".into()),
             },
         };
-        sight.add(object.to_string(), cause);
+        arrivals.add(object.to_string(), cause);
     }
-    sight
+    arrivals
 }
 
 fn is_replica(object: &Named, metadata: &Metadata) -> bool {
@@ -206,8 +209,8 @@ async fn look_at_all(
     connection: &Connection,
     settings: &Settings,
     name: &str,
-) -> anyhow::Result<Sight> {
-    let (files, mut sight) = (Files::default(), Sight::default());
+) -> anyhow::Result<Arrivals> {
+    let (files, mut arrivals) = (Files::default(), Arrivals::default());
     let unknown =
         "cannot tell what is meant for the namespace; to need fewer rights, name the objects";
     let mut world = World::load(Some(connection), settings, &files)
@@ -215,18 +218,18 @@ async fn look_at_all(
         .context(unknown)?;
     world.narrow_to_namespace(name);
     let Some(namespace) = world.cluster.open_namespace(name) else {
-        sight.add(
+        arrivals.add(
             format!("Namespace/{name}"),
             Some("it does not exist, or is being deleted".into()),
         );
-        return Ok(sight);
+        return Ok(arrivals);
     };
     let tenant = namespace
         .tenant
         .as_ref()
         .filter(|it| !world.cluster.tenants.contains_key(*it));
     if let Some(tenant) = tenant.filter(|_| world.needs_tenants()) {
-        sight.add(
+        arrivals.add(
             format!("Tenant/{tenant}"),
             Some("the namespace's label names it, and it does not exist".into()),
         );
@@ -256,15 +259,15 @@ async fn look_at_all(
         for group in groups.iter().filter(|group| group.concerns(namespace)) {
             let cause = format!("{} ({})", group.detail, group.resource);
             match group.verb {
-                Verb::Is(Verdict::Warning) => {}
-                Verb::Is(Verdict::Skipped) => group.objects.iter().for_each(|place| {
+                Verb::Is(Fate::Warning) => {}
+                Verb::Is(Fate::Skipped) => group.objects.iter().for_each(|place| {
                     world.note(format!(
                         "{}/{} is not waited for: {cause}",
                         group.kind, place.name
                     ))
                 }),
                 // It may be meant for any namespace, and must not hold up every job in the cluster.
-                Verb::Is(Verdict::Error) if passes_over && group.objects.is_empty() => {
+                Verb::Is(Fate::Error) if passes_over && group.objects.is_empty() => {
                     if assessment.may_mean(&world.cluster, namespace) {
                         world.note(format!(
                             "{} is passed over: {}",
@@ -272,14 +275,14 @@ async fn look_at_all(
                         ));
                     }
                 }
-                Verb::Is(Verdict::Error | Verdict::Pending) if group.kind.is_empty() => sight.add(
+                Verb::Is(Fate::Error | Fate::Pending) if group.kind.is_empty() => arrivals.add(
                     format!("objects of {}", group.resource),
                     Some(group.detail.to_string()),
                 ),
                 verb => {
                     for place in &group.objects {
-                        let is_there = matches!(verb, Verb::Is(Verdict::InPlace | Verdict::Kept));
-                        sight.add(
+                        let is_there = matches!(verb, Verb::Is(Fate::InPlace | Fate::Kept));
+                        arrivals.add(
                             format!("{}/{}", group.kind, place.name),
                             (!is_there).then(|| cause.clone()),
                         );
@@ -288,13 +291,13 @@ async fn look_at_all(
             }
         }
     }
-    sight.notes = world.notes();
-    sight.notes.extend(
+    arrivals.notes = world.notes();
+    arrivals.notes.extend(
         world
             .missing_controller(assessments.iter().any(Assessment::has_pending))
             .await,
     );
-    Ok(sight)
+    Ok(arrivals)
 }
 
 /// Forgetting `--api-group` beside Capsule would let a job start without its secrets.

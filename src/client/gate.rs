@@ -12,7 +12,7 @@ use crate::model::TypeName;
 
 /// In order of what to tell first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Hold {
+pub enum WriteBan {
     ReadOnly,
     Stopping,
     CapsuleLease,
@@ -24,20 +24,23 @@ pub enum Hold {
     Relisting,
 }
 
-impl Hold {
+impl WriteBan {
     fn is_blind(&self) -> bool {
         matches!(self, Self::Blind(_))
     }
 }
 
-fn first_reason(holds: &BTreeMap<Hold, String>, counts: impl Fn(&Hold) -> bool) -> Option<String> {
+fn first_reason(
+    holds: &BTreeMap<WriteBan, String>,
+    counts: impl Fn(&WriteBan) -> bool,
+) -> Option<String> {
     let (_, reason) = holds.iter().find(|(hold, _)| counts(hold))?;
     Some(reason.clone())
 }
 
 #[derive(Default)]
 pub struct Gate {
-    holds: Mutex<BTreeMap<Hold, String>>,
+    holds: Mutex<BTreeMap<WriteBan, String>>,
     /// Unlike a `watch` channel it wakes its waiters in order, so that a simulation can be repeated.
     holds_changed: Notify,
     /// The end of the leader's term. `None` without leader election.
@@ -49,12 +52,12 @@ impl Gate {
     /// One that lets reads and dry runs through, and nothing else.
     pub fn read_only() -> Arc<Self> {
         let gate = Self::default();
-        gate.set(Hold::ReadOnly, Some("this client only reads".into()));
+        gate.set(WriteBan::ReadOnly, Some("this client only reads".into()));
         Arc::new(gate)
     }
 
     /// Shuts the gate for `reason`, or with `None` withdraws that hold. Returns whether that is news.
-    pub fn set(&self, hold: Hold, reason: Option<String>) -> bool {
+    pub fn set(&self, hold: WriteBan, reason: Option<String>) -> bool {
         let is_news = match reason {
             Some(reason) => self.holds.lock().insert(hold, reason).is_none(),
             None => self.holds.lock().remove(&hold).is_some(),
@@ -70,7 +73,7 @@ impl Gate {
         *self.term.lock() = Some(end.unwrap_or_else(Instant::now));
         self.term_changed.notify_waiters();
         self.set(
-            Hold::Standby,
+            WriteBan::Standby,
             end.is_none().then(|| "standing by for the leader".into()),
         );
     }
@@ -87,21 +90,21 @@ impl Gate {
 
     /// Why nothing could be written even if every watch were sound.
     pub fn reason_besides_blindness(&self) -> Option<String> {
-        self.reason_among(|hold| !matches!(hold, Hold::Blind(_) | Hold::Relisting))
+        self.reason_among(|hold| !matches!(hold, WriteBan::Blind(_) | WriteBan::Relisting))
     }
 
-    fn reason_among(&self, counts: impl Fn(&Hold) -> bool) -> Option<String> {
+    fn reason_among(&self, counts: impl Fn(&WriteBan) -> bool) -> Option<String> {
         let reason = first_reason(&self.holds.lock(), counts);
         reason.or_else(|| (!self.is_leader()).then(|| "the leader's term ended".into()))
     }
 
     /// Why a watch that decides who gets what is broken, if one is.
     pub fn blindness(&self) -> Option<String> {
-        first_reason(&self.holds.lock(), Hold::is_blind)
+        first_reason(&self.holds.lock(), WriteBan::is_blind)
     }
 
     pub fn is_blind(&self) -> bool {
-        self.holds.lock().keys().any(Hold::is_blind)
+        self.holds.lock().keys().any(WriteBan::is_blind)
     }
 
     pub async fn until_blind(&self, blind: bool) {
@@ -110,7 +113,7 @@ impl Gate {
 
     /// Returns once the watches have shown what an outage hid.
     pub async fn relisted(&self) {
-        self.until(|| !self.holds.lock().contains_key(&Hold::Relisting))
+        self.until(|| !self.holds.lock().contains_key(&WriteBan::Relisting))
             .await;
     }
 
@@ -126,10 +129,10 @@ impl Gate {
 
     /// Whether this is a command that only looks. It may still send dry runs.
     pub(super) fn is_read_only(&self) -> bool {
-        self.holds.lock().contains_key(&Hold::ReadOnly)
+        self.holds.lock().contains_key(&WriteBan::ReadOnly)
     }
 
-    pub fn holds(&self) -> BTreeMap<Hold, String> {
+    pub fn holds(&self) -> BTreeMap<WriteBan, String> {
         self.holds.lock().clone()
     }
 

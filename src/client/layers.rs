@@ -143,19 +143,19 @@ pub(super) fn throttle(inner: Stack<Bytes>, throttle: Arc<Throttle>) -> Stack<By
     around(inner, move |inner, request| {
         let throttle = throttle.clone();
         async move {
-            let turn = throttle.turn().await;
+            let pass = throttle.pass().await;
             // A kind whose cache cannot start refuses every list, and must slow no other kind.
             let backs_off_alone = verb_of(&request) == "list"
                 || request.extensions().get::<BacksOffAlone>().is_some();
             let reply = inner.oneshot(request).await;
             match &reply {
-                Err(_) if backs_off_alone => drop(turn),
+                Err(_) if backs_off_alone => drop(pass),
                 Err(error)
                     if error.code == 429 || error.code == 503 && error.retry_after().is_some() =>
                 {
-                    turn.pushed_back(error.retry_after())
+                    pass.pushed_back(error.retry_after())
                 }
-                _ => turn.answered(),
+                _ => pass.answered(),
             }
             reply
         }

@@ -231,10 +231,3 @@ impl Api {
 pub fn back_off(attempt: u32, cap: Duration) -> Duration {
     crate::clock::moment().back_off(attempt, cap)
 }
-
-/// reqwest takes the process's provider.
-pub fn provide_tls() {
-    // An error says that there is one already.
-    #[expect(deprecated, reason = "the API server is reached with ring too")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-}

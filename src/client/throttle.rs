@@ -35,7 +35,7 @@ struct State {
     next_slot: Instant,
 }
 
-pub(super) struct Turn<'a> {
+pub(super) struct Pass<'a> {
     throttle: &'a Throttle,
     permit: Option<SemaphorePermit<'a>>,
     round: u64,
@@ -63,7 +63,7 @@ impl Throttle {
         }
     }
 
-    pub(super) async fn turn(&self) -> Turn<'_> {
+    pub(super) async fn pass(&self) -> Pass<'_> {
         loop {
             let permit = self.permits.acquire().await.ok();
             let now = Instant::now();
@@ -75,25 +75,25 @@ impl Throttle {
                 }
                 (state.round, state.paused_until, slot)
             };
-            let turn = Turn {
+            let pass = Pass {
                 throttle: self,
                 permit,
                 round,
             };
             if paused_until > now {
-                drop(turn);
+                drop(pass);
                 sleep_until(paused_until).await;
                 continue;
             }
             if slot > now {
                 sleep_until(slot).await;
             }
-            return turn;
+            return pass;
         }
     }
 }
 
-impl Turn<'_> {
+impl Pass<'_> {
     pub(super) fn answered(self) {
         let mut state = self.throttle.state.lock();
         if Instant::now() < state.calm_from {
@@ -128,7 +128,7 @@ impl Turn<'_> {
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for Pass<'_> {
     fn drop(&mut self) {
         let mut state = self.throttle.state.lock();
         if let Some(permit) = self.permit.take().filter(|_| state.excess > 0) {
@@ -148,11 +148,11 @@ mod tests {
         let start = Instant::now();
         refuse(&throttle, 3).await;
         assert_eq!(throttle.permits.available_permits(), 4);
-        throttle.turn().await.answered();
+        throttle.pass().await.answered();
         assert_eq!(start.elapsed(), Duration::from_secs(2));
         for expected in [4, 8] {
             for _ in 0..100 {
-                throttle.turn().await.answered();
+                throttle.pass().await.answered();
             }
             assert_eq!(throttle.permits.available_permits(), expected);
             tokio::time::sleep(CALM).await;
@@ -169,8 +169,8 @@ mod tests {
     }
 
     async fn refuse(throttle: &Throttle, together: usize) {
-        for turn in futures::future::join_all((0..together).map(|_| throttle.turn())).await {
-            turn.pushed_back(Some(Duration::from_secs(2)));
+        for pass in futures::future::join_all((0..together).map(|_| throttle.pass())).await {
+            pass.pushed_back(Some(Duration::from_secs(2)));
         }
     }
 
@@ -179,7 +179,7 @@ mod tests {
         let throttle = Throttle::new(8, 10.0);
         let start = Instant::now();
         for _ in 0..21 {
-            throttle.turn().await.answered();
+            throttle.pass().await.answered();
         }
         assert_eq!(start.elapsed(), Duration::from_secs(2));
     }

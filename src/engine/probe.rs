@@ -7,7 +7,7 @@ use std::sync::{
 
 use super::Engine;
 use crate::{
-    client::gate::Hold,
+    client::gate::WriteBan,
     index::Handle,
     telemetry::report::{EngineReport, Probe, ResourceReport, Served},
 };
@@ -64,7 +64,7 @@ impl Probe for EngineProbe {
         let holds = self.engine.gate.holds();
         let unready = holds
             .iter()
-            .find(|(hold, _)| matches!(hold, Hold::Blind(_) | Hold::Stopping))
+            .find(|(hold, _)| matches!(hold, WriteBan::Blind(_) | WriteBan::Stopping))
             .map(|(_, reason)| reason.clone());
         unready.map_or(Ok(()), Err)
     }
@@ -76,7 +76,7 @@ impl Probe for EngineProbe {
         let holds = engine.gate.holds();
         let holding = holds
             .iter()
-            .find(|(hold, _)| **hold != Hold::Standby)
+            .find(|(hold, _)| **hold != WriteBan::Standby)
             .map(|(_, reason)| reason.clone());
         let cluster = engine.cluster.snapshot();
         let served = |handle: &Arc<Handle>| Served {

@@ -9,7 +9,7 @@ use tokio::{sync::watch, time::Instant};
 use super::Engine;
 use crate::{
     api::{BESIDE_GROUP, CAPSULE_GROUP},
-    client::gate::Hold,
+    client::gate::WriteBan,
     index::Message,
     model::parse_duration,
     stored::Resource,
@@ -31,7 +31,7 @@ pub(super) struct Watchman {
 
 impl Watchman {
     pub fn start(engine: &Arc<Engine>) -> Self {
-        let timer = |hold: Hold| {
+        let timer = |hold: WriteBan| {
             let (deadline, lapses) = watch::channel(Instant::now());
             let gate = engine.gate.clone();
             engine.spawn(on_lapse(lapses, move || {
@@ -42,8 +42,8 @@ impl Watchman {
             deadline
         };
         Self {
-            lease: timer(Hold::CapsuleLease),
-            status: timer(Hold::ForeignStatus),
+            lease: timer(WriteBan::CapsuleLease),
+            status: timer(WriteBan::ForeignStatus),
         }
     }
 
@@ -61,7 +61,7 @@ impl Watchman {
         };
         if !remaining.is_zero() {
             let sign = format!("Capsule's Lease in namespace {namespace} is being renewed");
-            hold(engine, Hold::CapsuleLease, &sign);
+            hold(engine, WriteBan::CapsuleLease, &sign);
         }
         self.lease.send_replace(Instant::now() + remaining);
     }
@@ -87,7 +87,7 @@ impl Watchman {
                 .clamp(MIN_STATUS_HOLD, MAX_STATUS_HOLD);
         let sign = format!("{manager:?} writes the status of {}", new.id);
         if new.id.is_global() {
-            hold(engine, Hold::ForeignStatus, &sign);
+            hold(engine, WriteBan::ForeignStatus, &sign);
             self.status
                 .send_modify(|deadline| *deadline = until.max(*deadline));
         } else {
@@ -98,7 +98,7 @@ impl Watchman {
     /// Tells the author of a resource why nothing will happen.
     pub fn compare_new(&self, engine: &Engine, resource: &Resource) {
         let holds = engine.gate.holds();
-        let reason = [Hold::CapsuleLease, Hold::ForeignStatus]
+        let reason = [WriteBan::CapsuleLease, WriteBan::ForeignStatus]
             .iter()
             .find_map(|hold| holds.get(hold).cloned());
         let same_name = || {
@@ -142,7 +142,7 @@ fn hold_one(engine: &Engine, resource: &Resource, sign: &str, until: Instant) {
     engine.spawn(gone.run_until_cancelled_owned(release).map(drop));
 }
 
-fn hold(engine: &Engine, hold: Hold, sign: &str) {
+fn hold(engine: &Engine, hold: WriteBan, sign: &str) {
     let reason = advice(sign);
     if engine.gate.set(hold, Some(reason.clone())) {
         tracing::warn!(reason, "holding still");

@@ -26,7 +26,7 @@ use crate::{
     client::{
         Api, Transport,
         discovery::Discovery,
-        gate::{Gate, Hold},
+        gate::{Gate, WriteBan},
     },
     index::Message,
     leader::{Election, Leader, lease_name},
@@ -124,7 +124,7 @@ impl Running {
     async fn stop(self) {
         let engine = &self.engine;
         tracing::info!("stopping");
-        engine.gate.set(Hold::Stopping, Some("stopping".into()));
+        engine.gate.set(WriteBan::Stopping, Some("stopping".into()));
         let drained = async {
             while engine.pool.busy() > 0 {
                 tokio::time::sleep(Duration::from_millis(5)).await;

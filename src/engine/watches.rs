@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use super::{Engine, blindness, resources, rivals::Watchman};
 use crate::{
     api::CAPSULE_GROUP,
-    client::{Collection, gate::Hold},
+    client::{Collection, gate::WriteBan},
     index::Message,
     model::{Kind, ResourceId, Trigger, cluster::TenantOrNamespace, marks::Owner},
     stored::Resource,
@@ -134,7 +134,7 @@ async fn follow<T: Send + Sync + 'static>(
     let (listed, first) = oneshot::channel();
     let mut listed = Some(listed);
     let notify = move |update: Update<T>| {
-        let blind = |reason| shared.gate.set(Hold::Blind(kind.name.clone()), reason);
+        let blind = |reason| shared.gate.set(WriteBan::Blind(kind.name.clone()), reason);
         let verdict = match update {
             Update::Changed { all, pairs, listed } => {
                 return changed(
@@ -174,7 +174,7 @@ async fn follow<T: Send + Sync + 'static>(
 /// not been listed again could hand out a value that was discarded.
 fn hold_until_relisted(engine: &Arc<Engine>) {
     if !engine.gate.set(
-        Hold::Relisting,
+        WriteBan::Relisting,
         Some("the watches are being listed again".into()),
     ) {
         return;
@@ -190,7 +190,7 @@ fn hold_until_relisted(engine: &Arc<Engine>) {
             }
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
-        shared.gate.set(Hold::Relisting, None);
+        shared.gate.set(WriteBan::Relisting, None);
     });
 }
 

@@ -13,7 +13,7 @@ pub use directory::{Directory, Handle};
 pub use listeners::Listeners;
 pub use message::Message;
 pub use rights::Lesson;
-pub use turns::{Call, Turn, Turns};
+pub use turns::{Call, ObjectTurn, Turns};
 pub use wants::Wants;
 
 #[derive(Default)]

@@ -14,7 +14,7 @@ type Line = VecDeque<Arc<Handle>>;
 pub struct Turns(Arc<scc::HashMap<ObjectKey, Line>>);
 
 /// The right to have a job in flight for one object.
-pub struct Turn {
+pub struct ObjectTurn {
     key: ObjectKey,
     turns: Turns,
     /// The object as the job left it. The next in line would be ahead of the watch.
@@ -32,7 +32,7 @@ pub struct Call {
 
 impl Turns {
     /// `None` while another resource has the turn. `handle` is then in line.
-    pub fn take(&self, key: &ObjectKey, handle: &Arc<Handle>) -> Option<Turn> {
+    pub fn take(&self, key: &ObjectKey, handle: &Arc<Handle>) -> Option<ObjectTurn> {
         match self.0.entry_sync(key.clone()) {
             Entry::Vacant(free) => drop(free.insert_entry(Line::new())),
             Entry::Occupied(mut line) => {
@@ -42,7 +42,7 @@ impl Turns {
                 return None;
             }
         }
-        Some(Turn {
+        Some(ObjectTurn {
             key: key.clone(),
             turns: self.clone(),
             left: None,
@@ -63,7 +63,7 @@ impl Turns {
     }
 }
 
-impl Drop for Turn {
+impl Drop for ObjectTurn {
     fn drop(&mut self) {
         if let Some((_, line)) = self.turns.0.remove_sync(&self.key) {
             self.turns.call_next(&self.key, self.left.take(), line);

@@ -11,7 +11,7 @@ use crate::model::{Name, ResourceId, cluster::TenantOrNamespace};
 /// In the order in which they are shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Verdict {
+pub enum Fate {
     Error,
     Refused,
     Failed,
@@ -28,7 +28,7 @@ pub enum Verdict {
 #[serde(untagged)]
 pub enum Verb {
     Does(Action),
-    Is(Verdict),
+    Is(Fate),
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
@@ -75,7 +75,7 @@ impl Group {
     }
 
     /// About a resource as a whole.
-    pub fn general(verdict: Verdict, resource: &ResourceId, detail: ArcStr) -> Self {
+    pub fn general(verdict: Fate, resource: &ResourceId, detail: ArcStr) -> Self {
         Self {
             verb: Verb::Is(verdict),
             resource: resource.clone(),
@@ -136,7 +136,7 @@ fn join(
     let mut joined: BTreeMap<_, (Group, bool)> = BTreeMap::new();
     for group in groups {
         // One cause is one group, whichever objects it strikes.
-        let is_cause = matches!(group.verb, Verb::Is(verdict) if verdict != Verdict::InPlace);
+        let is_cause = matches!(group.verb, Verb::Is(verdict) if verdict != Fate::InPlace);
         let detail = detail(&group, is_cause);
         let name = name(&group).filter(|_| !is_cause);
         match joined.entry((

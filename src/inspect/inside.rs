@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Event;
 
 use super::{
     connection::{CONCURRENCY, Connection, unreadable},
-    groups::{Group, Place, Verb, Verdict},
+    groups::{Fate, Group, Place, Verb},
     names::Named,
     reported,
 };
@@ -169,9 +169,9 @@ pub async fn look(
         if !is_over && event.reason.as_deref() != Some(REPLICATION_RECOVERED) {
             shares.remove(&subject);
             let verdict = if event.reason.as_deref() == Some(REPLICA_REMOVED) {
-                Verdict::Removed
+                Fate::Removed
             } else {
-                Verdict::Failed
+                Fate::Failed
             };
             let note = event.message.as_deref().unwrap_or_default();
             let note = note
@@ -187,7 +187,7 @@ pub async fn look(
     }
     shares
         .into_iter()
-        .for_each(|(subject, share)| add(Verb::Is(Verdict::InPlace), subject, share.origin));
+        .for_each(|(subject, share)| add(Verb::Is(Fate::InPlace), subject, share.origin));
     inside
         .by_resource
         .values_mut()

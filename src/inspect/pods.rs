@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Pod;
 
 use super::{
     connection::{Connection, unreadable},
-    groups::{Group, Place, Verb, Verdict},
+    groups::{Fate, Group, Place, Verb},
     outcome::Assessment,
 };
 use crate::{
@@ -111,7 +111,7 @@ impl Stuck {
             ),
         };
         (!lacking.is_empty()).then(|| Group {
-            verb: Verb::Is(Verdict::Failed),
+            verb: Verb::Is(Fate::Failed),
             resource: resource.clone(),
             kind: "Pod".into(),
             detail: format!("it cannot pull its image: {why}").into(),
@@ -134,11 +134,11 @@ impl Stuck {
         let message = self.message.to_lowercase();
         let (verdict, cure) = match REFUSALS.iter().any(|word| message.contains(word)) {
             true => (
-                Verdict::Failed,
+                Fate::Failed,
                 format!("the registry refuses it; check the password in the source of {secret}"),
             ),
             false => (
-                Verdict::Warning,
+                Fate::Warning,
                 format!("check the image's name, then the password in the source of {secret}"),
             ),
         };

@@ -107,8 +107,8 @@ impl Surroundings for Preview {
             all.extend(new.clone().map(|want| (self.id.clone(), want)));
             old
         };
-        // A want turns loud while its resource waits at the barrier, and news makes a resource wait
-        // there. If that alone were news, two rivals would wake each other for ever.
+        // A change between `Wants` and `WantsQuietly` is no news. News sends a resource to the barrier,
+        // where it stops being quiet, so two rivals would otherwise wake each other for ever.
         if old != new {
             self.tell_others(key, News::Rival);
         }

@@ -6,7 +6,7 @@ use arcstr::ArcStr;
 use serde::Serialize;
 
 use super::{
-    groups::{Group, Place, Verb, Verdict, gather},
+    groups::{Fate, Group, Place, Verb, gather},
     outcome::{Action, Assessment, Finding, Obstacle},
 };
 use crate::{
@@ -46,17 +46,17 @@ impl Assessment {
         let mut groups: Vec<_> = self
             .problems
             .iter()
-            .map(|failure| group(Verdict::Error, failure, Vec::new()))
+            .map(|failure| group(Fate::Error, failure, Vec::new()))
             .collect();
         groups.extend(
             self.nothing_selected
                 .clone()
-                .map(|why| Group::general(Verdict::Warning, &self.spec.id, why)),
+                .map(|why| Group::general(Fate::Warning, &self.spec.id, why)),
         );
         groups.extend(
             self.warnings
                 .iter()
-                .map(|notice| Group::general(Verdict::Warning, &self.spec.id, notice.into())),
+                .map(|notice| Group::general(Fate::Warning, &self.spec.id, notice.into())),
         );
         let unseen: HashMap<_, _> = self
             .unseen
@@ -74,17 +74,17 @@ impl Assessment {
             groups.extend(
                 plan.failures
                     .iter()
-                    .map(|failure| group(Verdict::Error, failure, places())),
+                    .map(|failure| group(Fate::Error, failure, places())),
             );
             groups.extend(
                 unseen
                     .get(&plan.target.name)
-                    .map(|why| group(Verdict::Pending, why, places())),
+                    .map(|why| group(Fate::Pending, why, places())),
             );
             groups.extend(
                 plan.clashes
                     .iter()
-                    .map(|failure| group(Verdict::Warning, failure, places())),
+                    .map(|failure| group(Fate::Warning, failure, places())),
             );
         }
         groups
@@ -115,10 +115,10 @@ impl Assessment {
                     .map(|effect| Group::of(Verb::Does(effect.action), id, finding, &effect.diff)),
             );
             let (verdict, cause) = match &finding.obstacle {
-                Some(Obstacle::Refused(cause)) => (Verdict::Refused, cause),
-                Some(Obstacle::Held(cause)) => (Verdict::Held, cause),
-                Some(Obstacle::Kept(cause)) => (Verdict::Kept, cause),
-                Some(Obstacle::Staged(cause)) => (Verdict::Pending, cause),
+                Some(Obstacle::Refused(cause)) => (Fate::Refused, cause),
+                Some(Obstacle::Held(cause)) => (Fate::Held, cause),
+                Some(Obstacle::Kept(cause)) => (Fate::Kept, cause),
+                Some(Obstacle::Staged(cause)) => (Fate::Pending, cause),
                 Some(Obstacle::Queued(_) | Obstacle::Skipped) | None => continue,
             };
             groups.push(Group::of(Verb::Is(verdict), id, finding, &cause.message));
@@ -139,24 +139,24 @@ impl Assessment {
         let mut counts = Counts::default();
         for finding in self.findings.iter().filter(|finding| chosen(finding)) {
             let (verdict, cause): (_, ArcStr) = match (&finding.obstacle, finding.effects.first()) {
-                (None, None) => (Verdict::InPlace, ArcStr::default()),
-                (Some(Obstacle::Skipped), _) => (Verdict::Skipped, CONDITION_NOT_MET.into()),
-                (Some(Obstacle::Held(cause)), _) => (Verdict::Held, cause.message.clone()),
-                (Some(Obstacle::Kept(cause)), _) => (Verdict::Kept, cause.message.clone()),
-                (Some(Obstacle::Refused(cause)), _) => (Verdict::Failed, cause.message.clone()),
+                (None, None) => (Fate::InPlace, ArcStr::default()),
+                (Some(Obstacle::Skipped), _) => (Fate::Skipped, CONDITION_NOT_MET.into()),
+                (Some(Obstacle::Held(cause)), _) => (Fate::Held, cause.message.clone()),
+                (Some(Obstacle::Kept(cause)), _) => (Fate::Kept, cause.message.clone()),
+                (Some(Obstacle::Refused(cause)), _) => (Fate::Failed, cause.message.clone()),
                 (Some(Obstacle::Queued(cause) | Obstacle::Staged(cause)), _) => {
-                    (Verdict::Pending, cause.message.clone())
+                    (Fate::Pending, cause.message.clone())
                 }
-                (None, Some(effect)) => (Verdict::Pending, to_be(effect.action).into()),
+                (None, Some(effect)) => (Fate::Pending, to_be(effect.action).into()),
             };
             counts.wanted += usize::from(finding.wanted && !finding.is_attachment);
             counts.accounts += usize::from(finding.wanted && finding.is_attachment);
             match verdict {
-                Verdict::InPlace if finding.is_attachment => counts.attached += 1,
-                Verdict::InPlace | Verdict::Skipped => counts.in_place += 1,
-                Verdict::Pending => counts.pending += 1,
-                Verdict::Held => counts.held += 1,
-                Verdict::Failed => counts.failed += 1,
+                Fate::InPlace if finding.is_attachment => counts.attached += 1,
+                Fate::InPlace | Fate::Skipped => counts.in_place += 1,
+                Fate::Pending => counts.pending += 1,
+                Fate::Held => counts.held += 1,
+                Fate::Failed => counts.failed += 1,
                 _ => {}
             }
             groups.push(Group::of(Verb::Is(verdict), &self.spec.id, finding, &cause));
@@ -164,7 +164,7 @@ impl Assessment {
         let groups = gather(groups);
         counts.errors = groups
             .iter()
-            .filter(|group| group.verb == Verb::Is(Verdict::Error))
+            .filter(|group| group.verb == Verb::Is(Fate::Error))
             .count();
         (counts, groups)
     }

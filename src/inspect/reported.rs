@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::{
     connection::{Connection, unreadable},
-    groups::{Group, Place, Verb, Verdict, gather},
+    groups::{Fate, Group, Place, Verb, gather},
     report::Counts,
 };
 use crate::{
@@ -83,26 +83,26 @@ pub fn standing(resource: &Resource) -> (Counts, Vec<Group>) {
     };
 
     let mut groups: Vec<_> = with(Truth::False)
-        .map(|entry| of_entry(Verdict::Failed, entry, entry::cause_of(entry)))
+        .map(|entry| of_entry(Fate::Failed, entry, entry::cause_of(entry)))
         .collect();
     let hold = status.notice(PRUNE_HELD).unwrap_or_default();
-    groups.extend(held(&status).map(|entry| of_entry(Verdict::Held, entry, hold)));
+    groups.extend(held(&status).map(|entry| of_entry(Fate::Held, entry, hold)));
     let errors = ready::lines(&status).filter(|line| !ready::is_about_entries(line));
-    groups.extend(errors.map(|line| general(Verdict::Error, line)));
+    groups.extend(errors.map(|line| general(Fate::Error, line)));
     for (notice, verdict) in [
-        (NOTHING_SELECTED, Verdict::Warning),
-        (NOT_VERIFIED, Verdict::Warning),
-        (LEFT_BEHIND, Verdict::Warning),
-        (ROLLING_OUT, Verdict::Pending),
+        (NOTHING_SELECTED, Fate::Warning),
+        (NOT_VERIFIED, Fate::Warning),
+        (LEFT_BEHIND, Fate::Warning),
+        (ROLLING_OUT, Fate::Pending),
     ] {
         groups.extend(status.notice(notice).map(|why| general(verdict, why)));
     }
     if let Some(why) = status.notice(CORDONED) {
-        groups.push(general(Verdict::Held, &format!("the resource {why}")));
+        groups.push(general(Fate::Held, &format!("the resource {why}")));
     } else if status.observed_generation != Some(resource.generation) || status.verdict().is_none()
     {
         groups.push(general(
-            Verdict::Pending,
+            Fate::Pending,
             &format!(
                 "the controller has not finished generation {}",
                 resource.generation
@@ -116,7 +116,7 @@ pub fn standing(resource: &Resource) -> (Counts, Vec<Group>) {
     };
     let errors = groups
         .iter()
-        .filter(|group| group.verb == Verb::Is(Verdict::Error))
+        .filter(|group| group.verb == Verb::Is(Fate::Error))
         .count();
     (
         Counts {

@@ -20,7 +20,7 @@ use crate::{
         Condition,
         source::{Selection, Source},
     },
-    worker::{self, Server, Stop, Written},
+    worker::{self, Abort, Server, Written},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -185,7 +185,7 @@ impl Server for StandIn<'_> {
             .map(drop)
     }
 
-    async fn source(&self, namespace: &str, name: &str) -> Result<Option<Arc<Source>>, Stop> {
+    async fn source(&self, namespace: &str, name: &str) -> Result<Option<Arc<Source>>, Abort> {
         let selection = Selection {
             kind: self.job.kind.clone(),
             namespace: namespace.into(),
@@ -194,7 +194,7 @@ impl Server for StandIn<'_> {
         };
         let found = self.world.sources(&selection, &self.account).await;
         Ok(found
-            .map_err(|failure| Stop::Failed(failure.into()))?
+            .map_err(|failure| Abort::Failed(failure.into()))?
             .first()
             .cloned())
     }

@@ -175,7 +175,7 @@ impl Work {
         let (mut jobs, mut again) = (Vec::new(), true);
         while std::mem::take(&mut again) || self.machine.has_work() {
             let cx = self.cx();
-            self.machine.handle(Event::Wake(machine::View {
+            self.machine.handle(Event::Wake(machine::Present {
                 cluster: cx.cluster.clone(),
                 now: cx.now,
                 capsule_owners: cx.capsule_owners.clone(),

@@ -16,7 +16,7 @@ use crate::{
 };
 
 #[derive(Debug, PartialEq)]
-pub enum Verdict {
+pub enum Eligibility {
     Move,
     /// Not moved, and no obstacle to the others.
     Leave(&'static str),
@@ -32,7 +32,7 @@ pub fn judge<'a>(
     selection: &Selection,
     pairs: &'a [Pair],
     unlisted: &Unlisted,
-) -> Vec<(&'a Pair, Verdict)> {
+) -> Vec<(&'a Pair, Eligibility)> {
     let staying = pairs
         .iter()
         .filter(|pair| !selection.includes(&pair.id) || reason_to_leave(pair).is_some())
@@ -40,14 +40,14 @@ pub fn judge<'a>(
     let staying = Staying::new(staying, unlisted);
     let verdict = |pair: &Pair| {
         if let Some(why) = reason_to_leave(pair) {
-            return Verdict::Leave(why);
+            return Eligibility::Leave(why);
         }
         let Some(old) = &pair.old else {
-            return Verdict::Move;
+            return Eligibility::Move;
         };
         let obstacle =
             obstacle(route, old, pair.new.as_ref()).or_else(|| staying.tie_to(old, unlisted));
-        obstacle.map_or(Verdict::Move, Verdict::Refuse)
+        obstacle.map_or(Eligibility::Move, Eligibility::Refuse)
     };
     pairs
         .iter()

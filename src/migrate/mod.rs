@@ -25,7 +25,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 
-use self::checks::Verdict;
+use self::checks::Eligibility;
 use self::group::Group;
 use self::mover::Mover;
 use self::progress::say;
@@ -152,9 +152,9 @@ async fn review(
     let (mut moving, mut copies, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
     for (pair, verdict) in checks::judge(mover.route, selection, &pairs, &unlisted) {
         match verdict {
-            Verdict::Leave(why) => say(format_args!("{}: {why}", pair.id)),
-            Verdict::Refuse(why) => refusals.push(format!("{}: {why}", pair.id)),
-            Verdict::Move => match mover.rehearse(pair).await.context(pair.id.to_string()) {
+            Eligibility::Leave(why) => say(format_args!("{}: {why}", pair.id)),
+            Eligibility::Refuse(why) => refusals.push(format!("{}: {why}", pair.id)),
+            Eligibility::Move => match mover.rehearse(pair).await.context(pair.id.to_string()) {
                 Ok(copy) => {
                     // A move that has begun to delete can only go on.
                     copies.extend(pair.old.as_ref().filter(|old| !old.is_deleting()).zip(copy));

@@ -14,7 +14,7 @@ use crate::{
     clock,
     decide::job::{Outcome, Purpose},
     engine::Engine,
-    index::{Handle, Lesson, Turn},
+    index::{Handle, Lesson, ObjectTurn},
     machine::{Event, Machine},
     model::{Cause, ObjectKey},
     objects::{Context, Drawn},
@@ -48,7 +48,7 @@ pub(super) struct Finished {
     lesson: Option<Lesson>,
     /// Held until the outcome is merged. A `TenantResource` has let go of it, since the platform must
     /// not wait for its reconciler.
-    _turn: Option<Turn>,
+    _turn: Option<ObjectTurn>,
 }
 
 impl Dispatch {
@@ -172,7 +172,7 @@ impl Dispatch {
             job,
             cause,
             mut turn,
-        }: Drawn<Turn>,
+        }: Drawn<ObjectTurn>,
         lane: Lane,
         slot: Slot,
     ) -> impl Future<Output = Finished> + use<> {

@@ -26,7 +26,7 @@ use crate::{
     clock,
     engine::Engine,
     index::{Call, Handle},
-    machine::{Command, Event, Machine, Terms, View},
+    machine::{Command, Event, Machine, Present, Terms},
     model::{Change, Kind, Trigger, cluster::Member},
     objects::{Context, DependencyState, Interest, Notice, Surroundings},
     plan::CompiledSpec,
@@ -117,7 +117,7 @@ impl Driver {
     }
 
     pub fn look_around(&mut self) {
-        self.machine.handle(Event::Wake(View {
+        self.machine.handle(Event::Wake(Present {
             cluster: self.engine.cluster.snapshot(),
             now: clock::moment(),
             capsule_owners: self.engine.capsule_owners(),

@@ -17,7 +17,7 @@ const SHORT: Duration = Duration::from_millis(10);
 const SHORT_BYTES: usize = MIB;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Stop {
+pub(super) enum Interruption {
     /// The resource was edited or deleted.
     Outdated,
     NeedsLongTurn,
@@ -29,7 +29,7 @@ pub(super) struct Meter<'a> {
     handle: &'a Handle,
     resource: &'a Resource,
     allowance: Option<Allowance<'a>>,
-    stop: Cell<Option<Stop>>,
+    stop: Cell<Option<Interruption>>,
 }
 
 struct Allowance<'a> {
@@ -83,7 +83,7 @@ impl<'a> Meter<'a> {
     }
 
     /// Returns how long a tenant's plan took.
-    pub fn finish(self) -> Result<Duration, Stop> {
+    pub fn finish(self) -> Result<Duration, Interruption> {
         let took = || {
             self.allowance
                 .as_ref()
@@ -92,7 +92,7 @@ impl<'a> Meter<'a> {
         self.stop.get().map_or_else(|| Ok(took()), Err)
     }
 
-    fn reason_to_stop(&self, scratch_bytes: usize) -> Option<Stop> {
+    fn reason_to_stop(&self, scratch_bytes: usize) -> Option<Interruption> {
         // Work that goes on is not stuck, whatever a tenant's data makes a template do.
         *self.handle.busy_since.lock() = Some(clock::now());
         let (latest, own) = (self.handle.resource.load(), self.resource);
@@ -100,7 +100,7 @@ impl<'a> Meter<'a> {
             || latest.generation > own.generation
             || latest.deleting && !own.deleting
         {
-            return Some(Stop::Outdated);
+            return Some(Interruption::Outdated);
         }
         let allowance = self.allowance.as_ref()?;
         let (used, mut scratch) = (allowance.used(), allowance.scratch.borrow_mut());
@@ -109,7 +109,7 @@ impl<'a> Meter<'a> {
         }
         let most = scratch.amount().max(scratch_bytes);
         if allowance.turn.length == Length::Short && (used > SHORT || most > SHORT_BYTES) {
-            return Some(Stop::NeedsLongTurn);
+            return Some(Interruption::NeedsLongTurn);
         } else if used > allowance.time {
             let budget = &allowance.turn.budget;
             let what = match allowance.time == budget.longest_plan() {
@@ -124,7 +124,8 @@ impl<'a> Meter<'a> {
             };
             self.handle.tab.refuse(exceeded("tenant-render-time", what));
         }
-        (scratch.set(most).is_err() || self.handle.tab.is_refused()).then_some(Stop::OverBudget)
+        (scratch.set(most).is_err() || self.handle.tab.is_refused())
+            .then_some(Interruption::OverBudget)
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{
     inputs::{InputCache, TargetInputs},
     live::Live,
-    meter::{Meter, Stop},
+    meter::{Interruption, Meter},
     spending::Spending,
 };
 use crate::{
@@ -63,7 +63,7 @@ impl Planning {
             match meter.finish() {
                 Ok(took) => self.slowest = self.slowest.max(took),
                 Err(stop) => {
-                    self.needs_long_turn |= stop == Stop::NeedsLongTurn;
+                    self.needs_long_turn |= stop == Interruption::NeedsLongTurn;
                     machine.handle(Event::Interrupted(target));
                     break;
                 }

@@ -95,7 +95,7 @@ impl Clients {
     fn request(&self, method: Method, url: &Url) -> Result<RequestBuilder, String> {
         let is_local = is_loopback(url);
         let build = || {
-            crate::client::provide_tls();
+            crate::tls::install_provider();
             // reqwest drops the login when a redirect leaves the host, the port or the scheme.
             let builder = Client::builder()
                 .user_agent(concat!("tenant-replicator/", env!("CARGO_PKG_VERSION")))

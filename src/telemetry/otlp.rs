@@ -99,7 +99,7 @@ impl<'a> Settings<'a> {
         let tls = is_secure.then(|| self.tls()).transpose()?;
         let timeout = self.number(&self.otlp("TIMEOUT"), LONGEST_MILLISECONDS);
         let timeout = Duration::from_millis(timeout.unwrap_or(10_000));
-        crate::client::provide_tls();
+        crate::tls::install_provider();
         let builder = SpanExporter::builder();
         Ok(if is_grpc {
             let mut builder = builder.with_tonic().with_timeout(timeout);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::server::{Server, Stop, Written};
+use super::server::{Abort, Server, Written};
 use crate::{
     client::ApiError,
     decide::{
@@ -21,9 +21,9 @@ use crate::{
     plan::{Condition, Format, Item, item::Guard},
 };
 
-pub async fn act(job: &Job, server: &impl Server) -> Result<Outcome, Stop> {
+pub async fn act(job: &Job, server: &impl Server) -> Result<Outcome, Abort> {
     job.check_boundary()
-        .map_err(|failure| Stop::Failed(failure.into()))?;
+        .map_err(|failure| Abort::Failed(failure.into()))?;
     let worker = Worker { job, server };
     match &job.action {
         Action::Read => Ok(Outcome::Read(worker.read().await?)),
@@ -42,12 +42,12 @@ pub async fn act(job: &Job, server: &impl Server) -> Result<Outcome, Stop> {
 }
 
 /// A guard that has failed proves nothing, so the object is read before any verdict.
-pub async fn conclude(job: &Job, server: &impl Server, result: Result<Outcome, Stop>) -> Outcome {
+pub async fn conclude(job: &Job, server: &impl Server, result: Result<Outcome, Abort>) -> Outcome {
     let error = match result {
         Ok(outcome) => return outcome,
-        Err(Stop::Failed(error)) => return Outcome::Failed(error),
-        Err(Stop::Server(error)) if !error.is_guard_failure(&job.kind, &job.key.name) => error,
-        Err(Stop::Server(_)) => match (Worker { job, server }).read().await {
+        Err(Abort::Failed(error)) => return Outcome::Failed(error),
+        Err(Abort::Server(error)) if !error.is_guard_failure(&job.kind, &job.key.name) => error,
+        Err(Abort::Server(_)) => match (Worker { job, server }).read().await {
             Ok(found) => return Outcome::Read(found),
             Err(error) => error,
         },
@@ -94,7 +94,7 @@ impl<S: Server> Worker<'_, S> {
         Ok(Some((observe(self.job, &object)?, value)))
     }
 
-    async fn check(&self, item: &Item, condition: &Condition) -> Result<Outcome, Stop> {
+    async fn check(&self, item: &Item, condition: &Condition) -> Result<Outcome, Abort> {
         let (observed, object) = self.read_as_json(true).await?.unzip();
         let (object, secret) = (
             object.unwrap_or_default(),
@@ -105,11 +105,11 @@ impl<S: Server> Worker<'_, S> {
                 .server
                 .holds(condition, &object, secret)
                 .await
-                .map_err(Stop::Failed)?;
+                .map_err(Abort::Failed)?;
         Ok(Outcome::Checked(observed, holds))
     }
 
-    async fn find_source(&self, manager: &str) -> Result<Outcome, Stop> {
+    async fn find_source(&self, manager: &str) -> Result<Outcome, Abort> {
         let Some((_, copy)) = self.read_as_json(false).await? else {
             return Ok(Outcome::Read(None));
         };
@@ -121,7 +121,7 @@ impl<S: Server> Worker<'_, S> {
         ))
     }
 
-    async fn apply(&self, apply: &Apply) -> Result<Outcome, Stop> {
+    async fn apply(&self, apply: &Apply) -> Result<Outcome, Abort> {
         let (Self { job, server }, guard) = (self, &apply.guard);
         let may_pass = |failure: Failure| JobError {
             transient: true,
@@ -130,7 +130,7 @@ impl<S: Server> Worker<'_, S> {
         if job.verify_namespace && !server.namespace_is_unchanged().await? {
             let why = format!("namespace {} was deleted or moved", job.key.namespace);
             let error = may_pass(Failure::new(Reason::Terminating, why));
-            return Err(Stop::Failed(JobError {
+            return Err(Abort::Failed(JobError {
                 namespace_closed: true,
                 ..error
             }));
@@ -167,7 +167,7 @@ impl<S: Server> Worker<'_, S> {
                     && let Some((_, old)) = self.read_as_json(true).await?
                     && Format::of(old["type"].as_str().unwrap_or_default()).is_some()
                 {
-                    return Err(Stop::Failed(refusal.clone().into()));
+                    return Err(Abort::Failed(refusal.clone().into()));
                 }
                 // The old object goes only if the new one would be admitted.
                 match server.try_create(body(None)).await {
@@ -183,7 +183,7 @@ impl<S: Server> Worker<'_, S> {
             _ => {
                 let missing = error.missing_role().map(|role| {
                     let why = format!("role {role:?} not found; it must exist before its binding");
-                    Stop::Failed(may_pass(Failure::new(Reason::Refused, why)))
+                    Abort::Failed(may_pass(Failure::new(Reason::Refused, why)))
                 });
                 return Err(missing.unwrap_or(error.into()));
             }
@@ -191,7 +191,7 @@ impl<S: Server> Worker<'_, S> {
         Ok(written(server.apply(&manager, body, force).await?))
     }
 
-    async fn take_over(&self, how: &TakeOver) -> Result<Outcome, Stop> {
+    async fn take_over(&self, how: &TakeOver) -> Result<Outcome, Abort> {
         let (job, whole) = (self.job, matches!(how, TakeOver::FromReplicator { .. }));
         let Some((current, object)) = self.read_as_json(whole).await? else {
             return Ok(Outcome::Read(None));
@@ -211,7 +211,7 @@ impl<S: Server> Worker<'_, S> {
             if let Some(namespace) = prove_source_in {
                 let source = self.server.source(namespace, &job.key.name).await?;
                 prove_source(job, &object, source.as_deref())
-                    .map_err(|failure| Stop::Failed(failure.into()))?;
+                    .map_err(|failure| Abort::Failed(failure.into()))?;
             }
         }
         Ok(

@@ -13,5 +13,5 @@ pub use condition::Evaluator;
 pub use job::{act, conclude, observe};
 pub use pool::{Pool, Slot};
 pub use remote::{apply_call, create_call, empty_body, run};
-pub use server::{Server, Stop, Written};
+pub use server::{Abort, Server, Written};
 pub use slots::Queue;

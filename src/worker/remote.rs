@@ -8,7 +8,7 @@ use super::{
     condition::Evaluator,
     job::{act, conclude, observe},
     pool::Slot,
-    server::{Server, Stop, Written},
+    server::{Abort, Server, Written},
 };
 use crate::{
     client::{Api, ApiError, Call, Collection, Reach, in_cluster},
@@ -42,11 +42,11 @@ pub async fn run(
         reach,
     };
     let mut result = act(job, &remote).await;
-    if job.evicts && matches!(&result, Err(Stop::Server(error)) if error.code == 403) {
+    if job.evicts && matches!(&result, Err(Abort::Server(error)) if error.code == 403) {
         remote.api = remote.api.acting_as(None);
         result = act(job, &remote).await;
     }
-    if let Err(Stop::Server(error)) = &result {
+    if let Err(Abort::Server(error)) = &result {
         fail_span(format_args!("HTTP {}", error.code));
     }
     conclude(job, &remote, result).await
@@ -134,7 +134,7 @@ impl Server for Remote<'_> {
             .map(drop)
     }
 
-    async fn source(&self, namespace: &str, name: &str) -> Result<Option<Arc<Source>>, Stop> {
+    async fn source(&self, namespace: &str, name: &str) -> Result<Option<Arc<Source>>, Abort> {
         let found = self
             .api
             .find(Call::get(&self.job.kind, namespace, name))
@@ -144,7 +144,7 @@ impl Server for Remote<'_> {
     }
 
     /// It is listed, since an account that reads by a selector need not have the right to get.
-    async fn has_source(&self, namespace: &str, name: &str) -> Result<bool, Stop> {
+    async fn has_source(&self, namespace: &str, name: &str) -> Result<bool, Abort> {
         let (cluster, namespace) = split_cluster(namespace);
         let api = match cluster {
             None => Some(&self.api).filter(|_| self.reach.namespaces.covers(namespace)),
@@ -169,7 +169,7 @@ impl Server for Remote<'_> {
         match (api.list(&source, |_| exists = true).await, cluster) {
             (Ok(_), _) => Ok(exists),
             (Err(error), None) => Err(error.into()),
-            (Err(error), Some(name)) => Err(Stop::Failed(JobError {
+            (Err(error), Some(name)) => Err(Abort::Failed(JobError {
                 transient: true,
                 ..in_cluster(name, &error.failure(true)).into()
             })),

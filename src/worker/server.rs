@@ -15,12 +15,12 @@ use crate::{
 pub type Written = Result<Arc<Observed>, ApiError>;
 
 /// Why a job has ended early.
-pub enum Stop {
+pub enum Abort {
     Server(ApiError),
     Failed(JobError),
 }
 
-impl From<ApiError> for Stop {
+impl From<ApiError> for Abort {
     fn from(error: ApiError) -> Self {
         Self::Server(error)
     }
@@ -38,8 +38,8 @@ pub trait Server {
     /// A dry run. The server validates and admits a create before it notices that the name is taken.
     async fn try_create(&self, body: Vec<u8>) -> Result<(), ApiError>;
     /// An object of the same kind.
-    async fn source(&self, namespace: &str, name: &str) -> Result<Option<Arc<Source>>, Stop>;
-    async fn has_source(&self, namespace: &str, name: &str) -> Result<bool, Stop> {
+    async fn source(&self, namespace: &str, name: &str) -> Result<Option<Arc<Source>>, Abort>;
+    async fn has_source(&self, namespace: &str, name: &str) -> Result<bool, Abort> {
         Ok(self.source(namespace, name).await?.is_some())
     }
     /// Whether the object's namespace is still the one that the job was drawn for.

@@ -21,7 +21,7 @@ use crate::{
 )]
 pub enum Event {
     /// Begins a round. Within a round, it only brings the view up to date.
-    Wake(View),
+    Wake(Present),
     /// The machine takes over what the resource has stored. The change's ticket is held until the
     /// replicas are found, or a rival would take their claims for given up.
     Start(Change),
@@ -132,7 +132,7 @@ impl News {
 }
 
 /// The present. It must be at least as new as the events that follow it.
-pub struct View {
+pub struct Present {
     pub cluster: Cluster,
     pub now: Now,
     /// Beside Capsule, the resources that it serves.

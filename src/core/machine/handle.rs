@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     command::Command,
-    event::{Event, News, Terms, View},
+    event::{Event, News, Present, Terms},
     state::{Machine, Phase},
 };
 use crate::{
@@ -26,9 +26,9 @@ impl<S: Surroundings + 'static> Machine<S> {
     pub fn handle(&mut self, event: Event) {
         let cx = &mut self.cx;
         match event {
-            Event::Wake(view) => self.wake(view),
+            Event::Wake(present) => self.wake(present),
             Event::Start(change) => {
-                self.take_over_records();
+                self.load_records();
                 self.objects.rollout_mut().checks.follow_spec(&self.cx);
                 let until = self.cx.now.at + LONGEST_SEARCH;
                 self.arrival = self.cx.is_searching().then_some((change, until));
@@ -124,11 +124,12 @@ impl<S: Surroundings + 'static> Machine<S> {
         }
     }
 
-    fn wake(&mut self, view: View) {
+    fn wake(&mut self, present: Present) {
         let cx = &mut self.cx;
-        (cx.cluster, cx.now, cx.capsule_owners) = (view.cluster, view.now, view.capsule_owners);
-        cx.orphaned |= view.orphaned;
-        self.is_held = view.is_held;
+        (cx.cluster, cx.now, cx.capsule_owners) =
+            (present.cluster, present.now, present.capsule_owners);
+        cx.orphaned |= present.orphaned;
+        self.is_held = present.is_held;
         if self.phase == Phase::Rest {
             self.phase = Phase::Compile;
         }

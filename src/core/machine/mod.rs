@@ -21,5 +21,5 @@ pub mod testing;
 mod tests;
 
 pub use command::Command;
-pub use event::{Event, News, Terms, View};
+pub use event::{Event, News, Present, Terms};
 pub use state::Machine;

@@ -101,7 +101,7 @@ impl<S: Surroundings + 'static> Machine<S> {
         if is_open && before != Gate::Open {
             // Whoever wrote meanwhile may have listed replicas that we know nothing of.
             if before != Gate::Untried(self.cx.resource.status_hash()) {
-                self.take_over_records();
+                self.load_records();
             }
             self.objects.rollout_mut().stages.forget_progress();
             self.objects.retry_now();

@@ -191,10 +191,10 @@ impl<S: Surroundings + 'static> Machine<S> {
     }
 
     /// Searches the kinds that the resource has recorded, and the objects that its status lists.
-    pub(super) fn take_over_records(&mut self) {
+    pub(super) fn load_records(&mut self) {
         self.search_recorded_kinds();
         if !self.writer.wrote(&self.cx.resource) {
-            for listed in self.objects.take_over_status(&self.cx) {
+            for listed in self.objects.load_status(&self.cx) {
                 self.search(&listed.type_name);
             }
         }

@@ -4,7 +4,7 @@ use std::{cell::RefCell, collections::BTreeMap, sync::Arc, time::Instant};
 
 use serde_json::{Value, json};
 
-use super::{Command, Event, Machine, Terms, View};
+use super::{Command, Event, Machine, Present, Terms};
 use crate::{
     aggregate::{CacheEntry, Lane, Trouble},
     api::status::Status,
@@ -149,7 +149,7 @@ impl Rig {
 
     fn wake(&mut self) {
         let cluster = self.world.cluster.clone();
-        self.machine.handle(Event::Wake(View {
+        self.machine.handle(Event::Wake(Present {
             cluster,
             now: self.now,
             capsule_owners: None,

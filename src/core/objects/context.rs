@@ -32,8 +32,8 @@ pub enum Interest {
     /// It wants nothing, but must hear when the wants of others change.
     Listens,
     Wants(Want),
-    /// As `Wants`, but nothing that another resource of its kind does to its own share of the
-    /// object needs an answer now. It must hear of that once its interest is another.
+    /// As `Wants`, for a resource whose item is in place or about to be written. It is not woken when
+    /// another resource of its kind writes its own part, and catches up when it stops being quiet.
     WantsQuietly(Want),
 }
 

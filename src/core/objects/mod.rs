@@ -29,7 +29,7 @@ pub use dependencies::{DependencyState, Moved, dependency_problem, not_ready};
 pub use jobs::Drawn;
 pub use kinds::{Search, TrackedKind};
 
-pub use removals::{Hold, Permit, Removals};
+pub use removals::{HeldRemovals, Permit, Removals};
 pub use review::Notice;
 pub use rollout::{Check, Pull, RollingOut, Rollout};
 pub use schedule::Entries;

@@ -424,7 +424,8 @@ impl Pruning<'_> {
             .unwrap_or_else(|| self.after_siblings(plan, leftover, source_is_gone))
     }
 
-    /// The status lists an item in place of the part that it was to replace, even if it never did.
+    /// Whether an item that was to replace the part fails to render. If item 1 became item 0 and was
+    /// never applied as such, the status lists only item 0, while the object has the part of item 1.
     fn successor_fails(&self, plan: &TargetPlan, leftover: &Unwanted) -> bool {
         let is_listed =
             leftover.part.is_none() || leftover.former.is_some() || self.entry.is_wanted();

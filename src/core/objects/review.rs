@@ -9,7 +9,7 @@ use super::{
     past::Past,
     pruning::Pruning,
     removals::Removals,
-    rollout::{Rollout, Stop},
+    rollout::{Barred, Rollout},
     schedule::Entries,
     selectors::Selectors,
     siblings::Siblings,
@@ -290,12 +290,12 @@ impl Review<'_> {
                 (None, &Step::Apply { item, .. }) => {
                     match self.rollout.stops(self.cx, entry, &entry.wanted()[item]) {
                         None => return self.check_input(step, item, entry).map(Next::Take),
-                        Some(Stop::Be(state @ State::Kept(_))) => {
+                        Some(Barred::Be(state @ State::Kept(_))) => {
                             self.waits.push(Wait::Stage);
                             self.rest(entry, state, None)
                         }
-                        Some(Stop::Be(state)) => state,
-                        Some(Stop::Refuse(failure)) => {
+                        Some(Barred::Be(state)) => state,
+                        Some(Barred::Refuse(failure)) => {
                             self.waits.push(Wait::Value);
                             // No watch tells us if an object without our label goes.
                             let retry = entry.sight.observed().is_some_and(|it| !it.managed_label);

@@ -19,7 +19,7 @@ pub type Entries = Ledger<Booking>;
 pub struct Booking {
     /// Its place in line. It keeps that through a wait, so that a source which changes all the
     /// time cannot starve the last namespaces.
-    pub(super) turn: Option<NonZeroU64>,
+    pub(super) number_in_line: Option<NonZeroU64>,
     /// The round of the barrier that must complete before the object counts as settled.
     pub(super) round: u32,
     /// The object is unwanted, and has waited for another resource.
@@ -33,7 +33,7 @@ pub struct Booking {
 #[derive(Default)]
 pub(super) struct Schedule {
     lanes: [BTreeMap<NonZeroU64, ObjectKey>; 3],
-    turns: u64,
+    numbers_given: u64,
     /// An object that has moved on stays here until its wait ends. Looking at it again is harmless.
     waits: BTreeSet<(Wait, Option<ObjectKey>)>,
     /// The objects to look at again.
@@ -47,17 +47,17 @@ pub(super) struct Schedule {
 
 impl Schedule {
     pub fn enqueue(&mut self, lane: Lane, key: &ObjectKey, booking: &mut Booking) {
-        self.turns += 1;
-        let turn = booking
-            .turn
-            .get_or_insert(NonZeroU64::MIN.saturating_add(self.turns));
-        self.lanes[lane as usize].insert(*turn, key.clone());
+        self.numbers_given += 1;
+        let number = booking
+            .number_in_line
+            .get_or_insert(NonZeroU64::MIN.saturating_add(self.numbers_given));
+        self.lanes[lane as usize].insert(*number, key.clone());
     }
 
     pub fn dequeue(&mut self, lane: Lane, booking: &Booking) {
         booking
-            .turn
-            .and_then(|turn| self.lanes[lane as usize].remove(&turn));
+            .number_in_line
+            .and_then(|number| self.lanes[lane as usize].remove(&number));
     }
 
     pub fn first_in(&self, lane: Lane) -> Option<&ObjectKey> {

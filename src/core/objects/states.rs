@@ -54,7 +54,7 @@ impl States {
             State::Queued(lane) => self.schedule.enqueue(lane, key, booking),
             State::Waiting(_) => {}
             State::Blocked if *entry.state() != state => self.notices.push(Notice::Untold),
-            _ => booking.turn = None,
+            _ => booking.number_in_line = None,
         }
         if let Some(at) = entry.retry_at().filter(|_| state != State::Running) {
             self.schedule.wait(Wait::Until(at), key);

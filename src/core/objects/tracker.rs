@@ -118,7 +118,7 @@ impl Objects {
     }
 
     /// Starts from the stored status. Returns the objects that it lists, for their kinds' sake.
-    pub(crate) fn take_over_status(&mut self, cx: &Context) -> Vec<Listed> {
+    pub(crate) fn load_status(&mut self, cx: &Context) -> Vec<Listed> {
         let status = cx.resource.status();
         let (past, listed) = Past::read(&cx.resource, &status, &cx.spec);
         let mut permits = Vec::new();
@@ -154,7 +154,7 @@ impl Objects {
                 self.states.schedule.due.push_back(key.clone());
             }
         }
-        self.states.removals.take_over(cx, &status, &permits);
+        self.states.removals.load(cx, &status, &permits);
         self.wake(&Wait::Approval);
         listed
     }

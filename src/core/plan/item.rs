@@ -341,7 +341,7 @@ impl Contents {
         ]);
         let content = Arc::new(Content {
             kind: kind.clone(),
-            credential: Credential::of(prepared, finish.salt).map(Box::new),
+            credential: prepared.credential(finish.salt).map(Box::new),
             secret: finish.secret || kind.group_kind.is_secret(),
             labels: labels.into(),
             annotations: annotations.into(),

@@ -5,7 +5,10 @@ use data_encoding::BASE64;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{credential::Format, limits};
+use super::{
+    credential::{Credential, Format},
+    limits,
+};
 use crate::model::{
     Digest, Failure, Labels, Name, Reason, TypeName, fields_of_body, is_path_segment,
 };
@@ -135,6 +138,10 @@ impl PreparedObject {
 
     pub fn is_pull_secret(&self) -> bool {
         self.format.is_some_and(Format::is_pull_secret)
+    }
+
+    pub(super) fn credential(&self, salt: u64) -> Option<Credential> {
+        Credential::of(self.format?, &self.value(), self.payload_digest, salt)
     }
 
     /// The object that it stands for, in the form that the server stores.

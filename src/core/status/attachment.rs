@@ -9,7 +9,7 @@ use crate::{
     stored::ready,
 };
 
-pub(super) enum Verdict {
+pub(super) enum AttachedCondition {
     Absent,
     /// Work is under way, so the last verdict stands if it is of this generation.
     Open,
@@ -29,7 +29,7 @@ pub(super) fn account_complaint(attachment: &Attachment) -> Option<String> {
     ))
 }
 
-pub(super) fn verdict(cx: &Context, attachment: &Attachment, work_left: bool) -> Verdict {
+pub(super) fn verdict(cx: &Context, attachment: &Attachment, work_left: bool) -> AttachedCondition {
     let problems = attachment.problems();
     let failure = problems
         .first()
@@ -44,7 +44,7 @@ pub(super) fn verdict(cx: &Context, attachment: &Attachment, work_left: bool) ->
             .first()
             .map(ToString::to_string)
             .or_else(|| account_complaint(attachment));
-        return Verdict::Is(Truth::False, reason, message.unwrap_or_default());
+        return AttachedCondition::Is(Truth::False, reason, message.unwrap_or_default());
     }
     let is_open = !cx.targets.spec_planned() || work_left && !attachment.is_settled();
     let is_incomplete = |plan: &TargetPlan| {
@@ -53,21 +53,21 @@ pub(super) fn verdict(cx: &Context, attachment: &Attachment, work_left: bool) ->
             .any(|block| cx.spec.attach_of(*block).is_some())
     };
     if !cx.spec.attaches() || cx.resource.deleting {
-        Verdict::Absent
+        AttachedCondition::Absent
     } else if cx.targets.plans().any(is_incomplete) {
         let message = "a block that attaches pull secrets cannot be rendered; Ready has the cause";
-        Verdict::Is(Truth::False, "Failed", message.into())
+        AttachedCondition::Is(Truth::False, "Failed", message.into())
     } else if is_open {
-        Verdict::Open
+        AttachedCondition::Open
     } else if attachment.is_admitted() {
         let message =
             "the pull secrets are on the ServiceAccounts, and admission gives them to each new pod";
-        Verdict::Is(Truth::True, BY_ADMISSION, message.into())
+        AttachedCondition::Is(Truth::True, BY_ADMISSION, message.into())
     } else {
         let why = attachment
             .why_not_admitted()
             .map_or(String::new(), |why| format!(" only, because {why}"));
-        Verdict::Is(
+        AttachedCondition::Is(
             Truth::True,
             ON_ACCOUNTS,
             format!("the pull secrets are on the ServiceAccounts{why}"),

@@ -7,6 +7,7 @@ use super::{
     epoch::Epoch,
     journal::Journal,
     rows::{self, Row},
+    sources::source_versions,
     versions::EntryVersions,
 };
 use crate::{
@@ -343,8 +344,8 @@ impl Facts<'_> {
             None => previous.condition(NOTHING_SELECTED).cloned(),
         };
         let attached = match attachment::verdict(cx, self.attachment, work_left) {
-            attachment::Verdict::Absent => None,
-            attachment::Verdict::Open => Some(
+            attachment::AttachedCondition::Absent => None,
+            attachment::AttachedCondition::Open => Some(
                 previous
                     .condition(PULL_SECRETS_ATTACHED)
                     .filter(|last| observed == current && last.status == Truth::True)
@@ -358,7 +359,7 @@ impl Facts<'_> {
                         )
                     }),
             ),
-            attachment::Verdict::Is(truth, reason, message) => {
+            attachment::AttachedCondition::Is(truth, reason, message) => {
                 Some(condition(PULL_SECRETS_ATTACHED, truth, reason, &message))
             }
         };
@@ -400,7 +401,7 @@ impl Facts<'_> {
             } else {
                 String::new()
             },
-            sources: self.source_versions(stored.unwrap_or(sources)),
+            sources: source_versions(self.cx, self.objects.entries(), stored.unwrap_or(sources)),
             ..entries
         };
         // The entries of the last complete pass say more than those of half a pass.

@@ -8,6 +8,7 @@ mod pace;
 mod records;
 mod report;
 mod rows;
+mod sources;
 #[cfg(test)]
 mod tests;
 mod versions;

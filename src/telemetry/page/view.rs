@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::row::{Row, State};
 use crate::{
     api::status::{ENTRIES_PER_CLASS, HistoryEntry},
-    inspect::groups::{Group, Place, Verb, Verdict, gather},
+    inspect::groups::{Fate, Group, Place, Verb, gather},
     model::ResourceId,
     status::FailureReport,
     stored::entry::cause_in,
@@ -210,7 +210,7 @@ fn causes(found: &Found) -> Vec<CauseGroup> {
         .saturating_sub(resource.failures.iter().filter(is_placed).count());
     let id = ResourceId::new("", resource.namespace.as_deref(), &resource.name);
     let single = found.failures.iter().map(|it| Group {
-        verb: Verb::Is(Verdict::Failed),
+        verb: Verb::Is(Fate::Failed),
         resource: id.clone(),
         kind: it.kind.clone(),
         detail: cause_in(&it.cause).into(),

@@ -11,7 +11,7 @@ use crate::{
 const IDS_KEPT: usize = 64;
 
 #[derive(Clone, PartialEq)]
-pub struct Hold {
+pub struct HeldRemovals {
     pub count: usize,
     /// How many, and why. Empty while the hold is only known from the stored status.
     pub summary: String,
@@ -67,7 +67,7 @@ impl Removals {
                 "revert the change, go on with {remove}, or leave them in place with {keep}"
             ),
         };
-        self.hold = Some(Hold {
+        self.hold = Some(HeldRemovals {
             message: format!("{summary}; {ways}"),
             finds_nothing: self.unfound > 0,
             count,

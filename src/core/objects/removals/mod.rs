@@ -11,7 +11,7 @@ mod permit;
 
 use std::collections::{BTreeMap, VecDeque};
 
-pub use hold::Hold;
+pub use hold::HeldRemovals;
 
 pub use permit::Permit;
 
@@ -41,7 +41,7 @@ pub struct Removals {
     counted_in: BTreeMap<Name, Vec<i64>>,
     /// Why the limit holds the awaited removals. Empty while that is only known from the stored status.
     over_limit: Option<String>,
-    hold: Option<Hold>,
+    hold: Option<HeldRemovals>,
     /// `hold` tells of the permits as they are.
     is_stated: bool,
     /// The latest ID may not cover all that is held.
@@ -73,7 +73,7 @@ impl Removals {
         }
     }
 
-    pub fn hold(&self) -> Option<&Hold> {
+    pub fn hold(&self) -> Option<&HeldRemovals> {
         self.hold.as_ref()
     }
 
@@ -174,7 +174,7 @@ impl Removals {
     }
 
     /// Takes in what an earlier process stored. `listed` has the permits of the status's entries.
-    pub(in crate::objects) fn take_over(
+    pub(in crate::objects) fn load(
         &mut self,
         cx: &Context,
         status: &Status,
@@ -199,7 +199,7 @@ impl Removals {
         let message = status.notice(PRUNE_HELD);
         let id = message.and_then(stored::hold::id);
         self.ids = id.map(|id| (id.to_owned(), 0)).into_iter().collect();
-        self.hold = message.map(|message| Hold {
+        self.hold = message.map(|message| HeldRemovals {
             count: stored::hold::count(message),
             summary: String::new(),
             message: message.into(),

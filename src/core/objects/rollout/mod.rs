@@ -31,7 +31,7 @@ pub struct Rollout {
 }
 
 /// Why an apply is not made.
-pub(super) enum Stop {
+pub(super) enum Barred {
     Refuse(Failure),
     Be(State),
 }
@@ -100,7 +100,7 @@ impl Rollout {
         approvals
     }
 
-    pub(super) fn stops(&self, cx: &Context, entry: &Entry, wanted: &Wanted) -> Option<Stop> {
+    pub(super) fn stops(&self, cx: &Context, entry: &Entry, wanted: &Wanted) -> Option<Barred> {
         let content = &wanted.item.content;
         let is_guarded = content.credential.is_some() || cx.spec.rollout.last_stage() > 0;
         entry
@@ -117,12 +117,12 @@ impl Rollout {
                 None => self.checks.verdict(cx, &wanted.item),
             };
             match verdict {
-                Err(wait) => return Some(Stop::Be(State::Waiting(wait))),
+                Err(wait) => return Some(Barred::Be(State::Waiting(wait))),
                 Ok(Ok(())) => {}
-                Ok(Err(cause)) => return Some(Stop::Refuse(refusal(cx, credential.id, &cause))),
+                Ok(Err(cause)) => return Some(Barred::Refuse(refusal(cx, credential.id, &cause))),
             }
         }
-        self.stages.stops(cx, entry).map(Stop::Be)
+        self.stages.stops(cx, entry).map(Barred::Be)
     }
 }
 

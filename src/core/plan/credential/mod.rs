@@ -10,7 +10,6 @@ use jiff::Timestamp;
 pub use logins::Login;
 use serde_json::Value;
 
-use super::prepared::PreparedObject;
 use crate::{model::Digest, stored::approval::Id};
 
 /// A type of Secret whose value we can judge.
@@ -70,21 +69,20 @@ fn from_base64(text: &str) -> Option<Vec<u8>> {
 }
 
 impl Credential {
-    /// `None` for any other object, and for an item that leaves the value to another. `salt` stands
-    /// for the Secrets that the value came from.
-    pub(super) fn of(prepared: &PreparedObject, salt: u64) -> Option<Self> {
-        let (format, secret) = (prepared.format?, prepared.value());
+    /// `None` for an item that leaves the value to another. `salt` stands for the Secrets that the
+    /// value came from.
+    pub(super) fn of(format: Format, secret: &Value, value: Digest, salt: u64) -> Option<Self> {
         let (expires, flaw) = match format {
-            Format::Tls => match [data(&secret, "tls.crt"), data(&secret, "tls.key")] {
+            Format::Tls => match [data(secret, "tls.crt"), data(secret, "tls.key")] {
                 [None, None] => return None,
                 [certificate, key] => tls::judge(certificate.as_deref(), key.as_deref()),
             },
-            _ => (None, format.logins(&secret)?.err()),
+            _ => (None, format.logins(secret)?.err()),
         };
         Some(Self {
             format,
-            value: prepared.payload_digest,
-            id: Id::of_value(prepared.payload_digest, salt),
+            value,
+            id: Id::of_value(value, salt),
             expires,
             flaw,
         })

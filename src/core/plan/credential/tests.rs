@@ -5,10 +5,11 @@ use std::process::Command;
 use serde_json::json;
 
 use super::*;
+use crate::plan::prepared::PreparedObject;
 
 fn judged(secret_type: &str, data: Value) -> Option<Credential> {
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "type": secret_type, "stringData": data});
-    Credential::of(&PreparedObject::new(secret).unwrap(), 0)
+    PreparedObject::new(secret).unwrap().credential(0)
 }
 
 fn flaw_of_config(config: &str) -> Option<&'static str> {

@@ -7,12 +7,10 @@ use futures::future::{join_all, try_join_all};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{
-    output::{self, table},
-    status::Args,
-};
+use super::{args::Args, text::version};
 use crate::{
     api::status::{SourceVersion, Status},
+    cli::output::{self, table},
     inspect::Connection,
     model::ResourceId,
     stored::Resource,
@@ -20,7 +18,7 @@ use crate::{
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Verdict {
+enum Likeness {
     Same,
     Differs,
     Unknown,
@@ -34,18 +32,7 @@ struct Row {
     source: Option<String>,
     /// In the order of the contexts.
     cells: Vec<String>,
-    verdict: Verdict,
-}
-
-pub fn version(source: &SourceVersion) -> String {
-    let in_force = match source.version.as_ref().zip(source.since.as_ref()) {
-        Some((version, since)) => format!("version {version} since {since}"),
-        None => "no version is in every replica".into(),
-    };
-    match &source.next {
-        Some(next) => format!("{in_force}, and {next} is on its way"),
-        None => in_force,
-    }
+    verdict: Likeness,
 }
 
 pub(super) async fn run(args: &Args) -> anyhow::Result<ExitCode> {
@@ -92,13 +79,13 @@ pub(super) async fn run(args: &Args) -> anyhow::Result<ExitCode> {
     for (id, resources) in by_id {
         rows.extend(compare(id, &resources, &connections).await);
     }
-    if rows.iter().any(|row| row.verdict == Verdict::Unknown) {
+    if rows.iter().any(|row| row.verdict == Likeness::Unknown) {
         notes.push("where it is unknown, a status has no versions, as under Capsule's CRDs, or each cluster has a source of its own, and one cannot be read or has changed since".into());
     }
     let data = json!({"contexts": contexts, "rows": rows, "notes": notes});
     output::print(&args.output.render(&data, || text(contexts, &rows))?)?;
     output::tell_notes(&notes);
-    Ok(u8::from(rows.iter().any(|row| row.verdict != Verdict::Same)).into())
+    Ok(u8::from(rows.iter().any(|row| row.verdict != Likeness::Same)).into())
 }
 
 async fn compare(
@@ -117,9 +104,9 @@ async fn compare(
         .map(|it| it.as_ref())
         .collect::<Option<Vec<&Status>>>()
     {
-        None => Verdict::Differs,
-        Some(all) if all.iter().any(|status| status.replicas.is_none()) => Verdict::Unknown,
-        Some(_) => Verdict::Same,
+        None => Likeness::Differs,
+        Some(all) if all.iter().any(|status| status.replicas.is_none()) => Likeness::Unknown,
+        Some(_) => Likeness::Same,
     };
     let mut rows = vec![Row {
         resource: id.to_string(),
@@ -154,17 +141,17 @@ async fn compare(
     rows
 }
 
-async fn judge(sources: &[Option<&SourceVersion>], connections: &[&Connection]) -> Verdict {
+async fn judge(sources: &[Option<&SourceVersion>], connections: &[&Connection]) -> Likeness {
     let Some(sources) = sources.iter().copied().collect::<Option<Vec<_>>>() else {
-        return Verdict::Differs;
+        return Likeness::Differs;
     };
     let is_settled = sources
         .iter()
         .all(|it| it.version.is_some() && it.next.is_none());
     if is_settled && sources.iter().all(|it| it.version == sources[0].version) {
-        return Verdict::Same;
+        return Likeness::Same;
     } else if !is_settled || sources.iter().any(|it| !it.cluster.is_empty()) {
-        return Verdict::Differs;
+        return Likeness::Differs;
     }
     // Two objects have two salts, so only their contents can tell.
     let contents = sources
@@ -181,9 +168,9 @@ async fn judge(sources: &[Option<&SourceVersion>], connections: &[&Connection]) 
         .into_iter()
         .collect::<Option<Vec<_>>>()
     {
-        None => Verdict::Unknown,
-        Some(all) if all.iter().all(|content| *content == all[0]) => Verdict::Same,
-        Some(_) => Verdict::Differs,
+        None => Likeness::Unknown,
+        Some(all) if all.iter().all(|content| *content == all[0]) => Likeness::Same,
+        Some(_) => Likeness::Differs,
     }
 }
 
@@ -198,10 +185,10 @@ fn text(contexts: &[String], rows: &[Row]) -> String {
             .as_ref()
             .map_or(row.resource.clone(), |source| format!("  {source}"));
         let verdict = match row.verdict {
-            Verdict::Same if row.source.is_none() => "",
-            Verdict::Same => "same",
-            Verdict::Differs => "DIFFERS",
-            Verdict::Unknown => "UNKNOWN",
+            Likeness::Same if row.source.is_none() => "",
+            Likeness::Same => "same",
+            Likeness::Differs => "DIFFERS",
+            Likeness::Unknown => "UNKNOWN",
         };
         [vec![subject], row.cells.clone(), vec![verdict.into()]].concat()
     });

@@ -6,9 +6,10 @@ use std::{process::ExitCode, sync::Arc};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{output, status::Args};
+use super::args::Args;
 use crate::{
     api::status::{CONDITION_NOT_MET, ProcessedItem, SourceVersion, Status, Truth},
+    cli::output,
     inspect::{
         Files, World,
         names::{Named, ObjectName},
