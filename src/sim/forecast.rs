@@ -168,14 +168,16 @@ impl Forecast {
         Ok(next)
     }
 
-    /// Whether `changes` come to `next` too if the controller meets them with no source from the hub,
-    /// as after a start during an outage. It then keeps more, and knows less of who wants what.
-    pub fn ends_alike_without_the_hub(&self, changes: &[Timed], next: &Self) -> bool {
-        let (mut world, mut trail) = (self.world.clone(), Trail::default());
+    /// As `next`, for a controller that may meet `changes` with no source from the hub, as after a start
+    /// during an outage. It then keeps more, and knows less of who wants what. `None` if it ends otherwise.
+    pub fn without_the_hub(&self, changes: &[Timed], next: &Self) -> Option<Self> {
+        let (mut world, mut next) = (self.world.clone(), next.clone());
         world.is_hub_away = true;
-        let blind = play(&mut world, changes, Selection::MAX, &mut trail);
+        play(&mut world, changes, Selection::MAX, &mut next.trail).ok()?;
+        next.protected = &next.protected & &claimed(&world).collect();
         world.is_hub_away = false;
-        blind.is_ok() && world.settle(&mut trail).is_ok() && world == next.world
+        world.settle(&mut next.trail).ok()?;
+        (world == next.world).then_some(next)
     }
 
     /// Going back to `saved`, the controller may for a moment act on either world.

@@ -184,10 +184,11 @@ impl Writer {
         }
         let mut steps = std::mem::take(&mut self.steps);
         let is_outage = |step: &Step| matches!(step, Step::Fault(Fault::HubDown(_)));
-        if steps.iter().any(is_outage)
-            && !(self.rested).ends_alike_without_the_hub(&changes, &self.latest)
-        {
-            steps.retain(|step| !is_outage(step));
+        if steps.iter().any(is_outage) {
+            match self.rested.without_the_hub(&changes, &self.latest) {
+                Some(forecast) => self.latest = Arc::new(forecast),
+                None => steps.retain(|step| !is_outage(step)),
+            }
         }
         self.rested = self.latest.clone();
         self.script.bursts.push(Burst {

@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use crate::{
     attach::{
-        Account, AccountJob, AccountOutcome, Table, TableJob, account_kind, former_collection,
+        Account, AccountJob, AccountOutcome, Table, TableJob, Wish, account_kind, former_collection,
     },
     client::{Api, ApiError, Call, Patch},
     decide::job::JobError,
     model::{
-        Failure, Kind, Name, Reason, ResourceId, Version, is_path_segment, marks,
-        observed::Metadata,
+        Failure, Kind, Reason, ResourceId, Version, is_path_segment, marks, observed::Metadata,
     },
 };
 
@@ -65,9 +64,7 @@ async fn try_edit(job: &AccountJob, api: &Api) -> Result<AccountOutcome, ApiErro
     }
     let mut wishes = job.wishes.clone();
     for (resource, wish) in &mut wishes {
-        let Some(disowned) =
-            disowned(resource, &wish.remove_unless_disowned, namespace, api).await?
-        else {
+        if !read_secrets(resource, wish, namespace, api).await? {
             let why = "the Secret whose name was to go is still a replica";
             let failure = Failure::new(Reason::Conflict, why);
             return Ok(AccountOutcome::Failed(JobError {
@@ -75,10 +72,7 @@ async fn try_edit(job: &AccountJob, api: &Api) -> Result<AccountOutcome, ApiErro
                 uncertain: true,
                 ..failure.into()
             }));
-        };
-        wish.leave = disowned;
-        wish.remove_unless_disowned
-            .retain(|name| !wish.leave.contains(name));
+        }
     }
     let (mut account, mut tries) = (job.account.clone(), 1);
     loop {
@@ -104,16 +98,16 @@ async fn try_edit(job: &AccountJob, api: &Api) -> Result<AccountOutcome, ApiErro
     }
 }
 
-/// A replica that was disowned stays in use, so its name stays too. `None` if one of the Secrets is
-/// still the resource's own, as when a restore has brought it and the resource has not seen it yet.
-async fn disowned(
+/// Keeps the names whose Secrets are still in use. Returns false if one is the resource's own, as when
+/// a restore has brought it and the resource has not seen it yet.
+async fn read_secrets(
     resource: &ResourceId,
-    secrets: &[Name],
+    wish: &mut Wish,
     namespace: &str,
     api: &Api,
-) -> Result<Option<Vec<Name>>, ApiError> {
+) -> Result<bool, ApiError> {
     let (kind, mut disowned) = (Kind::secret(), Vec::new());
-    for name in secrets
+    for name in (wish.remove_unless_disowned)
         .iter()
         .filter(|name| is_path_segment(name))
         .take(SECRETS_READ)
@@ -125,16 +119,22 @@ async fn disowned(
             continue;
         };
         let metadata = Metadata::of(&secret).map_err(ApiError::unreadable)?;
-        let mut claims = metadata.own_claims(&kind.group_kind).own.into_iter();
-        if metadata.deletion_timestamp.is_none() && claims.any(|claim| claim.resource == *resource)
-        {
-            return Ok(None);
+        let claims = metadata.own_claims(&kind.group_kind).own;
+        let is_claimed_by = |id: &ResourceId| {
+            metadata.deletion_timestamp.is_none() && claims.iter().any(|it| it.resource == *id)
+        };
+        if is_claimed_by(resource) {
+            return Ok(false);
         }
+        // A restore may bring a resource after its Secret.
+        wish.gone.retain(|other| !is_claimed_by(other));
         if metadata.has_mark(marks::CREATED_BY) && !metadata.has_mark(marks::MANAGED_BY) {
             disowned.push(name.clone());
         }
     }
-    Ok(Some(disowned))
+    (wish.remove_unless_disowned).retain(|name| !disowned.contains(name));
+    wish.leave = disowned;
+    Ok(true)
 }
 
 /// `name` is the table's.

@@ -75,7 +75,8 @@ pub(super) fn take_over(
     let claim = observed.claim_of(&spec.id);
     let is_created = claim.is_some_and(|claim| claim.created);
     let wanted = successor(situation, copy).or(situation.wanted.first().filter(|_| is_created));
-    let Some(wanted) = wanted.filter(|wanted| copy.holder != Some(wanted.item.token)) else {
+    let is_due = |wanted: &&Wanted| !wanted.backing_off && copy.holder != Some(wanted.item.token);
+    let Some(wanted) = wanted.filter(is_due) else {
         return Ok(None);
     };
     let is_recent = |at| situation.now.duration_since(at).unsigned_abs() < QUIET;

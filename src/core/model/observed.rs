@@ -66,10 +66,16 @@ impl Restored {
             holders
                 .extend(held.map(|claim| (entry.manager.as_ref().into(), claim.resource.clone())));
         }
+        let is_applied_since = |key: &str| {
+            metadata.managed_fields.iter().any(|entry| {
+                marks::item_key(&entry.manager) == key
+                    && entry.fields_v1.is_some_and(|it| it.get().contains(key))
+            })
+        };
         let items = metadata
             .annotations
             .iter()
-            .filter(|(key, _)| key.starts_with(marks::ITEM_PREFIX));
+            .filter(|(key, _)| key.starts_with(marks::ITEM_PREFIX) && !is_applied_since(key));
         let digests = items.filter_map(|(_, value)| Digest::parse(value.split(' ').next()?));
         (!holders.is_empty()).then(|| {
             Box::new(Self {

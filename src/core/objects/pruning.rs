@@ -22,7 +22,7 @@ use super::{
 use crate::{
     aggregate::{Entry, Former, Trouble},
     api::spec::Scope,
-    decide::{Disown, Hold, Leftover, Prune, Verdict, Wait},
+    decide::{Disown, Hold, Leftover, Prune, Verdict, Wait, Want},
     model::{Name, ObjectKey, PruneLimit, marks, observed::Part},
     plan::{
         Home, Sought, TargetPlan,
@@ -66,11 +66,14 @@ impl Pruning<'_> {
             None => !entry.is_wanted(),
         };
         let permit = self.removals.permit(key);
+        // Whether such a rival has a claim yet, which ends that verdict, is a matter of who wrote first.
+        let may_claim = |rival: &Want| {
+            !rival.digests.is_empty() && (rival.rank.id.is_global() || !cx.spec.id.is_global())
+        };
         let is_disowned = |leftover: &Leftover| {
             leftover.left == Some(Disown::Policy)
                 || cx.foresee(key, entry) == Verdict::Disown(Disown::Irreplaceable)
-// Whether a rival has a claim yet, which ends that verdict, is a matter of who wrote first.
-&& cx.around.rivals(key).iter().all(|rival| rival.digests.is_empty())
+                    && !cx.around.rivals(key).iter().any(may_claim)
         };
         let leftover = |part| {
             let mut leftover = Leftover {

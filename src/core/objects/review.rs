@@ -285,9 +285,10 @@ impl Review<'_> {
                 self.notices.push(Notice::Failed(self.key.clone()));
                 return None;
             }
-            step => match (self.obstacle(&step, entry), &step) {
+            step => match (self.obstacle(&step, entry), self.item_of(&step, entry)) {
                 (Some(state), _) => state,
-                (None, &Step::Apply { item, .. }) => {
+                (None, None) => return Some(Next::Take(step)),
+                (None, Some(item)) => {
                     match self.rollout.stops(self.cx, entry, &entry.wanted()[item]) {
                         None => return self.check_input(step, item, entry).map(Next::Take),
                         Some(Barred::Be(state @ State::Kept(_))) => {
@@ -299,18 +300,15 @@ impl Review<'_> {
                             self.waits.push(Wait::Value);
                             // No watch tells us if an object without our label goes.
                             let retry = entry.sight.observed().is_some_and(|it| !it.managed_label);
-                            return self.follow(
-                                Step::Refuse {
-                                    item,
-                                    failure,
-                                    retry,
-                                },
-                                entry,
-                            );
+                            let refusal = Step::Refuse {
+                                item,
+                                failure,
+                                retry,
+                            };
+                            return self.follow(refusal, entry);
                         }
                     }
                 }
-                (None, _) => return Some(Next::Take(step)),
             },
         };
         // Rivals hear that a resource is stalled, and then wait at the barrier. Two stalled ones would
@@ -328,6 +326,19 @@ impl Review<'_> {
             return Some(Next::Be(stalled.unwrap_or(state)));
         }
         Some(Next::Be(state))
+    }
+
+    /// The item that a step writes, or takes another replicator's copy for. A copy whose new value is
+    /// held must not change hands, since nothing would then mark it as ours.
+    fn item_of(&self, step: &Step, entry: &Entry) -> Option<usize> {
+        let mut wanted = entry.wanted().iter();
+        match step {
+            Step::Apply { item, .. } => Some(*item),
+            Step::TakeOver(TakeOver::FromReplicator { manager, .. }) => {
+                wanted.position(|it| it.item.manager(self.cx.spec.owner) == *manager)
+            }
+            _ => None,
+        }
     }
 
     fn dependency(&self) -> Wait {

@@ -61,8 +61,6 @@ impl Round<'_> {
         let is_refused = self.world.refused.contains(&key);
         let takes = self.may_take_over(id, key);
         if (takes || self.may_write(id, key)) && self.holds_value(id, key)? {
-            // The other tool's fields change hands, and only the apply after that is held.
-            self.trail.inherited.extend(takes.then_some(key));
             if !is_refused {
                 self.record_policy(id, key);
             }
@@ -321,7 +319,7 @@ impl Round<'_> {
         };
         let disowned = (part.is_random
             || part.claim == Claim::Disowned && !part.vacated
-            || !self.world.resources[&id].spec.prunes(part.policy))
+            || self.is_left_by_policy(id, key, part)?)
             && !part.fields.keys().eq(want.fields.keys());
         let may_fail = |other: &Key| {
             other.namespace == key.namespace

@@ -354,3 +354,7 @@ history!(what_two_have_disowned_goes_when_one_writes_for_the_next_tenant:
     under(ORPHAN, B, &[Copy(ConfigMap, "app")]), under(ORPHAN, C, &[Copy(ConfigMap, "app")]), Rest,
     PutNamespace("n2", Namespace { tenant: None, stage: "dev" }), Rest, Edit(ConfigMap.at(PLATFORM, "app"), Value(4)), Rest,
     DeleteResource(C), Rest, place("n2", "wind", "dev"));
+
+history!(a_tenants_want_does_not_end_the_wait_of_a_password_for_its_next_tenant:
+    put(A, &[Password(1)]), Rest, put(X, &[Raw(Secret, "key", Label(1))]), Rest,
+    Fault::Lag("tenantresources", 1500), place("n2", "tide", "dev"));

@@ -100,3 +100,12 @@ fn plan_foresees_a_refusal_that_comes_before_a_stage() {
     ];
     check(History::default(), steps);
 }
+
+history!(a_rivals_write_lets_no_restored_replica_skip_its_stage:
+    place("n4", "solar", "prod"), Create(Secret.at(PLATFORM, "app"), Extra(2)), staged(&[Copy(Secret, "app")]), Rest,
+    Edit(Secret.at(PLATFORM, "app"), Value(2)), Rest, restore(&[Namespaces, Tenants, Resources], false), Rest,
+    put(B, &[Copy(Secret, "app")]));
+
+history!(a_held_value_leaves_another_replicators_copy_alone:
+    Create(Secret.at(PLATFORM, "pull"), Content::BROKEN), Reflect(Secret.at("n1", "pull"), Value(1)),
+    put_with(A, &[PULL], |spec| spec.take_over = true), Rest, put(A, &raw(Value(3))));
