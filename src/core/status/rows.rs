@@ -129,7 +129,9 @@ fn leftover_rows<'a>(cx: &'a Context, entry: &'a Entry, blank: Row<'a>) -> Vec<R
         && matches!(entry.sight.seen(), Seen::Present(_))
         && matches!(
             entry.state(),
-            State::Waiting(Wait::Barrier | Wait::Limit) | State::Queued(_) | State::Running
+            State::Waiting(Wait::Barrier | Wait::Limit | Wait::Rival)
+                | State::Queued(_)
+                | State::Running
         );
     let row = |former: Option<&'a Former>, part: Option<&'a Part>, kept: Option<Keep>| {
         let plain = |word: &'a str| if is_shortened(word) { "" } else { word };
