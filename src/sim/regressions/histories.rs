@@ -324,10 +324,8 @@ history!(a_removal_that_a_dependency_stops_is_held_once_the_rival_no_longer_stan
     Edit(ConfigMap.at("n1", SETTINGS), Value(6)), Rest, Edit(Secret.at(PLATFORM, "app"), Value(2)));
 
 history!(a_withdrawal_waits_for_the_next_owner_behind_one_that_is_stopped:
-    put(C, &[Raw(Secret, "ssh", Value(2))]), Rest, put(A, &[Raw(Secret, "ssh", Value(1))]), Rest,
-    put(B, &[Raw(Secret, "ssh", Extra(1))]), Rest,
-    attaching(A, &[Raw(Secret, "ssh", Value(1))], |spec| spec.depends_on = Some("c")), Rest,
-    Fault::SlowReads(300), DeleteResource(C));
+    put(A, &[Raw(Secret, "ssh", Value(1))]), Rest, forcing(C, &[Raw(Secret, "ssh", Value(2))]), Rest,
+    put(B, &[Raw(Secret, "ssh", Extra(1))]), Rest, after(A, C, &[Raw(Secret, "ssh", Value(1))]), Rest, DeleteResource(C));
 
 history!(a_loss_to_the_owner_stops_a_dependant_that_holds_the_field_too:
     Create(ConfigMap.at("n2", "app"), Value(2)),
@@ -356,5 +354,5 @@ history!(what_two_have_disowned_goes_when_one_writes_for_the_next_tenant:
     DeleteResource(C), Rest, place("n2", "wind", "dev"));
 
 history!(a_tenants_want_does_not_end_the_wait_of_a_password_for_its_next_tenant:
-    put(A, &[Password(1)]), Rest, put(X, &[Raw(Secret, "key", Label(1))]), Rest,
-    Fault::Lag("tenantresources", 1500), place("n2", "tide", "dev"));
+    put(A, &[Password(1)]), Rest, put(X, &[Password(1)]), Rest, put(A, &[Password(1), AttachPullSecret]),
+    put(Y, &[Raw(Secret, "key", Label(1))]), Rest, place("n2", "tide", "dev"));
