@@ -14,6 +14,7 @@ use crate::wait::eventually;
 /// How to run the controller. It can be started many times, each time on new ports.
 #[derive(Clone)]
 pub struct ControllerCommand {
+    binary: PathBuf,
     kubeconfig: PathBuf,
     args: Vec<String>,
     env: Vec<(String, String)>,
@@ -22,6 +23,7 @@ pub struct ControllerCommand {
 impl ControllerCommand {
     pub fn new(kubeconfig: &Path) -> Self {
         Self {
+            binary: tools::controller_binary(),
             kubeconfig: kubeconfig.to_owned(),
             args: Vec::new(),
             env: Vec::new(),
@@ -34,6 +36,12 @@ impl ControllerCommand {
         self
     }
 
+    /// Runs another build of the controller.
+    pub fn binary(mut self, path: &Path) -> Self {
+        self.binary = path.to_owned();
+        self
+    }
+
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.env.push((name.to_owned(), value.to_owned()));
         self
@@ -42,7 +50,7 @@ impl ControllerCommand {
     /// Starts it without waiting.
     pub fn spawn(&self) -> Controller {
         let [http_address, page_address] = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
-        let mut command = isolated(tools::controller_binary());
+        let mut command = isolated(&self.binary);
         // Through the environment, so that a test's own flags can override them.
         command
             .env("TENANT_REPLICATOR_HTTP_ADDRESS", &http_address)

@@ -197,7 +197,7 @@ fn a_deletion_leaves_an_object_to_a_rival_that_keeps_it_only_if_that_has_a_part_
 }
 
 #[test]
-fn a_withdrawal_waits_for_the_best_rival_alone_and_not_once_that_is_stalled_or_in_place() {
+fn a_withdrawal_waits_for_the_best_rival_that_can_write_unless_a_better_one_has_fields() {
     let [case, best, other] = ["mine", "a-best", "b-other"].map(Case::new);
     let want = |rival: &Case, stalled| Want {
         rank: rival.spec.rank.clone(),
@@ -222,7 +222,8 @@ fn a_withdrawal_waits_for_the_best_rival_alone_and_not_once_that_is_stalled_or_i
     let mut object = case.replica(false);
     assert!(!waits(&object, &[]));
     assert!(waits(&object, &[want(&other, true), want(&best, false)]));
-    assert!(!waits(&object, &[want(&other, false), want(&best, true)]));
+    assert!(waits(&object, &[want(&other, false), want(&best, true)]));
+    assert!(!waits(&object, &[want(&best, true)]));
 
     let (theirs, metadata) = (best.replica(false), &mut object["metadata"]);
     for (key, value) in theirs["metadata"]["annotations"].as_object().unwrap() {
@@ -234,6 +235,7 @@ fn a_withdrawal_waits_for_the_best_rival_alone_and_not_once_that_is_stalled_or_i
         .unwrap()
         .push(entry);
     assert!(!waits(&object, &[want(&other, false), want(&best, false)]));
+    assert!(!waits(&object, &[want(&other, false), want(&best, true)]));
 
     let fields = &mut object["metadata"]["managedFields"][1]["fieldsV1"];
     fields.as_object_mut().unwrap().remove("f:data");

@@ -9,6 +9,8 @@ pub enum Row {
     FanOut,
     /// A new namespace and repaired drift in a small, quiet cluster
     Latency,
+    /// The work of those two rows, beside each --build
+    Builds,
     /// Many rotations in quick succession
     Burst,
     /// Peak memory: plain, with unrelated Secrets, and with a large source
@@ -76,6 +78,9 @@ pub struct Options {
     /// kubernetes-replicator's controller, which the fan-out row runs once
     #[arg(long, env = "KUBERNETES_REPLICATOR_BINARY")]
     pub kubernetes_replicator: Option<PathBuf>,
+    /// Another build of our controller, for the builds row; may be repeated
+    #[arg(long = "build")]
+    pub builds: Vec<PathBuf>,
     /// A flag for our controller, such as --flag=--workers=16; may be repeated
     #[arg(long = "flag", allow_hyphen_values = true)]
     pub flags: Vec<String>,

@@ -151,15 +151,20 @@ pub async fn measure_quiet(run: &Run, samples: usize, section: &mut Section) {
     })
     .await;
     record(section, DRIFT, BARE, &times);
+    measure_controller(run, samples, OURS, section).await;
+}
 
+/// The controller's half of `measure_quiet`.
+pub async fn measure_controller(run: &Run, samples: usize, subject: &str, section: &mut Section) {
+    let prober = Prober::new(run).await;
     let target = |index| fleet::namespace_name(index % run.fleet.namespaces);
     let times = series(samples, async |i| prober.drift(&target(i), None).await).await;
-    record(section, DRIFT, OURS, &times);
+    record(section, DRIFT, subject, &times);
     let times = series(samples, async |i| {
         prober.new_namespace(&format!("quiet-{i}")).await
     })
     .await;
-    record(section, NEW_NAMESPACE, OURS, &times);
+    record(section, NEW_NAMESPACE, subject, &times);
 }
 
 /// Adds the ratios, once every run is recorded.

@@ -100,7 +100,7 @@ pub async fn measure_peer_defaults(bench: &mut Bench<'_>, section: &mut Section)
     }
 }
 
-async fn life_cycle(run: &mut Run, subject: &str, section: &mut Section) {
+pub async fn life_cycle(run: &mut Run, subject: &str, section: &mut Section) {
     let replicas = run.fleet.replicas() as f64;
     let cpu = |run: &Run| run.process().and_then(|process| process.cpu_time());
     let (requests, cpu_before) = (requests_served(&run.plane).await, cpu(run));

@@ -1,5 +1,6 @@
 //! The rows of the table, and the set-up that they share.
 
+mod builds;
 mod burst;
 mod commands;
 mod fan_out;
@@ -51,6 +52,7 @@ impl<'a> Bench<'a> {
         ]
         .into_iter()
         .flatten()
+        .chain(&options.builds)
         {
             ensure!(path.exists(), "{} does not exist", path.display());
         }
@@ -77,6 +79,7 @@ impl<'a> Bench<'a> {
             Row::FanOut => fan_out::measure(self, &mut section).await,
             Row::PeerDefaults => fan_out::measure_peer_defaults(self, &mut section).await,
             Row::Latency => latency::measure(self, &mut section).await,
+            Row::Builds => builds::measure(self, &mut section).await,
             Row::Burst => burst::measure(self, &mut section).await,
             Row::Memory => memory::measure(self, &mut section).await,
             Row::Many => many::measure(self, &mut section).await,
