@@ -13,7 +13,7 @@ use super::{
 use crate::{
     api::spec::Scope,
     model::{
-        ObjectKey,
+        Failure, ObjectKey, Reason,
         marks::{self, Owner, PolicyMarks},
         observed::{Observed, Part},
     },
@@ -153,14 +153,20 @@ impl Situation<'_> {
             )
             .map(Step::TakeOver)
         };
-        // A write that is skipped, or loses a conflict, must still leave the policy that will decide the object's deletion.
+        // A write that is skipped, loses a conflict or has its value held must still leave the policy
+        // that will decide the object's deletion.
         let policy = || {
             let wanted = self
                 .wanted
                 .iter()
                 .map(|wanted| wanted.item.content.marks)
                 .fold(marks, PolicyMarks::union);
-            let may_patch = |wanted: &Wanted| !wanted.backing_off || wanted.has_lost();
+            let may_patch = |wanted: &Wanted| {
+                let is_held = |failure: &Failure| failure.reason == Reason::BadValue;
+                !wanted.backing_off
+                    || wanted.has_lost()
+                    || wanted.failure.as_ref().is_some_and(is_held)
+            };
             let is_due = self.wanted.iter().all(may_patch) && observed.claim_of(&spec.id).is_some();
             (is_due && observed.policy_of(&spec.id) != wanted)
                 .then_some(Step::TakeOver(TakeOver::Policy(wanted)))

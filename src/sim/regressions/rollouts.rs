@@ -109,3 +109,10 @@ history!(a_rivals_write_lets_no_restored_replica_skip_its_stage:
 history!(a_held_value_leaves_another_replicators_copy_alone:
     Create(Secret.at(PLATFORM, "pull"), Content::BROKEN), Reflect(Secret.at("n1", "pull"), Value(1)),
     put_with(A, &[PULL], |spec| spec.take_over = true), Rest, put(A, &raw(Value(3))));
+
+history!(orphan_is_recorded_though_the_value_is_held:
+    Create(Secret.at(PLATFORM, "pull"), Content::BROKEN), Share(Secret.at(PLATFORM, "pull"), true),
+    put(A, &raw(Value(3))), Rest, under(ORPHAN, A, &[CopyShared(Secret)]), Rest, DeleteResource(A));
+
+history!(the_end_of_orphan_is_recorded_though_the_value_is_held:
+    under(ORPHAN, A, &raw(Value(3))), Rest, put(A, &raw(Content::BROKEN)), Rest, DeleteResource(A));
