@@ -1,11 +1,13 @@
 //! One watch on every ServiceAccount, for as long as a resource attaches pull secrets to any.
 
 use std::{
-    sync::{Arc, atomic::Ordering},
+    collections::HashMap,
+    sync::{Arc, Weak, atomic::Ordering},
     time::Instant,
 };
 
 use arc_swap::ArcSwap;
+use parking_lot::Mutex;
 
 use super::{Feeds, Health, Mirror, Position, RunningFeed, Update, shared::Shared};
 use crate::{
@@ -24,20 +26,43 @@ const USUAL_BYTES: usize = 4 * 1024;
 /// An account, and what it holds of its tenant's budget for as long as it is cached.
 struct Cached(
     Arc<Account>,
-    #[expect(dead_code, reason = "held for its drop")] Option<Charge>,
+    #[expect(dead_code, reason = "held for its drop")] Option<Arc<Mutex<Charge>>>,
 );
 
-impl Cached {
-    fn decode(object: &str, budget_of: impl Fn(&Name) -> Arc<Budget>) -> serde_json::Result<Self> {
-        let mut account = Account::decode(object)?;
-        let charge = account.bytes().checked_sub(USUAL_BYTES).map(|more| {
+/// By tenant and account. A new version is decoded while the old one is still cached, so the two
+/// share a charge. With one each, our own write would put an account over a budget that it fits.
+#[derive(Default)]
+struct Charges(Mutex<HashMap<(Name, AccountKey), Weak<Mutex<Charge>>>>);
+
+impl Charges {
+    fn of(&self, key: &AccountKey, budget: Arc<Budget>) -> Arc<Mutex<Charge>> {
+        let mut all = self.0.lock();
+        if all.len() == all.capacity() {
+            all.retain(|_, charge| charge.strong_count() > 0);
+        }
+        let known = all.entry((budget.tenant.clone(), key.clone())).or_default();
+        known.upgrade().unwrap_or_else(|| {
             let tab = Arc::new(Tab::default());
-            tab.assign(budget_of(&account.key.0));
-            let mut charge = tab.charge(Holding::Memory);
+            tab.assign(budget);
+            let charge = Arc::new(Mutex::new(tab.charge(Holding::Memory)));
+            *known = Arc::downgrade(&charge);
             charge
-                .set(more)
-                .unwrap_or_else(|refusal| account.shed(refusal));
-            charge
+        })
+    }
+}
+
+impl Cached {
+    fn decode(
+        object: &str,
+        charges: &Charges,
+        budget_of: impl Fn(&Name) -> Arc<Budget>,
+    ) -> serde_json::Result<Self> {
+        let mut account = Account::decode(object)?;
+        let charge = account.bytes().checked_sub(USUAL_BYTES).and_then(|more| {
+            let charge = charges.of(&account.key, budget_of(&account.key.0));
+            let fits = charge.lock().set(more);
+            fits.map_err(|refusal| account.shed(refusal)).ok()?;
+            Some(charge)
         });
         Ok(Self(Arc::new(account), charge))
     }
@@ -63,7 +88,8 @@ impl AccountWatches {
         self.0.get(&(), || {
             let (snapshot, started) = (Arc::new(ArcSwap::default()), crate::clock::now());
             let (writer, index) = (snapshot.clone(), index.clone());
-            let decode = move |object: &str| Cached::decode(object, &budget_of);
+            let charges = Charges::default();
+            let decode = move |object: &str| Cached::decode(object, &charges, &budget_of);
             let store = Mirror::new(decode, move |update: Update<Cached>| {
                 if let Some(versions) = take_in(&writer, started, update) {
                     tell_attacher(versions.first().map(|account| account.key.clone()));

@@ -153,6 +153,10 @@ async fn long_lists_on_accounts_use_up_the_memory_of_their_own_tenant_alone() {
     assert_eq!(names(&served).len(), entries.len() + 1);
     let shed = api.get(SERVICE_ACCOUNT, "greedy-0/long-59").await.unwrap();
     assert_eq!(names(&shed), entries);
+    // An account that fitted still does once it has been written.
+    let greedy_now = api.wait_failed(&greedy, "--tenant-memory").await;
+    let ready = condition(&greedy_now, "Ready")["message"].to_string();
+    assert!(!ready.contains("greedy-0/long-0"), "{ready}");
 
     for at in 1..60 {
         api.delete(SERVICE_ACCOUNT, &format!("greedy-0/long-{at:02}"))
