@@ -32,7 +32,9 @@ struct Cached(
 /// By tenant and account. A new version is decoded while the old one is still cached, so the two
 /// share a charge. With one each, our own write would put an account over a budget that it fits.
 #[derive(Default)]
-struct Charges(Mutex<HashMap<(Name, AccountKey), Weak<Mutex<Charge>>>>);
+struct Charges(Mutex<HashMap<(Name, AccountKey), WeakCharge>>);
+
+type WeakCharge = Weak<Mutex<Charge>>;
 
 impl Charges {
     fn of(&self, key: &AccountKey, budget: Arc<Budget>) -> Arc<Mutex<Charge>> {
