@@ -299,6 +299,12 @@ impl Content {
 /// That was a third of the simulator's time.
 pub const EMPTY: Name = " ".split_at(0).0;
 
+impl Step {
+    pub fn is_hub_outage(&self) -> bool {
+        matches!(self, Self::Fault(Fault::HubDown(_)))
+    }
+}
+
 impl Id {
     pub const fn global(name: Name) -> Self {
         Self {

@@ -11,7 +11,7 @@ use std::{
 use super::{
     features::Feature,
     generate::{generate, with_restarts},
-    history::{Fault, Step},
+    history::Step,
     invariants::Violation,
     play::{Checks, play},
     script::Script,
@@ -98,8 +98,7 @@ impl Batch {
             .filter_map(|part| part.kept)
             .collect();
         let kept = kept.iter().map(|reason| format!("kept: {reason:?}"));
-        let is_outage = |step: &Step| matches!(step, Step::Fault(Fault::HubDown(_)));
-        let outage = script.history().steps.iter().any(is_outage);
+        let outage = script.history().steps.iter().any(Step::is_hub_outage);
         let occurred = features
             .iter()
             .map(|feature| format!("{feature:?}"))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{
     forecast::{Forecast, Timed},
-    history::{Change, Fault, History, Step},
+    history::{Change, History, Step},
     model::World,
 };
 
@@ -183,11 +183,10 @@ impl Writer {
             );
         }
         let mut steps = std::mem::take(&mut self.steps);
-        let is_outage = |step: &Step| matches!(step, Step::Fault(Fault::HubDown(_)));
-        if steps.iter().any(is_outage) {
+        if steps.iter().any(Step::is_hub_outage) {
             match self.rested.without_the_hub(&changes, &self.latest) {
                 Some(forecast) => self.latest = Arc::new(forecast),
-                None => steps.retain(|step| !is_outage(step)),
+                None => steps.retain(|step| !step.is_hub_outage()),
             }
         }
         self.rested = self.latest.clone();

@@ -83,11 +83,11 @@ impl Situation<'_> {
             .find(|leftover| leftover.token == part.token)
     }
 
-    /// The rivals that could take the object over. A tenant never inherits from the platform.
+    /// The rivals that could take the object over.
     pub fn next_owners(&self) -> impl Iterator<Item = &Want> {
         self.rivals
             .iter()
-            .filter(|rival| rival.rank.id.is_global() || !self.spec.id.is_global())
+            .filter(|rival| rival.may_inherit_from(&self.spec.id))
     }
 
     /// The `GlobalTenantResource` whose want keeps a `TenantResource` from this object.

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use crate::{
     model::{
-        Digest, Failure, ObjectKey, Reason, Version,
+        Digest, Failure, ObjectKey, Reason, ResourceId, Version,
         observed::{Observed, Part},
         quick_hash,
     },
@@ -30,6 +30,13 @@ pub struct Want {
     pub stalled: bool,
     /// It has lost a conflict, so what it has applied earlier stays as it is.
     pub has_lost: bool,
+}
+
+impl Want {
+    /// A tenant never inherits from the platform.
+    pub fn may_inherit_from(&self, resource: &ResourceId) -> bool {
+        self.rank.id.is_global() || !resource.is_global()
+    }
 }
 
 /// The server's refusal of an unforced apply to one version of an object.

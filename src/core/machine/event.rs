@@ -22,7 +22,7 @@ use crate::{
 pub enum Event {
     /// Begins a round. Within a round, it only brings the view up to date.
     Wake(Present),
-    /// The machine takes over what the resource has stored. The change's ticket is held until the
+    /// The machine loads what the resource has stored. The change's ticket is held until the
     /// replicas are found, or a rival would take their claims for given up.
     Start(Change),
     News(News),

@@ -67,9 +67,8 @@ impl Pruning<'_> {
         };
         let permit = self.removals.permit(key);
         // Whether such a rival has a claim yet, which ends that verdict, is a matter of who wrote first.
-        let may_claim = |rival: &Want| {
-            !rival.digests.is_empty() && (rival.rank.id.is_global() || !cx.spec.id.is_global())
-        };
+        let may_claim =
+            |rival: &Want| !rival.digests.is_empty() && rival.may_inherit_from(&cx.spec.id);
         let is_disowned = |leftover: &Leftover| {
             leftover.left == Some(Disown::Policy)
                 || cx.foresee(key, entry) == Verdict::Disown(Disown::Irreplaceable)
