@@ -6,6 +6,7 @@
 //! | Module | Question |
 //! |---|---|
 //! | [`api`], [`model`] | What is a resource, a mark, a failure? |
+//! | `schedule` | What is due, and what waits? |
 //! | [`stored`] | What do a status and annotations remember? |
 //! | [`plan`] | What should exist in one target? |
 //! | [`decide`] | What is the next step for one object? |
@@ -23,5 +24,6 @@ pub mod machine;
 pub mod model;
 pub mod objects;
 pub mod plan;
+mod schedule;
 pub mod status;
 pub mod stored;

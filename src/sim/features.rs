@@ -101,6 +101,7 @@ impl Feature {
     ];
 
     /// `copies,moves` allows only those, `-lags,-plan` all but those, and an empty mask all.
+    /// `+stages` lists a feature once more, and so adds its percentage once more.
     pub fn allowed_by(mask: &str) -> Vec<Self> {
         let all = Self::ALL.map(|(feature, _)| feature);
         let named = |word: &str| {
@@ -109,16 +110,17 @@ impl Feature {
                 .find(|feature| format!("{feature:?}").eq_ignore_ascii_case(word));
             found.unwrap_or_else(|| panic!("there is no feature {word:?} among {all:?}"))
         };
-        let (mut only, mut except) = (Vec::new(), Vec::new());
+        let (mut only, mut except, mut again) = (Vec::new(), Vec::new(), Vec::new());
         for word in mask.split(',').filter(|word| !word.is_empty()) {
-            match word.strip_prefix('-') {
-                Some(word) => except.push(named(word)),
-                None => only.push(named(word)),
+            match word.split_at(1) {
+                ("-", word) => except.push(named(word)),
+                ("+", word) => again.push(named(word)),
+                _ => only.push(named(word)),
             }
         }
         let allowed = |feature: &Self| {
             (only.is_empty() || only.contains(feature)) && !except.contains(feature)
         };
-        all.into_iter().filter(allowed).collect()
+        all.into_iter().filter(allowed).chain(again).collect()
     }
 }

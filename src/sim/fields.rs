@@ -58,6 +58,11 @@ pub fn secret_type(key: Key) -> Option<SecretType> {
     }
 }
 
+pub fn has_blank(key: Key, fields: &Fields) -> bool {
+    let mut blanks = secret_type(key).into_iter().flat_map(|typed| typed.blanks);
+    blanks.any(|(name, blank)| fields.get(name).is_some_and(|value| value == blank))
+}
+
 pub fn fields(key: Key, content: Content, tenant: &str) -> Fields {
     let (names, version): (&[Name], _) = match content {
         Content::Label(version) => return [(TEAM, format!("v{version}"))].into(),

@@ -12,13 +12,16 @@ use super::{
 };
 use crate::{
     decide::{
-        Keep, Wanted, applier,
+        Keep, Wanted, appliers, choose_appliers,
         job::{JobError, Outcome, Purpose},
     },
-    model::{Cause, Failure, Now, Trigger},
+    model::{Cause, Failure, Now, Reason, Trigger},
     plan::{CompiledSpec, Item},
     stored::entry::failed,
 };
+
+/// Each is a field manager with an annotation, and the server's work on a write grows with all of them.
+const MOST_APPLIERS: usize = 1000;
 
 #[derive(Debug, Default)]
 pub struct Entry {
@@ -108,13 +111,9 @@ impl Entry {
     }
 
     pub fn is_intact(&self, spec: &CompiledSpec) -> bool {
-        let mut appliers = self
-            .wanted
-            .iter()
-            .map(|wanted| applier(&self.wanted, wanted));
-        self.sight
-            .observed()
-            .is_some_and(|observed| appliers.all(|wanted| wanted.is_intact(spec, observed)))
+        self.sight.observed().is_some_and(|observed| {
+            appliers(&self.wanted).all(|(_, wanted)| wanted.is_intact(spec, observed))
+        })
     }
 
     /// Whether a condition keeps any of its items from being written.
@@ -137,49 +136,61 @@ impl Entry {
         self.formers.iter().find(|former| former.token == token)
     }
 
-    /// Replaces what `target` wants of the object. Returns whether that is a change.
-    pub fn want(&mut self, target: &str, items: &[&Arc<Item>]) -> bool {
+    /// Replaces the items that one target has wanted. Returns whether that is a change, after
+    /// which `start_anew` must come before any decision.
+    pub fn want(&mut self, were: &[&Arc<Item>], items: &[&Arc<Item>]) -> bool {
+        let find = |all: &[Wanted], item: &Item| {
+            let sought = ((item.order, &*item.target), item.token);
+            all.binary_search_by(|other| (other.position(), other.item.token).cmp(&sought))
+        };
         let (mut old, is_shared) = (Vec::<Wanted>::new(), self.wanted.len() > 1);
-        while let Some(at) = self
-            .wanted
-            .iter()
-            .position(|wanted| *wanted.item.target == *target)
-        {
-            old.push(self.wanted.remove(at));
+        for was in were {
+            // An item that stays in its place is overwritten, so that thousands need not move twice.
+            let stays = (items.iter()).any(|it| (it.order, it.token) == (was.order, was.token));
+            old.extend(find(&self.wanted, was).ok().map(|at| match stays {
+                true => self.wanted[at].clone(),
+                false => self.wanted.remove(at),
+            }));
         }
         let mut changed = old.len() != items.len();
         for &item in items {
-            let same = |wanted: &Wanted| {
-                wanted.item.token == item.token && wanted.item.content.digest == item.content.digest
-            };
-            // A random template gives new content at each resync, and the status must not flicker.
-            let skipped = old
-                .iter()
-                .any(|old| old.item.token == item.token && old.skipped);
-            let kept = old.iter().position(same).map(|at| old.swap_remove(at));
+            let before = old.iter().find(|old| old.item.token == item.token);
+            let kept = before.filter(|old| old.item.content.digest == item.content.digest);
             // Among several items, the order decides which one applies and which one wins.
-            changed |= kept
-                .as_ref()
-                .is_none_or(|kept| is_shared && kept.item.order != item.order);
+            changed |= kept.is_none_or(|kept| is_shared && kept.item.order != item.order);
             let wanted = Wanted {
                 item: item.clone(),
-                ..kept.unwrap_or_else(|| Wanted {
-                    skipped,
-                    ..Wanted::new(item.clone())
-                })
+                // A random template gives new content at each resync, and the status must not flicker.
+                skipped: before.is_some_and(|old| old.skipped),
+                ..kept.cloned().unwrap_or_else(|| Wanted::new(item.clone()))
             };
-            let at = self
-                .wanted
-                .partition_point(|other| other.position() < wanted.position());
-            self.wanted.insert(at, wanted);
+            match find(&self.wanted, item) {
+                Ok(at) => self.wanted[at] = wanted,
+                Err(at) => self.wanted.insert(at, wanted),
+            }
             self.formers.retain(|former| former.token != item.token);
         }
-        self.formers.shrink_to_fit();
-        if changed {
-            self.start_afresh();
-            self.failure = None;
-        }
         changed
+    }
+
+    /// For an object of which something else is wanted than before.
+    pub fn start_anew(&mut self) {
+        choose_appliers(&mut self.wanted);
+        self.formers.shrink_to_fit();
+        self.start_afresh();
+        self.failure = None;
+    }
+
+    /// Sets aside the items that are more than one object can record.
+    pub fn refuse_excess(&mut self) {
+        let excess = appliers(&self.wanted).skip(MOST_APPLIERS);
+        let excess = excess.filter(|(_, wanted)| !wanted.backing_off);
+        for at in Vec::from_iter(excess.map(|(at, _)| at)) {
+            let why = format_args!(
+                "more than {MOST_APPLIERS} different items write this object; give each tenant an object of its own"
+            );
+            self.refuse(at, Some(Failure::new(Reason::LimitExceeded, why)));
+        }
     }
 
     /// Takes the part that is there for the item's own, whatever its digest and fields.

@@ -25,6 +25,16 @@ pub enum State {
     Dormant,
 }
 
+impl State {
+    /// Whether rivals must not wait for the resource to write the object.
+    pub fn is_stalled(&self) -> bool {
+        matches!(
+            self,
+            Self::Blocked | Self::Kept(Keep::Unusable | Keep::Stage)
+        )
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Trouble {
     Pending,

@@ -14,6 +14,7 @@ use crate::{
     aggregate::{FIGHT_GAP, Retry},
     decide::job::JobError,
     model::{Failure, Name, Now, Reason, ResourceId},
+    schedule::Schedule,
 };
 
 /// The first request for an account is sent at once. Those that follow within this time share a write.
@@ -40,8 +41,7 @@ pub enum AccountOutcome {
 #[derive(Default)]
 pub struct Attacher {
     works: BTreeMap<AccountKey, Work>,
-    due: BTreeSet<AccountKey>,
-    timers: BTreeSet<(Instant, AccountKey)>,
+    schedule: Schedule<Instant, AccountKey>,
     /// A request that has moved on is skipped.
     lanes: BTreeMap<Lane, VecDeque<(AccountKey, ResourceId)>>,
     answers: Vec<(ResourceId, Answer)>,
@@ -98,7 +98,7 @@ impl Open {
 
 impl Attacher {
     pub fn ask(&mut self, resource: ResourceId, request: Request) {
-        self.due.insert(request.key.clone());
+        self.schedule.make_due(&request.key);
         let work = self.works.entry(request.key.clone()).or_default();
         let open = Open {
             request,
@@ -111,8 +111,9 @@ impl Attacher {
 
     pub fn forget(&mut self, resource: &ResourceId) {
         for (key, work) in &mut self.works {
-            self.due
-                .extend(work.requests.remove(resource).map(|_| key.clone()));
+            if work.requests.remove(resource).is_some() {
+                self.schedule.make_due(key);
+            }
         }
     }
 
@@ -122,12 +123,13 @@ impl Attacher {
             // A restore of etcd takes versions back, so no earlier reply can be compared.
             for (key, work) in &mut self.works {
                 work.needs_read |= work.reply.take().is_some();
-                self.due.insert(key.clone());
+                self.schedule.make_due(key);
             }
             return;
         };
-        self.due
-            .extend(self.works.contains_key(&key).then_some(key));
+        if self.works.contains_key(&key) {
+            self.schedule.make_due(&key);
+        }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -135,7 +137,7 @@ impl Attacher {
     }
 
     pub fn next_timer(&self) -> Option<Instant> {
-        self.timers.first().map(|(at, _)| *at)
+        self.schedule.first().copied()
     }
 
     /// The lanes in which a job may be waiting.
@@ -145,10 +147,10 @@ impl Attacher {
 
     /// Looks at the accounts that are due, and returns what there is to tell.
     pub fn review(&mut self, accounts: &Accounts, now: Now) -> Vec<(ResourceId, Answer)> {
-        while self.next_timer().is_some_and(|at| at <= now.at) {
-            self.due.extend(self.timers.pop_first().map(|(_, key)| key));
+        while let Some(at) = self.next_timer().filter(|at| *at <= now.at) {
+            self.schedule.wake(&at);
         }
-        for key in std::mem::take(&mut self.due) {
+        for key in self.schedule.take_due() {
             self.look_at(&key, accounts, now.at);
         }
         std::mem::take(&mut self.answers)
@@ -173,7 +175,7 @@ impl Attacher {
             open.retry.due.take_if(|due| *due <= now);
             let due = open.retry.due.max(work.repairs.due).max(gathers_until);
             if let Some(due) = due.filter(|due| *due > now) {
-                self.timers.insert((due, key.clone()));
+                self.schedule.wait(due, key);
                 open.is_queued = false;
             } else if needs_job && !std::mem::replace(&mut open.is_queued, true) {
                 let Request {
@@ -193,7 +195,7 @@ impl Attacher {
                 .map(|at| at + FIGHT_GAP)
                 .filter(|until| *until > now)
             {
-                Some(until) => _ = self.timers.insert((until, key.clone())),
+                Some(until) => self.schedule.wait(until, key),
                 None => _ = self.works.remove(key),
             }
         }
@@ -223,7 +225,7 @@ impl Attacher {
             return None;
         }
         let (actor, is_retry) = (first.request.actor.clone(), first.retry.attempts > 0);
-        self.due.insert(key.clone());
+        self.schedule.make_due(key);
         let account = work.latest(accounts.get(key))?;
         // A request that has failed goes alone, so that its cause fails no other.
         let joined = work.requests.iter().filter(|(other, open)| {
@@ -257,7 +259,7 @@ impl Attacher {
         work.requests
             .values_mut()
             .for_each(|open| open.is_queued = false);
-        self.due.insert(key.clone());
+        self.schedule.make_due(key);
         let mut is_undone = false;
         let reply = match outcome {
             AccountOutcome::Written(account) => {

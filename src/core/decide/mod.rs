@@ -21,4 +21,7 @@ pub use release::standing;
 pub use situation::{Memory, Seen, Situation};
 pub use step::{Step, decide};
 pub use verdict::{Disown, Hold, Leftover, NO_PART, Verdict, verdict};
-pub use wanted::{Conflict, Want, Wanted, applier, is_recreatable, is_replaceable};
+pub use wanted::{
+    Conflict, Want, Wanted, appliers, choose_appliers, has_silent_claimant, is_recreatable,
+    is_replaceable,
+};

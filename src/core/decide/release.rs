@@ -1,5 +1,7 @@
 //! The steps that carry out the verdicts on unwanted parts.
 
+use smallvec::SmallVec;
+
 use super::{
     job::{Remedy, TakeOver},
     ownership,
@@ -57,10 +59,8 @@ impl Situation<'_> {
                 .map(|(_, wanted)| wanted.is_intact(spec, observed))
         };
         let in_place = intact().all(|intact| intact);
-        let is_live = |part: &Part| {
-            self.appliers()
-                .any(|(_, wanted)| wanted.item.token == part.token)
-        };
+        let tokens: SmallVec<[_; 1]> = self.appliers().map(|(_, it)| it.item.token).collect();
+        let is_live = |part: &Part| tokens.contains(&part.token);
         let withdraw = |part: &Part| Step::Withdraw {
             manager: part.manager.clone(),
             // An object that is still wanted is made anew only if it holds no data of its own.

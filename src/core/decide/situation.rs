@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::{
     prune::Prune,
     verdict::Leftover,
-    wanted::{Want, Wanted, applier},
+    wanted::{Want, Wanted, appliers},
 };
 use crate::{
     model::{
@@ -60,10 +60,8 @@ pub struct Situation<'a> {
 }
 
 impl Situation<'_> {
-    /// The items that write the object, each with its place in `wanted`.
     pub(super) fn appliers(&self) -> impl Iterator<Item = (usize, &Wanted)> {
-        let all = self.wanted.iter().enumerate();
-        all.filter(|(_, wanted)| std::ptr::eq(applier(self.wanted, wanted), *wanted))
+        appliers(self.wanted)
     }
 
     pub(super) fn adopts(&self) -> bool {

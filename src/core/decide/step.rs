@@ -14,10 +14,10 @@ use super::{
     rivalry::{self, Settlement},
     situation::{Seen, Situation},
     verdict::Hold,
-    wanted::{Want, Wanted},
+    wanted::{Want, Wanted, has_silent_claimant},
 };
 use crate::{
-    model::{Failure, Reason, ResourceId, marks, observed::Observed},
+    model::{Failure, Reason, ResourceId, observed::Observed},
     plan::item::Guard,
 };
 
@@ -162,15 +162,8 @@ impl Situation<'_> {
         } else {
             self.tidy(observed, created)
         };
-        // A claim without a want is either given up or not planned yet.
-        let unexplained = |claim: &marks::Claim| {
-            claim.resource != spec.id
-                && !self
-                    .rivals
-                    .iter()
-                    .any(|rival| rival.rank.id == claim.resource)
-        };
-        let needs_plans = || !spec.id.is_global() || observed.claims.iter().any(unexplained);
+        let needs_plans =
+            || !spec.id.is_global() || has_silent_claimant(&spec.id, observed, self.rivals);
         let is_a_step = !matches!(step, Step::Rest | Step::Keep(_));
         self.once_settled(is_a_step && !self.settled && needs_plans(), step)
     }

@@ -1,6 +1,7 @@
 //! What one resource wants of one object, and whether the object has it.
 
 use std::{
+    collections::HashMap,
     num::{NonZeroU32, NonZeroU64},
     sync::Arc,
 };
@@ -39,6 +40,12 @@ impl Want {
     }
 }
 
+/// Whether another resource has a claim and no want. It has given the object up, or is yet to plan.
+pub fn has_silent_claimant(own: &ResourceId, observed: &Observed, rivals: &[Want]) -> bool {
+    let mut claimants = observed.claims.iter().map(|claim| &claim.resource);
+    claimants.any(|id| id != own && rivals.iter().all(|rival| rival.rank.id != *id))
+}
+
 /// The server's refusal of an unforced apply to one version of an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Conflict {
@@ -52,7 +59,7 @@ pub struct Conflict {
 pub struct Wanted {
     pub item: Arc<Item>,
     /// The `state_hash` of the object after our last apply of this content.
-    pub acknowledged: Option<u64>,
+    pub acknowledged: Option<NonZeroU64>,
     pub failure: Option<Failure>,
     /// The item failed, and is not due for another try.
     pub backing_off: bool,
@@ -61,6 +68,8 @@ pub struct Wanted {
     pub checked: Option<NonZeroU32>,
     /// Its condition was false that time.
     pub skipped: bool,
+    /// How many places before it the item is that applies for it.
+    pub after_applier: u32,
 }
 
 /// Identifies a part with the content that it applied and the fields that it still has.
@@ -91,6 +100,7 @@ impl Wanted {
             conflict: None,
             checked: None,
             skipped: false,
+            after_applier: 0,
         }
     }
 
@@ -113,18 +123,19 @@ impl Wanted {
     }
 
     /// All that must stay as our apply left it.
-    pub fn state_hash(&self, spec: &CompiledSpec, observed: &Observed) -> u64 {
+    pub fn state_hash(&self, spec: &CompiledSpec, observed: &Observed) -> NonZeroU64 {
         let part = observed
             .part(self.item.token)
             .map(|part| (part.digest, part.fields, part.applied_at));
         let claim = observed.claim_of(&spec.id).map(|claim| claim.created);
-        quick_hash((
-            &observed.uid,
-            part,
-            claim,
-            observed.managed_label,
-            observed.created_label && claim != Some(false),
-        ))
+        NonZeroU64::MIN
+            | quick_hash((
+                &observed.uid,
+                part,
+                claim,
+                observed.managed_label,
+                observed.created_label && claim != Some(false),
+            ))
     }
 
     /// The content that the item stands by. A command renders another random value than is there.
@@ -163,19 +174,20 @@ impl Wanted {
 }
 
 /// Many targets may want the same cluster-scoped object. The first of equal items applies for all.
-pub fn applier<'a>(wanted: &'a [Wanted], of: &'a Wanted) -> &'a Wanted {
-    let first_equal = || {
-        wanted
-            .iter()
-            .find(|other| other.item.content.digest == of.item.content.digest)
-    };
-    of.item
-        .key
-        .namespace
-        .is_empty()
-        .then(first_equal)
-        .flatten()
-        .unwrap_or(of)
+pub fn choose_appliers(all: &mut [Wanted]) {
+    let is_shared = all.len() > 1 && all[0].item.key.namespace.is_empty();
+    let mut first = HashMap::new();
+    for (at, wanted) in (0..).zip(all) {
+        wanted.after_applier = match is_shared {
+            true => at - *first.entry(wanted.item.content.digest).or_insert(at),
+            false => 0,
+        };
+    }
+}
+
+/// The items that write the object, each with its place in `all`.
+pub fn appliers(all: &[Wanted]) -> impl Iterator<Item = (usize, &Wanted)> {
+    (all.iter().enumerate()).filter(|(_, wanted)| wanted.after_applier == 0)
 }
 
 /// Whether the object may be deleted and created again when a field of it cannot change.

@@ -34,6 +34,8 @@ pub enum Event {
     },
     /// Everything is planned again, and whatever has failed gets a new try.
     StartOver(Terms, Change),
+    /// The ticket is held until the end of this round.
+    Ticket(Change),
     /// The spec is to be compiled again, though it has not changed.
     Recompile(Change),
     /// The namespace of a `TenantResource` has changed, and may have another tenant.

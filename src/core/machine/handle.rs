@@ -50,6 +50,7 @@ impl<S: Surroundings + 'static> Machine<S> {
                 }
             }
             Event::StartOver(terms, change) => self.start_over(terms, &change),
+            Event::Ticket(change) => self.planned.push(change),
             Event::Recompile(change) => _ = self.edit.get_or_insert((change, false)),
             Event::Home(cluster, change) => {
                 cx.cluster = cluster;

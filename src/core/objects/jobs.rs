@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{context::Context, draw, review::Notice, tracker::Objects};
+use super::{context::Context, draw, notice::Notice, tracker::Objects};
 use crate::{
     aggregate::{Lane, State},
     decide::{
@@ -21,7 +21,7 @@ pub struct Drawn<T> {
 
 impl Objects {
     pub(crate) fn has_work_in(&self, lane: Lane) -> bool {
-        self.states.schedule.first_in(lane).is_some()
+        self.line.first_in(lane).is_some()
     }
 
     /// The first job of a lane. It is decided now, so it is never an outdated one. `take_turn`
@@ -33,13 +33,13 @@ impl Objects {
         take_turn: impl Fn(&ObjectKey) -> Option<T>,
     ) -> Option<Drawn<T>> {
         loop {
-            let key = self.states.schedule.first_in(lane)?.clone();
+            let key = self.line.first_in(lane)?.clone();
             let Some(step) = self.review(cx, &key) else {
                 continue;
             };
-            let (entry, _) = self.states.entries.get_mut(&key)?;
+            let (entry, _) = self.entries.get_mut(&key)?;
             let wait = if let Some(target) = draw::outdated_target(cx, entry) {
-                self.states.notices.push(Notice::Replan(
+                self.notices.push(Notice::Replan(
                     target.clone(),
                     Change::own(Trigger::Namespace, cx.now.at)
                         .about(format_args!("Namespace {target}")),
@@ -52,7 +52,7 @@ impl Objects {
                     Outcome::Failed(failure.into()),
                     cx.now,
                 );
-                self.states.set(cx, &key, State::Idle);
+                self.set(cx, &key, State::Idle);
                 continue;
             } else if let Some((turn, job)) = take_turn(&key).zip(draw::job(cx, &key, entry, step))
             {
@@ -61,14 +61,14 @@ impl Objects {
                     .cause
                     .clone()
                     .unwrap_or_else(|| draw::unplanned_cause(cx, &key, entry));
-                self.states.set(cx, &key, State::Running);
+                self.set(cx, &key, State::Running);
                 self.running += 1;
                 return Some(Drawn { job, cause, turn });
             } else {
                 Wait::Until(cx.now.at + draw::pause_for_turn(cx, &key))
             };
-            self.states.schedule.wait(wait.clone(), &key);
-            self.states.set(cx, &key, State::Waiting(wait));
+            self.wait(wait.clone(), &key);
+            self.set(cx, &key, State::Waiting(wait));
         }
     }
 
@@ -82,13 +82,13 @@ impl Objects {
         cause: Arc<Cause>,
     ) {
         self.running -= 1;
-        let Some((entry, _)) = self.states.entries.get_mut(key) else {
+        let Some((entry, _)) = self.entries.get_mut(key) else {
             return;
         };
         if let Some(mut effect) = draw::effect(cx, entry, purpose, &outcome) {
-            let notices = &mut self.states.notices;
+            let notices = &mut self.notices;
             if effect == Effect::Removed && !entry.is_wanted() {
-                self.states.removals.note_removed(cx, key);
+                self.removals.note_removed(cx, key);
                 notices.push(Notice::Removed(key.clone(), cause.trigger));
             }
             if effect == Effect::Disowned && cx.spares(key, entry) {
@@ -104,19 +104,18 @@ impl Objects {
         match &outcome {
             Outcome::Failed(_) => {
                 entry.cause = Some(cause);
-                self.states.notices.push(Notice::Failed(key.clone()));
+                self.notices.push(Notice::Failed(key.clone()));
             }
-            Outcome::SourceFound(exists) => draw::copies(cx, entry)
-                .for_each(|part| self.states.selectors.note_source(part, *exists)),
+            Outcome::SourceFound(exists) => {
+                draw::copies(cx, entry).for_each(|part| self.selectors.note_source(part, *exists))
+            }
             Outcome::Abandoned(_, failure) => self
-                .states
                 .notices
                 .push(Notice::Abandoned(key.clone(), failure.clone())),
             _ => {}
         }
         entry.merge(&cx.spec, purpose, outcome, cx.now);
-        self.states
-            .set(cx, key, State::Waiting(Wait::Until(cx.now.at)));
-        self.states.schedule.due.push_back(key.clone());
+        self.set(cx, key, State::Waiting(Wait::Until(cx.now.at)));
+        self.schedule.make_due(key);
     }
 }

@@ -13,9 +13,9 @@ use std::{collections::HashMap, sync::Arc, time::Instant};
 use super::{
     context::Context,
     leftovers,
+    line::Entries,
     past::Past,
     removals::{Permit, Removals},
-    schedule::Entries,
     selectors::Selectors,
     siblings::Siblings,
 };

@@ -1,55 +1,27 @@
 //! Looks at one object: asks `decide` for its next step, and finds what that step must wait for.
 
-use std::{collections::HashMap, sync::Arc, time::Instant};
+use std::{collections::HashMap, time::Instant};
 
 use super::{
     context::Context,
     kinds::Search,
-    leftovers,
+    line::{Booking, Entries, Line},
+    notice::Notice,
     past::Past,
     pruning::Pruning,
     removals::Removals,
     rollout::{Barred, Rollout},
-    schedule::Entries,
     selectors::Selectors,
     siblings::Siblings,
 };
 use crate::{
-    aggregate::{Entry, State, Trouble},
+    aggregate::{CacheEntry, Entry, State},
     decide::{
-        Hold, Keep, Prune, Seen, Situation, Step, Wait, decide,
-        job::{JobError, TakeOver},
+        Hold, Keep, Prune, Seen, Situation, Step, Wait, decide, has_silent_claimant, job::TakeOver,
     },
-    model::{Cause, Change, Effect, Failure, Name, ObjectKey, Reason, Trigger, observed::Part},
-    plan::Home,
+    model::{Change, Failure, Name, ObjectKey, Reason, Trigger, quick_hash},
     stored::entry::failed,
 };
-
-/// What the caller has to act on.
-pub enum Notice {
-    /// A change has come to this in a namespace.
-    Changed(Name, Effect, Arc<Cause>),
-    /// The replica is gone from a namespace whose owner should hear of it.
-    Removed(ObjectKey, Trigger),
-    /// The object has left the ledger.
-    Forgotten(ObjectKey),
-    /// The object is unwanted, and was disowned because it cannot be made again.
-    Spared(ObjectKey),
-    /// The resource is being deleted, and a limited install does not reach the object.
-    LeftBehind(ObjectKey),
-    /// The object has failed, and its namespace's owner should hear of it.
-    Failed(ObjectKey),
-    /// An object that had failed is in place, or no longer wanted.
-    Recovered(ObjectKey),
-    /// There may be failures of which no notice has told, as when a dependency has failed.
-    Untold,
-    /// The object was disowned with our fields still in it.
-    Abandoned(ObjectKey, Failure),
-    /// This target must read its inputs and be planned again.
-    Replan(Name, Change),
-    /// Urgent work waits for this target's plan.
-    Hurry(Name),
-}
 
 pub(super) enum Next {
     Take(Step),
@@ -66,6 +38,7 @@ pub(super) struct Review<'a> {
     pub rollout: &'a Rollout,
     pub context_graces: &'a HashMap<Name, Instant>,
     pub key: &'a ObjectKey,
+    pub line: &'a Line,
     pub settled: bool,
     pub notices: &'a mut Vec<Notice>,
     /// What could change the answer, besides the wait in the state itself.
@@ -74,13 +47,17 @@ pub(super) struct Review<'a> {
 
 impl Review<'_> {
     pub fn run(&mut self, entries: &mut Entries) -> Option<Next> {
-        let (entry, _) = entries.get_mut(self.key)?;
+        let (entry, booking) = entries.get_mut(self.key)?;
         entry.follow_clock(self.cx.now);
         entry.forget_skips(&self.cx.spec);
         let rereading = self.take_in_cache(entry);
         if let Some(next) = self.out_of_reach(entry).or(rereading) {
             return Some(next);
+        } else if let Some(wait) = self.meet_claimants(entry, booking) {
+            return Some(Next::Be(State::Waiting(wait)));
         }
+        self.settled = self.line.is_settled(booking);
+        entry.refuse_excess();
         // What used to want an object says nothing of the next one of that name.
         if matches!(entry.sight.seen(), Seen::Absent) {
             entry.formers.clear();
@@ -133,6 +110,25 @@ impl Review<'_> {
             .filter(|plan| plan.reads_sources && matches!(self.cx.account, Ok(Some(_))))?;
         self.notices.push(Notice::Replan(target.clone(), change));
         Some(Next::Be(State::Waiting(Wait::Target(target))))
+    }
+
+    /// A resource learns of a restored replica from the watch. Until it has, and has said whether it
+    /// wants the replica, its claim must not be taken for given up.
+    fn meet_claimants(&self, entry: &Entry, booking: &mut Booking) -> Option<Wait> {
+        let Context { spec, around, .. } = self.cx;
+        let observed = entry.sight.observed().filter(|observed| {
+            entry.is_wanted() && observed.claims.iter().any(|it| it.resource != spec.id)
+        })?;
+        let uid = quick_hash(&observed.uid) as u16 | 1;
+        if booking.met != uid && has_silent_claimant(&spec.id, observed, &around.rivals(self.key)) {
+            let is_yet_to_come = |cached| matches!(cached, CacheEntry::AbsentAt(at) if Some(at) < observed.version.number());
+            if observed.managed_label && around.cached(self.key).is_some_and(is_yet_to_come) {
+                return Some(Wait::Kind(self.key.group_kind.clone()));
+            }
+            self.line.unsettle(booking);
+        }
+        booking.met = uid;
+        None
     }
 
     /// Why no step can even be considered.
@@ -314,14 +310,16 @@ impl Review<'_> {
         // Rivals hear that a resource is stalled, and then wait at the barrier. Two stalled ones would
         // wake each other for ever if that wait changed what the other hears.
         if state == State::Waiting(Wait::Barrier) {
-            let stalled = match entry.state() {
-                State::Blocked if self.dependency_has_failed() => Some(self.blocked()),
-                State::Kept(Keep::Unusable) if self.cx.account.is_err() => {
-                    Some(State::Kept(Keep::Unusable))
-                }
-                State::Kept(Keep::Stage) if entry.is_wanted() => Some(State::Kept(Keep::Stage)),
-                _ => None,
+            let still_holds = |stalled: &State| match stalled {
+                State::Blocked => self.dependency_has_failed(),
+                State::Kept(Keep::Unusable) => self.cx.account.is_err(),
+                _ => entry.is_wanted(),
             };
+            let stalled =
+                Some(entry.state().clone()).filter(|it| it.is_stalled() && still_holds(it));
+            if stalled == Some(State::Blocked) {
+                self.blocked();
+            }
             self.waits.push(Wait::Barrier);
             return Some(Next::Be(stalled.unwrap_or(state)));
         }
@@ -339,22 +337,6 @@ impl Review<'_> {
             }
             _ => None,
         }
-    }
-
-    fn dependency(&self) -> Wait {
-        Wait::Dependency(self.cx.place_of(self.key).into())
-    }
-
-    fn dependency_has_failed(&self) -> bool {
-        matches!(
-            self.cx.unready_dependency(self.key),
-            Some((_, Trouble::Failed))
-        )
-    }
-
-    fn blocked(&mut self) -> State {
-        self.waits.push(self.dependency());
-        State::Blocked
     }
 
     fn rest(&mut self, entry: &mut Entry, state: State, failure: Option<Failure>) -> State {
@@ -415,85 +397,6 @@ impl Review<'_> {
         self.rest(entry, State::Kept(keep), failure)
     }
 
-    /// What keeps a step from being taken.
-    fn obstacle(&mut self, step: &Step, entry: &mut Entry) -> Option<State> {
-        let (cx, key) = (self.cx, self.key);
-        let is_reassigned = |part: Option<&Part>| cx.is_reassigned(key, part);
-        // Another tenant's namespace loses the part whatever the account or the cordon.
-        let is_forced = self.evicts(step, entry, is_reassigned)
-            || *step == Step::Read && leftovers::parts(cx, entry).any(is_reassigned);
-        // A cordon stops writes alone. Rivals and commands go by what the reads find.
-        let only_looks = matches!(step, Step::Read | Step::Check(_));
-        if cx.account.is_err() && !is_forced {
-            return Some(State::Kept(Keep::Unusable));
-        } else if cx.is_cordoned() && !is_forced && !only_looks {
-            return Some(State::Waiting(Wait::Uncordon));
-        } else if matches!(step, Step::Read | Step::Hold(_)) {
-            return None;
-        }
-        // Nothing is written from a plan whose input is known to have changed.
-        let mut targets = entry.wanted().iter().map(|wanted| &wanted.item.target);
-        if let Some(target) = targets.find(|target| cx.targets.is_dirty(target)) {
-            self.notices.extend(
-                entry
-                    .cause
-                    .as_deref()
-                    .is_some_and(Cause::is_urgent)
-                    .then(|| Notice::Hurry(target.clone())),
-            );
-            return Some(State::Waiting(Wait::Target(target.clone())));
-        }
-
-        let selected = entry.is_wanted() || cx.targets.plan(&key.namespace).is_some();
-        if selected
-            && !cx.spec.depends_on.is_empty()
-            && !cx.resource.deleting
-            && *step != Step::TakeOver(TakeOver::DisownedFields)
-            && !self.evicts(step, entry, |part| {
-                cx.spec.home(&cx.cluster, key, part) == Home::Moved
-            })
-        {
-            // A leftover waits for no dependency once its target is deselected.
-            self.waits
-                .extend((!entry.is_wanted()).then(|| Wait::Target(key.namespace.clone())));
-            match cx.unready_dependency(key) {
-                _ if !self.settled => return Some(State::Waiting(Wait::Barrier)),
-                Some((_, Trouble::Pending)) => return Some(State::Waiting(self.dependency())),
-                // A condition that is false leaves no work for the dependency to stop.
-                Some((_, Trouble::Failed)) if !matches!(step, Step::Check(_)) => {
-                    return Some(self.blocked());
-                }
-                _ => {}
-            }
-        }
-        let unrecorded = match step {
-            _ if cx.resource.deleting => cx.is_orphaning() && !cx.resource.records.orphan,
-            Step::Apply { .. } | Step::TakeOver(_) => !cx.is_recorded(&key.group_kind),
-            _ => false,
-        };
-        unrecorded.then_some(State::Waiting(Wait::Recorded))
-    }
-
-    /// Whether the step takes away a part that `is_foreign`.
-    fn evicts(
-        &self,
-        step: &Step,
-        entry: &Entry,
-        is_foreign: impl Fn(Option<&Part>) -> bool,
-    ) -> bool {
-        let mut parts = leftovers::parts(self.cx, entry);
-        match step {
-            Step::Delete => parts.any(is_foreign),
-            Step::Withdraw { manager, .. } => parts
-                .any(|part| part.is_some_and(|part| part.manager == *manager) && is_foreign(part)),
-            // These come just before a removal.
-            Step::TakeOver(TakeOver::DisownedFields | TakeOver::FromCapsule(None)) => {
-                parts.any(is_foreign)
-            }
-            _ => false,
-        }
-    }
-
     /// The state of an object whose removal waits for a person.
     fn hold(&mut self, why: Hold, entry: &mut Entry) -> State {
         let keep = match why {
@@ -514,39 +417,5 @@ impl Review<'_> {
             // What is wanted beside it by now does not become its replacement by failing later.
             former.dropped_in = self.cx.targets.made() + 1;
         }
-    }
-
-    /// Output that was rendered from the object itself is applied to that very version, or an
-    /// edit would be undone and a deleted object brought back.
-    fn check_input(&mut self, step: Step, item: usize, entry: &mut Entry) -> Option<Step> {
-        let target = entry.wanted()[item].item.target.clone();
-        let read = self
-            .cx
-            .targets
-            .plan(&target)
-            .and_then(|plan| plan.version_read(self.key));
-        let present = entry.sight.observed().map(|observed| &observed.version);
-        if read.is_none_or(|read| read == present) {
-            return Some(step);
-        } else if entry.jobs() == 0 {
-            return Some(Step::Read);
-        }
-        let failure = Failure::new(
-            Reason::InputChanged,
-            "the object keeps changing after the template has read it",
-        );
-        entry.refuse_for_now(
-            item,
-            &JobError {
-                transient: true,
-                ..failure.into()
-            },
-            self.cx.now,
-        );
-        self.notices.push(Notice::Replan(
-            target,
-            Change::own(Trigger::Retry, self.cx.now.at).about(self.key),
-        ));
-        None
     }
 }

@@ -5,7 +5,7 @@ use std::{
     collections::{BTreeSet, HashMap},
 };
 
-use super::{context::Context, schedule::Entries};
+use super::{context::Context, line::Entries};
 use crate::{
     aggregate::{Entry, Trouble},
     model::{Name, ObjectKey},

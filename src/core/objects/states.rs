@@ -1,47 +1,31 @@
 //! Gives an object its state, and keeps the line, the waits and other resources in step with that.
 
-use std::{collections::HashMap, num::NonZeroU64, sync::Arc, time::Instant};
+use std::{num::NonZeroU64, sync::Arc};
 
 use super::{
     context::{Context, Interest},
-    removals::Removals,
-    review::Notice,
-    rollout::Rollout,
-    schedule::{Booking, Entries, Schedule},
-    selectors::Selectors,
-    siblings::Siblings,
+    line::Booking,
+    notice::Notice,
+    tracker::Objects,
 };
 use crate::{
     aggregate::{Entry, Place, State, Trouble},
-    decide::{Keep, Seen, Wait, Want},
-    model::{Cause, Effect, Failure, Name, ObjectKey, Reason, observed::Observed, quick_hash},
+    decide::{Keep, Seen, Wait, Want, appliers},
+    model::{
+        Cause, Effect, Failure, ObjectKey, Reason, cluster::Member, observed::Observed, quick_hash,
+    },
 };
 
 /// Stands for the hash of `Interest::Listens`.
 const LISTENS: NonZeroU64 = NonZeroU64::MAX;
 
-#[derive(Default)]
-pub(super) struct States {
-    pub entries: Entries,
-    pub schedule: Schedule,
-    pub siblings: Siblings,
-    pub removals: Removals,
-    pub selectors: Selectors,
-    pub rollout: Rollout,
-    /// By target: until when its generated objects wait for context that has vanished.
-    pub context_graces: HashMap<Name, Instant>,
-
-    pub notices: Vec<Notice>,
-    pub changed: bool,
-}
-
-impl States {
-    pub fn set(&mut self, cx: &Context, key: &ObjectKey, state: State) {
+impl Objects {
+    pub(super) fn set(&mut self, cx: &Context, key: &ObjectKey, state: State) {
         let Some((entry, booking)) = self.entries.get_mut(key) else {
             return;
         };
         if let State::Queued(lane) = *entry.state() {
-            self.schedule.dequeue(lane, booking);
+            self.line.dequeue(lane, booking);
         }
         let rests =
             |state: &State| matches!(state, State::Kept(_) | State::Waiting(Wait::Uncordon));
@@ -51,7 +35,7 @@ impl States {
         let cause = entry.cause.clone().filter(|_| state != State::Blocked);
         self.removals.note(cx, key, entry, &state);
         match state {
-            State::Queued(lane) => self.schedule.enqueue(lane, key, booking),
+            State::Queued(lane) => self.line.enqueue(lane, key, booking),
             State::Waiting(_) => {}
             State::Blocked if *entry.state() != state => self.notices.push(Notice::Untold),
             _ => booking.number_in_line = None,
@@ -68,7 +52,7 @@ impl States {
             );
         if listens && !std::mem::replace(&mut booking.listens, true) {
             // The rivals may have changed between our look at them and our listening.
-            self.schedule.due.push_back(key.clone());
+            self.schedule.make_due(key);
         }
         let interest = interest(cx, entry, &state, booking);
         let hash = match &interest {
@@ -130,31 +114,44 @@ impl States {
         }
     }
 
-    /// The change that frees a leftover may be one that makes another resource want it.
-    pub fn wake_after_change(&mut self, wait: &Wait) {
-        for key in self
-            .schedule
-            .take_waiting(wait.clone(), |other| other == wait)
-        {
-            let found = self.entries.get_mut(&key);
-            if let Some((_, booking)) = found.filter(|(entry, _)| !entry.is_wanted()) {
-                self.schedule.unsettle(booking);
+    pub(super) fn wait(&mut self, wait: Wait, key: &ObjectKey) {
+        match &wait {
+            // A change among rivals names its object, and an edit has every object looked at.
+            Wait::Rival | Wait::Uncordon => return,
+            Wait::Tenant(name) => self.awaited.push(Member::Tenant(name.clone())),
+            Wait::Namespace(name) => self.awaited.push(Member::Namespace(name.clone())),
+            _ => {}
+        }
+        self.schedule.wait(wait, key);
+    }
+
+    /// Ends a wait, because what it is for has moved.
+    pub(crate) fn wake(&mut self, wait: &Wait) {
+        for key in self.schedule.wake(wait) {
+            match (wait, self.entries.get_mut(&key)) {
+                // The change that frees a leftover may be one that makes another resource want it.
+                (
+                    Wait::Target(_) | Wait::AllTargets | Wait::Tenant(_) | Wait::Namespace(_),
+                    Some((entry, booking)),
+                ) if !entry.is_wanted() => self.line.unsettle(booking),
+                // An item whose value was refused has been set aside.
+                (Wait::Value, Some((entry, _))) => entry.wake(),
+                _ => {}
             }
-            self.schedule.due.push_back(key);
         }
     }
 
     fn wake_siblings(&mut self, key: &ObjectKey) {
-        if self.schedule.has_waits() {
-            self.schedule.wake(&Wait::Sibling(Arc::new(key.clone())));
+        if self.schedule.first().is_some() {
+            self.wake(&Wait::Sibling(Arc::new(key.clone())));
         }
     }
 
-    pub fn forget(&mut self, cx: &Context, key: &ObjectKey) {
+    pub(super) fn forget(&mut self, cx: &Context, key: &ObjectKey) {
         if let Some((entry, booking)) = self.entries.get_mut(key)
             && let State::Queued(lane) = *entry.state()
         {
-            self.schedule.dequeue(lane, booking);
+            self.line.dequeue(lane, booking);
         }
         let booking = self.entries.close(key).unwrap_or_default();
         if booking.published.is_some() {
@@ -206,10 +203,8 @@ fn interest(cx: &Context, entry: &Entry, state: &State, booking: &Booking) -> In
             .spec
             .rank_for(entry.wanted().first().map(|first| &*first.item))
             .clone(),
-        digests: entry
-            .wanted()
-            .iter()
-            .map(|wanted| wanted.digest(&cx.spec, entry.sight.observed().map(Arc::as_ref)))
+        digests: appliers(entry.wanted())
+            .map(|(_, wanted)| wanted.digest(&cx.spec, entry.sight.observed().map(Arc::as_ref)))
             .collect(),
         footprint: first
             .and_then(|first| first.footprint(&cx.spec, entry.sight.observed().map(Arc::as_ref))),
@@ -218,10 +213,7 @@ fn interest(cx: &Context, entry: &Entry, state: &State, booking: &Booking) -> In
         stalled: !entry.is_wanted()
             || cx.spec.cordoned
             || entry.is_skipped()
-            || matches!(
-                state,
-                State::Blocked | State::Kept(Keep::Unusable | Keep::Stage)
-            )
+            || state.is_stalled()
             || entry
                 .failures()
                 .any(|failure| failure.reason == Reason::BadValue)

@@ -10,7 +10,7 @@ use crate::{
         spec::Scope,
         status::{CONDITION_NOT_MET, ItemStatus, ProcessedItem, READY, Truth},
     },
-    decide::{Keep, Memory, Seen, Wait, applier},
+    decide::{Keep, Memory, Seen, Wait},
     model::{Failure, ObjectKey, marks::is_shortened, observed::Part},
     objects::{Context, Permit, Removals},
     plan::{Item, NO_TENANT},
@@ -70,36 +70,43 @@ pub(super) fn rows_of<'a>(
             claim.created
         }),
     };
-    let wanted = entry.wanted().iter().filter_map(move |wanted| {
-        let (item, applier) = (&wanted.item, applier(entry.wanted(), wanted));
-        let part = observed.and_then(|observed| observed.part(applier.item.token));
-        let failure = applier.failure.as_ref().or(entry.own_failure());
-        // An item that was never applied and has not failed has nothing to report yet.
-        (part.is_some()
-            || failure.is_some()
-            || applier.acknowledged.is_some()
-            || applier.skipped
-            || memory != Memory::Nothing)
-            .then(|| Row {
-                failure,
-                wanted: true,
-                skipped: applier.skipped,
-                kept: (*entry.state() == State::Kept(Keep::Stage)).then_some(Keep::Stage),
-                truth: failure.map_or(Truth::True, |_| Truth::False),
-                version: item.content.kind.name.version(),
-                namespace: &item.place,
-                tenant: &item.tenant,
-                origin: &item.origin,
-                // A failed entry without a time says that the object has nothing of ours.
-                applied_at: part
-                    .or_else(|| observed?.parts_of(cx.spec.owner).next())
-                    .and_then(|part| part.applied_at),
-                applied: part
-                    .filter(|part| part.digest == Some(applier.item.content.digest))
-                    .map(|_| &*applier.item),
-                ..blank
-            })
-    });
+    let wanted = entry
+        .wanted()
+        .iter()
+        .enumerate()
+        .filter_map(move |(at, wanted)| {
+            let (item, applier) = (
+                &wanted.item,
+                &entry.wanted()[at - wanted.after_applier as usize],
+            );
+            let part = observed.and_then(|observed| observed.part(applier.item.token));
+            let failure = applier.failure.as_ref().or(entry.own_failure());
+            // An item that was never applied and has not failed has nothing to report yet.
+            (part.is_some()
+                || failure.is_some()
+                || applier.acknowledged.is_some()
+                || applier.skipped
+                || memory != Memory::Nothing)
+                .then(|| Row {
+                    failure,
+                    wanted: true,
+                    skipped: applier.skipped,
+                    kept: (*entry.state() == State::Kept(Keep::Stage)).then_some(Keep::Stage),
+                    truth: failure.map_or(Truth::True, |_| Truth::False),
+                    version: item.content.kind.name.version(),
+                    namespace: &item.place,
+                    tenant: &item.tenant,
+                    origin: &item.origin,
+                    // A failed entry without a time says that the object has nothing of ours.
+                    applied_at: part
+                        .or_else(|| observed?.parts_of(cx.spec.owner).next())
+                        .and_then(|part| part.applied_at),
+                    applied: part
+                        .filter(|part| part.digest == Some(applier.item.content.digest))
+                        .map(|_| &*applier.item),
+                    ..blank
+                })
+        });
     let has_leftovers = !entry.is_wanted() || !entry.formers.is_empty();
     wanted.chain(
         has_leftovers

@@ -57,18 +57,17 @@ struct Generator {
 /// Also returns the features that occur.
 pub fn generate(seed: u64, allowed: &[Feature]) -> (Script, BTreeSet<Feature>) {
     let (mut random, mut apart) = (Random::new(seed), Random::new(seed.rotate_left(32) ^ 1));
-    let drawn = Feature::ALL.into_iter().filter(|(feature, chance)| {
-        !LATE.contains(feature)
-            && if APART.contains(feature) {
-                &mut apart
-            } else {
-                &mut random
-            }
-            .percent(*chance)
+    let mut is_drawn = |feature, chance| match APART.contains(&feature) {
+        true => apart.percent(chance),
+        false => random.percent(chance),
+    };
+    let chances = Feature::ALL.map(|(feature, chance)| {
+        let listed = allowed.iter().filter(|other| **other == feature).count();
+        (feature, chance * listed as u64)
     });
-    let enabled = drawn
+    let enabled = (chances.into_iter())
+        .filter(|(feature, chance)| !LATE.contains(feature) && is_drawn(*feature, *chance))
         .map(|(feature, _)| feature)
-        .filter(|feature| allowed.contains(feature))
         .collect();
     let mut generator = Generator {
         random,
@@ -91,11 +90,11 @@ pub fn generate(seed: u64, allowed: &[Feature]) -> (Script, BTreeSet<Feature>) {
     generator.writer = Writer::new(frame);
     generator.steps();
     let (mut script, mut random) = (generator.writer.finish(), generator.random);
-    for (feature, chance) in Feature::ALL
+    for (feature, chance) in chances
         .into_iter()
         .filter(|(feature, _)| LATE.contains(feature))
     {
-        if allowed.contains(&feature) && random.percent(chance) {
+        if random.percent(chance) {
             generator.used.insert(feature);
             let mut history = script.history();
             match feature {

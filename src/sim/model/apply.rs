@@ -7,7 +7,7 @@ use super::{
     wish::{Origin, Wish},
 };
 use crate::sim::{
-    fields::{FREE_KEYS, Fields, TYPE, secret_type},
+    fields::{FREE_KEYS, Fields, TYPE, has_blank},
     history::{Id, Item, Key},
 };
 
@@ -298,7 +298,7 @@ impl Round<'_> {
                 .next()
                 .is_some();
         undecided_if(
-            conflicts && has_blank(key, object),
+            conflicts && has_blank(key, &object.foreign),
             "a blank is nobody's in particular",
         )?;
         Ok(conflicts)
@@ -450,9 +450,4 @@ fn conflicts<'a>(held: &'a Fields, wanted: &'a Fields) -> impl Iterator<Item = &
         .iter()
         .filter(|(name, value)| held.get(*name).is_some_and(|held| held != *value));
     differing.map(|(name, _)| *name)
-}
-
-fn has_blank(key: Key, object: &Object) -> bool {
-    let mut blanks = secret_type(key).into_iter().flat_map(|typed| typed.blanks);
-    blanks.any(|(name, blank)| object.foreign.get(name).is_some_and(|value| value == blank))
 }

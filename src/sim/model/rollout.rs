@@ -7,7 +7,7 @@ use super::{
     wish::Origin,
 };
 use crate::sim::{
-    fields::{Fields, fields, secret_type},
+    fields::{Fields, fields, has_blank, secret_type},
     history::{CANARY, Content, Id, Key, Kind, PULL, StageWait},
 };
 
@@ -59,8 +59,9 @@ impl Round<'_> {
 
     /// Whether the value cannot work, and would replace something.
     pub(super) fn holds_value(&self, id: Id, key: Key) -> Result<bool, Undecided> {
+        let wanted = &self.wishes[&id].wants[&key].fields;
         let is_broken =
-            key.name != "ssh" && is(Content::BROKEN, key, &self.wishes[&id].wants[&key].fields);
+            key.name != "ssh" && (is(Content::BROKEN, key, wanted) || has_blank(key, wanted));
         if !is_broken && !self.is_revoked(id, key) || self.world.resources[&id].is_approved {
             return Ok(false);
         }

@@ -363,6 +363,11 @@ impl Round<'_> {
                         .collect();
                 } else {
                     part.forget_dropped_failures(wish);
+                    // Only what could go is held, so the edit that dropped it is accepted.
+                    if part.is_held() {
+                        part.blocks
+                            .clone_from(&self.world.resources[id].spec.blocks);
+                    }
                     // Only the status tells a later process that a failure is an old one.
                     for (other, failed) in &mut part.beside {
                         *failed &= outcome.failed.get(other) != Some(&Failure::Stopped);

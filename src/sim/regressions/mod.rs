@@ -94,7 +94,7 @@ fn check(frame: History, steps: Vec<Step>) {
         place("n2", "solar", "dev"),
         Create(ConfigMap.at("n1", SETTINGS), Value(5)),
     ];
-    for seed in 0..6 {
+    for seed in frame.seed..frame.seed + 6 {
         let history = History {
             seed,
             workers: 1 + seed as usize % 3,

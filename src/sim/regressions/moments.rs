@@ -57,3 +57,20 @@ fn no_job_is_drawn_for_a_tenant_that_the_namespace_has_just_left() {
         check(History::default(), steps);
     }
 }
+
+#[test]
+fn a_restored_replica_is_not_taken_from_a_claimant_that_has_yet_to_see_it() {
+    let steps = vec![
+        put(A, &[APP]).into(),
+        by_name(None, B, &[Raw(ConfigMap, "app", Value(2))]).into(),
+        Rest,
+        restore(&[Resources, Namespaces], true).into(),
+    ];
+    for batch in 0..8 {
+        let frame = History {
+            seed: 6 * batch,
+            ..History::default()
+        };
+        check(frame, steps.clone());
+    }
+}

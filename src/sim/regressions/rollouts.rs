@@ -116,3 +116,7 @@ history!(orphan_is_recorded_though_the_value_is_held:
 
 history!(the_end_of_orphan_is_recorded_though_the_value_is_held:
     under(ORPHAN, A, &raw(Value(3))), Rest, put(A, &raw(Content::BROKEN)), Rest, DeleteResource(A));
+
+history!(a_namespace_that_leaves_the_first_stage_waits_for_the_second:
+    put(A, &[APP]), Rest, Refuse(ConfigMap.at("n2", "app"), true), Rest,
+    staged(&[Raw(ConfigMap, "app", Value(2))]), Rest, place("n2", "solar", "prod"));

@@ -15,7 +15,7 @@ pub use hold::HeldRemovals;
 
 pub use permit::Permit;
 
-use super::{context::Context, schedule::Entries, selectors::Selectors};
+use super::{context::Context, line::Entries, selectors::Selectors};
 use crate::{
     aggregate::{Entry, State},
     api::status::{OVER_LIMIT, PRUNE_HELD, Status},

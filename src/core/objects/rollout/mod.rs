@@ -14,7 +14,7 @@ pub use stages::{RollingOut, Stages};
 
 use std::collections::HashMap;
 
-use super::{context::Context, schedule::Entries};
+use super::{context::Context, line::Entries};
 use crate::{
     aggregate::{Entry, State},
     decide::Wanted,

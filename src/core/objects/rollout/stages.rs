@@ -14,9 +14,9 @@ use jiff::Timestamp;
 use super::{applied, replaces};
 use crate::{
     aggregate::{Entry, State, Trouble},
-    decide::{Keep, Seen, Wait, Wanted, applier},
+    decide::{Keep, Seen, Wait, Wanted},
     model::{Digest, ObjectKey, observed::Observed, quick_hash},
-    objects::{context::Context, schedule::Entries},
+    objects::{context::Context, line::Entries},
     plan::{StageWait, TargetPlan},
     stored::{Progress, approval::Id},
 };
@@ -73,7 +73,7 @@ fn changes<'a>(cx: &'a Context, entry: &'a Entry) -> impl Iterator<Item = &'a Wa
         .filter(|it| applied(cx, it).next().is_some());
     entry.wanted().iter().filter(move |wanted| {
         !wanted.skipped
-            && std::ptr::eq(applier(entry.wanted(), wanted), *wanted)
+            && wanted.after_applier == 0
             && own.is_some_and(|observed| replaces(cx, wanted, observed))
     })
 }
@@ -223,7 +223,9 @@ impl Stages {
         };
         let is_newer = |earlier: &Progress| {
             if was_judged {
-                has_new
+                // A namespace that is relabelled into the last stage has not been let through.
+                let last = cx.spec.rollout.last_stage();
+                has_new || earlier.stage == last && self.count(last..) > earlier.changes
             } else {
                 !self.continues(cx, entries, earlier)
             }

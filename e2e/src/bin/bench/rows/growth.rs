@@ -1,5 +1,6 @@
 //! The controller's processor time for each object that it writes, at two sizes of a cluster.
 
+use e2e::controller::ControllerCommand;
 use e2e::prelude::*;
 use e2e::watch::Watch;
 use futures::future::join_all;
@@ -27,6 +28,10 @@ enum Scene {
     Sharers,
     /// Resources with a source each, beside one that selects another tenant.
     Resources,
+    /// One ClusterRole that every namespace wants.
+    Role,
+    /// A resource for each tenant, which has seven namespaces.
+    Fleet,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,14 +44,17 @@ enum Change {
     AllSharers,
     TenantLabel,
     OwnSource,
+    Role,
+    Restart,
 }
 
 impl Scene {
     fn smaller(self) -> usize {
-        if matches!(self, Self::Sharers) {
-            8
-        } else {
-            100
+        match self {
+            Self::Sharers => 8,
+            Self::Fleet => 30,
+            Self::Role => 300,
+            _ => 100,
         }
     }
 
@@ -75,25 +83,31 @@ impl Scene {
                 ),
                 (Change::OwnSource, "the source of one of them"),
             ],
+            Self::Role => &[(Change::Role, "one ClusterRole, for each of N = 300 targets")],
+            Self::Fleet => &[(
+                Change::Restart,
+                "a restart with N = 30 resources of 7 replicas",
+            )],
         }
     }
 
     /// Returns the number of replicas.
     async fn create(self, api: &Client, size: usize) -> usize {
-        let tenants = if matches!(self, Self::Tenants) {
-            size
-        } else {
-            2
+        let (tenants, namespaces) = match self {
+            Self::Tenants => (size, size),
+            Self::Role => (1, size),
+            Self::Fleet => (size, 7 * size),
+            _ => (2, 2),
         };
         let member = |index| {
             labelled(
                 namespace(&namespace_name(index)),
-                json!({TENANT_LABEL: tenant_name(index)}),
+                json!({TENANT_LABEL: tenant_name(index % tenants)}),
             )
         };
         api.create_all((0..tenants).map(|index| tenant(&tenant_name(index))))
             .await;
-        api.create_all((0..tenants).map(member).chain([namespace(SOURCES)]))
+        api.create_all((0..namespaces).map(member).chain([namespace(SOURCES)]))
             .await;
         let each = |object: fn(usize, usize) -> Value| {
             api.create_all((0..size).map(move |index| object(index, 0)))
@@ -115,6 +129,18 @@ impl Scene {
             Self::Objects => {
                 api.apply(&renamed(size, 0)).await;
                 size
+            }
+            Self::Role => {
+                api.apply(&role(0)).await;
+                1
+            }
+            Self::Fleet => {
+                let copier = |index, _| {
+                    let copy = copy_of(CONFIG_MAP, &key_of(&source(index, 0)));
+                    resource(&format!("copier-{index}"), Some(&tenant_name(index)), copy)
+                };
+                tokio::join!(each(source), each(copier));
+                namespaces
             }
             Self::Sharers => {
                 each(sharer).await;
@@ -189,6 +215,12 @@ fn sharer(index: usize, version: usize) -> Value {
     )
 }
 
+fn role(version: usize) -> Value {
+    let role = object(CLUSTER_ROLE, "shared", json!({}));
+    let role = labelled(role, json!({"version": version.to_string()}));
+    resource("role", None, raw_items(&[role]))
+}
+
 fn versioned_tenant(version: usize) -> Value {
     labelled(
         tenant(&tenant_name(1)),
@@ -197,6 +229,7 @@ fn versioned_tenant(version: usize) -> Value {
 }
 
 struct Cluster {
+    command: ControllerCommand,
     controller: Controller,
     replicas: Watch,
     size: usize,
@@ -208,16 +241,16 @@ impl Cluster {
     async fn new(bench: &Bench<'_>, scene: Scene, size: usize) -> Self {
         let plane = ControlPlane::start().await;
         let count = scene.create(&plane.admin, size).await;
-        let replicas = plane
-            .admin
-            .watch(&CONFIG_MAP.all().labelled(MANAGED_BY).metadata_only())
-            .await;
-        let controller = bench
-            .controller(&plane, &plane.unaudited_token)
-            .start()
-            .await;
+        let kind = match scene {
+            Scene::Role => CLUSTER_ROLE,
+            _ => CONFIG_MAP,
+        };
+        let replicas = kind.all().labelled(MANAGED_BY).metadata_only();
+        let replicas = plane.admin.watch(&replicas).await;
+        let command = bench.controller(&plane, &plane.unaudited_token);
         let mut cluster = Self {
-            controller,
+            controller: command.start().await,
+            command,
             replicas,
             size,
             version: 0,
@@ -234,7 +267,7 @@ impl Cluster {
         }
     }
 
-    /// Returns the number of replicas that were written for it.
+    /// Returns the number of entries in `processedItems` that it concerns.
     async fn make(&mut self, change: Change) -> usize {
         self.version += 1;
         let (size, version) = (self.size, self.version);
@@ -250,6 +283,18 @@ impl Cluster {
                 size,
             ),
             Change::TenantLabel => (vec![versioned_tenant(version)], 1),
+            Change::Role => {
+                self.plane.admin.apply(&role(version)).await;
+                self.wait_for_writes(1).await;
+                self.plane.admin.wait_ready(&role(version)).await;
+                return size;
+            }
+            Change::Restart => {
+                self.controller.kill();
+                self.controller = self.command.start().await;
+                tokio::time::sleep(LONE_PAUSE).await;
+                return 7 * size;
+            }
         };
         join_all(objects.iter().map(|object| self.plane.admin.apply(object))).await;
         self.wait_for_writes(writes).await;
@@ -261,7 +306,8 @@ impl Cluster {
 
     /// Milliseconds for each write, up to the last status.
     async fn sample(&mut self, change: Change) -> Option<f64> {
-        let (before, mut writes) = (self.controller.thread_times()?, 0);
+        let (mut before, mut writes) = (self.controller.thread_times()?, 0);
+        before.retain(|_, _| change != Change::Restart);
         while writes
             < if change == Change::LoneSource {
                 LONE_CHANGES
@@ -287,12 +333,15 @@ impl Cluster {
 }
 
 pub async fn measure(bench: &mut Bench<'_>, section: &mut Section) {
-    section.title = "The controller's processor time for each replica that a change writes".into();
+    section.title =
+        "The controller's processor time for each replica that a change concerns".into();
     for scene in [
         Scene::Tenants,
         Scene::Objects,
         Scene::Sharers,
         Scene::Resources,
+        Scene::Role,
+        Scene::Fleet,
     ] {
         if !bench.options.has_case(&format!("{scene:?}")) {
             continue;
@@ -314,7 +363,12 @@ pub async fn measure(bench: &mut Bench<'_>, section: &mut Section) {
                     section.record(work, subject, "ms", millis);
                 }
             }
-            section.compare(work, [SUBJECTS[1], SUBJECTS[0]], Target::AtMost(2.0));
+            let most = match change {
+                Change::Role => 1.5,
+                Change::Restart => 1.2,
+                _ => 2.0,
+            };
+            section.compare(work, [SUBJECTS[1], SUBJECTS[0]], Target::AtMost(most));
         }
     }
 }
