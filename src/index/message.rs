@@ -29,8 +29,6 @@ pub enum Message {
     Turn(Arc<super::turns::Call>),
     /// The default accounts changed, or the resources that Capsule serves.
     Settings(Change),
-    /// Holds a ticket until the resource has said what it makes of the messages before this one.
-    Ticket(Change),
     /// The process may have gained or lost the right to write.
     Gate,
 }
@@ -41,8 +39,7 @@ impl Message {
             Self::News(news) => news.change(),
             Self::Resource { change, .. }
             | Self::Source { change, .. }
-            | Self::Settings(change)
-            | Self::Ticket(change) => Some(change),
+            | Self::Settings(change) => Some(change),
             Self::Replicas(_) | Self::Turn(_) | Self::Gate => None,
         }
     }

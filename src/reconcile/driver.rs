@@ -26,7 +26,7 @@ use crate::{
     clock,
     engine::Engine,
     index::{Call, Handle},
-    machine::{Command, Event, Machine, Present, Terms},
+    machine::{Command, Event, Machine, News, Present, Terms},
     model::{Change, Kind, Trigger, cluster::Member},
     objects::{Context, DependencyState, Interest, Notice, Surroundings},
     plan::CompiledSpec,
@@ -173,6 +173,11 @@ impl Driver {
             Command::Plan => self.plan().await,
             Command::Rendered(target) => self.events.tell_of_plan(cx, &target),
             Command::Tell(Notice::Replan(target, _)) => self.inputs.refresh(&target),
+            Command::Tell(Notice::Claimed(claimant, key, observed)) => {
+                let change = engine.index.barrier.change(Trigger::Drift);
+                let news = News::Claimed(key, observed, change);
+                engine.index.directory.send(&claimant, news);
+            }
             Command::Tell(notice) => self.events.tell(cx, self.machine.objects(), notice),
             Command::Follow(members) => {
                 let consulted = self

@@ -76,7 +76,7 @@ impl TenantEvents {
                 self.engine.tell(&cx.resource, "FieldsLeftBehind", note);
             }
             LeftBehind(key) => self.left_behind.push(key),
-            Forgotten(_) | Replan(..) | Hurry(_) => {}
+            Forgotten(_) | Claimed(..) | Replan(..) | Hurry(_) => {}
         }
     }
 

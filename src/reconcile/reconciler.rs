@@ -139,7 +139,6 @@ impl Driver {
             Message::Settings(change) => {
                 return self.start_over(None, change.about("Capsule's configuration or resources"));
             }
-            Message::Ticket(change) => Event::Ticket(change),
             Message::Gate => return,
         };
         self.machine.handle(event);

@@ -22,7 +22,7 @@ use crate::{
     index::{Handle, Index, Message},
     machine::News,
     model::{
-        Kind, Name, ObjectKey, ResourceId, Trigger, Version, marks,
+        Kind, Name, ObjectKey, ResourceId, Version, marks,
         observed::{Metadata, Observed},
         quick_hash,
     },
@@ -176,9 +176,6 @@ impl Writer {
 
     fn event(&mut self, metadata: &Metadata, new: Option<Observed>) {
         let key = self.key(metadata);
-        // A replica that appears may be news to its claimant, and rivals must wait for what that wants.
-        let is_new = !self.cache.objects.contains_sync(&key);
-        let ticket = is_new.then(|| self.index.barrier.open());
         let [old, new] = self.set(&key, new);
         let version = Version::parse(&metadata.resource_version).number();
         self.cache.version_in(&key.namespace, |known| {
@@ -197,12 +194,9 @@ impl Writer {
             .wants
             .replica_changed(&key, actors.as_deref(), claimants)
         {
-            let directory = &self.index.directory;
-            directory.send(claimant, News::Replica(key.clone()));
-            if ticket.is_some() {
-                let change = self.index.barrier.change(Trigger::Drift);
-                directory.send(claimant, Message::Ticket(change));
-            }
+            self.index
+                .directory
+                .send(claimant, News::Replica(key.clone()));
         }
     }
 

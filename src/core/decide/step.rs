@@ -14,7 +14,7 @@ use super::{
     rivalry::{self, Settlement},
     situation::{Seen, Situation},
     verdict::Hold,
-    wanted::{Want, Wanted, has_silent_claimant},
+    wanted::{Want, Wanted, silent_claimants},
 };
 use crate::{
     model::{Failure, Reason, ResourceId, observed::Observed},
@@ -162,8 +162,12 @@ impl Situation<'_> {
         } else {
             self.tidy(observed, created)
         };
-        let needs_plans =
-            || !spec.id.is_global() || has_silent_claimant(&spec.id, observed, self.rivals);
+        let needs_plans = || {
+            !spec.id.is_global()
+                || silent_claimants(&spec.id, observed, self.rivals)
+                    .next()
+                    .is_some()
+        };
         let is_a_step = !matches!(step, Step::Rest | Step::Keep(_));
         self.once_settled(is_a_step && !self.settled && needs_plans(), step)
     }

@@ -40,10 +40,14 @@ impl Want {
     }
 }
 
-/// Whether another resource has a claim and no want. It has given the object up, or is yet to plan.
-pub fn has_silent_claimant(own: &ResourceId, observed: &Observed, rivals: &[Want]) -> bool {
-    let mut claimants = observed.claims.iter().map(|claim| &claim.resource);
-    claimants.any(|id| id != own && rivals.iter().all(|rival| rival.rank.id != *id))
+/// The other resources with a claim and no want. They have given the object up, or are yet to plan.
+pub fn silent_claimants<'a>(
+    own: &ResourceId,
+    observed: &'a Observed,
+    rivals: &[Want],
+) -> impl Iterator<Item = &'a ResourceId> {
+    let claimants = observed.claims.iter().map(|claim| &claim.resource);
+    claimants.filter(move |id| *id != own && rivals.iter().all(|rival| rival.rank.id != **id))
 }
 
 /// The server's refusal of an unforced apply to one version of an object.

@@ -34,8 +34,6 @@ pub enum Event {
     },
     /// Everything is planned again, and whatever has failed gets a new try.
     StartOver(Terms, Change),
-    /// The ticket is held until the end of this round.
-    Ticket(Change),
     /// The spec is to be compiled again, though it has not changed.
     Recompile(Change),
     /// The namespace of a `TenantResource` has changed, and may have another tenant.
@@ -109,6 +107,8 @@ pub enum News {
         change: Change,
     },
     Replica(ObjectKey),
+    /// Another resource has found this object with our claim, and waits to hear whether we want it.
+    Claimed(ObjectKey, Arc<Observed>, Change),
     /// A ServiceAccount has changed. With `None`, any may have.
     Account(Option<AccountKey>),
     Attacher(Answer),
@@ -123,7 +123,8 @@ impl News {
         match self {
             Self::Namespace { change, .. }
             | Self::Tenant { change, .. }
-            | Self::Membership { change, .. } => Some(change),
+            | Self::Membership { change, .. }
+            | Self::Claimed(.., change) => Some(change),
             Self::Replica(_)
             | Self::Account(_)
             | Self::Attacher(_)

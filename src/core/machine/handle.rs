@@ -50,7 +50,6 @@ impl<S: Surroundings + 'static> Machine<S> {
                 }
             }
             Event::StartOver(terms, change) => self.start_over(terms, &change),
-            Event::Ticket(change) => self.planned.push(change),
             Event::Recompile(change) => _ = self.edit.get_or_insert((change, false)),
             Event::Home(cluster, change) => {
                 cx.cluster = cluster;
@@ -185,6 +184,10 @@ impl<S: Surroundings + 'static> Machine<S> {
             News::Account(key) => self.attachment.account_changed(key),
             News::Attacher(answer) => self.attachment.answered(answer),
             News::Replica(key) => self.objects.replica_changed(cx, &key),
+            News::Claimed(key, observed, change) => {
+                self.objects.claim_found(cx, &key, observed);
+                self.planned.push(change);
+            }
             News::Rival(key) => self.objects.rival_changed(&key),
             News::Dependency(moved) => {
                 self.objects.dependency_moved(&moved);

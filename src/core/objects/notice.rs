@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::model::{Cause, Change, Effect, Failure, Name, ObjectKey, Trigger};
+use crate::model::{
+    Cause, Change, Effect, Failure, Name, ObjectKey, ResourceId, Trigger, observed::Observed,
+};
 
 pub enum Notice {
     /// A change has come to this in a namespace.
@@ -23,6 +25,8 @@ pub enum Notice {
     Untold,
     /// The object was disowned with our fields still in it.
     Abandoned(ObjectKey, Failure),
+    /// The object has a claim of this other resource, which does not say that it wants it.
+    Claimed(ResourceId, ObjectKey, Arc<Observed>),
     /// This target must read its inputs and be planned again.
     Replan(Name, Change),
     /// Urgent work waits for this target's plan.

@@ -1,6 +1,6 @@
 //! Looks at one object: asks `decide` for its next step, and finds what that step must wait for.
 
-use std::{collections::HashMap, time::Instant};
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use super::{
     context::Context,
@@ -15,11 +15,11 @@ use super::{
     siblings::Siblings,
 };
 use crate::{
-    aggregate::{CacheEntry, Entry, State},
+    aggregate::{Entry, State},
     decide::{
-        Hold, Keep, Prune, Seen, Situation, Step, Wait, decide, has_silent_claimant, job::TakeOver,
+        Hold, Keep, Prune, Seen, Situation, Step, Wait, decide, job::TakeOver, silent_claimants,
     },
-    model::{Change, Failure, Name, ObjectKey, Reason, Trigger, quick_hash},
+    model::{Change, Failure, Name, ObjectKey, Reason, Trigger, observed::Observed, quick_hash},
     stored::entry::failed,
 };
 
@@ -53,9 +53,8 @@ impl Review<'_> {
         let rereading = self.take_in_cache(entry);
         if let Some(next) = self.out_of_reach(entry).or(rereading) {
             return Some(next);
-        } else if let Some(wait) = self.meet_claimants(entry, booking) {
-            return Some(Next::Be(State::Waiting(wait)));
         }
+        self.meet_claimants(entry, booking);
         self.settled = self.line.is_settled(booking);
         entry.refuse_excess();
         // What used to want an object says nothing of the next one of that name.
@@ -112,23 +111,24 @@ impl Review<'_> {
         Some(Next::Be(State::Waiting(Wait::Target(target))))
     }
 
-    /// A resource learns of a restored replica from the watch. Until it has, and has said whether it
-    /// wants the replica, its claim must not be taken for given up.
-    fn meet_claimants(&self, entry: &Entry, booking: &mut Booking) -> Option<Wait> {
+    /// A restored replica may reach us before its claimant has seen it. So each silent claimant is
+    /// shown the object once, and gets a round of the barrier to say whether it wants that.
+    fn meet_claimants(&mut self, entry: &Entry, booking: &mut Booking) {
         let Context { spec, around, .. } = self.cx;
-        let observed = entry.sight.observed().filter(|observed| {
-            entry.is_wanted() && observed.claims.iter().any(|it| it.resource != spec.id)
-        })?;
+        let is_shared = |it: &&Arc<Observed>| it.claims.iter().any(|it| it.resource != spec.id);
+        let shared = entry.sight.observed().filter(is_shared);
+        let Some(observed) = shared.filter(|it| it.managed_label && entry.is_wanted()) else {
+            return;
+        };
         let uid = quick_hash(&observed.uid) as u16 | 1;
-        if booking.met != uid && has_silent_claimant(&spec.id, observed, &around.rivals(self.key)) {
-            let is_yet_to_come = |cached| matches!(cached, CacheEntry::AbsentAt(at) if Some(at) < observed.version.number());
-            if observed.managed_label && around.cached(self.key).is_some_and(is_yet_to_come) {
-                return Some(Wait::Kind(self.key.group_kind.clone()));
+        if std::mem::replace(&mut booking.met, uid) != uid {
+            for claimant in silent_claimants(&spec.id, observed, &around.rivals(self.key)) {
+                let (claimant, key) = (claimant.clone(), self.key.clone());
+                self.notices
+                    .push(Notice::Claimed(claimant, key, observed.clone()));
+                self.line.unsettle(booking);
             }
-            self.line.unsettle(booking);
         }
-        booking.met = uid;
-        None
     }
 
     /// Why no step can even be considered.
@@ -393,6 +393,10 @@ impl Review<'_> {
             former.generation.take_if(|generation| {
                 *generation != self.cx.spec.generation || keep == Keep::Replacement
             });
+            // What only fails to render is yet to be dropped, so nothing that is there replaces it.
+            if keep == Keep::RenderFailure {
+                former.dropped_in = self.cx.targets.made() + 1;
+            }
         }
         self.rest(entry, State::Kept(keep), failure)
     }

@@ -187,6 +187,15 @@ impl Objects {
         self.schedule.make_due(key);
     }
 
+    pub(crate) fn claim_found(&mut self, cx: &Context, key: &ObjectKey, observed: Arc<Observed>) {
+        let entry = self.discover(key, Some(cx.now.at + cx.source_grace));
+        if entry.sight.observed().is_none() {
+            let found = CacheEntry::Present(observed);
+            entry.sight.take_in(&cx.spec.id, found, entry.is_wanted());
+        }
+        self.schedule.make_due(key);
+    }
+
     /// The search for a kind's replicas has moved on, or was made again.
     pub(crate) fn kind_searched(
         &mut self,

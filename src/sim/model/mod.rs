@@ -352,6 +352,15 @@ impl World {
             any_reflected && !backup.keeps_managed_fields,
             "nothing says who held which field",
         )?;
+        // While its new Tenant is missing, a part that was made for another rightly goes.
+        let has_moved = (self.objects.values())
+            .flat_map(Object::claimants)
+            .flat_map(|(_, part)| &part.targets)
+            .any(|(namespace, tenant)| self.has_left(namespace, tenant));
+        undecided_if(
+            backup.order.last() == Some(&Group::Tenants) && has_moved,
+            "a missing Tenant meets a reason to go",
+        )?;
         for object in self
             .objects
             .values_mut()

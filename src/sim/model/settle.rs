@@ -349,18 +349,24 @@ impl Round<'_> {
                     "a TenantResource wants what a global resource has left over",
                 )?;
                 let (wish, outcome) = (&self.wishes[id], &self.outcomes[id]);
+                let beside = || {
+                    let wanted = wish.wants.keys();
+                    let here = wanted.filter(|other| other.namespace == key.namespace);
+                    here.map(|other| (*other, outcome.is_listed_as_failed(other)))
+                        .collect()
+                };
                 if let Some(want) = wish.wants.get(key) {
                     (part.block, part.restored) = (want.block, false);
                     part.generation = self.world.resources[id].generation;
                     part.blocks
                         .clone_from(&self.world.resources[id].spec.blocks);
-                    let beside = wish
-                        .wants
-                        .keys()
-                        .filter(|other| other.namespace == key.namespace);
-                    part.beside = beside
-                        .map(|other| (*other, outcome.is_listed_as_failed(other)))
-                        .collect();
+                    part.beside = beside();
+                } else if matches!(part.kept, Some(Keep::OwnBlockFails | Keep::ReferenceFails)) {
+                    // It is as good as wanted. After an edit, anything may be its replacement.
+                    let generation = self.world.resources[id].generation;
+                    let is_current =
+                        part.generation == generation || part.approved_in == Some(generation);
+                    part.beside = is_current.then(beside).unwrap_or_default();
                 } else {
                     part.forget_dropped_failures(wish);
                     // Only what could go is held, so the edit that dropped it is accepted.

@@ -356,3 +356,8 @@ history!(what_two_have_disowned_goes_when_one_writes_for_the_next_tenant:
 history!(a_tenants_want_does_not_end_the_wait_of_a_password_for_its_next_tenant:
     put(A, &[Password(1)]), Rest, put(X, &[Password(1)]), Rest, put(A, &[Password(1), AttachPullSecret]),
     put(Y, &[Raw(Secret, "key", Label(1))]), Rest, place("n2", "tide", "dev"));
+
+history!(a_failure_that_began_while_a_block_failed_is_no_replacement_for_its_object:
+    Create(ConfigMap.at("n1", "db"), Extra(2)), Create(ConfigMap.at(PLATFORM, "db"), Value(3)),
+    put(A, &[GENERATED, CopyShared(ConfigMap)]), Rest, break_settings(), Rest,
+    Share(ConfigMap.at(PLATFORM, "db"), true), Rest, put(A, &[CopyShared(ConfigMap)]));

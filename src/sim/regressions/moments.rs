@@ -1,6 +1,7 @@
 //! Histories that fail only if one step comes at the right moment, so each tries several.
 
 use super::*;
+use crate::sim::history::Install;
 
 #[test]
 fn a_restore_of_etcd_just_as_the_watches_time_out_loses_no_change() {
@@ -69,6 +70,10 @@ fn a_restored_replica_is_not_taken_from_a_claimant_that_has_yet_to_see_it() {
     for batch in 0..8 {
         let frame = History {
             seed: 6 * batch,
+            install: Install {
+                unlisted: (batch % 2 == 0).then_some("n5"),
+                has_hub: false,
+            },
             ..History::default()
         };
         check(frame, steps.clone());

@@ -120,3 +120,30 @@ history!(the_end_of_orphan_is_recorded_though_the_value_is_held:
 history!(a_namespace_that_leaves_the_first_stage_waits_for_the_second:
     put(A, &[APP]), Rest, Refuse(ConfigMap.at("n2", "app"), true), Rest,
     staged(&[Raw(ConfigMap, "app", Value(2))]), Rest, place("n2", "solar", "prod"));
+
+history!(a_change_to_a_first_copy_is_no_revert_of_a_rollout_that_a_failure_hides:
+    place("n4", "solar", "prod"), Create(Secret.at(PLATFORM, "app"), Value(4)), staged(&[APP]), Rest,
+    staged(&[Raw(ConfigMap, "app", Value(2))]), Rest, Kill, staged(&[Fail, Copy(Secret, "app")]), Rest,
+    Edit(Secret.at(PLATFORM, "app"), Value(2)));
+
+#[test]
+fn replicas_that_are_restored_one_by_one_are_not_taken_for_a_revert() {
+    let steps = vec![
+        place("n1", "solar", "prod").into(),
+        place("n2", "solar", "prod").into(),
+        staged(&[APP]).into(),
+        Rest,
+        staged(&[Raw(ConfigMap, "app", Value(2))]).into(),
+        Rest,
+        restore(&[Resources, Tenants, Namespaces], true).into(),
+    ];
+    for seed in (0..36).step_by(6) {
+        check(
+            History {
+                seed,
+                ..History::default()
+            },
+            steps.clone(),
+        );
+    }
+}

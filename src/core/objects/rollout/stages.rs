@@ -6,6 +6,7 @@
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     ops::RangeBounds,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -238,7 +239,21 @@ impl Stages {
             _ => {
                 let is_under_way =
                     |it: &Progress| it.stage < cx.spec.rollout.last_stage() || has_gone_back;
-                Some(self.advance(cx, self.begin(cx, entries, earlier.filter(is_under_way))))
+                let earlier = earlier.filter(is_under_way);
+                let is_revert = earlier.is_some_and(|earlier| {
+                    let is_unseen = || !was_judged && self.has_old_replicas(cx, entries, &earlier);
+                    let mut later = self.outdated.values().filter(|it| it.stage > 0);
+                    // A revert leaves only those outdated that the rollout itself has written.
+                    later.all(|it| it.applied_at > earlier.began_after)
+                        && (has_gone_back || is_unseen())
+                });
+                let opened = match earlier.filter(|_| is_revert) {
+                    Some(earlier) => {
+                        self.open(cx, cx.spec.rollout.last_stage(), earlier.began_after)
+                    }
+                    None => self.begin(cx, entries, earlier),
+                };
+                Some(self.advance(cx, opened))
             }
         };
         let next = self.progress.and_then(|progress| next_at(cx, &progress));
@@ -264,8 +279,20 @@ impl Stages {
             && (stored.done_at.is_none() || self.count(stored.stage..=stored.stage) == 0)
     }
 
+    /// Whether what is wanted now is what replicas of the same name have had since before the
+    /// rollout. That is all there is to show of a revert that no process saw.
+    fn has_old_replicas(&self, cx: &Context, entries: &Entries, stored: &Progress) -> bool {
+        let is_old = |it: &Arc<Observed>| applied_at(cx, it) <= stored.began_after;
+        let old: HashSet<_> = (entries.iter())
+            .filter(|(_, it)| it.is_wanted() && it.is_intact(&cx.spec))
+            .filter(|(_, it)| it.sight.observed().is_some_and(is_old))
+            .map(|(key, _)| (&key.group_kind, &key.name))
+            .collect();
+        let mut later = self.outdated.iter().filter(|(_, it)| it.stage > 0);
+        later.all(|(key, _)| old.contains(&(&key.group_kind, &key.name)))
+    }
+
     fn begin(&self, cx: &Context, entries: &Entries, earlier: Option<Progress>) -> Progress {
-        let last = cx.spec.rollout.last_stage();
         let Some(earlier) = earlier else {
             let all = entries
                 .iter()
@@ -273,11 +300,6 @@ impl Stages {
             let newest = all.map(|observed| applied_at(cx, observed)).max();
             return self.open(cx, 0, newest.unwrap_or_default());
         };
-        // A revert leaves only those outdated that the rollout itself has written.
-        let mut later = self.outdated.values().filter(|it| it.stage > 0);
-        if later.all(|it| it.applied_at > earlier.began_after) {
-            return self.open(cx, last, earlier.began_after);
-        }
         let unreached = self
             .outdated
             .values()
