@@ -118,6 +118,15 @@ impl ControlPlaneBuilder {
     }
 }
 
+/// Tests trade memory for time. The benchmark, an optimised build, measures servers as people run them.
+fn server(name: &str) -> Command {
+    let mut command = isolated(tools::expect(name));
+    if cfg!(debug_assertions) {
+        command.env("GOGC", "400");
+    }
+    command
+}
+
 fn etcd_data(files: &Scratch) -> PathBuf {
     files.path().join("etcd")
 }
@@ -251,7 +260,7 @@ impl ControlPlane {
     /// Garbage collection, namespace deletion, default ServiceAccounts, quotas and role aggregation.
     /// The collector is slow to notice new kinds, so install CRDs first.
     pub fn start_controller_manager(&mut self) {
-        let mut command = isolated(tools::expect("kube-controller-manager"));
+        let mut command = server("kube-controller-manager");
         command.arg("--kubeconfig").arg(self.kubeconfig(&self.admin_token)).args([
             "--controllers=garbagecollector,namespace,serviceaccount,resourcequota,clusterrole-aggregation",
             "--leader-elect=false",
@@ -266,10 +275,13 @@ impl ControlPlane {
         let [client, peer] = self
             .etcd_ports
             .map(|port| format!("http://127.0.0.1:{port}"));
-        let mut command = isolated(tools::expect("etcd"));
+        let mut command = server("etcd");
         command.current_dir(self.files.path()).args([
             "--data-dir=etcd",
             "--quota-backend-bytes=8000000000",
+            // A lone member waits out an election before it serves.
+            "--heartbeat-interval=10",
+            "--election-timeout=100",
             &format!("--listen-client-urls={client}"),
             &format!("--advertise-client-urls={client}"),
             &format!("--listen-peer-urls={peer}"),
@@ -285,7 +297,7 @@ impl ControlPlane {
     }
 
     pub async fn start_apiserver(&mut self) {
-        let mut command = isolated(tools::expect("kube-apiserver"));
+        let mut command = server("kube-apiserver");
         command.current_dir(self.files.path()).args([
             &format!("--etcd-servers=http://127.0.0.1:{}", self.etcd_ports[0]),
             &format!("--secure-port={}", self.port),

@@ -100,12 +100,16 @@ impl Assessment {
             .map(|group| (&group.detail, &group.objects))
             .collect();
         groups.retain(|group| !known.contains(&(&group.detail, &group.objects)));
+        // A wait for a stage may end by itself, so it is news after any other obstacle.
+        let stop = |it: &Finding| {
+            it.obstacle
+                .as_ref()
+                .map(|it| matches!(it, Obstacle::Staged(_)))
+        };
         for finding in &self.findings {
             let old = unless.and_then(|old| old.finding(&finding.key));
             if old.is_some_and(|old| {
-                !old.is_in_place()
-                    && old.digests == finding.digests
-                    && old.obstacle.is_some() == finding.obstacle.is_some()
+                !old.is_in_place() && old.digests == finding.digests && stop(old) == stop(finding)
             }) {
                 continue;
             }

@@ -15,7 +15,7 @@ use crate::{
         Keep, Wanted, appliers, choose_appliers,
         job::{JobError, Outcome, Purpose},
     },
-    model::{Cause, Failure, Now, Reason, Trigger},
+    model::{Cause, Failure, Now, Reason, Trigger, observed::Observed},
     plan::{CompiledSpec, Item},
     stored::entry::failed,
 };
@@ -158,6 +158,10 @@ impl Entry {
             let kept = before.filter(|old| old.item.content.digest == item.content.digest);
             // Among several items, the order decides which one applies and which one wins.
             changed |= kept.is_none_or(|kept| is_shared && kept.item.order != item.order);
+            // A refusal names the ID that approves the value, and a source that is made anew has another.
+            let id = |item: &Item| item.content.credential.as_ref().map(|it| it.id);
+            changed |=
+                kept.is_some_and(|kept| kept.failure.is_some() && id(&kept.item) != id(item));
             let wanted = Wanted {
                 item: item.clone(),
                 // A random template gives new content at each resync, and the status must not flicker.
@@ -277,7 +281,15 @@ impl Entry {
             Outcome::Written(left) => left,
             Outcome::Abandoned(left, _) => Some(left),
             Outcome::SourceFound(_) => return,
-            Outcome::Read(observed) => return self.sight.observe(&spec.id, observed),
+            Outcome::Read(observed) => {
+                // What was refused for the object as it was must be judged again.
+                let uid = |it: &Arc<Observed>| it.uid.clone();
+                let is_another = self.sight.observed().map(uid) != observed.as_ref().map(uid);
+                if is_another && self.retry.due.is_none() {
+                    self.wake();
+                }
+                return self.sight.observe(&spec.id, observed);
+            }
             Outcome::Checked(observed, holds) => {
                 if let Some(item) = item {
                     self.wanted[item].note_checked(observed.as_deref(), holds);

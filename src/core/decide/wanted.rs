@@ -142,12 +142,15 @@ impl Wanted {
             ))
     }
 
-    /// The content that the item stands by. A command renders another random value than is there.
+    /// The content that the item stands by. That is what is there if its condition is false, or if a
+    /// command has rendered another random value.
     pub fn digest(&self, spec: &CompiledSpec, observed: Option<&Observed>) -> Digest {
         let Item { token, content, .. } = &*self.item;
         let in_place = observed.and_then(|observed| {
             let applied = observed.part(*token)?.digest;
-            applied.filter(|applied| *applied != content.digest && self.is_intact(spec, observed))
+            applied.filter(|applied| {
+                *applied != content.digest && (self.skipped || self.is_intact(spec, observed))
+            })
         });
         in_place.unwrap_or(content.digest)
     }

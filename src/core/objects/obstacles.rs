@@ -12,7 +12,7 @@ use crate::{
 };
 
 impl Review<'_> {
-    fn dependency(&self) -> Wait {
+    pub(super) fn dependency(&self) -> Wait {
         Wait::Dependency(self.cx.place_of(self.key).into())
     }
 

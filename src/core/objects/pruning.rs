@@ -302,6 +302,12 @@ impl Pruning<'_> {
         }
     }
 
+    /// Whether a known generation has wanted the object. Any item counts, since one that a
+    /// condition skips, or that another target applies for, leaves no part of its own.
+    fn was_wanted(&self) -> bool {
+        (self.entry.formers.iter()).any(|former| former.generation.is_some())
+    }
+
     /// A restore brings objects back in any order, so a missing Tenant or namespace that this
     /// resource never served may be yet to come.
     fn awaits_restore(&self, leftover: &Unwanted) -> Option<Prune> {
@@ -311,13 +317,7 @@ impl Pruning<'_> {
             resource,
             ..
         } = self.cx;
-        // An item that a condition skips leaves the part of an earlier one, so any item counts.
-        let was_wanted = self
-            .entry
-            .formers
-            .iter()
-            .any(|former| former.generation.is_some());
-        if spec.scope == Scope::None || was_wanted {
+        if spec.scope == Scope::None || self.was_wanted() {
             return None;
         }
         let manager = leftover.part.and_then(Part::parsed);
@@ -384,7 +384,7 @@ impl Pruning<'_> {
             targets
                 .never_rendered()
                 .next()
-                .filter(|_| has_gaps || leftover.generation.is_none())
+                .filter(|_| has_gaps || leftover.generation.is_none() && !self.was_wanted())
         };
         failing
             .next()

@@ -281,31 +281,40 @@ impl Review<'_> {
                 self.notices.push(Notice::Failed(self.key.clone()));
                 return None;
             }
-            step => match (self.obstacle(&step, entry), self.item_of(&step, entry)) {
-                (Some(state), _) => state,
-                (None, None) => return Some(Next::Take(step)),
-                (None, Some(item)) => {
-                    match self.rollout.stops(self.cx, entry, &entry.wanted()[item]) {
-                        None => return self.check_input(step, item, entry).map(Next::Take),
-                        Some(Barred::Be(state @ State::Kept(_))) => {
-                            self.waits.push(Wait::Stage);
-                            self.rest(entry, state, None)
-                        }
-                        Some(Barred::Be(state)) => state,
-                        Some(Barred::Refuse(failure)) => {
-                            self.waits.push(Wait::Value);
-                            // No watch tells us if an object without our label goes.
-                            let retry = entry.sight.observed().is_some_and(|it| !it.managed_label);
-                            let refusal = Step::Refuse {
-                                item,
+            step => {
+                let (obstacle, item) = (self.obstacle(&step, entry), self.item_of(&step, entry));
+                let stops = |item| self.rollout.stops(self.cx, entry, &entry.wanted()[item]);
+                let is_open = matches!(obstacle, None | Some(State::Waiting(Wait::Dependency(_))));
+                match (obstacle, item.filter(|_| is_open).and_then(stops)) {
+                    // A dependency's work is of no concern before the stage comes, but its failure is.
+                    (_, Some(Barred::Be(state @ State::Kept(_)))) => {
+                        self.waits.push(Wait::Stage);
+                        self.waits
+                            .extend(self.cx.spec.depends_on.first().map(|_| self.dependency()));
+                        self.rest(entry, state, None)
+                    }
+                    (Some(state), _) | (None, Some(Barred::Be(state))) => state,
+                    (None, Some(Barred::Refuse(failure))) => {
+                        self.waits.push(Wait::Value);
+                        // No watch tells us if an object without our label goes.
+                        let retry = entry.sight.observed().is_some_and(|it| !it.managed_label);
+                        return self.follow(
+                            Step::Refuse {
+                                item: item?,
                                 failure,
                                 retry,
-                            };
-                            return self.follow(refusal, entry);
-                        }
+                            },
+                            entry,
+                        );
+                    }
+                    (None, None) => {
+                        let Some(item) = item else {
+                            return Some(Next::Take(step));
+                        };
+                        return self.check_input(step, item, entry).map(Next::Take);
                     }
                 }
-            },
+            }
         };
         // Rivals hear that a resource is stalled, and then wait at the barrier. Two stalled ones would
         // wake each other for ever if that wait changed what the other hears.

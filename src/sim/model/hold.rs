@@ -125,7 +125,10 @@ impl Round<'_> {
         let want_of = |other: Id| self.wishes[&other].wants.get(&key);
         let all_stand_by = others().all(|(other, part)| {
             part.fields.keys().all(|name| *name == TYPE)
-                || want_of(other).is_some_and(|want| part.is_as_wanted(key, want))
+                || want_of(other).is_some_and(|want| {
+                    part.is_as_wanted(key, want)
+                        || want.block.is_made_once() && part.origin == want.origin
+                })
         });
         if is_redundant && all_stand_by && others().any(|(other, _)| want_of(other).is_some()) {
             return Ok(None);

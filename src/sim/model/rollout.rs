@@ -145,8 +145,8 @@ impl Round<'_> {
             )?;
             let waits =
                 !staged.is_empty() || outcome.failed.values().any(|it| *it == Failure::BadValue);
-            let is_under_way =
-                !staged.is_empty() || resource.spec.cordoned && resource.awaits_approval;
+            let is_under_way = waits && resource.spec.staged.is_some()
+                || resource.spec.cordoned && resource.awaits_approval;
             let was_under_way = resource.awaits_approval;
             let own = self
                 .world
@@ -154,7 +154,8 @@ impl Round<'_> {
                 .iter_mut()
                 .filter_map(|(key, object)| Some((key, object.parts.get_mut(id)?)));
             for (key, part) in own {
-                part.is_of_the_rollout &= is_under_way && (was_under_way || !staged.contains(key));
+                part.is_of_the_rollout &=
+                    is_under_way && (was_under_way || !outcome.failed.contains_key(key));
             }
             if let Some(resource) = self.world.resources.get_mut(id) {
                 (resource.awaits_approval, resource.is_approved) = (waits, false);

@@ -361,3 +361,13 @@ history!(a_failure_that_began_while_a_block_failed_is_no_replacement_for_its_obj
     Create(ConfigMap.at("n1", "db"), Extra(2)), Create(ConfigMap.at(PLATFORM, "db"), Value(3)),
     put(A, &[GENERATED, CopyShared(ConfigMap)]), Rest, break_settings(), Rest,
     Share(ConfigMap.at(PLATFORM, "db"), true), Rest, put(A, &[CopyShared(ConfigMap)]));
+
+history!(a_part_that_a_failing_target_left_keeps_no_cluster_role_for_another_that_fails:
+    Create(ConfigMap.at("n2", SETTINGS), Value(5)), place("n3", "wind", "dev"), Rest,
+    put(A, &[Fail, Generate(ClusterRole, "viewer")]), Rest, break_settings(), Rest,
+    put_with(A, &[Fail, Generate(ClusterRole, "viewer")], |spec| spec.blocks[1].policy = REMOVE), Rest,
+    DeleteTenant("solar"));
+
+history!(a_field_is_handed_over_to_an_item_that_was_made_once:
+    under(ONCE, B, &[Password(1)]), Rest, put(A, &[Raw(Secret, "key", Extra(1))]), Rest,
+    put_with(A, &[Raw(Secret, "key", Extra(1))], |spec| spec.blocks[0].stage = Some("prod")));

@@ -147,3 +147,25 @@ fn replicas_that_are_restored_one_by_one_are_not_taken_for_a_revert() {
         );
     }
 }
+
+history!(a_held_value_can_be_approved_after_its_source_was_made_anew:
+    Create(Secret.at(PLATFORM, "pull"), Value(1)), put(A, &[PULL]), Rest,
+    Edit(Secret.at(PLATFORM, "pull"), Content::BROKEN), Pause(100), Reflect(Secret.at(PLATFORM, "pull"), Content::BROKEN), Rest,
+    Approve(A, Approval::Change));
+
+history!(a_held_value_is_a_first_copy_once_a_read_finds_the_object_gone:
+    place("n4", "solar", "prod"), Create(Secret.at(PLATFORM, "pull"), Content::BROKEN),
+    put_with(A, &[PULL, raw(Label(1))[0]], |spec| {
+        (spec.blocks[0].policy, spec.blocks[0].stage, spec.blocks[1].stage) = (ORPHAN, Some("dev"), Some("prod"))
+    }),
+    Rest, Lag("secrets", 1500), DeleteNamespace("n4"), place("n4", "solar", "dev"));
+
+history!(a_replica_that_waits_for_its_stage_notices_that_its_dependency_fails:
+    place("n4", "solar", "prod"), put(B, &raw(Value(1))), put(A, &[APP]), Rest,
+    put_with(A, &[Raw(ConfigMap, "app", Value(2))], |spec| (spec.staged, spec.depends_on) = (Some(StageWait::Approval), Some("b"))),
+    Rest, put(B, &[raw(Value(1))[0], Fail]));
+
+history!(plan_tells_of_a_stage_that_a_dependency_sets_going:
+    place("n4", "solar", "prod"), put(A, &[APP]), Rest,
+    put_with(A, &[Raw(ConfigMap, "app", Value(2))], |spec| (spec.staged, spec.depends_on) = (Some(StageWait::Seconds(1)), Some("b"))),
+    Rest, put(B, &raw(Value(1))));
