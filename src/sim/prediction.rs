@@ -10,7 +10,7 @@ use super::{
     history::{Id, Kind, Listing, PULL, Spec, StageWait},
     invariants::{Violation, require},
     manifests,
-    model::Failure,
+    model::{Failure, Keep},
     observe::{self, Snapshot, elements, text},
     pull_secrets::{entries_of, has_changed_hands, is_attached_to},
     seam,
@@ -146,7 +146,16 @@ impl Prediction {
         let refused = refused.filter(|(_, failure)| {
             **failure == Failure::BadValue && specs().any(|spec| spec.verifies)
         });
-        open.extend(refused.map(|(key, _)| format!("{key:?}")));
+        for (refused, _) in refused {
+            // What it was to replace stays too.
+            let replaced = forecast.world.objects.iter().filter(|(key, object)| {
+                let mut parts = object.parts.values();
+                key.namespace == refused.namespace
+                    && parts.any(|part| part.kept == Some(Keep::ReplacementFails))
+            });
+            let keys = replaced.map(|(key, _)| key).chain([refused]);
+            open.extend(keys.map(|key| format!("{key:?}")));
+        }
         for key in keys.into_iter().filter(|key| !open.contains(*key)) {
             let (old, new) = (self.before.get(key), after.get(key));
             let same_object = old.zip(new).filter(|(old, new)| old.uid == new.uid);
