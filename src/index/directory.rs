@@ -14,7 +14,10 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::Message;
+use super::{
+    message::Message,
+    turns::{Call, Waiter},
+};
 use crate::{
     aggregate::Trouble,
     budget::Tab,
@@ -104,6 +107,16 @@ impl Handle {
         }
         // A reconciler that has ended has no use for it.
         let _ = self.mailbox.send(Box::new(message));
+    }
+}
+
+impl Waiter for Handle {
+    fn is_gone(&self) -> bool {
+        self.gone.is_cancelled()
+    }
+
+    fn call(&self, call: Call) {
+        self.send(Message::Turn(Arc::new(call)));
     }
 }
 

@@ -4,10 +4,15 @@ use std::{collections::VecDeque, sync::Arc};
 
 use scc::hash_map::Entry;
 
-use super::{directory::Handle, message::Message};
 use crate::model::{ObjectKey, observed::Observed};
 
-type Line = VecDeque<Arc<Handle>>;
+/// A resource, as a line knows it.
+pub trait Waiter: Send + Sync {
+    fn is_gone(&self) -> bool;
+    fn call(&self, call: Call);
+}
+
+type Line = VecDeque<Arc<dyn Waiter>>;
 
 /// The objects that have a job in flight, each with those who wait for it.
 #[derive(Clone, Default)]
@@ -32,11 +37,14 @@ pub struct Call {
 
 impl Turns {
     /// `None` while another resource has the turn. `handle` is then in line.
-    pub fn take(&self, key: &ObjectKey, handle: &Arc<Handle>) -> Option<ObjectTurn> {
+    pub fn take(&self, key: &ObjectKey, handle: &Arc<impl Waiter + 'static>) -> Option<ObjectTurn> {
         match self.0.entry_sync(key.clone()) {
             Entry::Vacant(free) => drop(free.insert_entry(Line::new())),
             Entry::Occupied(mut line) => {
-                if !line.iter().any(|waiter| Arc::ptr_eq(waiter, handle)) {
+                if !line
+                    .iter()
+                    .any(|waiter| std::ptr::addr_eq(&**waiter, &**handle))
+                {
                     line.push_back(handle.clone());
                 }
                 return None;
@@ -50,15 +58,14 @@ impl Turns {
     }
 
     fn call_next(&self, key: &ObjectKey, left: Option<Arc<Observed>>, mut line: Line) {
-        let first =
-            std::iter::from_fn(|| line.pop_front()).find(|waiter| !waiter.gone.is_cancelled());
+        let first = std::iter::from_fn(|| line.pop_front()).find(|waiter| !waiter.is_gone());
         if let Some(first) = first {
-            first.send(Message::Turn(Arc::new(Call {
+            first.call(Call {
                 key: key.clone(),
                 left,
                 turns: self.clone(),
                 line,
-            })));
+            });
         }
     }
 }
@@ -85,6 +92,7 @@ impl Drop for Call {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::index::Handle;
     use crate::stored::Resource;
 
     #[test]

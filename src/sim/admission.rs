@@ -7,26 +7,10 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::{
-    manifests::{TENANT_LABEL, named},
-    network::Cluster,
+    history::TABLE,
+    manifests::TENANT_LABEL,
     observe::{elements, text},
 };
-
-pub const POLICY: &str = "pull-secrets";
-pub const TABLE: &str = "pull-secrets-rules";
-
-impl Cluster {
-    pub fn set_policy(&mut self, is_installed: bool) {
-        for kind in ["MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"] {
-            let mut object = named(kind, "", POLICY);
-            object["spec"]["paramKind"]["kind"] = "ClusterRole".into();
-            match is_installed {
-                true => self.put(object),
-                false => self.delete(&Key::new(kind, "", POLICY)),
-            }
-        }
-    }
-}
 
 /// The pull secrets that the stored table gives a new pod.
 pub fn admit(server: &Server, namespace: &Value, account: &str) -> BTreeSet<String> {

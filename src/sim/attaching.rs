@@ -7,9 +7,10 @@ use fake_apiserver::Key;
 use tokio::time::sleep;
 
 use super::{
-    admission::{POLICY, admit},
+    admission::admit,
     history::{
-        Approval, Block, Change, Content, Id, Item, Kind, Listing, Namespace, PLATFORM, PULL, Spec,
+        Approval, Block, Change, Content, Id, Item, Kind, Listing, Namespace, PLATFORM, POLICY,
+        PULL, Spec,
     },
     manifests::{self, account},
     observe::{ready_condition, text},

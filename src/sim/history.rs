@@ -16,6 +16,9 @@ pub const ACCOUNT: Name = "builder";
 pub const POD_ACCOUNTS: [Name; 2] = ["default", "web"];
 /// The one Secret that has the type of a pull secret.
 pub const PULL: Name = "pull";
+/// The mutating policy, and the ClusterRole that holds its rules.
+pub const POLICY: &str = "pull-secrets";
+pub const TABLE: &str = "pull-secrets-rules";
 /// The Secret that [`Item::Password`] gives.
 pub const KEY: Name = "key";
 

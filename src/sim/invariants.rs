@@ -10,50 +10,21 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
-    admission::TABLE,
     fields::SECRET_MARKER,
     forecast::Forecast,
-    history::{Id, Install, PLATFORM},
+    history::{Id, Install, PLATFORM, TABLE},
     manifests::TENANT_LABEL,
     observe::{
-        Observed, claims, elements, is_replicated, is_resource, is_strangers, ready, spell, text,
+        Observed, claims, elements, is_attached_to, is_replicated, is_resource, is_strangers,
+        ready, spell, text,
     },
     pull_secrets,
     request::{AT_HUB, Process, Request},
+    violation::{Violation, require},
 };
 
 /// How a Secret's value begins: as it is, in base64, and in the base64 of a pull secret.
 const LEAKS: [&str; 3] = [SECRET_MARKER, "aHVzaC", "eyJhdXRocyI6eyJodXNo"];
-
-#[derive(Clone, Debug)]
-pub struct Violation {
-    pub rule: &'static str,
-    pub detail: String,
-}
-
-impl Violation {
-    pub fn within(self, circumstance: &str) -> Self {
-        Self {
-            detail: format!("{circumstance}, {}", self.detail),
-            ..self
-        }
-    }
-}
-
-pub fn require(
-    holds: bool,
-    rule: &'static str,
-    detail: impl FnOnce() -> String,
-) -> Result<(), Violation> {
-    if holds {
-        Ok(())
-    } else {
-        Err(Violation {
-            rule,
-            detail: detail(),
-        })
-    }
-}
 
 #[derive(Default)]
 pub struct Monitor {
@@ -74,6 +45,8 @@ pub struct Monitor {
     pub violation: Option<Violation>,
     /// What each process has been told of a namespace's tenant, and since when.
     tenants: BTreeMap<(Process, String), (String, Instant)>,
+    /// When a job last got the answer to its own read of a namespace.
+    checks: BTreeMap<(Process, String), Instant>,
 }
 
 impl Monitor {
@@ -102,6 +75,12 @@ impl Monitor {
         }
     }
 
+    pub fn checked(&mut self, process: Process, namespace: &[u8]) {
+        let namespace: Value = serde_json::from_slice(namespace).unwrap_or_default();
+        let name = text(&namespace["metadata"]["name"]).to_owned();
+        self.checks.insert((process, name), Instant::now());
+    }
+
     pub fn sent(&mut self, process: Process, request: &Request) {
         let verdict = self
             .check_tenant(process, request)
@@ -126,13 +105,12 @@ impl Monitor {
                     Ok(())
                 }
                 "Event" => check_secrecy(change, ""),
-                _ if pull_secrets::is_attached_to(&change.key) => check_secrecy(change, "")
-                    .and_then(|()| {
-                        let check = |forecast: &Arc<Forecast>| {
-                            pull_secrets::check_write(change, forecast, &self.to_be_edited)
-                        };
-                        self.forecast.as_ref().map_or(Ok(()), check)
-                    }),
+                _ if is_attached_to(&change.key) => check_secrecy(change, "").and_then(|()| {
+                    let check = |forecast: &Arc<Forecast>| {
+                        pull_secrets::check_write(change, forecast, &self.to_be_edited)
+                    };
+                    self.forecast.as_ref().map_or(Ok(()), check)
+                }),
                 kind if is_resource(kind) => {
                     check_secrecy(change, "/status").and_then(|()| self.check_ready(change, server))
                 }
@@ -170,6 +148,7 @@ impl Monitor {
     }
 
     /// A write that was decided in the instant of the news may have been decided just before it.
+    /// One that follows its job's own read of the namespace was decided before that read.
     fn check_tenant(&self, process: Process, request: &Request) -> Result<(), Violation> {
         let Some(key) = request
             .replica
@@ -186,7 +165,9 @@ impl Monitor {
             return Ok(());
         };
         require(
-            [tenant, "None"].contains(&written_for) || *since == Instant::now(),
+            [tenant, "None"].contains(&written_for)
+                || [Some(since), self.checks.get(&(process, target.to_owned()))]
+                    .contains(&Some(&Instant::now())),
             "nothing is written for a tenant that a namespace is known to have left",
             || {
                 format!(

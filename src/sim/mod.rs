@@ -34,6 +34,7 @@ mod random;
 mod random_values;
 mod reach;
 mod reasons;
+mod registry;
 mod regressions;
 mod request;
 mod rest;
@@ -47,6 +48,7 @@ mod slips;
 mod spin;
 mod take_over;
 mod timing;
+mod violation;
 
 use features::Feature;
 use generate::{generate, with_restarts};

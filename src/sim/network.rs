@@ -20,8 +20,8 @@ use tokio::{
 use super::{
     invariants::Monitor,
     random::Random,
+    registry::Registry,
     request::{AT_HUB, Process, Record, Request},
-    rollouts::Registry,
     seam::{self, Body, Transport},
 };
 
@@ -164,6 +164,19 @@ impl Cluster {
 }
 
 impl Network {
+    pub fn registries(&self) -> seam::Registries {
+        let network = self.clone();
+        Arc::new(move |check| {
+            let registry = &mut network.lock().registry;
+            let pull = registry.answer(&check.content.logins()[0].password);
+            let latency = sleep(registry.latency);
+            Box::pin(async move {
+                latency.await;
+                vec![pull]
+            })
+        })
+    }
+
     pub fn new(seed: u64) -> Self {
         seam::seed(seed, epoch());
         Self(Arc::new(Mutex::new(Cluster {
@@ -233,6 +246,9 @@ impl Network {
         });
         if request.plural == "namespaces" && request.parameter("limit").is_some() && is_whole {
             self.lock().monitor.told(process, &reply.body);
+        }
+        if request.plural == "namespaces" && request.parameter("limit").is_none() {
+            self.lock().monitor.checked(process, &reply.body);
         }
         Ok(whole(reply))
     }

@@ -8,8 +8,7 @@ use serde_json::Value;
 
 use super::{
     fields::{Fields, PULL_SECRETS, RANDOM, TYPE},
-    history::{Id, Key, Kind},
-    pull_secrets::is_attached_to,
+    history::{Id, Key, Kind, POD_ACCOUNTS, TABLE},
 };
 
 const MARK_LABELS: &str = "projectcapsule.dev/";
@@ -156,4 +155,9 @@ impl Id {
     pub fn stored(self) -> fake_apiserver::Key {
         fake_apiserver::Key::new(self.kind(), self.namespace, self.name)
     }
+}
+
+/// Attaching writes these, and no resource replicates them.
+pub fn is_attached_to(key: &fake_apiserver::Key) -> bool {
+    key.kind == "ServiceAccount" && POD_ACCOUNTS.contains(&&*key.name) || key.name == TABLE
 }

@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, panic, sync::Once};
 
-use super::invariants::{Violation, require};
+use super::violation::{Violation, require};
 
 thread_local! {
     static FIRST: RefCell<Option<String>> = const { RefCell::new(None) };

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     fields::{FREE_KEYS, SHARE, fields},
-    history::{Approval, Change, Group, Kind, Listing, PLATFORM},
+    history::{Approval, Change, Group, Kind, Listing, PLATFORM, POLICY},
     manifests::{self, api_version},
     network::Cluster,
     observe::{is_replicated, is_resource, text},
@@ -137,6 +137,17 @@ impl Cluster {
     }
 
     /// Creates again those objects of `lost` whose kind is `chosen`, as a restore tool does.
+    fn set_policy(&mut self, is_installed: bool) {
+        for kind in ["MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"] {
+            let mut object = manifests::named(kind, "", POLICY);
+            object["spec"]["paramKind"]["kind"] = "ClusterRole".into();
+            match is_installed {
+                true => self.put(object),
+                false => self.delete(&Key::new(kind, "", POLICY)),
+            }
+        }
+    }
+
     pub fn restore(
         &mut self,
         lost: &Server,

@@ -3,11 +3,9 @@
 use std::time::Duration;
 
 use super::{
-    admission::POLICY,
     features::Feature,
-    history::{Change, Fault, Step},
+    history::{Change, Fault, POLICY, Step},
     holds::approve_every_hold,
-    invariants::Violation,
     observe, panics,
     prediction::Prediction,
     pull_secrets, reasons,
@@ -15,6 +13,7 @@ use super::{
     script::{Burst, Script},
     simulation::{Options, Simulation, simulate},
     spin::spins,
+    violation::Violation,
 };
 
 /// The checks that can be left out, to look past their failures.

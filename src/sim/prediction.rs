@@ -8,13 +8,13 @@ use serde_json::Value;
 use super::{
     forecast::Forecast,
     history::{Id, Kind, Listing, PULL, Spec, StageWait},
-    invariants::{Violation, require},
     manifests,
     model::{Failure, Keep},
-    observe::{self, Snapshot, elements, text},
-    pull_secrets::{entries_of, has_changed_hands, is_attached_to},
+    observe::{self, Snapshot, elements, is_attached_to, text},
+    pull_secrets::{entries_of, has_changed_hands},
     seam,
     simulation::Simulation,
+    violation::{Violation, require},
 };
 
 const RULE: &str = "plan predicts what happens";

@@ -9,21 +9,17 @@ use fake_apiserver::{Change, Key, Server};
 use serde_json::Value;
 
 use super::{
-    admission::{TABLE, admit},
+    admission::admit,
     forecast::Forecast,
     history::{
         self, Approval, Deletion, Id, Kind, Listing, Name, Namespace, POD_ACCOUNTS, PULL, Step,
+        TABLE,
     },
-    invariants::{Violation, require},
     manifests,
     model::{Attaching, Resource, World},
     observe::{claims, elements, spell, text},
+    violation::{Violation, require},
 };
-
-/// Attaching writes these, and no resource replicates them.
-pub fn is_attached_to(key: &Key) -> bool {
-    key.kind == "ServiceAccount" && POD_ACCOUNTS.contains(&&*key.name) || key.name == TABLE
-}
 
 pub fn entries_of(account: &Value) -> Vec<&str> {
     let entries = elements(&account["imagePullSecrets"]).iter();

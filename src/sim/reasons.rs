@@ -6,9 +6,9 @@ use serde_json::Value;
 use super::{
     forecast::Forecast,
     history::Key,
-    invariants::{Violation, require},
     model::{Claim, Keep},
     observe::{elements, ready_condition, text},
+    violation::{Violation, require},
 };
 
 pub fn check(server: &Server, forecast: &Forecast) -> Result<(), Violation> {

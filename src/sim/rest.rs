@@ -9,13 +9,13 @@ use super::{
     forecast::Forecast,
     history::{Fault, Step},
     hostile,
-    invariants::{Violation, require},
     model::{Claim, Object},
     observe::{self, Observed, is_resource, ready_condition},
     pull_secrets, rollouts,
     script::Burst,
     seam,
     simulation::Simulation,
+    violation::{Violation, require},
 };
 
 /// For watches to reconnect, for short back-offs and for the status, apart from the grace.

@@ -1,61 +1,22 @@
-//! The registry, who approves a change, and hand-written histories for what depends on time.
+//! Who approves a change, and hand-written histories for what depends on time.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use futures::FutureExt;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    fields::{SECRET_MARKER, fields},
+    fields::fields,
     history::{
         Approval, Block, CANARY, Change, Content, Fault, Id, Item, Key, Kind, Name, Namespace,
         PLATFORM, PULL, Spec,
     },
     manifests,
-    network::{Cluster, Network},
+    network::Cluster,
     observe::{elements, ready_condition, text},
     request::Record,
-    seam::{Pull, Registries},
     simulation::{Options, Simulation, simulate},
 };
-
-pub struct Registry {
-    /// The versions of the password that it refuses.
-    refused: BTreeSet<u8>,
-    latency: Duration,
-    checks: usize,
-}
-
-impl Default for Registry {
-    fn default() -> Self {
-        Self {
-            refused: [8].into(),
-            latency: Duration::from_millis(40),
-            checks: 0,
-        }
-    }
-}
-
-impl Network {
-    pub fn registries(&self) -> Registries {
-        let network = self.clone();
-        Arc::new(move |check| {
-            let registry = &mut network.lock().registry;
-            registry.checks += 1;
-            let password = &check.content.logins()[0].password;
-            let pull = match registry
-                .refused
-                .iter()
-                .any(|it| *password == format!("{SECRET_MARKER}{it}"))
-            {
-                true => Pull::Refused("the registry answers 401 Unauthorized".into()),
-                false => Pull::Allowed,
-            };
-            sleep(registry.latency).map(|()| vec![pull]).boxed()
-        })
-    }
-}
 
 pub fn message(resource: &Value) -> Option<&str> {
     let mut conditions = elements(&resource["status"]["conditions"]).iter();

@@ -12,10 +12,10 @@ use super::{
     features::Feature,
     generate::{generate, with_restarts},
     history::Step,
-    invariants::Violation,
     play::{Checks, play},
     script::Script,
     shrink::shrink,
+    violation::Violation,
 };
 
 /// For each rule that is broken.

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use super::{
     history::{Change, History, Spec, Step},
-    invariants::Violation,
     play::{Checks, play},
     script::Script,
+    violation::Violation,
 };
 
 /// A history in which the controller spins takes minutes to play a few hundred times.

@@ -1,5 +1,7 @@
 //! Walks a syntax tree by the rules of Go's `text/template`.
 
+use std::collections::HashMap;
+
 use std::slice::from_ref;
 
 use gotmpl::parse::{BranchNode, Expr, ListNode, Node, Number, PipeNode, SmolStr, TemplateNode};
@@ -10,11 +12,29 @@ use super::gap::{self, Lapse, Operand};
 use super::heap::{Buffer, Heap};
 use super::limits::{self, Limit};
 use super::value::{Element, Value};
-use super::{MissingKey, Template, format, functions};
+use super::{format, functions};
+
+/// What reading an absent key of a map does, as in Go's `missingkey` option.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MissingKey {
+    Invalid,
+    Zero,
+    Error,
+    /// As `Zero`, but a field of a missing value is missing too, and no error.
+    Unset,
+}
+
+/// A parsed template, less its text.
+#[derive(Debug)]
+pub struct Program {
+    pub body: ListNode,
+    pub definitions: HashMap<String, ListNode>,
+    pub missing_key: MissingKey,
+}
 
 /// The output, and the first use of a missing value.
 pub fn render<'a>(
-    template: &'a Template,
+    template: &'a Program,
     data: &[(&'a str, &'a serde_json::Value)],
     heap: &'a Heap<'a>,
 ) -> (Result<String>, Option<Fault>) {
@@ -26,7 +46,9 @@ pub fn render<'a>(
         out: Buffer::default(),
         gap: None,
     };
-    let entries = data.iter().map(|&(key, json)| (key, heap.input(json)));
+    let entries = data
+        .iter()
+        .map(|&(key, json)| (key, heap.containers.input(json)));
     let ended = heap.dict(Element::Any, entries).and_then(|root| {
         evaluator.variables.push(("$", root.into()));
         evaluator.list(root, &template.body)
@@ -35,7 +57,7 @@ pub fn render<'a>(
 }
 
 struct Evaluator<'a> {
-    template: &'a Template,
+    template: &'a Program,
     heap: &'a Heap<'a>,
     /// Those of the template being run, innermost last.
     variables: Vec<(&'a str, Operand<'a>)>,

@@ -5,6 +5,7 @@
 
 mod chance;
 mod check;
+mod draw;
 pub(crate) mod duration;
 mod error;
 mod eval;
@@ -13,42 +14,34 @@ mod functions;
 mod gap;
 mod heap;
 mod limits;
+mod meter;
 mod outline;
+mod pattern;
 mod pki;
 #[cfg(test)]
 mod tests;
 mod time;
 mod value;
 mod version;
+mod words;
 
-use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::thread;
 
 use gotmpl::parse::{DefineNode, ListNode, Parser};
 
-pub use self::chance::{Choice, Chooser, Draw, Nature};
 use self::check::Findings;
+pub use self::draw::{Choice, Chooser, Draw, Nature};
 pub use self::error::TemplateError;
 use self::error::{Fault, Kind};
-pub(crate) use self::functions::Pattern;
+pub use self::eval::MissingKey;
+use self::eval::Program;
+pub use self::heap::Clock;
 use self::heap::Heap;
+pub(crate) use self::pattern::Pattern;
+pub use self::words::base64_words;
 
 const PARSER_STACK_BYTES: usize = 16 << 20;
-
-/// What reading an absent key of a map does, as in Go's `missingkey` option.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum MissingKey {
-    Invalid,
-    Zero,
-    Error,
-    /// As `Zero`, but a field of a missing value is missing too, and no error.
-    Unset,
-}
-
-/// The time of a render, read when first needed. Renders that share one see the same time.
-#[derive(Default)]
-pub struct Clock(OnceCell<jiff::Timestamp>);
 
 /// What a render depends on, besides its data.
 pub struct Setting<'s, 'c> {
@@ -68,9 +61,7 @@ pub struct Rendered {
 #[derive(Debug)]
 pub struct Template {
     text: String,
-    body: ListNode,
-    definitions: HashMap<String, ListNode>,
-    missing_key: MissingKey,
+    program: Program,
     findings: Findings,
 }
 
@@ -83,9 +74,11 @@ impl Template {
         let definitions = index_by_name(defines).map_err(|fault| fault.locate(text))?;
         Ok(Self {
             text: text.to_owned(),
-            body,
-            definitions,
-            missing_key,
+            program: Program {
+                body,
+                definitions,
+                missing_key,
+            },
             findings,
         })
     }
@@ -112,25 +105,13 @@ impl Template {
     pub fn render(&self, data: &[(&str, &serde_json::Value)], setting: &Setting) -> Rendered {
         let choose = |position, nature| (setting.choose)(position, nature);
         let heap = Heap::new(setting.may_go_on, &choose, setting.clock);
-        let (text, gap) = eval::render(self, data, &heap);
+        let (text, gap) = eval::render(&self.program, data, &heap);
         Rendered {
             text: text.map_err(|fault| fault.locate(&self.text)),
             gap: gap.map(|fault| fault.locate(&self.text)),
             draws: heap.draws.take(),
         }
     }
-}
-
-/// The stretches of a text that could be base64.
-pub fn base64_words(text: &str) -> impl Iterator<Item = &str> {
-    let is_digit = |c: char| c.is_ascii_alphanumeric() || matches!(c, '+' | '/');
-    let mut rest = text;
-    std::iter::from_fn(move || {
-        let word = &rest[rest.find(is_digit)?..];
-        let digits = word.find(|c| !is_digit(c)).unwrap_or(word.len());
-        rest = word[digits..].trim_start_matches('=');
-        Some(&word[..word.len() - rest.len()])
-    })
 }
 
 fn syntax_tree(text: &str) -> Result<(ListNode, Vec<DefineNode>), TemplateError> {

@@ -3,11 +3,16 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 
+use serde_json::Value as Json;
+use typed_arena::Arena;
+
 use super::duration;
 use super::error::Result;
-use super::heap::{ENTRY_BYTES, Heap};
+use super::meter::Meter;
 use super::time::Time;
 use super::version::Version;
+
+pub const ENTRY_BYTES: usize = 80;
 
 #[derive(Clone, Copy)]
 pub enum Value<'a> {
@@ -68,9 +73,36 @@ pub type Entries<'a> = BTreeMap<&'a str, Value<'a>>;
 
 pub struct Dict<'a> {
     pub element: Element,
-    source: Option<(&'a serde_json::Map<String, serde_json::Value>, &'a Heap<'a>)>,
+    source: Option<(&'a serde_json::Map<String, Json>, &'a Containers<'a>)>,
     /// Filled from `source` on first use, and the truth from then on.
     entries: OnceCell<RefCell<Entries<'a>>>,
+}
+
+/// Where the lists and dicts of a render live.
+#[derive(Default)]
+pub struct Containers<'a> {
+    pub lists: Arena<Box<[Value<'a>]>>,
+    pub dicts: Arena<Dict<'a>>,
+}
+
+impl<'a> Containers<'a> {
+    /// Views input data. Maps are converted when first read, so unread data costs nothing.
+    pub fn input(&'a self, json: &'a Json) -> Value<'a> {
+        match json {
+            Json::Null => Value::Nil,
+            Json::Bool(flag) => Value::Bool(*flag),
+            Json::String(text) => Value::Text(text),
+            Json::Number(number) => match number.as_i64() {
+                Some(integer) => Value::Int64(integer),
+                None => Value::Float(number.as_f64().unwrap_or(f64::NAN)),
+            },
+            Json::Array(items) => {
+                let items = items.iter().map(|item| self.input(item)).collect();
+                Value::List(List::new(Element::Any, self.lists.alloc(items)))
+            }
+            Json::Object(source) => Value::Dict(self.dicts.alloc(Dict::lazy(source, self))),
+        }
+    }
 }
 
 impl<'a> Value<'a> {
@@ -206,23 +238,20 @@ impl<'a> Dict<'a> {
         }
     }
 
-    pub fn lazy(
-        source: &'a serde_json::Map<String, serde_json::Value>,
-        heap: &'a Heap<'a>,
-    ) -> Self {
+    fn lazy(source: &'a serde_json::Map<String, Json>, containers: &'a Containers<'a>) -> Self {
         Self {
             element: Element::Any,
-            source: Some((source, heap)),
+            source: Some((source, containers)),
             entries: OnceCell::new(),
         }
     }
 
     fn cell(&self) -> &RefCell<Entries<'a>> {
         self.entries.get_or_init(|| {
-            let entries = self.source.into_iter().flat_map(|(source, heap)| {
+            let entries = self.source.into_iter().flat_map(|(source, containers)| {
                 source
                     .iter()
-                    .map(move |(key, json)| (key.as_str(), heap.input(json)))
+                    .map(move |(key, json)| (key.as_str(), containers.input(json)))
             });
             RefCell::new(entries.collect())
         })
@@ -253,10 +282,10 @@ impl<'a> Dict<'a> {
         }
     }
 
-    pub fn insert(&self, key: &'a str, value: Value<'a>, heap: &Heap<'a>) -> Result<()> {
+    pub fn insert(&self, key: &'a str, value: Value<'a>, meter: &Meter) -> Result<()> {
         let replaced = self.cell().borrow_mut().insert(key, value);
         if replaced.is_none() {
-            heap.reserve(ENTRY_BYTES)
+            meter.reserve(ENTRY_BYTES)
         } else {
             Ok(())
         }
@@ -267,8 +296,8 @@ impl<'a> Dict<'a> {
     }
 
     /// A copy sorted by key, so that the dict may change while the caller walks it.
-    pub fn entries(&self, heap: &Heap<'a>) -> Result<Vec<(&'a str, Value<'a>)>> {
-        heap.work(self.len())?;
+    pub fn entries(&self, meter: &Meter) -> Result<Vec<(&'a str, Value<'a>)>> {
+        meter.work(self.len())?;
         Ok(self
             .cell()
             .borrow()

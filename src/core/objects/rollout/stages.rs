@@ -16,7 +16,7 @@ use super::{applied, replaces};
 use crate::{
     aggregate::{Entry, State, Trouble},
     decide::{Keep, Seen, Wait, Wanted},
-    model::{Digest, ObjectKey, observed::Observed, quick_hash},
+    model::{Digest, ObjectKey, Reason, observed::Observed, quick_hash},
     objects::{context::Context, line::Entries},
     plan::{StageWait, TargetPlan},
     stored::{Progress, approval::Id},
@@ -207,10 +207,13 @@ impl Stages {
         self.timer = None;
         let is_known = cx.targets.all_planned() && !cx.is_searching() && self.unknown.is_empty();
         // A start at which a source cannot be read must not end the rollout of that source.
-        let may_be_hidden = !self.is_judged
-            && self.outdated.is_empty()
-            && cx.resource.records.rollout.is_some()
-            && !cx.targets.plans().all(TargetPlan::is_complete);
+        let stored = cx.resource.records.rollout.filter(|_| !self.is_judged);
+        let may_be_hidden = stored.is_some_and(|stored| {
+            let mut failures = cx.targets.plans().flat_map(|plan| &plan.failures);
+            self.outdated.is_empty() && !cx.targets.plans().all(TargetPlan::is_complete)
+                || failures.any(|it| it.reason == Reason::Unavailable)
+                    && !self.continues(cx, entries, &stored)
+        });
         if !is_known || may_be_hidden || cx.is_cordoned() && self.is_judged {
             return false;
         }

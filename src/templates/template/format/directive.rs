@@ -1,41 +1,13 @@
 //! Reads the directives of a `printf` format.
 
-use super::Printer;
+use super::printer::Printer;
+use super::spec::Spec;
 use crate::template::error::Result;
 use crate::template::heap::{Buffer, Heap};
 use crate::template::value::Value;
 
 /// Go refuses a larger width or precision.
 const LARGEST_COUNT: usize = 1_000_000;
-
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Spec {
-    pub verb: char,
-    pub width: usize,
-    pub precision: Option<usize>,
-    pub left: bool,
-    pub plus: bool,
-    pub sharp: bool,
-    pub space: bool,
-    pub zero: bool,
-}
-
-impl Spec {
-    pub fn plain() -> Self {
-        Self {
-            verb: 'v',
-            ..Self::default()
-        }
-    }
-
-    pub fn is_plain(&self) -> bool {
-        matches!(self.verb, 'v' | 's') && Self { verb: 'v', ..*self } == Self::plain()
-    }
-
-    pub fn is_go_syntax(&self) -> bool {
-        self.sharp && self.verb == 'v'
-    }
-}
 
 pub fn printf<'a>(format: &str, args: &[Value<'a>], heap: &Heap<'a>) -> Result<Buffer> {
     let mut out = Buffer::default();

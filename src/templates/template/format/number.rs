@@ -1,7 +1,7 @@
 //! The numeric verbs. Each function gives `None` for a verb that does not apply.
 
-use super::directive::Spec;
 use super::quote;
+use super::spec::Spec;
 use crate::yaml::float_text;
 
 /// No float has more decimal places, and Rust's formatter panics on a large precision.

@@ -4,7 +4,8 @@ use bech32::{Bech32, ByteIterExt, Fe32IterExt, Hrp};
 use x_wing::{DecapsulationKey, Decapsulator, KeyExport};
 use x25519_dalek::{PublicKey, StaticSecret};
 
-use super::{Call, Definition, RANDOM, strict};
+use super::call::Call;
+use super::definition::{Definition, RANDOM, strict};
 use crate::template::error::Result;
 use crate::template::pki::QUICK_KEY_STEPS;
 use crate::template::value::{Record, Value};

@@ -2,7 +2,8 @@
 
 use std::cmp::Ordering;
 
-use super::{Call, Definition, MANY, strict};
+use super::call::{Call, MANY};
+use super::definition::{Definition, strict};
 use crate::template::error::{Fault, Kind, Result};
 use crate::template::format;
 use crate::template::heap::Buffer;

@@ -5,12 +5,14 @@
 use std::cell::Cell;
 use std::ops::RangeInclusive;
 
-use super::MANY;
 use crate::template::chance::Dice;
 use crate::template::error::{Fault, Kind, Result};
 use crate::template::gap::Lapse;
 use crate::template::heap::Heap;
 use crate::template::value::{Dict, Element, Record, Value};
+
+/// The upper end of the arity of a variadic function.
+pub const MANY: usize = usize::MAX;
 
 pub struct Call<'c, 'a> {
     pub args: &'c [Value<'a>],

@@ -1,6 +1,7 @@
 //! Letter case, and the styles of identifiers.
 
-use super::{Call, Definition, lenient};
+use super::call::Call;
+use super::definition::{Definition, lenient};
 use crate::template::error::Result;
 use crate::template::value::Value;
 

@@ -6,7 +6,9 @@ use std::ops::RangeInclusive;
 use data_encoding::BASE64_MIME_PERMISSIVE;
 use jiff::Timestamp;
 
-use super::{Body, Call, Definition, Nature, strict};
+use super::call::Call;
+use super::definition::{Body, Definition, strict};
+use crate::template::draw::Nature;
 use crate::template::error::{Fault, Result};
 use crate::template::pki::{self, Authority, Key, QUICK_KEY_STEPS, Request};
 use crate::template::value::{Record, Value};

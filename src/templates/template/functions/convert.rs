@@ -1,6 +1,7 @@
 //! Conversions between types. What cannot be converted becomes zero.
 
-use super::{Call, Definition, lenient};
+use super::call::Call;
+use super::definition::{Definition, lenient};
 use crate::template::error::Result;
 use crate::template::value::{Element, Unsigned, Value};
 use crate::template::{duration, format};

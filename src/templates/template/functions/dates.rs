@@ -3,7 +3,8 @@
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span, Timestamp};
 
-use super::{Call, Definition, clocked, lenient, strict};
+use super::call::Call;
+use super::definition::{Definition, clocked, lenient, strict};
 use crate::template::duration::{self, HOUR, MINUTE, SECOND};
 use crate::template::error::Result;
 use crate::template::time::{self, Time};

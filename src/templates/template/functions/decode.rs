@@ -3,7 +3,8 @@
 use data_encoding::{BASE32, BASE64_MIME_PERMISSIVE, Encoding};
 use serde_json::{Number, Value as Json};
 
-use super::{Call, Definition, lenient, strict};
+use super::call::Call;
+use super::definition::{Definition, lenient, strict};
 use crate::template::error::{Fault, Kind, Result};
 use crate::template::limits::Limit;
 use crate::template::value::{Element, Value};

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::{Call, Definition, MANY, lenient};
+use super::call::{Call, MANY};
+use super::definition::{Definition, lenient};
 use crate::template::error::Result;
 use crate::template::format;
 use crate::template::value::{Dict, Value};

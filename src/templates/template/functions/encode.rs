@@ -3,8 +3,9 @@
 use data_encoding::{BASE32, BASE64};
 use serde_json::Value as Json;
 
+use super::call::Call;
+use super::definition::{Definition, lenient};
 use super::json::{Target, tree};
-use super::{Call, Definition, lenient};
 use crate::template::error::Result;
 use crate::template::heap::Buffer;
 use crate::template::limits::{Limit, STRING_BYTES};

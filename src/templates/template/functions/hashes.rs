@@ -4,7 +4,9 @@ use md5::Md5;
 use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha512};
 
-use super::{Call, Definition, MANY, Nature, lenient, strict};
+use super::call::{Call, MANY};
+use super::definition::{Definition, lenient, strict};
+use crate::template::draw::Nature;
 use crate::template::error::Result;
 use crate::template::limits;
 use crate::template::value::Value;

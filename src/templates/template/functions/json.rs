@@ -2,9 +2,9 @@
 
 use serde_json::{Map, Number, Value as Json};
 
-use super::Call;
+use super::call::Call;
 use crate::template::error::{Fault, Kind, Result};
-use crate::template::heap::ENTRY_BYTES;
+use crate::template::value::ENTRY_BYTES;
 use crate::template::value::{Record, Value};
 
 #[derive(Clone, Copy, PartialEq)]

@@ -2,8 +2,10 @@
 
 use std::collections::HashSet;
 
+use super::call::{Call, MANY};
+use super::convert;
+use super::definition::{Definition, lenient};
 use super::types::equal;
-use super::{Call, Definition, MANY, convert, lenient};
 use crate::template::error::Result;
 use crate::template::format;
 use crate::template::value::{Element, List, Value};

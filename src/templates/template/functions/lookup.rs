@@ -1,6 +1,7 @@
 //! Finds one object in a context list.
 
-use super::{Call, Definition, strict};
+use super::call::Call;
+use super::definition::{Definition, strict};
 use crate::template::error::{Fault, Result};
 use crate::template::value::Value;
 

@@ -1,7 +1,8 @@
 //! Arithmetic. It is done in floats, and the result takes the type of the first argument.
 
+use super::call::{Call, MANY};
 use super::convert::{self, truncate};
-use super::{Call, Definition, MANY, lenient};
+use super::definition::{Definition, lenient};
 use crate::template::error::{Kind, Result};
 use crate::template::value::Value;
 

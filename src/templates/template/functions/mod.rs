@@ -8,6 +8,7 @@ mod certificates;
 mod convert;
 mod dates;
 mod decode;
+mod definition;
 mod dicts;
 mod encode;
 mod hashes;
@@ -17,7 +18,6 @@ mod lookup;
 mod maths;
 mod passwords;
 mod paths;
-mod pattern;
 mod random;
 mod regexes;
 mod semver;
@@ -27,12 +27,12 @@ mod types;
 mod url;
 
 use std::collections::HashMap;
-use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use self::call::Call;
-pub use self::pattern::Pattern;
-use super::chance::{Dice, Draw, Nature};
+use self::definition::Definition;
+use super::chance::Dice;
+use super::draw::{Draw, Nature};
 use super::error::{Fault, Kind, Result};
 use super::gap::Lapse;
 use super::heap::Heap;
@@ -63,9 +63,6 @@ const TABLES: &[&[Definition]] = &[
     url::FUNCTIONS,
 ];
 
-/// The upper end of the arity of a variadic function.
-const MANY: usize = usize::MAX;
-
 static BY_NAME: LazyLock<HashMap<&str, Function>> = LazyLock::new(|| {
     let spellings = |definition: &'static Definition| {
         definition
@@ -80,77 +77,6 @@ static BY_NAME: LazyLock<HashMap<&str, Function>> = LazyLock::new(|| {
         .flat_map(spellings)
         .collect()
 });
-
-type Body = for<'a> fn(&Call<'_, 'a>) -> Result<Value<'a>>;
-
-struct Definition {
-    /// Every spelling, separated by spaces.
-    names: &'static str,
-    arity: RangeInclusive<usize>,
-    body: Body,
-    strict: bool,
-    reads_clock: bool,
-    /// `None` unless it is random.
-    nature: Option<Nature>,
-    takes_missing: bool,
-}
-
-impl Definition {
-    /// A test or a default, which may be given a missing value.
-    const fn taking_missing(self) -> Self {
-        Self {
-            takes_missing: true,
-            ..self
-        }
-    }
-
-    const fn drawing(self, nature: Nature) -> Self {
-        Self {
-            nature: Some(nature),
-            ..self
-        }
-    }
-}
-
-const RANDOM: Nature = Nature {
-    salted: false,
-    costly: false,
-};
-
-/// A function of Capsule's library. It reads nil as an empty argument, and unless it is spelled
-/// `must...` a failure gives an empty result. Manifests rely on both.
-const fn lenient(names: &'static str, arity: RangeInclusive<usize>, body: Body) -> Definition {
-    Definition {
-        names,
-        arity,
-        body,
-        strict: false,
-        reads_clock: false,
-        nature: None,
-        takes_missing: false,
-    }
-}
-
-/// A function whose failure stops the render.
-const fn strict(names: &'static str, arity: RangeInclusive<usize>, body: Body) -> Definition {
-    Definition {
-        strict: true,
-        ..lenient(names, arity, body)
-    }
-}
-
-/// A lenient function that may read the clock.
-const fn clocked(names: &'static str, arity: RangeInclusive<usize>, body: Body) -> Definition {
-    Definition {
-        reads_clock: true,
-        ..lenient(names, arity, body)
-    }
-}
-
-/// A lenient function that throws `Call::dice`.
-const fn random(names: &'static str, arity: RangeInclusive<usize>, body: Body) -> Definition {
-    lenient(names, arity, body).drawing(RANDOM)
-}
 
 #[derive(Clone, Copy)]
 pub struct Function {

@@ -6,10 +6,12 @@ use aes::cipher::{BlockModeDecrypt, BlockModeEncrypt, KeyIvInit};
 use data_encoding::{BASE64, BASE64_MIME_PERMISSIVE};
 use ring::hmac;
 
-use super::{Call, Definition, Nature, strict};
-use crate::template::base64_words;
+use super::call::Call;
+use super::definition::{Definition, strict};
+use crate::template::draw::Nature;
 use crate::template::error::{Fault, Result};
 use crate::template::value::Value;
+use crate::template::words::base64_words;
 
 pub const FUNCTIONS: &[Definition] = &[
     strict("encryptAES", 2..=2, encrypt).drawing(Nature {

@@ -1,6 +1,6 @@
 //! Slash-separated paths. These only handle text, and touch no file.
 
-use super::{Definition, lenient};
+use super::definition::{Definition, lenient};
 use crate::template::value::Value;
 
 pub const FUNCTIONS: &[Definition] = &[

@@ -2,7 +2,9 @@
 
 use data_encoding::BASE64;
 
-use super::{Call, Definition, hashes, random};
+use super::call::Call;
+use super::definition::{Definition, random};
+use super::hashes;
 use crate::template::error::Result;
 use crate::template::value::Value;
 

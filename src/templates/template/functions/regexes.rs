@@ -4,9 +4,12 @@ use std::rc::Rc;
 
 use regex::Captures;
 
-use super::{Call, Definition, Pattern, convert, lenient};
+use super::call::Call;
+use super::convert;
+use super::definition::{Definition, lenient};
 use crate::template::error::Result;
 use crate::template::heap::Buffer;
+use crate::template::pattern::Pattern;
 use crate::template::value::{Element, Value};
 
 pub const FUNCTIONS: &[Definition] = &[
@@ -61,7 +64,9 @@ pub const FUNCTIONS: &[Definition] = &[
 type Describe<'a> = fn(&Call<'_, 'a>, &Pattern, &Captures<'a>) -> Result<Value<'a>>;
 
 fn pattern<'a>(c: &Call<'_, 'a>, instead: Value<'a>) -> Result<Rc<Pattern>> {
-    Pattern::get(c.text(0)?, c.heap)?.ok_or_else(|| c.refuse(instead, "invalid regular expression"))
+    c.heap
+        .pattern(c.text(0)?)?
+        .ok_or_else(|| c.refuse(instead, "invalid regular expression"))
 }
 
 /// A negative count means all.

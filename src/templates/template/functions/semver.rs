@@ -2,7 +2,8 @@
 
 use std::cmp::Ordering;
 
-use super::{Call, Definition, lenient, strict};
+use super::call::Call;
+use super::definition::{Definition, lenient, strict};
 use crate::template::error::Result;
 use crate::template::value::{Unsigned, Value};
 use crate::template::version::Version;

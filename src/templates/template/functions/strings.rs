@@ -1,6 +1,8 @@
 //! Strings. Lengths and offsets count bytes, except where a function breaks lines or abbreviates.
 
-use super::{Call, Definition, MANY, convert, lenient, lists};
+use super::call::{Call, MANY};
+use super::definition::{Definition, lenient};
+use super::{convert, lists};
 use crate::template::error::Result;
 use crate::template::format;
 use crate::template::heap::Buffer;

@@ -3,8 +3,10 @@
 use jiff::tz::TimeZone;
 use serde_json::{Map, Value as Json};
 
+use super::call::Call;
+use super::decode;
+use super::definition::{Definition, strict};
 use super::json::{Target, tree};
-use super::{Call, Definition, decode, strict};
 use crate::template::error::{Fault, Kind, Result};
 use crate::template::heap::Buffer;
 use crate::template::time;

@@ -2,7 +2,8 @@
 
 use std::mem::discriminant;
 
-use super::{Call, Definition, MANY, lenient, strict};
+use super::call::{Call, MANY};
+use super::definition::{Definition, lenient, strict};
 use crate::template::error::{Fault, Kind, Result};
 use crate::template::format;
 use crate::template::heap::Heap;

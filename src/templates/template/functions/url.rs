@@ -2,7 +2,8 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use super::{Call, Definition, lenient};
+use super::call::Call;
+use super::definition::{Definition, lenient};
 use crate::template::error::Result;
 use crate::template::value::Value;
 

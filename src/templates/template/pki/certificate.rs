@@ -15,7 +15,8 @@ use x509_cert::ext::{Extension, ToExtension};
 use x509_cert::name::{Name, RdnSequence};
 use x509_cert::{attr::AttributeTypeAndValue, serial_number::SerialNumber, time::Validity};
 
-use super::{Key, from_pem, to_pem};
+use super::armor::{from_pem, to_pem};
+use super::key::Key;
 use crate::template::error::{Fault, Result};
 
 pub struct Request<'a> {

@@ -16,7 +16,8 @@ use ring::rand::SystemRandom;
 use ring::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair};
 use rsa::traits::{PrivateKeyParts, PublicKeyParts};
 
-use super::{Key, to_pem};
+use super::armor::to_pem;
+use super::key::Key;
 use crate::template::error::{Fault, Result};
 
 const RSA_EXPONENT: u32 = 65_537;

@@ -17,7 +17,7 @@ use ring::signature::{
 use sec1::EcPrivateKey;
 use x509_cert::{AlgorithmIdentifier, SubjectPublicKeyInfo};
 
-use super::{from_pem, to_pem};
+use super::armor::{from_pem, to_pem};
 use crate::template::error::{Fault, Result};
 
 pub struct Key {

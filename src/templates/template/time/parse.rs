@@ -3,7 +3,7 @@
 use jiff::civil::{Date, DateTime};
 use jiff::tz::{Offset, TimeZone};
 
-use super::Time;
+use super::instant::Time;
 use super::layout::{self, Field, MONTHS, OffsetStyle, Pad, Piece, WEEKDAYS};
 
 /// `zone` applies if the text names none.

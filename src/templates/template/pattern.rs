@@ -1,13 +1,10 @@
 //! A regular expression in Go's syntax, and what searching with it costs.
 
-use std::rc::Rc;
-
 use regex::{Captures, Regex, RegexBuilder};
 use regex_automata::nfa::thompson::NFA;
 
-use crate::template::error::Result;
-use crate::template::heap::Heap;
-use crate::template::limits::Limit;
+use super::error::Result;
+use super::meter::Meter;
 
 const LONGEST_TEXT: usize = 16 << 10;
 const COMPILED_BYTES: usize = 1 << 20;
@@ -28,22 +25,6 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    /// `None` if the text is not a regular expression. A render compiles each text once.
-    pub fn get<'a>(text: &'a str, heap: &Heap<'a>) -> Result<Option<Rc<Self>>> {
-        if let Some(known) = heap.patterns.borrow().get(text) {
-            return Ok(Some(known.clone()));
-        }
-        let Some(pattern) =
-            Self::compile(text, |steps| heap.work(steps), || Limit::Pattern.into())?
-        else {
-            return Ok(None);
-        };
-        heap.reserve(pattern.bytes)?;
-        let pattern = Rc::new(pattern);
-        heap.patterns.borrow_mut().insert(text, pattern.clone());
-        Ok(Some(pattern))
-    }
-
     /// `None` if the text is not a regular expression. `work` is told the steps, and may refuse.
     pub fn compile<E>(
         text: &str,
@@ -82,8 +63,8 @@ impl Pattern {
         text.len().saturating_mul(self.states) / VISITS_PER_STEP
     }
 
-    pub fn count_search(&self, text: &str, heap: &Heap) -> Result<()> {
-        heap.work(self.search_steps(text))
+    pub fn count_search(&self, text: &str, meter: &Meter) -> Result<()> {
+        meter.work(self.search_steps(text))
     }
 
     /// Hands over up to `most` matches.
@@ -91,17 +72,17 @@ impl Pattern {
         &self,
         text: &'t str,
         most: usize,
-        heap: &Heap,
+        meter: &Meter,
         mut found: impl FnMut(Captures<'t>) -> Result<()>,
     ) -> Result<()> {
-        self.count_search(text, heap)?;
+        self.count_search(text, meter)?;
         self.regex
             .captures_iter(text)
             .take(most)
             .try_for_each(|groups| {
-                heap.work(groups.len())?;
+                meter.work(groups.len())?;
                 // Each match may have rescanned the rest of the text, which no count foresees.
-                heap.check_in()?;
+                meter.check_in()?;
                 found(groups)
             })
     }
