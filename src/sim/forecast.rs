@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     fields::Fields,
-    history::{Change, Id, Key, Kind},
+    history::{Change, Group, Id, Key, Kind},
     model::{Claim, Outcome, Trail, Undecided, World},
 };
 
@@ -141,6 +141,18 @@ impl Forecast {
             }
             next.trail.extend(trail);
         }
+        if let [(time, change @ Change::RestoreBackup(backup))] = changes
+            && backup.order.last() == Some(&Group::Tenants)
+        {
+            // The controller acts before the Tenants are back.
+            let mut world = self.world.clone();
+            world.change(change, *time)?;
+            let tenants = std::mem::take(&mut world.tenants);
+            world.settle(&mut next.trail)?;
+            world.tenants = tenants;
+            world.settle(&mut next.trail)?;
+            next.looks_like(&world)?;
+        }
         if changes.len() > 1 {
             let mut world = self.world.clone();
             for (time, change) in changes {
@@ -201,6 +213,18 @@ impl Forecast {
         match *world == self.world {
             true => Ok(()),
             false => Err(Undecided("the end depends on what is seen first")),
+        }
+    }
+
+    /// As `agrees_with`, for what can be seen on the objects.
+    fn looks_like(&self, world: &World) -> Result<(), Undecided> {
+        let looks = |world: &World| {
+            let contents = world.objects.iter().map(|(key, it)| (*key, it.content()));
+            (Vec::from_iter(contents), Vec::from_iter(claims(world)))
+        };
+        match looks(world) == looks(&self.world) {
+            true => Ok(()),
+            false => self.agrees_with(world),
         }
     }
 

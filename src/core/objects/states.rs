@@ -131,7 +131,11 @@ impl Objects {
             match (wait, self.entries.get_mut(&key)) {
                 // The change that frees a leftover may be one that makes another resource want it.
                 (
-                    Wait::Target(_) | Wait::AllTargets | Wait::Tenant(_) | Wait::Namespace(_),
+                    Wait::Target(_)
+                    | Wait::AllTargets
+                    | Wait::Tenant(_)
+                    | Wait::Namespace(_)
+                    | Wait::Dependency(_),
                     Some((entry, booking)),
                 ) if !entry.is_wanted() => self.line.unsettle(booking),
                 // An item whose value was refused has been set aside.

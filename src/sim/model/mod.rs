@@ -352,18 +352,6 @@ impl World {
             any_reflected && !backup.keeps_managed_fields,
             "nothing says who held which field",
         )?;
-        // While its new Tenant is missing, a part that was made for another rightly goes.
-        let has_moved = self.objects.iter().any(|(key, object)| {
-            object.claimants().any(|(id, part)| {
-                let mut targets = part.targets.iter();
-                targets.any(|(namespace, tenant)| self.has_left(namespace, tenant))
-                    && part.may_be_removed(*key, &self.resources[&id].spec)
-            })
-        });
-        undecided_if(
-            backup.order.last() == Some(&Group::Tenants) && has_moved,
-            "a missing Tenant meets a reason to go",
-        )?;
         for object in self
             .objects
             .values_mut()

@@ -44,12 +44,6 @@ impl Part {
         marks_of(key, self.applied_by) == marks_of(key, block)
     }
 
-    /// By its own marks.
-    pub(super) fn may_be_removed(&self, key: Key, spec: &Spec) -> bool {
-        let is_irreplaceable = self.is_random || key.kind == Kind::PersistentVolumeClaim;
-        spec.prunes(self.policy) && (!is_irreplaceable || destroys(self.policy))
-    }
-
     /// Whether it has the marks of `block` now.
     pub(super) fn records(&self, key: Key, block: Block) -> bool {
         marks(key, self.policy, self.is_random) == marks_of(key, block)

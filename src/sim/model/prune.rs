@@ -79,20 +79,6 @@ impl Round<'_> {
     fn why_held(&self, id: Id, key: Key, part: &Part) -> Result<Option<Keep>, Undecided> {
         let resource = &self.world.resources[&id];
         let missing = |tenant: &Name| self.world.is_missing(tenant);
-        if part.restored && part.targets.values().any(missing) {
-            let unchanged = |(namespace, tenant)| {
-                missing(tenant) && self.world.tenant_of(namespace) == Some(*tenant)
-            };
-            let plain = part
-                .targets
-                .iter()
-                .all(|(namespace, tenant)| unchanged((*namespace, tenant)));
-            undecided_if(
-                !plain || resource.deleting || self.has_moved(id, key, part),
-                "a missing Tenant meets a reason to go",
-            )?;
-            return Ok(Some(Keep::TenantNotRestored));
-        }
         let owners = part
             .targets
             .get(key.namespace)
@@ -108,6 +94,20 @@ impl Round<'_> {
             && (self.is_left_by_policy(id, key, part)?
                 || !is_wanted && self.is_spared(id, key, part)?)
         {
+            return Ok(Some(Keep::TenantNotRestored));
+        }
+        if part.restored && part.targets.values().any(missing) {
+            let unchanged = |(namespace, tenant)| {
+                missing(tenant) && self.world.tenant_of(namespace) == Some(*tenant)
+            };
+            let plain = part
+                .targets
+                .iter()
+                .all(|(namespace, tenant)| unchanged((*namespace, tenant)));
+            undecided_if(
+                !plain || resource.deleting || self.has_moved(id, key, part),
+                "a missing Tenant meets a reason to go",
+            )?;
             return Ok(Some(Keep::TenantNotRestored));
         }
         let mut targets = self.wishes[&id].targets.values();

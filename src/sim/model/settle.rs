@@ -6,12 +6,12 @@ use std::{
 };
 
 use super::{
-    Claim, Keep, Undecided, World, undecided_if,
+    Claim, Keep, Resource, Undecided, World, undecided_if,
     wish::{NO_TENANT, Wish},
 };
 use crate::sim::{
     fields::Fields,
-    history::{Id, KEY, Key, Name},
+    history::{Id, KEY, Key, Name, StageWait},
 };
 
 const MAX_ROUNDS: usize = 10;
@@ -94,7 +94,12 @@ impl World {
             .any(|id| self.dependency(*id).is_some());
         let other = any_depends.then(|| self.clone());
         let outcomes = self.settle_with(true, trail)?;
-        if let Some(mut other) = other {
+        let is_timed = |it: &Resource| matches!(it.spec.staged, Some(StageWait::Seconds(_)));
+        let lingering = other
+            .as_ref()
+            .filter(|it| it.resources.values().any(is_timed));
+        let lingering = lingering.map(|it| it.between_stages(trail)).transpose()?;
+        for mut other in other.into_iter().chain(lingering) {
             other.settle_with(false, trail)?;
             undecided_if(
                 other.objects != self.objects,
@@ -102,6 +107,19 @@ impl World {
             )?;
         }
         Ok(outcomes)
+    }
+
+    /// While a stage waits for its time, nothing fails in the later ones, so dependants go on there.
+    fn between_stages(&self, trail: &mut Trail) -> Result<Self, Undecided> {
+        let mut world = self.clone();
+        for resource in world.resources.values_mut() {
+            resource.spec.staged = resource.spec.staged.and(Some(StageWait::Approval));
+        }
+        world.settle_with(true, trail)?;
+        for (id, resource) in &mut world.resources {
+            *resource = self.resources[id].clone();
+        }
+        Ok(world)
     }
 
     fn settle_with(
@@ -349,10 +367,12 @@ impl Round<'_> {
                     "a TenantResource wants what a global resource has left over",
                 )?;
                 let (wish, outcome) = (&self.wishes[id], &self.outcomes[id]);
+                // A cordon freezes the status, which is all that tells a later process of a failure.
+                let is_frozen = self.world.resources[id].spec.cordoned;
                 let beside = || {
                     let wanted = wish.wants.keys();
                     let here = wanted.filter(|other| other.namespace == key.namespace);
-                    here.map(|other| (*other, outcome.is_listed_as_failed(other)))
+                    here.map(|other| (*other, !is_frozen && outcome.is_listed_as_failed(other)))
                         .collect()
                 };
                 if let Some(want) = wish.wants.get(key) {
@@ -376,7 +396,10 @@ impl Round<'_> {
                     }
                     // Only the status tells a later process that a failure is an old one.
                     for (other, failed) in &mut part.beside {
-                        *failed &= outcome.failed.get(other) != Some(&Failure::Stopped);
+                        *failed &= outcome
+                            .failed
+                            .get(other)
+                            .is_none_or(|it| !is_frozen && *it != Failure::Stopped);
                     }
                     // What is in place beside a part that could go is no replacement that it waits for.
                     if part.is_held() || part.kept == Some(Keep::NextOwnerCannotWrite) {

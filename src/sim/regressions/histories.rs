@@ -371,3 +371,7 @@ history!(a_part_that_a_failing_target_left_keeps_no_cluster_role_for_another_tha
 history!(a_field_is_handed_over_to_an_item_that_was_made_once:
     under(ONCE, B, &[Password(1)]), Rest, put(A, &[Raw(Secret, "key", Extra(1))]), Rest,
     put_with(A, &[Raw(Secret, "key", Extra(1))], |spec| spec.blocks[0].stage = Some("prod")));
+
+history!(a_dependency_that_arrives_keeps_the_leftover_that_it_wants:
+    put_with(C, &[APP], |spec| (spec.depends_on, spec.plan) = (Some("b"), Some("basic"))), put(A, &[Raw(Secret, "app", Value(1)), GENERATED]), Rest,
+    after(A, C, &[Raw(Secret, "app", Value(1))]), Rest, Fault::SlowReads(300), put(B, &[GENERATED]));

@@ -169,3 +169,17 @@ history!(plan_tells_of_a_stage_that_a_dependency_sets_going:
     place("n4", "solar", "prod"), put(A, &[APP]), Rest,
     put_with(A, &[Raw(ConfigMap, "app", Value(2))], |spec| (spec.staged, spec.depends_on) = (Some(StageWait::Seconds(1)), Some("b"))),
     Rest, put(B, &raw(Value(1))));
+
+history!(a_change_that_a_condition_skips_holds_up_no_stage:
+    place("n4", "solar", "prod"), under(ONCE, A, &[Raw(Secret, "app", Value(1)), APP]), Rest,
+    once_and_staged(1), once_and_staged(2));
+
+fn once_and_staged(version: u8) -> Change {
+    let items = [
+        Raw(Secret, "app", Value(version)),
+        Raw(ConfigMap, "app", Value(2)),
+    ];
+    put_with(A, &items, |spec| {
+        (spec.blocks[0].policy, spec.staged) = (ONCE, Some(StageWait::Seconds(1)))
+    })
+}

@@ -32,6 +32,8 @@ pub struct Stages {
     sums: BTreeMap<usize, (usize, u64)>,
     /// Those that have come to lack this very content since the last judgement.
     new: HashSet<ObjectKey>,
+    /// `new` has held up the others since then, even if it is empty again.
+    has_held_up: bool,
     /// Since then, one has come to be wanted as it is.
     has_gone_back: bool,
     /// Those of which only a read or a condition can tell.
@@ -152,7 +154,7 @@ impl Stages {
             None => self.outdated.remove(key),
         };
         match new.map(|new| old.is_none_or(|old| old.print != new.print)) {
-            Some(true) => _ = self.new.insert(key.clone()),
+            Some(true) => self.has_held_up |= self.new.insert(key.clone()),
             Some(false) => {}
             None => _ = self.new.remove(key),
         }
@@ -265,7 +267,9 @@ impl Stages {
             cx.now.at + left.min(LONGEST_SLEEP)
         });
         let place = |progress: Option<Progress>| progress.map(|it| (it.id, it.stage));
-        has_new || !was_judged || place(before) != place(self.progress)
+        std::mem::take(&mut self.has_held_up)
+            || !was_judged
+            || place(before) != place(self.progress)
     }
 
     /// Whether nothing is outdated that the process which stored this did not know of.
