@@ -9,7 +9,7 @@ export KUBEBUILDER_ASSETS := $(abspath $(TOOLS_DIR))/kubernetes-$(KUBERNETES)
 endif
 export PATH := $(if $(KUBEBUILDER_ASSETS),$(KUBEBUILDER_ASSETS):)$(TOOLS_DIR)/bin:$(PATH)
 
-.PHONY: help demo test test-version test-cluster lint crds dist sim bench soak tools control-plane build release
+.PHONY: help demo test test-version test-cluster lint crds dist sim mutants bench soak tools control-plane build release
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
@@ -42,6 +42,10 @@ dist: tools ## Build a release's binary, chart, install files and checksums; see
 
 sim: ## Run 10,000 simulated histories from a fresh seed, or from SIM_SEED
 	cargo test --locked --release --package tenant-replicator --lib many_histories -- --ignored --nocapture --test-threads 1
+
+mutants: ## Plant faults where replicas are deleted, kept and held; ARGS goes to cargo mutants
+	cargo install --locked --root $(TOOLS_DIR) --version 27.1.0 cargo-mutants
+	cargo mutants --workspace $(ARGS)
 
 bench: tools release ## Measure against a bare apply loop; ARGS=--help lists the rows
 	$(RELEASE)/bench $(ARGS)
