@@ -149,6 +149,7 @@ pub async fn assess(
             if round == 0 && before.is_none() {
                 work.note_queued();
             }
+            render_again(world, work).await;
             while work.advance(&scene).await? {
                 any = true;
             }
@@ -222,17 +223,19 @@ async fn plan(
         _ => cx.spec.candidates(&cx.cluster),
     };
     let (mut plans, goes_by_status) = world.plan(&cx, names).await;
-    for plan in plans.values_mut() {
+    let mut read_back = Vec::new();
+    for (target, plan) in &mut plans {
         plan.items.retain(|item| is_in_focus(&cx, focus, &item.key));
-        // The objects are read once, so none can have changed since a template read it.
-        plan.read_back.clear();
+        // The objects are read once, so only another resource's step can change one.
+        let keys = plan.read_back.drain(..).filter(|_| view == View::Plan);
+        read_back.extend(keys.map(|(key, _)| (key, target.clone())));
     }
     let (names, change) = (
         plans.keys().cloned().collect(),
         Change::own(Trigger::Spec, cx.now.at),
     );
     let mut work = Work::new(cx, world.settings.strip_keys.clone(), view);
-    work.goes_by_status = goes_by_status;
+    (work.goes_by_status, work.read_back) = (goes_by_status, read_back);
     work.machine.handle(Event::Start(change.clone()));
     let listed = Vec::from_iter(
         work.machine
@@ -281,6 +284,32 @@ async fn plan(
         .filter(|key| is_served(key) && is_leftover_in_focus(cx, focus, key));
     work.machine.surroundings().keys = listed.chain(items.map(|item| item.key.clone())).collect();
     work
+}
+
+/// A template that reads its own object sees what another resource has written there first, such as
+/// a random value to keep.
+async fn render_again(world: &World<'_>, work: &mut Work) {
+    let Context {
+        spec, around, now, ..
+    } = work.machine.context();
+    let is_overtaken = |(key, _): &mut (ObjectKey, _)| {
+        let store = &around.shared.store;
+        store.served_as_it_is(key).is_none()
+            && store
+                .observed(key)
+                .is_some_and(|it| !it.claims.is_empty() && it.claim_of(&spec.id).is_none())
+    };
+    let overtaken = work.read_back.extract_if(.., is_overtaken);
+    let targets = Vec::from_iter(overtaken.map(|(_, target)| target));
+    let change = Change::own(Trigger::Source, now.at);
+    let (mut plans, _) = world.plan(work.cx(), targets.clone()).await;
+    plans.values_mut().for_each(|plan| plan.read_back.clear());
+    work.machine.handle(Event::Replan(targets, change));
+    work.repeat_plans(|cx, target| {
+        plans
+            .remove(target)
+            .or_else(|| cx.targets.plan(target).cloned())
+    });
 }
 
 fn is_in_focus(cx: &Context, focus: Option<&str>, key: &ObjectKey) -> bool {

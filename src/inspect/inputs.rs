@@ -118,7 +118,7 @@ impl World<'_> {
     /// The plans of the targets that are selected, and whether the status must stand in for a source.
     pub(super) async fn plan(
         &self,
-        cx: &Context,
+        cx: &Context<Preview>,
         mut due: Vec<Name>,
     ) -> (BTreeMap<Name, TargetPlan>, bool) {
         let (mut plans, mut fetched) = (BTreeMap::new(), Fetched::default());
@@ -137,7 +137,8 @@ impl World<'_> {
             let account = cx.account.clone().unwrap_or_default();
             let reads = stream::iter(fetched.pending_objects.drain()).map(async |selection| {
                 let sources = self.sources(&selection, &account).await;
-                (selection, sources)
+                let written = cx.around.shared.store.as_written(&selection);
+                (selection, sources.map(|read| written.unwrap_or(read)))
             });
             let read: Vec<_> = reads.buffer_unordered(CONCURRENCY).collect().await;
             fetched.objects.extend(read);

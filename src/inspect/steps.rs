@@ -110,6 +110,10 @@ impl Server for StandIn<'_> {
             &mut body,
             &json!({"metadata": {"uid": null, "resourceVersion": null}}),
         );
+        // The server takes it from the path, and a claim counts only on the object that it names.
+        if !self.job.key.namespace.is_empty() {
+            body["metadata"]["namespace"] = (*self.job.key.namespace).into();
+        }
         let answer = self
             .dry_run(worker::apply_call(
                 self.job,

@@ -22,6 +22,7 @@ use crate::{
         observed::{Metadata, Observed},
     },
     objects::{Search, TrackedKind},
+    plan::source::{Selection, Sources},
     watch::replicas,
 };
 
@@ -113,6 +114,19 @@ impl Store {
             },
         );
         observed
+    }
+
+    /// What a read by name gives, if a step has written that replica.
+    pub fn as_written(&self, selection: &Selection) -> Option<Sources> {
+        let key = ObjectKey {
+            namespace: selection.namespace.clone(),
+            group_kind: selection.kind.group_kind.clone(),
+            name: selection.name.clone()?,
+        };
+        let known = self.known.borrow();
+        let source = selection.decode(&known.get(&key)?.imagined.as_ref()?.to_string());
+        let source = source.ok().filter(|source| selection.contains(source))?;
+        Some([Arc::new(source)].into_iter().collect())
     }
 
     /// Frees the content of an object that no further step will read.

@@ -40,6 +40,8 @@ pub struct Work {
     pub goes_by_status: bool,
     /// Then, what its status lists or implies.
     pub reported: Vec<ProcessedItem>,
+    /// The objects that a template both reads and writes, each with its target.
+    pub read_back: Vec<(ObjectKey, Name)>,
     /// The kinds to search, until their replicas are found.
     pub kinds: Vec<TrackedKind>,
     pub effects: BTreeMap<ObjectKey, Vec<Effect>>,
@@ -90,6 +92,7 @@ impl Work {
             ),
             recorded: HashMap::new(),
             refusals: HashMap::new(),
+            read_back: Vec::new(),
             kinds: Vec::new(),
             effects: BTreeMap::new(),
             begun: HashMap::new(),

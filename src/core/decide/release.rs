@@ -193,8 +193,7 @@ impl Situation<'_> {
             .wanted
             .iter()
             .any(|other| part.digest == Some(other.item.content.digest));
-        let stays =
-            !part.marks.prunes(self.spec.prune) || part.marks.irreplaceable && !part.marks.destroy;
+        let stays = part.marks.stays(self.spec.prune, false);
         (has_moved && !is_wanted && stays)
             .then(|| Step::TakeOver(TakeOver::Leave(part.manager.clone())))
     }

@@ -173,5 +173,11 @@ mod tests {
             [true, false].map(verdict),
             [Verdict::Disown(Disown::Irreplaceable), Verdict::Withdraw]
         );
+        assert_eq!([true, false].map(|it| verdict(it).removes()), [false, true]);
+        assert!(
+            Disown::Irreplaceable
+                .reason()
+                .ends_with("only deletion: Remove deletes it")
+        );
     }
 }

@@ -228,6 +228,12 @@ impl PolicyMarks {
     pub fn prunes(self, by_default: bool) -> bool {
         !self.orphan && (self.remove || by_default)
     }
+
+    /// Whether a part with these marks is disowned once it is unwanted.
+    pub fn stays(self, prunes_by_default: bool, is_irreplaceable_kind: bool) -> bool {
+        !self.prunes(prunes_by_default)
+            || (self.irreplaceable || is_irreplaceable_kind) && !self.destroy
+    }
 }
 
 /// Whether a conflict over `field` is with the manager of an empty map that marks go into, as after

@@ -196,10 +196,15 @@ pub(super) fn job(cx: &Context, key: &ObjectKey, entry: &Entry, step: Step) -> O
         .and_then(Result::ok)
         .map(|tenant| &tenant.name);
     let outside = own_tenant.is_none() || cluster.tenant_of(&key.namespace) != own_tenant;
-    // A replica may have vanished with its namespace. If the name is now another tenant's, a
-    // resource that does not prune would leave its repair there for good.
-    let is_final_repair = matches!(&action, Action::Apply(apply) if apply.guard == Guard::Absent
-        && !spec.policy_of(&apply.item).marks.prunes(spec.prune))
+    // A replica may have vanished with its namespace. If the name is now another tenant's, a repair
+    // that is never pruned would stay there for good.
+    let stays = |it: &Apply| {
+        it.item
+            .content
+            .marks
+            .stays(spec.prune, key.group_kind.is_irreplaceable())
+    };
+    let is_final_repair = matches!(&action, Action::Apply(it) if it.guard == Guard::Absent && stays(it))
         && matches!(entry.sight.memory(), Memory::Claimed { .. });
     Some(Job {
         resource: spec.id.clone(),

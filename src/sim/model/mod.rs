@@ -352,6 +352,19 @@ impl World {
             any_reflected && !backup.keeps_managed_fields,
             "nothing says who held which field",
         )?;
+        let mut is_kept_for_a_target = false;
+        for (key, object) in self
+            .objects
+            .iter()
+            .filter(|(key, _)| key.namespace.is_empty())
+        {
+            for (id, part) in object.claimants() {
+                let wish = self.wish(id, &self.resources[&id])?;
+                is_kept_for_a_target |= wish.wants.get(key).is_some_and(|want| {
+                    part.targets.keys().any(|it| !want.targets.contains_key(it))
+                });
+            }
+        }
         for object in self
             .objects
             .values_mut()
@@ -360,7 +373,7 @@ impl World {
             let alone = object.created && object.foreign.is_empty() && object.parts.len() == 1;
             for part in object.parts.values_mut() {
                 undecided_if(
-                    part.kept.is_some(),
+                    part.kept.is_some() || is_kept_for_a_target,
                     "why a part was kept is lost with the status",
                 )?;
                 let known = backup.keeps_managed_fields || alone && part.claim == Claim::Held;

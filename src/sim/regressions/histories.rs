@@ -375,3 +375,10 @@ history!(a_field_is_handed_over_to_an_item_that_was_made_once:
 history!(a_dependency_that_arrives_keeps_the_leftover_that_it_wants:
     put_with(C, &[APP], |spec| (spec.depends_on, spec.plan) = (Some("b"), Some("basic"))), put(A, &[Raw(Secret, "app", Value(1)), GENERATED]), Rest,
     after(A, C, &[Raw(Secret, "app", Value(1))]), Rest, Fault::SlowReads(300), put(B, &[GENERATED]));
+
+history!(plan_foresees_that_a_dependant_keeps_the_random_value_of_its_dependency:
+    after(A, B, &[Password(1)]), Rest, put(B, &[Password(1)]));
+
+history!(no_password_is_made_for_a_namespace_that_has_come_back_as_another_tenants:
+    put_with(A, &[Password(1)], |spec| spec.plan = Some("gold")), Rest,
+    Lag("namespaces", 300), DeleteNamespace("n2"), place("n2", "wind", "dev"));
