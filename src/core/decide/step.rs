@@ -93,13 +93,16 @@ impl Situation<'_> {
             .find(|claim| claim.created && claim.resource.is_global() && !spec.id.is_global());
         let global = self.global_owner().map(|want| &want.rank.id);
         if let Some(global) = global.or(creator.map(|claim| &claim.resource)) {
-            return refuse(
-                Failure::new(
+            // Whether a condition was evaluated before that was known is a matter of chance.
+            let mut open = self.appliers().filter(|(_, wanted)| !wanted.backing_off);
+            return open.next().map_or(Step::Rest, |(item, _)| Step::Refuse {
+                item,
+                failure: Failure::new(
                     Reason::NotOurs,
                     format_args!("{key} is managed by {global}"),
                 ),
-                false,
-            );
+                retry: false,
+            });
         }
         let unchecked = due().find(|(_, wanted)| {
             spec.policy_of(&wanted.item).condition.is_some()
