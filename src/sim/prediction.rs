@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::{
     forecast::Forecast,
-    history::{Id, Kind, Listing, PULL, Spec, StageWait},
+    history::{self, Id, Kind, Listing, PULL, Spec, StageWait},
     manifests,
-    model::{Failure, Keep},
+    model::Failure,
     observe::{self, Snapshot, elements, is_attached_to, text},
     pull_secrets::{entries_of, has_changed_hands},
     seam,
@@ -26,6 +26,19 @@ pub struct Prediction {
     plan: Value,
     before: Snapshot,
     attached_before: BTreeMap<Key, bool>,
+    edited: Id,
+    refused_before: Vec<(Id, history::Key)>,
+}
+
+/// The replicas that keep their value, because the new one cannot work.
+fn refusals(forecast: &Forecast) -> impl Iterator<Item = (Id, history::Key)> {
+    forecast.outcomes.iter().flat_map(|(id, outcome)| {
+        let held = outcome
+            .failed
+            .iter()
+            .filter(|(_, it)| **it == Failure::BadValue);
+        held.map(|(key, _)| (*id, *key))
+    })
 }
 
 /// Whether each account of pods lists the pull secret.
@@ -55,7 +68,10 @@ impl Prediction {
             rule: RULE,
             detail: format!("plan failed: {error:#}"),
         })?;
+        let forecast = simulation.network.lock().monitor.forecast.clone();
         Ok(Self {
+            edited: id,
+            refused_before: forecast.iter().flat_map(|it| refusals(it)).collect(),
             plan,
             before,
             attached_before: attached(&simulation.network.lock().server),
@@ -138,23 +154,21 @@ impl Prediction {
         // What plan calls pending is written once a wait has passed.
         let mut open = self.named(&["pending"]);
         open.retain(|_| specs().any(|spec| matches!(spec.staged, Some(StageWait::Seconds(_)))));
-        // Only the controller asks the registry.
-        let refused = forecast
-            .outcomes
-            .values()
-            .flat_map(|outcome| &outcome.failed);
-        let refused = refused.filter(|(_, failure)| {
-            **failure == Failure::BadValue && specs().any(|spec| spec.verifies)
-        });
-        for (refused, _) in refused {
-            // What it was to replace stays too.
-            let replaced = forecast.world.objects.iter().filter(|(key, object)| {
-                let mut parts = object.parts.values();
-                key.namespace == refused.namespace
-                    && parts.any(|part| part.kept == Some(Keep::ReplacementFails))
-            });
-            let keys = replaced.map(|(key, _)| key).chain([refused]);
-            open.extend(keys.map(|key| format!("{key:?}")));
+        // Only the controller asks the registry, and whatever fails or stays may follow from a refusal
+        // that it has yet to report.
+        let refused = refusals(forecast).filter(|_| specs().any(|spec| spec.verifies));
+        for refusal @ (id, key) in refused {
+            open.insert(format!("{key:?}"));
+            if id == self.edited || !self.refused_before.contains(&refusal) {
+                let failed = forecast.outcomes.values().flat_map(|it| it.failed.keys());
+                let kept = (forecast.world.objects.iter())
+                    .filter(|(_, object)| object.parts.values().any(|part| part.kept.is_some()));
+                open.extend(
+                    failed
+                        .chain(kept.map(|(key, _)| key))
+                        .map(|key| format!("{key:?}")),
+                );
+            }
         }
         for key in keys.into_iter().filter(|key| !open.contains(*key)) {
             let (old, new) = (self.before.get(key), after.get(key));

@@ -317,9 +317,7 @@ impl Round<'_> {
                 "a cluster-scoped object may need no write",
             )?;
             // What the new tenant would get just as it is need not go first.
-            let is_skipped = self.is_made_once(id, key)
-                && !resource.spec.cordoned
-                && !self.lacks_only_marks(id, key);
+            let is_skipped = self.is_made_once(id, key) && !self.lacks_only_marks(id, key);
             let loses_to_owner = self.outcomes[&id].failed.get(&key) == Some(&Failure::Refused)
                 && !self.world.refused.contains(&key);
             if !self.is_reassigned(key, part)

@@ -381,6 +381,13 @@ impl Round<'_> {
                     part.blocks
                         .clone_from(&self.world.resources[id].spec.blocks);
                     part.beside = beside();
+                    // An outdated copy gets a manager, which names its tenant, before its value is judged.
+                    let failure = outcome.failed.get(key);
+                    if part.unapplied
+                        && matches!(failure, Some(Failure::BadValue | Failure::Staged))
+                    {
+                        part.targets.clone_from(&want.targets);
+                    }
                 } else if matches!(part.kept, Some(Keep::OwnBlockFails | Keep::ReferenceFails)) {
                     // It is as good as wanted. After an edit, anything may be its replacement.
                     let generation = self.world.resources[id].generation;
