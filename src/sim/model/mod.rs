@@ -61,6 +61,8 @@ pub struct Resource {
     /// It holds a value or a stage, and someone has just approved that.
     pub awaits_approval: bool,
     is_approved: bool,
+    /// The changes that a rollout's last stage has let through, and that could not be written.
+    let_through: BTreeMap<Key, (Fields, policy::Marks)>,
     /// What it remembers of its selectors. `None` while it has no replica.
     known: Option<hold::Known>,
 }
@@ -240,6 +242,7 @@ impl World {
                     deleting: false,
                     awaits_approval: false,
                     is_approved: false,
+                    let_through: BTreeMap::new(),
                     known: None,
                 };
                 let resource = self.resources.entry(*id).or_insert(new);
@@ -352,6 +355,10 @@ impl World {
             any_reflected && !backup.keeps_managed_fields,
             "nothing says who held which field",
         )?;
+        // A restored replica is another object, for which a rollout begins anew.
+        self.resources
+            .values_mut()
+            .for_each(|it| it.let_through.clear());
         let mut is_kept_for_a_target = false;
         for (key, object) in self
             .objects

@@ -28,13 +28,15 @@ fn destroys(policy: Option<Policy>) -> bool {
     policy.is_some_and(|policy| policy.deletion == Some(Deletion::Remove))
 }
 
-fn marks(key: Key, policy: Option<Policy>, is_random: bool) -> (Option<bool>, bool, bool) {
+pub(super) type Marks = (Option<bool>, bool, bool);
+
+fn marks(key: Key, policy: Option<Policy>, is_random: bool) -> Marks {
     let orphans = policy.map(|policy| policy.deletion == Some(Deletion::Orphan));
     let is_irreplaceable = is_random || key.kind == Kind::PersistentVolumeClaim;
     (orphans, is_random, is_irreplaceable && destroys(policy))
 }
 
-fn marks_of(key: Key, block: Block) -> (Option<bool>, bool, bool) {
+pub(super) fn marks_of(key: Key, block: Block) -> Marks {
     marks(key, block.policy, matches!(block.item, Item::Password(_)))
 }
 

@@ -1,7 +1,10 @@
 //! Which changes do not reach a replica: values that cannot work, and stages yet to come.
 
+use std::collections::BTreeMap;
+
 use super::{
     Claim, Undecided,
+    policy::{Marks, marks_of},
     settle::{Failure, Outcome, Round},
     undecided_if,
     wish::Origin,
@@ -97,6 +100,21 @@ impl Round<'_> {
             && (!self.is_made_once(id, key) || self.lacks_only_marks(id, key))
     }
 
+    fn changes(&self, id: Id) -> BTreeMap<Key, (Fields, Marks)> {
+        let wants = self.wishes[&id].wants.iter();
+        let outdated = wants.filter(|(key, _)| self.is_outdated(id, **key));
+        outdated
+            .map(|(key, want)| (*key, (want.fields.clone(), marks_of(*key, want.block))))
+            .collect()
+    }
+
+    /// Only a newer change goes back to the first stage.
+    fn is_in_last_stage(&self, id: Id) -> bool {
+        let let_through = &self.world.resources[&id].let_through;
+        !let_through.is_empty()
+            && (self.changes(id).iter()).all(|(key, change)| let_through.get(key) == Some(change))
+    }
+
     /// The first stage must have had its turn.
     pub(super) fn awaits_its_stage(&self, id: Id, key: Key) -> Result<bool, Undecided> {
         let resource = &self.world.resources[&id];
@@ -114,6 +132,7 @@ impl Round<'_> {
         )?;
         Ok(!self.is_canary(id, key)
             && self.is_outdated(id, key)
+            && !self.is_in_last_stage(id)
             && (wait == StageWait::Approval
                 || keys().any(|key| self.is_canary(id, key) && self.is_outdated(id, key))))
     }
@@ -148,6 +167,17 @@ impl Round<'_> {
             let is_under_way = waits && resource.spec.staged.is_some()
                 || resource.spec.cordoned && resource.awaits_approval;
             let was_under_way = resource.awaits_approval;
+            let mut let_through = resource
+                .spec
+                .staged
+                .map(|_| self.changes(*id))
+                .unwrap_or_default();
+            let has_waited = matches!(resource.spec.staged, Some(StageWait::Seconds(_)))
+                && !resource.spec.cordoned
+                && !let_through.keys().any(|key| self.is_canary(*id, *key));
+            if !has_waited && !self.is_in_last_stage(*id) {
+                let_through.clear();
+            }
             let own = self
                 .world
                 .objects
@@ -159,6 +189,7 @@ impl Round<'_> {
             }
             if let Some(resource) = self.world.resources.get_mut(id) {
                 (resource.awaits_approval, resource.is_approved) = (waits, false);
+                resource.let_through = let_through;
             }
         }
         Ok(())
