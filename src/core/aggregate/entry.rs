@@ -20,8 +20,8 @@ use crate::{
     stored::entry::failed,
 };
 
-/// Each is a field manager with an annotation, and the server's work on a write grows with all of them.
-const MOST_APPLIERS: usize = 1000;
+/// Each is a field manager, and the server's work on one write grows with the square of their number.
+const MOST_APPLIERS: usize = 500;
 
 #[derive(Debug, Default)]
 pub struct Entry {

@@ -196,8 +196,8 @@ fn the_report_follows_a_verdict_that_is_stored_after_it() {
 }
 
 #[test]
-fn the_items_past_a_thousand_on_one_object_are_refused_before_any_write() {
-    let names = Vec::from_iter((0..1002).map(|index| format!("t{index:04}")));
+fn the_items_past_five_hundred_on_one_object_are_refused_before_any_write() {
+    let names = Vec::from_iter((0..502).map(|index| format!("t{index:04}")));
     let world = World::new(&Vec::from_iter(names.iter().map(|name| (&**name, &**name))));
     let mut shared = config_map("shared");
     (shared["metadata"]["namespace"], shared["data"]) =
@@ -211,11 +211,11 @@ fn the_items_past_a_thousand_on_one_object_are_refused_before_any_write() {
     let failed = rig.status().processed_items;
     assert_eq!(
         Vec::from_iter(failed.iter().map(|it| &*it.tenant)),
-        ["t1000", "t1001"]
+        ["t0500", "t0501"]
     );
     let message = &failed[0].status.as_ref().unwrap().message;
     assert!(
-        message.contains("more than 1000 different items write this object"),
+        message.contains("more than 500 different items write this object"),
         "{message}"
     );
 }
