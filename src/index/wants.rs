@@ -141,6 +141,7 @@ mod tests {
             footprint: None,
             has_payload: true,
             has_lost: false,
+            refused_among: None,
             stalled: false,
         };
         (Handle::new(Arc::new(resource)), want)

@@ -159,6 +159,7 @@ mod tests {
             footprint: None,
             has_payload: true,
             has_lost: false,
+            refused_among: None,
             stalled,
         };
         other.publish(&key, Interest::Listens);

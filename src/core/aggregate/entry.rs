@@ -1,6 +1,6 @@
 //! All that one resource knows of one object.
 
-use std::{sync::Arc, time::Instant};
+use std::{num::NonZeroU32, sync::Arc, time::Instant};
 
 use smallvec::SmallVec;
 
@@ -347,6 +347,10 @@ impl Entry {
         let wanted = &mut self.wanted[item];
         let failure = failure.map(|failure| failed("apply", &wanted.item.origin, &failure));
         (wanted.backing_off, wanted.failure) = (true, failure.or(wanted.failure.take()));
+    }
+
+    pub fn note_contenders(&mut self, item: usize, contenders: NonZeroU32) {
+        self.wanted[item].refused_among = Some(contenders);
     }
 
     /// As `refuse`, and the entry wakes by itself after a back-off.

@@ -22,6 +22,6 @@ pub use situation::{Memory, Seen, Situation};
 pub use step::{Step, decide};
 pub use verdict::{Disown, Hold, Leftover, NO_PART, Verdict, verdict};
 pub use wanted::{
-    Conflict, Want, Wanted, appliers, choose_appliers, is_recreatable, is_replaceable,
+    Conflict, Want, Wanted, appliers, choose_appliers, contenders, is_recreatable, is_replaceable,
     silent_claimants,
 };

@@ -2,7 +2,7 @@
 
 use super::{
     situation::Situation,
-    wanted::{Conflict, Footprint, Want, Wanted},
+    wanted::{Conflict, Footprint, Want, Wanted, contenders},
 };
 use crate::model::{
     Failure, Reason,
@@ -22,16 +22,23 @@ fn next_writer<'s>(situation: &'s Situation, observed: Option<&Observed>) -> Opt
         .next_owners()
         .filter(|rival| !rival.stalled || holds_fields(rival))
         .min_by_key(|rival| rival.rank.order())?;
-    let awaited = best.footprint.filter(|_| !best.stalled)?;
-    let mut parts = observed.iter().flat_map(|observed| &observed.parts);
-    parts
-        .all(|part| Footprint::of(part) != awaited)
-        .then_some(best)
+    is_yet_to_write(best, observed).then_some(best)
 }
 
-/// Whether a resource is about to write what may only be there through our part.
+fn is_yet_to_write(rival: &Want, observed: Option<&Observed>) -> bool {
+    let mut parts = observed.iter().flat_map(|observed| &observed.parts);
+    let awaited = rival.footprint.filter(|_| !rival.stalled);
+    awaited.is_some_and(|awaited| parts.all(|part| Footprint::of(part) != awaited))
+}
+
+/// Whether a resource is about to write what may only be there through our part. One that was
+/// refused while we still wanted the object may have lost to us, and gets its next try first.
 pub(super) fn next_owner_is_on_its_way(situation: &Situation, observed: &Observed) -> bool {
-    next_writer(situation, Some(observed)).is_some()
+    let present = contenders(situation.rivals.iter().map(|rival| &*rival.rank));
+    let is_on_its_way = |rival: &Want| {
+        rival.refused_among != Some(present) && is_yet_to_write(rival, Some(observed))
+    };
+    next_writer(situation, Some(observed)).is_some() || situation.next_owners().any(is_on_its_way)
 }
 
 /// A dependency that we override can write its other fields only while we hold none.

@@ -128,6 +128,7 @@ fn a_delete_is_decided_exactly_when_every_part_of_its_proof_holds() {
             footprint: None,
             has_payload: true,
             has_lost: false,
+            refused_among: None,
             stalled: random.random(),
         };
         let stays = [
@@ -175,6 +176,7 @@ fn a_deletion_leaves_an_object_to_a_rival_that_keeps_it_only_if_that_has_a_part_
         footprint: None,
         has_payload: true,
         has_lost: false,
+        refused_among: None,
         stalled: true,
     };
     let step = |object: &Value| {
@@ -197,7 +199,7 @@ fn a_deletion_leaves_an_object_to_a_rival_that_keeps_it_only_if_that_has_a_part_
 }
 
 #[test]
-fn a_withdrawal_waits_for_the_best_rival_that_can_write_unless_a_better_one_has_fields() {
+fn a_withdrawal_waits_for_each_rival_that_can_write_unless_it_loses_to_another() {
     let [case, best, other] = ["mine", "a-best", "b-other"].map(Case::new);
     let want = |rival: &Case, stalled| Want {
         rank: rival.spec.rank.clone(),
@@ -205,6 +207,7 @@ fn a_withdrawal_waits_for_the_best_rival_that_can_write_unless_a_better_one_has_
         footprint: rival.wanted.footprint(&rival.spec, None),
         has_payload: true,
         has_lost: false,
+        refused_among: None,
         stalled,
     };
     let waits = |object: &Value, rivals: &[Want]| {
@@ -234,8 +237,20 @@ fn a_withdrawal_waits_for_the_best_rival_that_can_write_unless_a_better_one_has_
         .as_array_mut()
         .unwrap()
         .push(entry);
-    assert!(!waits(&object, &[want(&other, false), want(&best, false)]));
-    assert!(!waits(&object, &[want(&other, false), want(&best, true)]));
+    let loser = |among: &[&Case]| Want {
+        refused_among: Some(contenders(among.iter().map(|it| &*it.spec.rank))),
+        ..want(&other, false)
+    };
+    for stalled in [false, true] {
+        assert!(!waits(
+            &object,
+            &[loser(&[&other, &best]), want(&best, stalled)]
+        ));
+        assert!(waits(
+            &object,
+            &[loser(&[&other, &best, &case]), want(&best, stalled)]
+        ));
+    }
 
     let fields = &mut object["metadata"]["managedFields"][1]["fieldsV1"];
     fields.as_object_mut().unwrap().remove("f:data");

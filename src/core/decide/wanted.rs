@@ -31,6 +31,8 @@ pub struct Want {
     pub stalled: bool,
     /// It has lost a conflict, so what it has applied earlier stays as it is.
     pub has_lost: bool,
+    /// As in its first item, while that fails.
+    pub refused_among: Option<NonZeroU32>,
 }
 
 impl Want {
@@ -38,6 +40,11 @@ impl Want {
     pub fn may_inherit_from(&self, resource: &ResourceId) -> bool {
         self.rank.id.is_global() || !resource.is_global()
     }
+}
+
+/// Stands for the set of resources that want an object.
+pub fn contenders<'a>(all: impl Iterator<Item = &'a Rank>) -> NonZeroU32 {
+    NonZeroU32::MIN | all.fold(0, |sum, rank| sum ^ quick_hash(rank.owner)) as u32
 }
 
 /// The other resources with a claim and no want. They have given the object up, or are yet to plan.
@@ -72,6 +79,8 @@ pub struct Wanted {
     pub checked: Option<NonZeroU32>,
     /// Its condition was false that time.
     pub skipped: bool,
+    /// The [`contenders`] when it was last refused. It is tried again once those change.
+    pub refused_among: Option<NonZeroU32>,
     /// How many places before it the item is that applies for it.
     pub after_applier: u32,
 }
@@ -104,6 +113,7 @@ impl Wanted {
             conflict: None,
             checked: None,
             skipped: false,
+            refused_among: None,
             after_applier: 0,
         }
     }

@@ -17,7 +17,8 @@ use super::{
 use crate::{
     aggregate::{Entry, State},
     decide::{
-        Hold, Keep, Prune, Seen, Situation, Step, Wait, decide, job::TakeOver, silent_claimants,
+        Hold, Keep, Prune, Seen, Situation, Step, Wait, contenders, decide, job::TakeOver,
+        silent_claimants,
     },
     model::{Change, Failure, Name, ObjectKey, Reason, Trigger, observed::Observed, quick_hash},
     stored::entry::failed,
@@ -278,6 +279,12 @@ impl Review<'_> {
                     true => entry.refuse_for_now(item, &failure.into(), self.cx.now),
                     false => entry.refuse(item, Some(failure)),
                 }
+                let rivals = self.cx.around.rivals(self.key);
+                let ranks = rivals
+                    .iter()
+                    .map(|rival| &rival.rank)
+                    .chain([&self.cx.spec.rank]);
+                entry.note_contenders(item, contenders(ranks.map(Arc::as_ref)));
                 self.notices.push(Notice::Failed(self.key.clone()));
                 return None;
             }

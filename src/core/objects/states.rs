@@ -65,6 +65,7 @@ impl Objects {
                     want.footprint,
                     want.stalled,
                     want.has_lost,
+                    want.refused_among,
                     rank,
                 );
                 Some(NonZeroU64::MIN | quick_hash((std::mem::discriminant(&interest), told)))
@@ -222,6 +223,7 @@ fn interest(cx: &Context, entry: &Entry, state: &State, booking: &Booking) -> In
                 .failures()
                 .any(|failure| failure.reason == Reason::BadValue)
             || entry.keeps_failing(),
+        refused_among: first.and_then(|first| first.failure.as_ref().and(first.refused_among)),
         has_lost: entry.failures().any(|it| it.reason == Reason::Conflict),
     };
     // Each of these ends in a review, or is in place. With N sharers, waking them all costs N².

@@ -432,20 +432,6 @@ impl Round<'_> {
                 },
             )
         }));
-        // A withdrawal waits for the best rival alone. If that has no data, or holds a field and
-        // cannot write, the Secret may be made anew.
-        let mut rivals = self
-            .wishes
-            .iter()
-            .filter(|(other, _)| **other != id)
-            .filter_map(|(_, wish)| wish.wants.get(&key));
-        let is_stuck = object.claimants().any(|(other, part)| {
-            let failure = self.outcomes[&other].failed.get(&key);
-            failure.is_some_and(|it| *it != Failure::LostToRival) && part.has_label()
-        });
-        if typed.is_some() && (is_stuck || rivals.any(|want| !want.fields.contains_key(TYPE))) {
-            self.trail.deleted.insert(key);
-        }
         let content = object.content();
         let lacking = typed
             .iter()

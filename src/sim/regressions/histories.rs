@@ -382,3 +382,7 @@ history!(plan_foresees_that_a_dependant_keeps_the_random_value_of_its_dependency
 history!(no_password_is_made_for_a_namespace_that_has_come_back_as_another_tenants:
     put_with(A, &[Password(1)], |spec| spec.plan = Some("gold")), Rest,
     Lag("namespaces", 300), DeleteNamespace("n2"), place("n2", "wind", "dev"));
+
+history!(a_secret_outlives_its_creator_for_a_loser_behind_a_rival_that_only_labels_it:
+    put(C, &[Raw(Secret, "pull", Value(3))]), Rest, put(B, &[Raw(Secret, "pull", Value(1))]), Rest,
+    forcing(A, &[Raw(Secret, "pull", Label(1))]), Rest, put(C, &[APP]), Rest);

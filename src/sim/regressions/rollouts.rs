@@ -149,9 +149,9 @@ fn replicas_that_are_restored_one_by_one_are_not_taken_for_a_revert() {
 }
 
 history!(a_held_value_can_be_approved_after_its_source_was_made_anew:
-    Create(Secret.at(PLATFORM, "pull"), Value(1)), put(A, &[PULL]), Rest,
-    Edit(Secret.at(PLATFORM, "pull"), Content::BROKEN), Pause(100), Reflect(Secret.at(PLATFORM, "pull"), Content::BROKEN), Rest,
-    Approve(A, Approval::Change));
+    Create(Secret.at("n1", "pull"), Value(1)), put(X, &[CopyRequired(Secret, "pull")]), Rest,
+    Edit(Secret.at("n1", "pull"), Content::BROKEN), Pause(100), Reflect(Secret.at("n1", "pull"), Content::BROKEN), Rest,
+    Approve(X, Approval::Change));
 
 history!(a_held_value_is_a_first_copy_once_a_read_finds_the_object_gone:
     place("n4", "solar", "prod"), Create(Secret.at(PLATFORM, "pull"), Content::BROKEN),
