@@ -97,8 +97,7 @@ pub(super) fn take_over(
     let outdated = !restored.digests.iter().copied().all(is_wanted);
     if outdated
         && created
-        && observed.parts.is_empty()
-        && observed.claims.len() <= 1
+        && observed.parts_of(spec.owner).next().is_none()
         && (restored.holders.iter()).all(|(_, claimant)| *claimant == spec.id)
         && is_recreatable(situation.key)
     {

@@ -79,3 +79,19 @@ fn a_restored_replica_is_not_taken_from_a_claimant_that_has_yet_to_see_it() {
         check(frame, steps.clone());
     }
 }
+
+#[test]
+fn an_outdated_key_of_a_restored_copy_goes_though_a_newcomer_writes_first() {
+    let source = ConfigMap.at(PLATFORM, "app");
+    let steps = vec![
+        Create(source, Extra(1)).into(),
+        put(B, &[CopyRequired(ConfigMap, "app")]).into(),
+        Rest,
+        restore(&[Namespaces, Resources], false).into(),
+        put(A, &[Raw(ConfigMap, "app", Value(4))]).into(),
+        Rest,
+        PutTenant("solar", "gold").into(),
+        Edit(source, Value(2)).into(),
+    ];
+    check(History::default(), steps);
+}
