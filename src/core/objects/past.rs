@@ -23,8 +23,9 @@ pub(super) struct Past {
     pub has_gaps: bool,
     /// It has no room for all entries, so no later status lists them either.
     pub is_cut: bool,
-    /// The objects that had failed.
-    pub failed: HashSet<ObjectKey>,
+    /// The objects that are not new to the first plan, though the ledger has no memory of them: they
+    /// had failed, or were lost before that plan.
+    pub known: HashSet<ObjectKey>,
     /// The objects that were waiting for their Tenant. No generation is known to have wanted them.
     pub awaiting: HashSet<ObjectKey>,
 }
@@ -73,7 +74,7 @@ impl Past {
             let state = item.status.as_ref();
             if let Some(state) = state.filter(|state| state.status == Truth::False) {
                 // The object may have been dropped since, and then be a new one to the next plan.
-                past.failed.extend((!frozen).then(|| key.clone()));
+                past.known.extend((!frozen).then(|| key.clone()));
                 if state.last_apply.is_none() && !state.created {
                     continue;
                 }

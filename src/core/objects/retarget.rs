@@ -75,8 +75,8 @@ impl Objects {
         for (key, [were, items]) in by_object([old, new]) {
             let (entry, _) = self.entries.open(key);
             // The stored status speaks of the time just before the first plan, and of no later one.
-            let was_failing = self.past.failed.remove(key) && old.is_none();
-            if !entry.is_wanted() && entry.sight.memory() == Memory::Nothing && !was_failing {
+            let was_known = self.past.known.remove(key) && old.is_none();
+            if !entry.is_wanted() && entry.sight.memory() == Memory::Nothing && !was_known {
                 entry.added_in = replanned.number;
             }
             let differs = entry.want(&were, &items);

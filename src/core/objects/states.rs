@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     aggregate::{Entry, Place, State, Trouble},
-    decide::{Keep, Seen, Wait, Want, appliers},
+    decide::{Keep, Memory, Seen, Wait, Want, appliers},
     model::{
         Cause, Effect, Failure, ObjectKey, Reason, cluster::Member, observed::Observed, quick_hash,
     },
@@ -157,6 +157,10 @@ impl Objects {
             && let State::Queued(lane) = *entry.state()
         {
             self.line.dequeue(lane, booking);
+        }
+        let was_ours = |entry: &Entry| entry.sight.memory() != Memory::Nothing;
+        if !cx.targets.spec_planned() && self.entries.get(key).is_some_and(was_ours) {
+            self.past.known.insert(key.clone());
         }
         let booking = self.entries.close(key).unwrap_or_default();
         if booking.published.is_some() {

@@ -95,3 +95,24 @@ fn an_outdated_key_of_a_restored_copy_goes_though_a_newcomer_writes_first() {
     ];
     check(History::default(), steps);
 }
+
+#[test]
+fn an_object_that_is_lost_before_the_first_plan_is_no_replacement_for_a_held_one() {
+    let steps = vec![
+        limited(X, &[Raw(ConfigMap, "db", Value(3)), GENERATED]).into(),
+        Rest,
+        Delete(ConfigMap.at("n1", SETTINGS)).into(),
+        Rest,
+        put(A, &[Raw(ConfigMap, "db", Extra(1))]).into(),
+        Kill.into(),
+        Rest,
+        Approve(X, Approval::Keep).into(),
+    ];
+    for seed in (0..36).step_by(6) {
+        let frame = History {
+            seed,
+            ..History::default()
+        };
+        check(frame, steps.clone());
+    }
+}
